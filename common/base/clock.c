@@ -1,0 +1,53 @@
+#include "common/base/clock.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#define WAIT_SLICE_SECONDS 0.1
+
+static atomic_bool interrupt_requested;
+
+double clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void interrupt_waits(void)
+{
+    interrupt_requested = true;
+}
+
+bool interrupted(void)
+{
+    return interrupt_requested;
+}
+
+bool wait_for_fd(int fd, short events, double deadline, struct error *err)
+{
+    while (!interrupted()) {
+        double left = deadline - clock_now();
+        struct pollfd wanted = {.fd = fd, .events = events};
+        int ready = poll(&wanted, 1, left <= 0 ? 0 : 1 + (int)(1e3 * MIN(left, WAIT_SLICE_SECONDS)));
+        if (ready > 0)
+            return true;
+        if (ready < 0 && errno != EINTR)
+            return error_errno(err, ERROR_FAULT, "poll");
+        if (left <= 0)
+            return error_set(err, ERROR_FAULT, "no answer in time");
+    }
+    return error_set(err, ERROR_INTERRUPTED, "interrupted");
+}
+
+void sleep_for(double seconds)
+{
+    double end = clock_now() + seconds;
+    while (seconds > 0 && !interrupted()) {
+        struct timespec slice = {.tv_nsec = (long)(1e9 * MIN(seconds, WAIT_SLICE_SECONDS))};
+        nanosleep(&slice, NULL);
+        seconds = end - clock_now();
+    }
+}

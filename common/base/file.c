@@ -1,0 +1,144 @@
+#include "common/base/file.h"
+
+#include "common/base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool read_open_file(struct arena *arena, int fd, int64_t limit, struct bytes *out, struct error *err)
+{
+    struct stat info;
+    if (fstat(fd, &info) != 0)
+        return error_errno(err, ERROR_INPUT, "cannot read it");
+    if (!S_ISREG(info.st_mode))
+        return error_input(err, S_ISDIR(info.st_mode) ? "this is a folder, not a file" : "this is not a regular file");
+    if (info.st_size > limit)
+        return error_input(err, "the file has %s, and the limit is %s", label_bytes((uint64_t)info.st_size).text,
+                           label_bytes((uint64_t)limit).text);
+
+    uint8_t *data = arena_alloc(arena, (size_t)info.st_size + 1, 1);
+    size_t size = 0;
+    for (ssize_t got = 1; got && size < (size_t)info.st_size; size += (size_t)got) {
+        got = read(fd, data + size, (size_t)info.st_size - size);
+        if (got < 0)
+            return error_errno(err, ERROR_INPUT, "cannot read it");
+    }
+    *out = (struct bytes){data, size};
+    return true;
+}
+
+bool file_read(struct arena *arena, const char *path, int64_t limit, struct bytes *out, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not block the open */
+    if (fd < 0)
+        return error_errno(err, ERROR_INPUT, "%s", path);
+    bool ok = read_open_file(arena, fd, limit, out, err);
+    close(fd);
+    return ok || error_wrap(err, "%s", path);
+}
+
+char *file_read_text(struct arena *arena, const char *path, int64_t limit, struct error *err)
+{
+    struct bytes content;
+    if (!file_read(arena, path, limit, &content, err))
+        return NULL;
+    if (!memchr(content.data, 0, content.size))
+        return text_skip_mark((char *)content.data);
+    (void)error_input(err, "%s: this is not UTF-8 text; if it is UTF-16, save it again as UTF-8", path);
+    return NULL;
+}
+
+bool file_peek(const char *path, char *buffer, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t got = fd < 0 ? 0 : read(fd, buffer, size - 1);
+    if (fd >= 0)
+        close(fd);
+    buffer[MAX(got, 0)] = '\0';
+    return got > 0;
+}
+
+bool write_all(int fd, const void *data, size_t size)
+{
+    for (const uint8_t *at = data; size;) {
+        ssize_t written = write(fd, at, size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        at += MAX(written, 0);
+        size -= (size_t)MAX(written, 0);
+    }
+    return true;
+}
+
+static bool publish(const char *path, struct bytes content, int mode, bool replace, struct error *err)
+{
+    char temporary[PATH_MAX];
+    snprintf(temporary, sizeof temporary, "%s.%d.new", path, (int)getpid());
+    unlink(temporary);
+    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    bool ok = fd >= 0 && write_all(fd, content.data, content.size) && fsync(fd) == 0;
+    if (ok && !replace && link(temporary, path) != 0 && errno != EEXIST)
+        replace = !file_exists(path); /* FAT has no links */
+    ok = ok && (!replace || rename(temporary, path) == 0);
+    if (!ok)
+        (void)error_errno(err, ERROR_WORK, "cannot write %s", path);
+    if (fd >= 0)
+        close(fd);
+    unlink(temporary);
+    return ok;
+}
+
+bool file_replace(const char *path, struct bytes content, int mode, struct error *err)
+{
+    return publish(path, content, mode, true, err);
+}
+
+bool file_create(const char *path, struct bytes content, int mode, struct error *err)
+{
+    return publish(path, content, mode, false, err);
+}
+
+bool make_folders(const char *path, int mode, struct error *err)
+{
+    char partial[PATH_MAX];
+    TEXT_COPY(partial, path);
+    for (char *at = partial; *at; at++) {
+        if (*at == '/' && at != partial) {
+            *at = '\0';
+            mkdir(partial, 0777);
+            *at = '/';
+        }
+    }
+    struct stat info;
+    if (mkdir(path, (mode_t)mode) == 0 || (errno == EEXIST && stat(path, &info) == 0 && S_ISDIR(info.st_mode)))
+        return true;
+    return error_errno(err, ERROR_INPUT, "cannot make the folder %s", path);
+}
+
+bool file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+const char *path_folder(struct arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return !slash ? "." : slash == path ? "/" : arena_string(arena, path, (size_t)(slash - path));
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_beside(struct arena *arena, const char *file, const char *path)
+{
+    return *path == '/' ? path : arena_printf(arena, "%s/%s", path_folder(arena, file), path);
+}

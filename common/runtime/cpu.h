@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdint.h>
+
+/* Bits of a feature mask. Blobs and built libraries store them: only ever add to the end. */
+enum cpu_feature {
+    CPU_SSE42,
+    CPU_AVX2,   /* with the rest of x86-64-v3 */
+    CPU_AVX512, /* F, BW, CD, DQ and VL */
+    CPU_NEON,
+    CPU_VFPV4, /* with integer division */
+    CPU_ARMV8, /* the instructions that ARMv8 adds to 32-bit code */
+    CPU_FEATURE_COUNT,
+};
+
+/* What both the processor and the operating system support. */
+uint32_t cpu_features(void);
+/* How many cores this process may run on. */
+int cpu_count(void);

@@ -1,0 +1,62 @@
+#!/bin/sh
+# Installs the distribution packages that a goal needs and this machine lacks.
+# Usage: packages.sh build|test|bench|lint|ci...
+set -eu
+
+packages_for() {
+    case $1 in
+    build)
+        echo clang-19 lld-19 llvm-19 llvm-19-dev libc6-dev libxgboost-dev libjansson-dev nanopb \
+            protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2
+        ;;
+    test)
+        echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-numpy python3-onnx gcc procps \
+            gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-arm64-cross libc6-dev-armhf-cross
+        ;;
+    bench) echo libopenblas-dev libdnnl-dev python3-venv time ;;
+    lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
+    ci) echo libonnx-testdata qemu-system-arm cpio ;;
+    *)
+        echo "packages.sh: unknown goal '$1'" >&2
+        exit 2
+        ;;
+    esac
+}
+
+fail() {
+    printf 'hone set-up: %s\n' "$@" >&2
+    exit 1
+}
+
+wanted=
+for goal in "$@"; do
+    wanted="$wanted $(packages_for "$goal")"
+done
+
+command -v apt-get >/dev/null 2>&1 ||
+    fail "apt-get is missing: the set-up runs on Debian and Ubuntu" "it needs the equivalents of:$wanted"
+
+missing=
+for package in $wanted; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+        missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+echo "hone set-up: installing missing packages:$missing"
+as_root=
+if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null 2>&1 || fail "sudo is missing; as root, run: apt-get install$missing"
+    as_root=sudo
+fi
+$as_root apt-get -qq update || echo "hone set-up: some package lists did not update; going on with the rest" >&2
+
+unknown=
+for package in $missing; do
+    apt-cache show "$package" 2>/dev/null | grep -q '^Version:' || unknown="$unknown $package"
+done
+[ -z "$unknown" ] || fail "this system's archive does not have:$unknown" \
+    "Debian 12 and 13 have them; on Ubuntu 24.04 or later, enable the universe component"
+
+# shellcheck disable=SC2086 # a list of words
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install $missing >/dev/null

@@ -1,0 +1,42 @@
+#!/bin/sh
+# Fetches a musl sysroot for each agent architecture, and the sources of mbedTLS and nanopb, into the folder $1.
+set -eu
+# shellcheck source=toolchains/debian.sh
+. "$(dirname "$0")/debian.sh"
+
+rm -rf "$1"
+mkdir -p "$1/work"
+out=$(cd "$1" && pwd)
+echo "hone set-up: fetching sysroots from Debian $DEBIAN_RELEASE"
+debian_open "$out/work/apt"
+cd "$out/work"
+
+# fetch_sysroot NAME DEBIAN_ARCH GNU_TRIPLET MUSL_TRIPLET BUILTINS_ARCH
+fetch_sysroot() {
+    mkdir -p "$1/root" "$out/$1/include" "$out/$1/lib"
+    (cd "$1" && debian_apt download "musl-dev:$2" "linux-libc-dev:$2" "libffi-dev:$2" "libclang-rt-19-dev:$2")
+    for package in "$1"/*.deb; do
+        dpkg-deb -x "$package" "$1/root"
+    done
+    usr=$1/root/usr
+    cp -RL "$usr/include/$4/." "$usr/include/$3/." "$usr/include/linux" "$usr/include/asm-generic" "$out/$1/include"
+    for file in crt1.o crti.o crtn.o libc.a; do
+        cp "$usr/lib/$4/$file" "$out/$1/lib"
+    done
+    cp "$usr/lib/$3/libffi.a" "$out/$1/lib"
+    cp "$(find "$usr/lib" -type f -name "libclang_rt.builtins-$5.a" | head -n 1)" "$out/$1/lib/libbuiltins.a"
+}
+
+fetch_source() {
+    debian_apt source --download-only "$1" >/dev/null
+    mkdir "$out/$1"
+    tar -xf "$(find . -maxdepth 1 -name "$1_*.orig.tar.*" ! -name '*.asc')" -C "$out/$1" --strip-components=1
+}
+
+fetch_sysroot x86_64 amd64 x86_64-linux-gnu x86_64-linux-musl x86_64
+fetch_sysroot aarch64 arm64 aarch64-linux-gnu aarch64-linux-musl aarch64
+fetch_sysroot armv7 armhf arm-linux-gnueabihf arm-linux-musleabihf armhf
+fetch_source mbedtls
+fetch_source nanopb
+cd "$out"
+rm -rf work
