@@ -1,0 +1,93 @@
+#include "agent/serve/server.h"
+#include "common/base/clock.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/wire/machine.h"
+#include "common/wire/protocol.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char usage[] = "usage: hone-agent --config FILE [--listen ADDR:PORT]\n"
+                            "       hone-agent --version\n"
+                            "'hone enroll NAME -o DIR' writes the config; 'listen = ADDR:PORT' may stand in it.";
+
+struct arguments {
+    const char *config, *listen;
+};
+
+static bool parse_arguments(char **argv, struct arguments *out, struct error *err)
+{
+    static const char *const flags[] = {"--config", "--listen"};
+    const char **values[] = {&out->config, &out->listen};
+    while (*++argv) {
+        char flag[32];
+        const char *equals = strchr(*argv, '=');
+        text_copy(flag, MIN(sizeof flag, strcspn(*argv, "=") + 1), *argv);
+        int index = text_index(flags, COUNT_OF(flags), flag);
+        if (index < 0)
+            return error_input(err, "unknown argument '%s'\n%s", *argv, usage);
+        *values[index] = equals ? equals + 1 : *++argv;
+        if (!*values[index])
+            return error_input(err, "%s needs a value\n%s", flag, usage);
+    }
+    return out->config || error_input(err, "--config is missing\n%s", usage);
+}
+
+static bool configure(struct agent *agent, const struct arguments *arguments, struct error *err)
+{
+    struct agent_config *config = &agent->config;
+    const struct identity *identity = &agent->credential.identity;
+    if (!agent_config_read(arguments->config, config, err) ||
+        !credential_load(config->credential, &agent->credential, err))
+        return false;
+    if (identity->role != ROLE_BOARD)
+        return error_input(err, "%s is the key of the %s '%s', and an agent needs a board's", config->credential,
+                           role_names[identity->role], identity->name);
+    if (!*config->name)
+        TEXT_COPY(config->name, identity->name);
+    if (arguments->listen)
+        TEXT_COPY(config->listen, arguments->listen);
+    return *config->listen ||
+           error_input(err, "say where to listen, with --listen ADDR:PORT or in the config\n%s", usage);
+}
+
+static void on_stop_signal(int number)
+{
+    (void)number;
+    interrupt_waits();
+}
+
+static bool run(struct agent *agent, char **argv, struct error *err)
+{
+    struct arguments arguments = {0};
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    if (!parse_arguments(argv, &arguments, err) || !launcher_start(&agent->launcher, err))
+        return false;
+    signal(SIGTERM, on_stop_signal);
+    signal(SIGINT, on_stop_signal);
+    return configure(agent, &arguments, err) && agent_share_state(agent, err) && server_run(agent, err);
+}
+
+int main(int argc, char **argv)
+{
+    static struct agent agent;
+    static struct error err;
+    if (argc == 2 && text_equal(argv[1], "--version"))
+        return printf("hone-agent %s (%.8s, %s)\n", HONE_RELEASE, source_digest, arch_names[OWN_ARCH]) < 0;
+    if (argc == 2 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")))
+        return puts(usage) < 0;
+    bool ok = run(&agent, argv, &err);
+    if (agent.launcher.pid > 0)
+        kill_and_reap(agent.launcher.pid);
+    if (ok)
+        return 0;
+
+    agent_log("%s", err.text);
+    if (err.kind == ERROR_FAULT) /* a new launcher must come from a process that has never held the key */
+        execv("/proc/self/exe", argv);
+    return err.kind == ERROR_INPUT ? 2 : 1;
+}

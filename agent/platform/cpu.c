@@ -1,0 +1,52 @@
+#include "agent/platform/cpu.h"
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/wire/machine.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static cpu_set_t allowed_cores;
+
+void describe_cpu(wire_Greeting *greeting)
+{
+    TEXT_COPY(greeting->arch, arch_names[OWN_ARCH]);
+    greeting->features = cpu_features();
+    greeting->cores = (uint32_t)cpu_count();
+
+    char info[4096], *lines = info;
+    file_peek("/proc/cpuinfo", info, sizeof info);
+    for (char *line; (line = text_split(&lines, '\n')) && *line;) {
+        const char *key = text_split(&line, ':');
+        if (line && text_equal(key, "model name"))
+            TEXT_COPY(greeting->cpu_model, text_trim(line));
+        else if (line && text_equal(key, "CPU part"))
+            greeting->cpu_part = (uint32_t)strtoul(line, NULL, 16);
+    }
+    /* ARM kernels name the board, which says more than their name for the core. */
+    if (file_peek("/proc/device-tree/model", info, sizeof info))
+        TEXT_COPY(greeting->cpu_model, info);
+    else if (!*greeting->cpu_model)
+        snprintf(greeting->cpu_model, sizeof greeting->cpu_model, "CPU part 0x%x", greeting->cpu_part);
+}
+
+void remember_cores(void)
+{
+    sched_getaffinity(0, sizeof allowed_cores, &allowed_cores);
+}
+
+void pin_thread(int index)
+{
+    int to_skip = index % MAX(1, CPU_COUNT(&allowed_cores));
+    for (int core = CPU_SETSIZE - 1; core >= 0; core--) {
+        if (CPU_ISSET(core, &allowed_cores) && to_skip-- == 0) {
+            cpu_set_t only;
+            CPU_ZERO(&only);
+            CPU_SET(core, &only);
+            sched_setaffinity(0, sizeof only, &only);
+            return;
+        }
+    }
+}

@@ -1,0 +1,41 @@
+#include "agent/run/timing.h"
+
+#define GROWTH 1.618
+#define CHEAP_CALL_SECONDS 0.02
+#define MAX_NUMBER 1e9
+
+/* The first call met cold caches and sleeping threads. Another is worth making when it is cheap or could
+ * change the decision. */
+static double warm_up(struct timed *timed, double cutoff, double seconds)
+{
+    if (seconds < CHEAP_CALL_SECONDS || (seconds > cutoff && seconds < 1.5 * cutoff))
+        seconds = timed->run(timed, 1);
+    if (cutoff > 0 && seconds > cutoff && seconds < CHEAP_CALL_SECONDS / 4) {
+        double again = timed->run(timed, 1);
+        seconds = MIN(seconds, again);
+    }
+    return seconds;
+}
+
+void time_calls(struct timed *timed, const wire_Timing *timing, double first_seconds, wire_Verdict *verdict)
+{
+    double warm = warm_up(timed, timing->cutoff, first_seconds);
+    if (timing->cutoff > 0 && warm > timing->cutoff) {
+        verdict->outcome = wire_Verdict_Outcome_TOO_SLOW;
+        verdict->seconds[verdict->seconds_count++] = warm;
+        verdict->number = 1;
+        return;
+    }
+
+    double shortest = timing->min_repeat_ms / 1e3;
+    verdict->number = MAX(timing->number, 1);
+    while (verdict->seconds_count < timing->repeat) {
+        double number = verdict->number, interval = timed->run(timed, verdict->number);
+        if (interval >= shortest || number >= MAX_NUMBER) {
+            verdict->seconds[verdict->seconds_count++] = MAX(interval, 1e-9) / number;
+        } else {
+            double enough = shortest / (MAX(interval, 1e-9) / number);
+            verdict->number = (uint32_t)MIN(MAX(enough, number * GROWTH) + 1, MAX_NUMBER);
+        }
+    }
+}

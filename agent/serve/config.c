@@ -1,0 +1,32 @@
+#include "agent/serve/config.h"
+
+#include "common/base/file.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
+#include "common/wire/machine.h"
+
+enum { CONFIG_VERSION = 1 };
+
+bool agent_config_read(const char *path, struct agent_config *out, struct error *err)
+{
+    /* A Pi slows down from 80 C; a laptop runs hotter than that by design. */
+    *out = (struct agent_config){.sysfs = "/sys", .max_temperature = OWN_ARCH == ARCH_X86_64 ? 100 : 80};
+    const struct setting settings[] = {
+        {TEXT_SETTING("credential", out->credential), .required = true},
+        {TEXT_SETTING("name", out->name)},
+        {TEXT_SETTING("pool", out->pool)},
+        {TEXT_SETTING("listen", out->listen)},
+        {TEXT_SETTING("watchdog", out->watchdog)},
+        {TEXT_SETTING("sysfs", out->sysfs)},
+        {.key = "max_memory", .type = SETTING_BYTES, .value = &out->max_memory, .min = MIB, .max = 1024 * GIB},
+        {.key = "max_temperature", .type = SETTING_INTEGER, .value = &out->max_temperature, .min = 20, .max = 150},
+        {.key = "emulated", .type = SETTING_BOOLEAN, .value = &out->emulated},
+    };
+    if (!settings_read(path, CONFIG_VERSION, settings, COUNT_OF(settings), err))
+        return false;
+
+    struct arena scratch = {0};
+    TEXT_COPY(out->credential, arena_printf(&scratch, "%s", path_beside(&scratch, path, out->credential)));
+    arena_free(&scratch);
+    return true;
+}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "agent/run/order.h"
+
+/* A session's tensors. They live in shared memory that kernels can only read, so they outlast a crash. */
+struct store {
+    int fd;
+    uint64_t end;
+    struct tensor_place slots[MAX_SLOTS];
+};
+
+MUST_USE bool store_open(struct store *, struct error *);
+void store_forget(struct store *);
+uint64_t store_bytes_held(const struct store *);
+
+/* Makes room for `size` bytes in `slot`, dropping what it held. */
+MUST_USE bool store_reserve(struct store *, uint32_t slot, uint64_t size, struct error *);
+/* Returns the tensor's bytes, or NULL. */
+uint8_t *store_map(const struct store *, uint32_t slot, struct error *);
+void store_unmap(const struct store *, uint32_t slot, uint8_t *data);

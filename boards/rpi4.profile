@@ -1,0 +1,13 @@
+# Raspberry Pi 4, with a 64-bit system. The four cores share 1M of L2.
+version = 1
+arch = aarch64
+llvm_cpu = cortex-a72
+features = neon
+vector_bytes = 16
+vector_registers = 32
+multiply_adds_per_cycle = 4
+cores = 4
+l1 = 32K
+l2 = 256K
+cpu_part = 0xd08
+qemu_cpu = cortex-a72
