@@ -1,0 +1,179 @@
+/* Expressions of the loop IR. */
+
+#include "host/codegen/llvm.h"
+
+LLVMTypeRef value_type(const struct module *module, enum dtype dtype, int lanes)
+{
+    LLVMContextRef context = module->context;
+    LLVMTypeRef element = dtype == DTYPE_INDEX  ? module->index
+                          : dtype == DTYPE_F32  ? LLVMFloatTypeInContext(context)
+                          : dtype == DTYPE_F64  ? LLVMDoubleTypeInContext(context)
+                          : dtype == DTYPE_F16  ? LLVMHalfTypeInContext(context)
+                          : dtype == DTYPE_BOOL ? LLVMInt1TypeInContext(context)
+                                                : LLVMIntTypeInContext(context, 8 * (unsigned)dtype_size(dtype));
+    return lanes == 1 ? element : LLVMVectorType(element, (unsigned)lanes);
+}
+
+static bool is_signed(enum dtype dtype)
+{
+    return dtype != DTYPE_U8 && dtype != DTYPE_BOOL;
+}
+
+static LLVMValueRef constant(const struct module *module, enum dtype dtype, int lanes, union scalar value)
+{
+    LLVMTypeRef type = value_type(module, dtype, 1);
+    LLVMValueRef copies[MAX_LANES];
+    copies[0] = dtype_is_float(dtype) ? LLVMConstReal(type, value.real)
+                                      : LLVMConstInt(type, (unsigned long long)value.integer, true);
+    for (int i = 1; i < lanes; i++)
+        copies[i] = copies[0];
+    return lanes == 1 ? copies[0] : LLVMConstVector(copies, (unsigned)lanes);
+}
+
+LLVMValueRef emit_spread(struct module *module, LLVMValueRef source, int lane, int lanes)
+{
+    if (LLVMGetTypeKind(LLVMTypeOf(source)) != LLVMVectorTypeKind)
+        source =
+            LLVMBuildInsertElement(module->builder, LLVMGetPoison(LLVMVectorType(LLVMTypeOf(source), (unsigned)lanes)),
+                                   source, LLVMConstNull(module->i32), "");
+    LLVMValueRef picks = constant(module, DTYPE_I32, lanes, (union scalar){.integer = lane});
+    return LLVMBuildShuffleVector(module->builder, source, LLVMGetPoison(LLVMTypeOf(source)), picks, "");
+}
+
+static LLVMValueRef emit_shuffle(struct emitter *e, expr x)
+{
+    LLVMValueRef first = emit_expr(e, x->shuffle.sources[0]), picks[MAX_LANES];
+    if (!x->shuffle.picks)
+        return emit_spread(e->module, first, 0, x->lanes);
+    for (int i = 0; i < x->lanes; i++)
+        picks[i] = LLVMConstInt(e->module->i32, (unsigned)x->shuffle.picks[i], false);
+    LLVMValueRef second = emit_expr(e, x->shuffle.sources[1]);
+    if (x->lanes == 1)
+        return LLVMBuildExtractElement(e->builder, first, picks[0], "");
+    return LLVMBuildShuffleVector(e->builder, first, second, LLVMConstVector(picks, (unsigned)x->lanes), "");
+}
+
+static LLVMValueRef emit_cast(struct emitter *e, LLVMValueRef value, enum dtype from, expr result)
+{
+    LLVMBuilderRef builder = e->builder;
+    LLVMTypeRef type = value_type(e->module, result->dtype, result->lanes);
+    if (result->dtype == DTYPE_BOOL)
+        return dtype_is_float(from) ? LLVMBuildFCmp(builder, LLVMRealUNE, value, LLVMConstNull(LLVMTypeOf(value)), "")
+                                    : LLVMBuildIsNotNull(builder, value, "");
+    if (dtype_is_float(result->dtype))
+        return (dtype_is_float(from) ? LLVMBuildFPCast
+                : is_signed(from)    ? LLVMBuildSIToFP
+                                     : LLVMBuildUIToFP)(builder, value, type, "");
+    if (dtype_is_float(from)) {
+        /* Narrow types wrap, as in C compilers; freezing gives a value out of range some value, where LLVM gives
+         * poison. */
+        LLVMTypeRef wide = result->dtype == DTYPE_I64 ? type : value_type(e->module, DTYPE_I32, result->lanes);
+        value = LLVMBuildFreeze(builder, LLVMBuildFPToSI(builder, value, wide, ""), "");
+    }
+    return LLVMBuildIntCast2(builder, value, type, is_signed(from), "");
+}
+
+static LLVMValueRef compare(struct emitter *e, enum op op, enum dtype dtype, LLVMValueRef x, LLVMValueRef y)
+{
+    if (dtype_is_float(dtype))
+        return LLVMBuildFCmp(e->builder,
+                             op == OP_LESS    ? LLVMRealOLT
+                             : op == OP_EQUAL ? LLVMRealOEQ
+                                              : LLVMRealOLE,
+                             x, y, "");
+    LLVMIntPredicate less = is_signed(dtype) ? LLVMIntSLT : LLVMIntULT,
+                     at_most = is_signed(dtype) ? LLVMIntSLE : LLVMIntULE;
+    return LLVMBuildICmp(e->builder, op == OP_LESS ? less : op == OP_EQUAL ? LLVMIntEQ : at_most, x, y, "");
+}
+
+/* Data must never trap, so the divisors 0 and -1 are kept from the instruction. Indices are never negative. */
+static LLVMValueRef divide_integers(struct emitter *e, expr result, LLVMValueRef x, LLVMValueRef y)
+{
+    LLVMBuilderRef builder = e->builder;
+    bool quotient = result->apply.op == OP_DIVIDE;
+    if (result->dtype == DTYPE_INDEX)
+        return LLVMBuildBinOp(builder, quotient ? LLVMUDiv : LLVMURem, x, y, "");
+
+    LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(x)), special = LLVMBuildIsNull(builder, y, "");
+    if (is_signed(result->dtype))
+        special =
+            LLVMBuildOr(builder, special, compare(e, OP_EQUAL, result->dtype, y, LLVMConstAllOnes(LLVMTypeOf(y))), "");
+    LLVMValueRef one = constant(e->module, result->dtype, result->lanes, (union scalar){.integer = 1});
+    LLVMOpcode opcode = is_signed(result->dtype) ? (quotient ? LLVMSDiv : LLVMSRem) : (quotient ? LLVMUDiv : LLVMURem);
+    LLVMValueRef usual = LLVMBuildBinOp(builder, opcode, x, LLVMBuildSelect(builder, special, one, y, ""), "");
+    return LLVMBuildSelect(builder, special, quotient ? LLVMBuildMul(builder, x, y, "") : zero, usual, "");
+}
+
+static LLVMValueRef emit_apply(struct emitter *e, expr result)
+{
+    static const struct {
+        LLVMOpcode real, integer;
+    } opcodes[OP_COUNT] = {
+        [OP_ADD] = {LLVMFAdd, LLVMAdd},
+        [OP_SUBTRACT] = {LLVMFSub, LLVMSub},
+        [OP_MULTIPLY] = {LLVMFMul, LLVMMul},
+        [OP_AND].integer = LLVMAnd,
+        [OP_OR].integer = LLVMOr,
+        [OP_XOR].integer = LLVMXor,
+        [OP_SHIFT_LEFT].integer = LLVMShl,
+        [OP_SHIFT_RIGHT].integer = LLVMAShr,
+    };
+    enum op op = result->apply.op;
+    LLVMValueRef operands[3] = {0};
+    for (int i = 0; i < op_arity(op); i++)
+        operands[i] = emit_expr(e, result->apply.operands[i]);
+    LLVMValueRef x = operands[0], y = operands[1];
+    LLVMTypeRef type = value_type(e->module, result->dtype, result->lanes);
+    enum dtype dtype = result->apply.operands[0]->dtype;
+    bool real = dtype_is_float(dtype);
+
+    switch (op) {
+    case OP_CAST:
+        return emit_cast(e, x, dtype, result);
+    case OP_REINTERPRET:
+        return LLVMBuildBitCast(e->builder, x, type, "");
+    case OP_NEGATE:
+        return (real ? LLVMBuildFNeg : LLVMBuildNeg)(e->builder, x, "");
+    case OP_ABS:
+        operands[1] = LLVMConstNull(value_type(e->module, DTYPE_BOOL, 1));
+        return is_signed(dtype) ? call_intrinsic(e->module, real ? "llvm.fabs" : "llvm.abs", &type, 1, operands) : x;
+    case OP_SQRT:
+        return call_intrinsic(e->module, "llvm.sqrt", &type, 1, operands);
+    case OP_DIVIDE:
+    case OP_REMAINDER:
+        return real ? LLVMBuildFDiv(e->builder, x, y, "") : divide_integers(e, result, x, y);
+    /* Compare and select, since llvm.maxnum is a library call on ARMv7, and hides NaNs. */
+    case OP_MIN:
+        return LLVMBuildSelect(e->builder, compare(e, OP_LESS, dtype, y, x), y, x, "");
+    case OP_MAX:
+        return LLVMBuildSelect(e->builder, compare(e, OP_LESS, dtype, x, y), y, x, "");
+    case OP_LESS:
+    case OP_LESS_EQUAL:
+    case OP_EQUAL:
+        return compare(e, op, dtype, x, y);
+    case OP_SELECT:
+        return LLVMBuildSelect(e->builder, x, y, operands[2], "");
+    case OP_MULTIPLY_ADD:
+        return call_intrinsic(e->module, "llvm.fmuladd", &type, 1, operands);
+    default:
+        return LLVMBuildBinOp(e->builder, real ? opcodes[op].real : opcodes[op].integer, x, y, "");
+    }
+}
+
+LLVMValueRef emit_expr(struct emitter *e, expr x)
+{
+    switch (x->kind) {
+    case EXPR_CONSTANT:
+        return constant(e->module, x->dtype, x->lanes, x->constant);
+    case EXPR_VARIABLE:
+        return x->variable.changes ? LLVMBuildLoad2(e->builder, value_type(e->module, x->dtype, x->lanes),
+                                                    e->variables[x->variable.id], "")
+                                   : e->variables[x->variable.id];
+    case EXPR_APPLY:
+        return emit_apply(e, x);
+    case EXPR_LOAD:
+        return emit_load(e, &x->load, x->lanes);
+    default:
+        return emit_shuffle(e, x);
+    }
+}

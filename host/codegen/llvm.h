@@ -1,0 +1,59 @@
+#pragma once
+
+#include "host/codegen/module.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+
+/* What the files of this folder share. */
+
+struct module {
+    struct target target;
+    LLVMContextRef context;
+    LLVMModuleRef llvm;
+    LLVMTargetMachineRef machine;
+    LLVMBuilderRef builder;
+    LLVMTypeRef pointer, index, i32, byte, nothing;
+};
+
+/* The state of one stage's function. */
+struct emitter {
+    struct module *module;
+    LLVMBuilderRef builder;
+    LLVMValueRef function;
+    LLVMBasicBlockRef entry;
+    LLVMValueRef *arrays;    /* their addresses, by id */
+    LLVMValueRef *variables; /* by id: the value, or the stack slot of one that changes */
+};
+
+/* Adds a function with the target's attributes, and puts the builder in its first block. */
+LLVMValueRef begin_function(struct module *, const char *name, LLVMTypeRef result, LLVMTypeRef parameters[], int count);
+/* Hides a function or variable from the linker. */
+void make_private(LLVMValueRef global);
+LLVMValueRef call_function(struct module *, LLVMValueRef function, LLVMValueRef arguments[]);
+/* `types` are those that the intrinsic is overloaded on. */
+LLVMValueRef call_intrinsic(struct module *, const char *name, LLVMTypeRef types[], int type_count,
+                            LLVMValueRef arguments[]);
+LLVMValueRef index_constant(const struct module *, int64_t value);
+LLVMValueRef offset_pointer(struct module *, LLVMValueRef pointer, int64_t bytes);
+
+LLVMTypeRef value_type(const struct module *, enum dtype, int lanes);
+LLVMValueRef emit_expr(struct emitter *, expr);
+LLVMValueRef emit_address(struct emitter *, const struct array *, expr index);
+/* A vector of `lanes` copies of a scalar, or of one lane of a vector. */
+LLVMValueRef emit_spread(struct module *, LLVMValueRef source, int lane, int lanes);
+LLVMValueRef load_elements(struct module *, enum dtype, int count, LLVMValueRef address);
+LLVMValueRef emit_load(struct emitter *, const struct access *, int lanes);
+void emit_store(struct emitter *, const struct access *, expr value);
+void emit_prefetch(struct module *, LLVMValueRef address);
+void emit_tile(struct emitter *, const struct tile *);
+
+/* for (counter = begin; counter < end; counter += step) */
+struct counted_loop {
+    LLVMValueRef counter, end;
+    int64_t step;
+    LLVMBasicBlockRef body, exit;
+};
+
+struct counted_loop begin_loop(struct emitter *, LLVMValueRef begin, LLVMValueRef end, int64_t step);
+void end_loop(struct emitter *, const struct counted_loop *);

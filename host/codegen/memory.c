@@ -1,0 +1,120 @@
+/* Loads, stores and their addresses. */
+
+#include "host/codegen/llvm.h"
+
+/* Booleans are bits in registers, and bytes in memory. */
+static LLVMTypeRef memory_type(const struct module *module, enum dtype dtype, int count)
+{
+    return value_type(module, dtype == DTYPE_BOOL ? DTYPE_U8 : dtype, count);
+}
+
+static LLVMValueRef lane_number(const struct module *module, int lane)
+{
+    return LLVMConstInt(module->i32, (unsigned)lane, false);
+}
+
+/* The constant part of an index is added last, so that neighbouring accesses share one register. */
+LLVMValueRef emit_address(struct emitter *e, const struct array *array, expr index)
+{
+    int64_t constant = 0;
+    if (index->kind == EXPR_APPLY && index->apply.op == OP_ADD && index->apply.operands[1]->kind == EXPR_CONSTANT) {
+        constant = index->apply.operands[1]->constant.integer;
+        index = index->apply.operands[0];
+    }
+    LLVMValueRef variable = emit_expr(e, index);
+    LLVMValueRef address =
+        LLVMBuildGEP2(e->builder, memory_type(e->module, array->dtype, 1), e->arrays[array->id], &variable, 1, "");
+    return offset_pointer(e->module, address, constant * dtype_size(array->dtype));
+}
+
+LLVMValueRef load_elements(struct module *module, enum dtype dtype, int count, LLVMValueRef address)
+{
+    LLVMValueRef value = LLVMBuildLoad2(module->builder, memory_type(module, dtype, count), address, "");
+    LLVMSetAlignment(value, (unsigned)dtype_size(dtype));
+    return value;
+}
+
+static void store_elements(struct module *module, enum dtype dtype, LLVMValueRef value, LLVMValueRef address)
+{
+    LLVMSetAlignment(LLVMBuildStore(module->builder, value, address), (unsigned)dtype_size(dtype));
+}
+
+/* The first `keep` lanes of a vector, followed by zeros up to `lanes`. */
+static LLVMValueRef resize(struct module *module, LLVMValueRef vector, int keep, int lanes)
+{
+    LLVMValueRef picks[MAX_LANES];
+    for (int i = 0; i < lanes; i++)
+        picks[i] = lane_number(module, MIN(i, keep));
+    return LLVMBuildShuffleVector(module->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                  LLVMConstVector(picks, (unsigned)lanes), "");
+}
+
+/* AVX-512 reaches part of a vector in one instruction. Elsewhere LLVM splits a short vector into whole pieces. */
+static bool uses_mask(const struct module *module, const struct access *access, int lanes)
+{
+    return module->target.features & 1U << CPU_AVX512 && access->count < lanes && (access->count & (access->count - 1));
+}
+
+static LLVMValueRef mask_of(const struct module *module, int count, int lanes)
+{
+    LLVMValueRef bits[MAX_LANES];
+    for (int i = 0; i < lanes; i++)
+        bits[i] = LLVMConstInt(value_type(module, DTYPE_BOOL, 1), i < count, false);
+    return LLVMConstVector(bits, (unsigned)lanes);
+}
+
+LLVMValueRef emit_load(struct emitter *e, const struct access *from, int lanes)
+{
+    struct module *module = e->module;
+    enum dtype dtype = from->array->dtype;
+    LLVMTypeRef type = memory_type(module, dtype, lanes);
+    LLVMValueRef address = emit_address(e, from->array, from->index), value = LLVMConstNull(type);
+    if (lanes == 1 || (from->stride == 1 && from->count == lanes)) {
+        value = load_elements(module, dtype, lanes, address);
+    } else if (from->stride != 1 || from->count == 1) {
+        for (int i = 0; i < from->count; i++) {
+            LLVMValueRef element =
+                load_elements(module, dtype, 1, offset_pointer(module, address, i * from->stride * dtype_size(dtype)));
+            value = LLVMBuildInsertElement(e->builder, value, element, lane_number(module, i), "");
+        }
+    } else if (uses_mask(module, from, lanes)) {
+        LLVMValueRef arguments[] = {address, lane_number(module, dtype_size(dtype)),
+                                    mask_of(module, from->count, lanes), value};
+        value = call_intrinsic(module, "llvm.masked.load", (LLVMTypeRef[]){type, module->pointer}, 2, arguments);
+    } else {
+        value = resize(module, load_elements(module, dtype, from->count, address), from->count, lanes);
+    }
+    return dtype == DTYPE_BOOL ? LLVMBuildIsNotNull(e->builder, value, "") : value;
+}
+
+void emit_store(struct emitter *e, const struct access *to, expr stored)
+{
+    struct module *module = e->module;
+    enum dtype dtype = to->array->dtype;
+    LLVMTypeRef type = memory_type(module, dtype, stored->lanes);
+    LLVMValueRef value = emit_expr(e, stored), address = emit_address(e, to->array, to->index);
+    if (dtype == DTYPE_BOOL)
+        value = LLVMBuildZExt(e->builder, value, type, "");
+
+    if (stored->lanes == 1 || (to->stride == 1 && to->count == stored->lanes)) {
+        store_elements(module, dtype, value, address);
+    } else if (to->stride != 1 || to->count == 1) {
+        for (int i = 0; i < to->count; i++)
+            store_elements(module, dtype, LLVMBuildExtractElement(e->builder, value, lane_number(module, i), ""),
+                           offset_pointer(module, address, i * to->stride * dtype_size(dtype)));
+    } else if (uses_mask(module, to, stored->lanes)) {
+        LLVMValueRef arguments[] = {value, address, lane_number(module, dtype_size(dtype)),
+                                    mask_of(module, to->count, stored->lanes)};
+        call_intrinsic(module, "llvm.masked.store", (LLVMTypeRef[]){type, module->pointer}, 2, arguments);
+    } else {
+        store_elements(module, dtype, resize(module, value, to->count, to->count), address);
+    }
+}
+
+void emit_prefetch(struct module *module, LLVMValueRef address)
+{
+    enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, AS_DATA = 1 };
+    LLVMValueRef arguments[] = {address, lane_number(module, FOR_READING), lane_number(module, INTO_EVERY_CACHE),
+                                lane_number(module, AS_DATA)};
+    call_intrinsic(module, "llvm.prefetch", &module->pointer, 1, arguments);
+}

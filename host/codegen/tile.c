@@ -1,0 +1,95 @@
+/* The inner loop of a register tile, in the form that each instruction set runs best. */
+
+#include "host/codegen/llvm.h"
+
+enum { LINE_BYTES = 64, NEON_LANES = 4 };
+
+struct tile_emitter {
+    struct emitter *emitter;
+    struct module *module;
+    const struct tile *tile;
+    LLVMValueRef a_starts[MAX_TILE_ROWS], b_start;
+    LLVMValueRef sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+    LLVMValueRef held[MAX_TILE_ROWS]; /* on NEON: the vector that holds each row's element of a */
+};
+
+/* The address of element `step_size * (d + step) + offset` after `start`. */
+static LLVMValueRef address_at(struct module *module, LLVMValueRef start, int64_t step_size, LLVMValueRef d,
+                               int64_t step, int64_t offset)
+{
+    LLVMValueRef moved =
+        LLVMBuildMul(module->builder, d, index_constant(module, step_size * (int64_t)sizeof(float)), "");
+    LLVMValueRef address = LLVMBuildGEP2(module->builder, module->byte, start, &moved, 1, "");
+    return offset_pointer(module, address, (step_size * step + offset) * (int64_t)sizeof(float));
+}
+
+/* x86 spreads an element as it loads it. NEON multiplies by a lane of a register, but only if the load was a
+ * vector's: either of adjacent rows, or of one row's next few steps. */
+static LLVMValueRef element_of_a(struct tile_emitter *t, int row, LLVMValueRef d, int step, int steps)
+{
+    const struct tile *tile = t->tile;
+    enum arch arch = t->module->target.arch;
+    int count = 1, lane = 0;
+    if (arch != ARCH_X86_64 && tile->a_packed) {
+        lane = row % NEON_LANES;
+        count = tile->rows - (row - lane) <= 2 ? 2 : NEON_LANES;
+    } else if (arch != ARCH_X86_64 && tile->a_step == 1) {
+        count = MIN(steps, arch == ARCH_ARMV7 ? 2 : NEON_LANES);
+        lane = step % count;
+    }
+    int owner = tile->a_packed ? row - lane : row;
+    if (lane == 0)
+        t->held[owner] = load_elements(t->module, DTYPE_F32, count,
+                                       address_at(t->module, t->a_starts[row], tile->a_step, d, step, 0));
+    return emit_spread(t->module, t->held[owner], lane, tile->sums[0][0]->lanes);
+}
+
+static void emit_step(struct tile_emitter *t, LLVMValueRef d, int step, int steps)
+{
+    const struct tile *tile = t->tile;
+    struct module *module = t->module;
+    int lanes = tile->sums[0][0]->lanes;
+    LLVMTypeRef type = value_type(module, DTYPE_F32, lanes);
+    LLVMValueRef b[MAX_TILE_VECTORS];
+    for (int v = 0; v < tile->vectors; v++) {
+        int64_t offset = (int64_t)v * lanes;
+        b[v] = load_elements(module, DTYPE_F32, lanes, address_at(module, t->b_start, tile->b_step, d, step, offset));
+        if (tile->prefetch && (step * tile->b_step + offset) * (int64_t)sizeof(float) % LINE_BYTES == 0)
+            emit_prefetch(module, address_at(module, t->b_start, tile->b_step, d, step + tile->prefetch, offset));
+    }
+    for (int r = 0; r < tile->rows; r++) {
+        LLVMValueRef a = element_of_a(t, r, d, step, steps);
+        for (int v = 0; v < tile->vectors; v++)
+            t->sums[r][v] = call_intrinsic(module, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){b[v], a, t->sums[r][v]});
+    }
+}
+
+static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValueRef end, int steps)
+{
+    const struct tile *tile = t->tile;
+    struct emitter *e = t->emitter;
+    struct counted_loop loop = begin_loop(e, begin, end, steps);
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++)
+            t->sums[r][v] = emit_expr(e, tile->sums[r][v]);
+    for (int step = 0; step < steps; step++)
+        emit_step(t, loop.counter, step, steps);
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++)
+            LLVMBuildStore(e->builder, t->sums[r][v], e->variables[tile->sums[r][v]->variable.id]);
+    end_loop(e, &loop);
+}
+
+void emit_tile(struct emitter *e, const struct tile *tile)
+{
+    struct tile_emitter t = {
+        .emitter = e, .module = e->module, .tile = tile, .b_start = emit_address(e, tile->b, tile->b_start)};
+    for (int r = 0; r < tile->rows; r++)
+        t.a_starts[r] = emit_address(e, tile->a, tile->a_rows[r]);
+
+    LLVMValueRef depth = emit_expr(e, tile->depth);
+    LLVMValueRef whole = LLVMBuildAnd(e->builder, depth, index_constant(e->module, -tile->unroll), "");
+    emit_depth_loop(&t, index_constant(e->module, 0), whole, tile->unroll);
+    if (tile->depth_multiple % tile->unroll)
+        emit_depth_loop(&t, whole, depth, 1);
+}

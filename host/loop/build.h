@@ -1,0 +1,68 @@
+#pragma once
+
+#include "host/loop/ir.h"
+
+/* Builds a kernel in the order in which it runs. Loops, branches and stages stay open until ir_end(). */
+struct builder {
+    struct arena *arena;
+    struct kernel *kernel;
+    struct statement **tail;
+    struct statement *open[2 * MAX_LOOP_DEPTH];
+    int open_count, loop_depth;
+    int lanes; /* floats in the target's vectors */
+};
+
+struct builder ir_begin(struct arena *, int lanes);
+const struct array *ir_array(struct builder *, enum storage, const char *name, enum dtype, int64_t count);
+const struct array *ir_table(struct builder *, const char *name, enum dtype, const void *values, int64_t count);
+
+/* Statements. The loops return their variable. */
+expr ir_stage(struct builder *, const char *name, int64_t count);
+expr ir_loop(struct builder *, const char *name, int64_t count);
+/* `usual_trips` and `likelihood` are for the cost model. */
+expr ir_loop_between(struct builder *, const char *name, expr begin, expr end, double usual_trips);
+/* The part of [0, total) that is block number `block`. */
+expr ir_loop_in_block(struct builder *, const char *name, expr block, int64_t block_size, int64_t total);
+void ir_if(struct builder *, expr condition, double likelihood);
+void ir_else(struct builder *);
+void ir_end(struct builder *);
+/* Computes a value once, here. An expression that is used twice is otherwise computed twice. */
+expr ir_let(struct builder *, const char *name, expr value);
+expr ir_variable(struct builder *, const char *name, expr initial);
+void ir_assign(struct builder *, expr variable, expr value);
+void ir_store(struct builder *, const struct array *, expr index, int count, expr value);
+void ir_store_strided(struct builder *, struct access, expr value);
+void ir_prefetch(struct builder *, const struct array *, expr index);
+void ir_tile(struct builder *, const struct tile *);
+
+/* Calls `emit` for each piece of [0, total): in a loop for those of full size, and once for a shorter last one. */
+typedef void piece_emitter(struct builder *, void *context, expr start, int count);
+void ir_pieces(struct builder *, const char *name, int64_t total, int size, piece_emitter *emit, void *context);
+/* The same for one piece, whose number is known only at run time. */
+void ir_piece(struct builder *, expr number, int64_t total, int size, piece_emitter *emit, void *context);
+
+/* Expressions. Arithmetic on indices is simplified, and keeps its constant part outermost. */
+expr ir_constant(struct builder *, enum dtype, int lanes, union scalar);
+/* A constant of the same type as `like`. */
+expr ir_like(struct builder *, expr like, double value);
+expr ir_zeros(struct builder *);
+expr ir_index(struct builder *, int64_t value);
+expr ir_unary(struct builder *, enum op, expr x);
+expr ir_binary(struct builder *, enum op, expr x, expr y);
+/* The second operand is a constant of the first's type. */
+expr ir_with(struct builder *, enum op, expr x, double y);
+expr ir_ternary(struct builder *, enum op, expr x, expr y, expr z);
+expr ir_convert(struct builder *, enum op cast_or_reinterpret, enum dtype to, expr x);
+/* base + x * factor */
+expr ir_step(struct builder *, expr base, expr x, int64_t factor);
+expr ir_scale(struct builder *, expr x, int64_t factor);
+expr ir_offset(struct builder *, expr x, int64_t offset);
+/* For an index that is never negative: (x / divisor) % modulus, where a modulus of 0 means none. */
+expr ir_digit(struct builder *, expr x, int64_t divisor, int64_t modulus);
+/* A full vector, of which `count` lanes are read. */
+expr ir_load(struct builder *, const struct array *, expr index, int count);
+expr ir_load_strided(struct builder *, struct access, int lanes);
+expr ir_load_scalar(struct builder *, const struct array *, expr index);
+expr ir_spread(struct builder *, expr scalar, int lanes);
+/* Picks count through both sources. */
+expr ir_shuffle(struct builder *, expr first, expr second, const int picks[], int lanes);

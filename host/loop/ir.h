@@ -1,0 +1,129 @@
+#pragma once
+
+#include "common/base/arena.h"
+#include "host/op/scalar.h"
+
+/* The loop IR: static shapes, explicit vectors, and nothing that belongs to one instruction set.
+ * A kernel is a list of stages; a stage is a parallel loop over statements. */
+
+/* Indices have a type of their own, as wide as the target's pointers. */
+#define DTYPE_INDEX DTYPE_COUNT
+
+enum { MAX_LANES = 64, MAX_LOOP_DEPTH = 24, MAX_TILE_ROWS = 16, MAX_TILE_VECTORS = 8, SCRATCH_ALIGNMENT = 64 };
+
+struct array {
+    const char *name;
+    enum dtype dtype;
+    int64_t count;
+    enum storage {
+        STORAGE_PARAMETER,
+        STORAGE_SHARED, /* scratch that passes from one stage to the next */
+        STORAGE_THREAD, /* scratch of each thread's own */
+        STORAGE_TABLE,  /* constants inside the code */
+    } storage;
+    int id;
+    int64_t place; /* a parameter's position, or the offset of scratch in bytes */
+    const void *table;
+};
+
+typedef const struct expr *expr;
+
+/* `count` elements, `stride` apart. A load's other lanes are 0, and a store's are dropped. */
+struct access {
+    const struct array *array;
+    expr index;
+    int count;
+    int64_t stride;
+};
+
+struct expr {
+    enum expr_kind { EXPR_CONSTANT, EXPR_VARIABLE, EXPR_APPLY, EXPR_LOAD, EXPR_SHUFFLE } kind;
+    enum dtype dtype;
+    int lanes;
+    uint32_t loops; /* bit d: the value depends on the loop at depth d */
+    union {
+        union scalar constant; /* in every lane */
+        struct {
+            const char *name;
+            int id;
+            bool changes;
+        } variable;
+        struct {
+            enum op op;
+            expr operands[3];
+        } apply;
+        struct access load;
+        struct {
+            expr sources[2]; /* a scalar first source is spread to every lane */
+            const int *picks;
+        } shuffle;
+    };
+};
+
+/* A register tile: for each d below `depth`,
+ *     sums[r][v] += a[a_rows[r] + d * a_step] * (the vector at b[b_start + d * b_step + v * lanes]).
+ * Each target emits it in its own way. */
+struct tile {
+    int rows, vectors;
+    expr sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+    const struct array *a, *b;
+    expr a_rows[MAX_TILE_ROWS], b_start;
+    int64_t a_step, b_step;
+    bool a_packed; /* the rows are adjacent, and may be read as whole vectors */
+    expr depth;
+    int64_t usual_depth, depth_multiple;
+    int unroll;
+    int prefetch; /* how many steps ahead in b; 0 for none */
+};
+
+struct statement {
+    enum statement_kind {
+        STATEMENT_LOOP,
+        STATEMENT_IF,
+        STATEMENT_DEFINE,
+        STATEMENT_ASSIGN,
+        STATEMENT_STORE,
+        STATEMENT_PREFETCH,
+        STATEMENT_TILE
+    } kind;
+    struct statement *next;
+    union {
+        struct {
+            expr variable, begin, end;
+            double usual_trips;
+            struct statement *body;
+        } loop;
+        struct {
+            expr condition;
+            double likelihood;
+            struct statement *then, *otherwise;
+        } branch;
+        struct {
+            expr variable, value;
+        } set;
+        struct {
+            struct access to;
+            expr value;
+        } store; /* and prefetch, without a value */
+        const struct tile *tile;
+    };
+};
+
+struct stage {
+    const char *name;
+    struct statement *loop; /* from 0 to a constant; its iterations may run on any thread, in any order */
+};
+
+/* Compiles to: void entry(struct services *, each parameter..., void *scratch) */
+struct kernel {
+    LIST(const struct array *) arrays;
+    LIST(struct stage) stages;
+    int parameter_count, variable_count;
+    int64_t shared_bytes, thread_bytes;
+};
+
+/* At least 1, so that there is always a buffer to pass. */
+static inline int64_t kernel_scratch_bytes(const struct kernel *kernel, int threads)
+{
+    return MAX(1, kernel->shared_bytes + threads * kernel->thread_bytes);
+}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "host/op/scalar.h"
+
+/* One element of an output, computed from one element of each input. A term refers to earlier terms by
+ * position, and the last term is the result. */
+
+enum { MAX_TERMS = 64, MAX_FORMULA_INPUTS = 12 };
+
+struct term {
+    enum { TERM_INPUT, TERM_CONSTANT, TERM_APPLY } kind;
+    enum dtype dtype;
+    enum op op;
+    int operands[3]; /* for TERM_INPUT, the first is the input's number */
+    union scalar value;
+};
+
+struct formula {
+    struct term terms[MAX_TERMS];
+    int count;
+};
+
+/* Each adds a term, and returns its position. The caller knows that there is room. */
+int formula_term(struct formula *, struct term);
+int formula_input(struct formula *, int input, enum dtype);
+int formula_constant(struct formula *, enum dtype, double value);
+int formula_cast(struct formula *, int x, enum dtype to);
+int formula_unary(struct formula *, enum op, int x);
+int formula_binary(struct formula *, enum op, int x, int y);
+/* The second operand is a constant of the first's type. */
+int formula_with(struct formula *, enum op, int x, double y);
+int formula_select(struct formula *, int condition, int if_true, int if_false);
+
+enum dtype formula_dtype(const struct formula *);
+union scalar formula_evaluate(const struct formula *, const union scalar inputs[]);

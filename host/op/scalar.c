@@ -1,0 +1,127 @@
+#include "host/op/scalar.h"
+
+#include <math.h>
+
+const char *const op_names[OP_COUNT] = {
+    "cast", "reinterpret", "negate", "abs", "sqrt", "round", "floor", "exp",    "log",          "tanh",  "erf",
+    "sin",  "cos",         "+",      "-",   "*",    "/",     "%",     "min",    "max",          "power", "&",
+    "|",    "^",           "<<",     ">>",  "<",    "<=",    "==",    "select", "multiply_add",
+};
+
+int op_arity(enum op op)
+{
+    return op < OP_ADD ? 1 : op < OP_SELECT ? 2 : 3;
+}
+
+bool op_compares(enum op op)
+{
+    return op == OP_LESS || op == OP_LESS_EQUAL || op == OP_EQUAL;
+}
+
+union scalar scalar_of(enum dtype dtype, double value)
+{
+    if (dtype_is_float(dtype))
+        return (union scalar){.real = value};
+    if (dtype == DTYPE_BOOL)
+        return (union scalar){.integer = value != 0};
+    return (union scalar){.integer = value >= 0x1p63 ? INT64_MAX : value > -0x1p63 ? (int64_t)value : INT64_MIN};
+}
+
+static double evaluate_real(enum op op, double x, double y, double z)
+{
+    static double (*const functions[OP_COUNT])(double) = {
+        [OP_ABS] = fabs, [OP_SQRT] = sqrt, [OP_ROUND] = rint, [OP_FLOOR] = floor, [OP_EXP] = exp,
+        [OP_LOG] = log,  [OP_TANH] = tanh, [OP_ERF] = erf,    [OP_SIN] = sin,     [OP_COS] = cos,
+    };
+    switch (op) {
+    case OP_NEGATE:
+        return -x;
+    case OP_ADD:
+        return x + y;
+    case OP_SUBTRACT:
+        return x - y;
+    case OP_MULTIPLY:
+        return x * y;
+    case OP_DIVIDE:
+        return x / y;
+    case OP_MIN:
+        return y < x ? y : x;
+    case OP_MAX:
+        return x < y ? y : x;
+    case OP_POWER:
+        return pow(x, y);
+    case OP_LESS:
+        return x < y;
+    case OP_LESS_EQUAL:
+        return x <= y;
+    case OP_EQUAL:
+        return x == y;
+    case OP_MULTIPLY_ADD:
+        return x * y + z;
+    default:
+        return functions[op] ? functions[op](x) : x;
+    }
+}
+
+/* In unsigned arithmetic, which wraps as generated code does. */
+static uint64_t evaluate_integer(enum op op, int64_t x, int64_t y, int64_t z)
+{
+    uint64_t a = (uint64_t)x, b = (uint64_t)y;
+    switch (op) {
+    case OP_NEGATE:
+        return -a;
+    case OP_ABS:
+        return x < 0 ? -a : a;
+    case OP_ADD:
+        return a + b;
+    case OP_SUBTRACT:
+        return a - b;
+    case OP_MULTIPLY:
+        return a * b;
+    case OP_DIVIDE:
+        return y == 0 ? 0 : y == -1 ? -a : (uint64_t)(x / y);
+    case OP_REMAINDER:
+        return y == 0 || y == -1 ? 0 : (uint64_t)(x % y);
+    case OP_MIN:
+        return (uint64_t)MIN(x, y);
+    case OP_MAX:
+        return (uint64_t)MAX(x, y);
+    case OP_AND:
+        return a & b;
+    case OP_OR:
+        return a | b;
+    case OP_XOR:
+        return a ^ b;
+    case OP_SHIFT_LEFT:
+        return a << (b & 63);
+    case OP_SHIFT_RIGHT:
+        return (uint64_t)(x >> (b & 63));
+    case OP_LESS:
+        return x < y;
+    case OP_LESS_EQUAL:
+        return x <= y;
+    case OP_EQUAL:
+        return x == y;
+    case OP_MULTIPLY_ADD:
+        return a * b + (uint64_t)z;
+    default:
+        return a;
+    }
+}
+
+union scalar op_evaluate(enum op op, enum dtype operand, enum dtype result, const union scalar arguments[])
+{
+    if (op == OP_SELECT)
+        return arguments[arguments[0].integer ? 1 : 2];
+    union scalar x = arguments[0], y = arguments[MIN(1, op_arity(op) - 1)], z = arguments[op_arity(op) - 1], value;
+    if (dtype_is_float(operand))
+        value = scalar_of(result, evaluate_real(op, x.real, y.real, z.real));
+    else if (dtype_is_float(result) || (op == OP_CAST && result == DTYPE_BOOL))
+        value = scalar_of(result, (double)x.integer);
+    else
+        value.integer = (int64_t)evaluate_integer(op, x.integer, y.integer, z.integer);
+
+    uint64_t narrowed = 0;
+    dtype_store(result, &narrowed, 0, value);
+    return dtype_load(result, &narrowed, 0);
+}

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "common/base/dtype.h"
+
+/* Operations on single elements, shared by networks and the loop IR. Operands have one type,
+ * but for the first of OP_SELECT. */
+enum op {
+    OP_CAST,
+    OP_REINTERPRET, /* the same bits as another type */
+    OP_NEGATE,
+    OP_ABS,
+    OP_SQRT,
+    OP_ROUND, /* halves to even */
+    OP_FLOOR,
+    OP_EXP,
+    OP_LOG,
+    OP_TANH,
+    OP_ERF,
+    OP_SIN,
+    OP_COS,
+
+    OP_ADD,
+    OP_SUBTRACT,
+    OP_MULTIPLY,
+    OP_DIVIDE,    /* integers round toward zero, and give 0 for a divisor of 0 */
+    OP_REMAINDER, /* integers only; has the dividend's sign */
+    OP_MIN,       /* a NaN in the first operand comes through */
+    OP_MAX,
+    OP_POWER,
+    OP_AND,
+    OP_OR,
+    OP_XOR,
+    OP_SHIFT_LEFT,
+    OP_SHIFT_RIGHT,
+    OP_LESS,
+    OP_LESS_EQUAL,
+    OP_EQUAL,
+
+    OP_SELECT,
+    OP_MULTIPLY_ADD,
+    OP_COUNT,
+};
+
+extern const char *const op_names[OP_COUNT];
+
+int op_arity(enum op);
+bool op_compares(enum op);
+
+/* What generated code computes, but in double precision. `operand` is the type of the last operand. */
+union scalar op_evaluate(enum op, enum dtype operand, enum dtype result, const union scalar arguments[]);
+union scalar scalar_of(enum dtype, double value);

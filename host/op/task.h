@@ -1,0 +1,57 @@
+#pragma once
+
+#include "common/base/error.h"
+#include "host/op/activation.h"
+
+/* A tensor has fewer elements than this, so that its size in bytes fits a 32-bit board. */
+#define MAX_ELEMENTS ((int64_t)1 << 29)
+
+/* How a convolution or pooling window moves along one axis. */
+struct window {
+    int64_t input, size, stride, dilation, pad_before, pad_after;
+};
+
+int64_t window_reach(const struct window *);
+int64_t window_outputs(const struct window *);
+
+/* y[b][m][n] = x[b][m][k] . w[b][n][k] */
+struct dense {
+    int64_t batch, m, n, k;
+};
+
+/* Channels last: x[n][h][w][c], w[o][kh][kw][c / groups], y[n][h][w][o]. */
+struct conv2d {
+    int64_t batch, channels, filters, groups;
+    struct window vertical, horizontal;
+};
+
+/* y = activation(product + bias + residual) */
+struct epilogue {
+    bool bias, residual;
+    struct activation activation;
+};
+
+/* A layer that can be tuned. Plain data. */
+struct task {
+    enum task_kind { TASK_DENSE, TASK_CONV2D } kind;
+    union {
+        struct dense dense;
+        struct conv2d conv;
+    };
+    struct epilogue epilogue;
+};
+
+enum operand { OPERAND_X, OPERAND_W, OPERAND_BIAS, OPERAND_RESIDUAL, OPERAND_Y, OPERAND_COUNT };
+extern const char *const operand_names[OPERAND_COUNT];
+
+/* Refuses sizes that disagree or are too large. Everything below needs a task that has passed. */
+MUST_USE bool task_check(const struct task *, struct error *);
+/* 0 for an operand that the task lacks. */
+int64_t task_elements(const struct task *, enum operand);
+/* The length of a row of y, and of the bias. */
+int64_t task_columns(const struct task *);
+/* How many products are summed for each element of y. */
+int64_t task_depth(const struct task *);
+double task_flops(const struct task *);
+/* The seeded values that a trial gives an input. Products come out near 1, where activations bend. */
+struct fill task_fill(const struct task *, enum operand);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/base/arena.h"
+#include "host/op/task.h"
+
+/* Tasks as text, such as "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1". Case and spaces do not matter. */
+
+/* An error names the field, and shows a right example. */
+MUST_USE bool workload_parse(const char *text, struct task *out, struct error *);
+/* The one spelling that equal tasks share. */
+const char *workload_spell(struct arena *, const struct task *);

@@ -1,0 +1,167 @@
+#include "host/target/target.h"
+
+#include "common/base/file.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
+#include "common/runtime/pool.h"
+#include "host/target/support.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PROFILE_SUFFIX ".profile"
+enum { PROFILE_VERSION = 1 };
+
+typedef LIST(struct target) target_list;
+
+const char *arch_triple(enum arch arch)
+{
+    static const char *const triples[ARCH_COUNT] = {"x86_64-unknown-linux-musl", "aarch64-unknown-linux-musl",
+                                                    "armv7-unknown-linux-musleabihf"};
+    return triples[arch];
+}
+
+static bool parse_features(char *list, uint32_t *out, struct error *err)
+{
+    for (char *comma; (comma = strchr(list, ','));)
+        *comma = ' ';
+    for (const char *name; (name = text_word(&list));) {
+        int feature = text_index(cpu_feature_names, CPU_FEATURE_COUNT, name);
+        if (feature < 0)
+            return error_input(
+                err, "unknown feature '%s'; the features are sse4.2, avx2, avx512, neon, vfpv4 and armv8", name);
+        *out |= 1U << feature;
+    }
+    return true;
+}
+
+static bool read_profile(const char *path, struct target *out, struct error *err)
+{
+    char arch[16], features[128];
+    int64_t vector_bytes = 0, registers = 0, multiply_adds = 4, cores = 1, cpu_part = 0;
+    *out = (struct target){0};
+    const struct setting settings[] = {
+        {TEXT_SETTING("name", out->name)},
+        {TEXT_SETTING("arch", arch), .required = true},
+        {TEXT_SETTING("llvm_cpu", out->llvm_cpu), .required = true},
+        {TEXT_SETTING("features", features), .required = true},
+        {TEXT_SETTING("qemu_cpu", out->qemu_cpu)},
+        {"vector_bytes", SETTING_INTEGER, &vector_bytes, 16, 64, true},
+        {"vector_registers", SETTING_INTEGER, &registers, 8, 32, true},
+        {"multiply_adds_per_cycle", SETTING_INTEGER, &multiply_adds, 1, 256, false},
+        {"cores", SETTING_INTEGER, &cores, 1, POOL_MAX_THREADS, false},
+        {"l1", SETTING_BYTES, &out->l1, 4 * KIB, GIB, true},
+        {"l2", SETTING_BYTES, &out->l2, 16 * KIB, GIB, true},
+        {"cpu_part", SETTING_INTEGER, &cpu_part, 0, 0xFFF, false},
+    };
+    if (!settings_read(path, PROFILE_VERSION, settings, COUNT_OF(settings), err))
+        return false;
+    int arch_index = text_index(arch_names, ARCH_COUNT, arch);
+    if (arch_index < 0)
+        return error_input(err, "%s: arch must be x86_64, aarch64 or armv7, not '%s'", path, arch);
+    if (vector_bytes & (vector_bytes - 1))
+        return error_input(err, "%s: vector_bytes must be 16, 32 or 64", path);
+    if (!parse_features(features, &out->features, err))
+        return error_wrap(err, "%s", path);
+
+    if (!*out->name) {
+        TEXT_COPY(out->name, path_name(path));
+        if (text_ends(out->name, PROFILE_SUFFIX))
+            out->name[strlen(out->name) - strlen(PROFILE_SUFFIX)] = '\0';
+    }
+    text_make_printable(out->name);
+    out->arch = (enum arch)arch_index;
+    out->lanes = (int)vector_bytes / (int)sizeof(float);
+    out->registers = (int)registers;
+    out->multiply_adds_per_cycle = (int)multiply_adds;
+    out->cores = (int)cores;
+    out->cpu_part = (uint32_t)cpu_part;
+    return true;
+}
+
+static int is_profile(const struct dirent *entry)
+{
+    return text_ends(entry->d_name, PROFILE_SUFFIX);
+}
+
+static bool read_shipped_profiles(struct arena *arena, target_list *out, struct error *err)
+{
+    const char *folder = support_path(arena, "boards", err);
+    struct dirent **entries = NULL;
+    int count = folder ? scandir(folder, &entries, is_profile, alphasort) : 0;
+    bool ok = folder != NULL;
+    for (int i = 0; i < count; i++) {
+        LIST_PUSH(arena, *out, (struct target){0});
+        ok = ok && read_profile(arena_printf(arena, "%s/%s", folder, entries[i]->d_name), &out->items[i], err);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return ok;
+}
+
+bool target_fits(const struct target *target, const struct processor *processor, struct error *err)
+{
+    const char *missing = missing_feature(target->features, processor->features);
+    if (target->arch != processor->arch)
+        return error_set(err, ERROR_REFUSED, "its architecture is %s, but the target %s is %s",
+                         arch_names[processor->arch], target->name, arch_names[target->arch]);
+    if (missing)
+        return error_set(err, ERROR_REFUSED, "it lacks the CPU feature %s, which the target %s needs", missing,
+                         target->name);
+    return !target->cpu_part || target->cpu_part == processor->cpu_part ||
+           error_set(err, ERROR_REFUSED, "its core is part 0x%x, but the target %s is a %s (0x%x)", processor->cpu_part,
+                     target->name, target->llvm_cpu, target->cpu_part);
+}
+
+bool target_detect(const struct processor *processor, struct target *out, struct error *err)
+{
+    struct arena scratch = {0};
+    target_list all = {0};
+    bool ok = read_shipped_profiles(&scratch, &all, err);
+    int closest = -1;
+    for (int i = 0; ok && i < all.count; i++) {
+        int closeness = __builtin_popcount(all.items[i].features) + (all.items[i].cpu_part ? CPU_FEATURE_COUNT : 0);
+        if (closeness > closest && target_fits(&all.items[i], processor, err)) {
+            closest = closeness;
+            *out = all.items[i];
+            out->cores = MIN(processor->cores, POOL_MAX_THREADS);
+        }
+    }
+    arena_free(&scratch);
+    return ok && (closest >= 0 || error_set(err, ERROR_REFUSED,
+                                            "no profile fits this %s processor: hone needs SSE4.2, or NEON with VFPv4",
+                                            arch_names[processor->arch]));
+}
+
+static struct processor own_processor(void)
+{
+    char info[4096];
+    const char *part = file_peek("/proc/cpuinfo", info, sizeof info) ? strstr(info, "CPU part") : NULL;
+    part = part ? strchr(part, ':') : NULL;
+    return (struct processor){OWN_ARCH, cpu_features(), part ? (uint32_t)strtoul(part + 1, NULL, 16) : 0, cpu_count()};
+}
+
+bool target_load(const char *name, struct target *out, struct error *err)
+{
+    if (text_equal(name, "native")) {
+        struct processor own = own_processor();
+        return target_detect(&own, out, err);
+    }
+    struct arena scratch = {0};
+    struct text names = {.arena = &scratch};
+    target_list all = {0};
+    bool ok = read_shipped_profiles(&scratch, &all, err), found = false;
+    for (int i = 0; ok && i < all.count && !found; i++) {
+        *out = all.items[i];
+        found = text_equal(out->name, name);
+        text_join(&names, ", ", out->name);
+    }
+    if (ok && !found)
+        ok = strpbrk(name, "/.") || file_exists(name)
+                 ? read_profile(name, out, err)
+                 : error_input(err, "unknown target '%s'; give native, %s, or the path of a profile", name,
+                               text_string(&names));
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "common/base/error.h"
+#include "common/wire/machine.h"
+
+/* A kind of processor, as a profile in boards/ describes it. Plain data, so it can be copied to a worker. */
+struct target {
+    char name[64];
+    enum arch arch;
+    char llvm_cpu[32];
+    char qemu_cpu[32]; /* empty when QEMU cannot emulate it */
+    uint32_t features;
+    uint32_t cpu_part; /* ARM's number for the core; 0 fits any */
+    int lanes;         /* floats in a vector */
+    int registers;
+    int multiply_adds_per_cycle;
+    int cores;
+    int64_t l1, l2; /* bytes for one core */
+};
+
+/* What a board says of itself. */
+struct processor {
+    enum arch arch;
+    uint32_t features, cpu_part;
+    int cores;
+};
+
+/* `name` is "native", a profile in boards/, or the path of one. */
+MUST_USE bool target_load(const char *name, struct target *out, struct error *);
+/* The profile that fits a processor most closely. */
+MUST_USE bool target_detect(const struct processor *, struct target *out, struct error *);
+/* Whether code for the target belongs on this processor; if not, says why. */
+MUST_USE bool target_fits(const struct target *, const struct processor *, struct error *);
+/* The triple that LLVM and clang know the architecture by. */
+const char *arch_triple(enum arch);

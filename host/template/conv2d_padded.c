@@ -1,0 +1,31 @@
+/* Any convolution, on a padded copy of the image. Tiles run on from one image row into the next,
+ * so any tile suits any width; the price is the copy, and multiplying its zeros. */
+
+#include "host/template/flat.h"
+#include "host/template/image.h"
+
+static bool accepts(const struct task *task)
+{
+    return task->kind == TASK_CONV2D && !conv_is_pointwise(&task->conv) && !conv_is_depthwise(&task->conv);
+}
+
+static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
+{
+    struct conv2d conv = problem->task->conv;
+    struct flat flat;
+    flat_init(b, &flat, problem, knobs);
+    const struct array *image = lower_padded_copy(b, flat.nest.operands.x, &conv);
+    flat.source = flat_image_source(&conv, image, conv.vertical.input, conv.horizontal.input);
+    flat_lower(b, &flat);
+}
+
+const struct template conv2d_padded = {
+    .name = "conv2d.padded",
+    .version = 1,
+    .accepts = accepts,
+    .declare_knobs = flat_declare_knobs,
+    .choose_default = flat_choose_default,
+    .valid = flat_valid,
+    .lower_packing = product_lower_packing,
+    .lower = lower,
+};

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "host/template/operands.h"
+
+/* What the templates for convolutions share: kinds of convolution, and two ways to deal with padding. */
+
+bool conv_is_padded(const struct conv2d *);
+bool conv_is_pointwise(const struct conv2d *);
+bool conv_is_depthwise(const struct conv2d *);
+
+/* Adds a stage that copies x into scratch with zeros around it, unless there is no padding.
+ * Returns the array to read, and makes *conv describe it. */
+const struct array *lower_padded_copy(struct builder *, const struct array *x, struct conv2d *conv);
+
+/* Opens a loop over the taps of a window that fall inside the input, for the output position `output`.
+ * Returns the tap, and sets *input to the position that it reads. */
+expr loop_over_valid_taps(struct builder *, const char *name, const struct window *, expr output, expr *input);
+
+/* Consecutive outputs along a window's axis. */
+struct span {
+    expr first;
+    int count;
+    int64_t known_first; /* -1 when no tap of the span falls in the padding */
+};
+
+typedef void span_emitter(struct builder *, void *context, const struct span *);
+
+/* Covers the axis with spans of `size`: one loop for those in the middle, and separate code for each at an edge. */
+void emit_spans(struct builder *, const struct window *, int size, span_emitter *, void *context);
+/* How many copies of its code emit_spans would make. */
+int64_t span_variants(const struct window *, int size);
+/* Whether the span's output number `output` reads the input, not the padding, at `tap`. */
+bool span_reads(const struct window *, const struct span *, int output, int64_t tap);
