@@ -1,0 +1,42 @@
+#pragma once
+
+#include "host/tune/study.h"
+
+#include <stdio.h>
+
+#define DEFAULT_LOG "hone.jsonl"
+
+/* Every flag of every command. Text that was not given is NULL, and a number NOT_GIVEN. */
+struct arguments {
+    string_list operands;
+    bool help, json, strict, profile;
+    const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *pool;
+    string_list boards, compiler_flags, shapes, from, to, inputs;
+    int64_t threads, seed;
+    struct goal goal;
+    struct policy policy;
+};
+
+/* Which flags a command takes. */
+enum flag_group {
+    FLAGS_LOG = 1 << 0,
+    FLAGS_JSON = 1 << 1,
+    FLAGS_TARGET = 1 << 2,
+    FLAGS_BOARD = 1 << 3,
+    FLAGS_SEARCH = 1 << 4,
+    FLAGS_COMPILE = 1 << 5,
+    FLAGS_KERNEL = 1 << 6,
+    FLAGS_MODEL = 1 << 7,
+    FLAGS_OUTPUT = 1 << 8,
+    FLAGS_BUILD = 1 << 9,
+    FLAGS_RUN = 1 << 10,
+    FLAGS_REPLAY = 1 << 11,
+    FLAGS_ENROLL = 1 << 12,
+};
+
+/* `words` ends with NULL. */
+MUST_USE bool arguments_parse(struct arena *, char *const words[], unsigned groups, struct arguments *out,
+                              struct error *);
+void flags_print_help(unsigned groups, FILE *);
+/* Whether `typed` is close enough to `name` to be a slip for it. */
+bool looks_like(const char *typed, const char *name);

@@ -1,0 +1,116 @@
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "host/cli/command.h"
+#include "host/report/columns.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3, EXIT_BY_SIGNAL = 128 };
+
+extern const struct command tune_command, best_command, replay_command, enroll_command;
+
+static const struct command *const commands[] = {&tune_command, &best_command, &replay_command, &enroll_command};
+
+static volatile sig_atomic_t stop_signal;
+
+static void on_stop_signal(int number)
+{
+    if (stop_signal)
+        _exit(EXIT_BY_SIGNAL + number);
+    stop_signal = number;
+    interrupt_waits();
+}
+
+static void print_overview(struct arena *arena, FILE *file)
+{
+    struct columns table = {.arena = arena, .alignment = "ll"};
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        COLUMNS_ROW(&table, arena_printf(arena, "  hone %s %s", commands[i]->name, commands[i]->operands),
+                    commands[i]->summary);
+    fputs("hone finds the fastest code for a network or a kernel, on the board that will run it.\n\n", file);
+    columns_print(&table, file);
+    fputs("\nWHAT is a model (.onnx), a kernel (.c), or a workload such as dense:m=1024,n=1024,k=1024.\n"
+          "'hone COMMAND --help' lists a command's flags.\n",
+          file);
+}
+
+static bool run_command(struct context *context, const struct command *command, char **words, struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    bool ok = arguments_parse(context->arena, words, command->flag_groups, &context->arguments, err);
+    if (ok && arguments->help) {
+        printf("usage: hone %s %s [flags]\n\n%s.\n\n", command->name, command->operands, command->summary);
+        flags_print_help(command->flag_groups, stdout);
+        printf("\nexample: %s\n", command->example);
+        return true;
+    }
+    if (ok && arguments->operands.count < command->least_operands)
+        ok = error_input(err, "usage: hone %s %s", command->name, command->operands);
+    if (ok && arguments->operands.count > command->most_operands)
+        ok = error_input(err, "unexpected '%s'; usage: hone %s %s", arguments->operands.items[command->most_operands],
+                         command->name, command->operands);
+    return ok ? command->run(context, err)
+              : error_hint(err, "example: %s\n'hone %s --help' lists the flags", command->example, command->name);
+}
+
+static bool dispatch(struct context *context, char **words, struct error *err)
+{
+    if (!*words) {
+        print_overview(context->arena, stderr);
+        return error_input(err, "give a command");
+    }
+    if (text_equal(*words, "--version"))
+        return printf("hone %s (%.8s)\n", HONE_RELEASE, source_digest) > 0;
+    if (text_equal(*words, "--help") || text_equal(*words, "-h") || text_equal(*words, "help")) {
+        print_overview(context->arena, stdout);
+        return true;
+    }
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (text_equal(*words, commands[i]->name))
+            return run_command(context, commands[i], words + 1, err);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (looks_like(*words, commands[i]->name))
+            return error_input(err, "unknown command '%s'; did you mean '%s'?", *words, commands[i]->name);
+    return error_input(err, "unknown %s '%s'; 'hone --help' lists the commands", **words == '-' ? "flag" : "command",
+                       *words);
+}
+
+static int report(struct error *err)
+{
+    text_make_printable(err->text);
+    char *rest = err->text;
+    for (const char *line, *prefix = "hone: "; (line = strsep(&rest, "\n")); prefix = "      ")
+        fprintf(stderr, "%s%s\n", prefix, line);
+    switch (err->kind) {
+    case ERROR_INPUT:
+        return EXIT_BAD_INPUT;
+    case ERROR_FAULT:
+    case ERROR_REFUSED:
+        return EXIT_NO_BOARD;
+    case ERROR_INTERRUPTED:
+        return EXIT_BY_SIGNAL + stop_signal;
+    default:
+        return EXIT_WORK_FAILED;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static struct arena arena; /* lives as long as the process */
+    static struct context context = {.arena = &arena, .listener = &context.progress.observer.listener};
+    static struct error err;
+    context.start = clock_now();
+    progress_start(&context.progress);
+    signal(SIGINT, on_stop_signal);
+    signal(SIGTERM, on_stop_signal);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
+
+    bool ok = dispatch(&context, argv + MIN(argc, 1), &err);
+    progress_finish(&context.progress);
+    if (fflush(stdout) != 0 && ok)
+        ok = error_errno(&err, ERROR_WORK, "cannot write the results");
+    return ok ? 0 : report(&err);
+}

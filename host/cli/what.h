@@ -1,0 +1,14 @@
+#pragma once
+
+#include "host/cli/command.h"
+
+/* What a WHAT on the command line stands for. Exactly one is set. */
+struct what {
+    const struct task *task;
+    const struct user_kernel *kernel;
+};
+
+MUST_USE bool what_load(struct context *, const char *text, struct what *out, struct error *);
+void what_add_tunables(struct arena *, const struct what *, tunable_list *);
+/* The distinct tasks of every operand. */
+MUST_USE bool load_tunables(struct context *, tunable_list *out, struct error *);

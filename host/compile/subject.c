@@ -1,0 +1,176 @@
+#include "host/compile/subject.h"
+
+#include "common/base/text.h"
+#include "host/op/workload.h"
+
+#include <math.h>
+#include <string.h>
+
+#define USER_TEMPLATE "user.kernel"
+enum { USER_TEMPLATE_VERSION = 1, ORDERLY_TRIES = 4096 };
+
+static int add(struct arena *arena, tunable_list *list, struct tunable tunable)
+{
+    int position = 0;
+    while (position < list->count && !same_task(list->items[position].name, tunable.name))
+        position++;
+    if (position == list->count)
+        LIST_PUSH(arena, *list, tunable);
+    list->items[position].uses++;
+    return position;
+}
+
+int tunables_add_task(struct arena *arena, tunable_list *list, const struct task *task)
+{
+    return add(arena, list,
+               (struct tunable){.name = workload_spell(arena, task),
+                                .flops = task_flops(task),
+                                .task = arena_copy(arena, task, sizeof *task)});
+}
+
+int tunables_add_kernel(struct arena *arena, tunable_list *list, const struct user_kernel *kernel)
+{
+    return add(arena, list, (struct tunable){.name = kernel->task, .kernel = kernel});
+}
+
+const struct kernel *subject_lower(struct arena *arena, const struct subject *subject,
+                                   const struct candidate *candidate)
+{
+    return template_lower(arena, subject->templates[candidate->family], &subject->problem,
+                          &subject->domain.spaces[candidate->family], &candidate->config);
+}
+
+const struct kernel *subject_lower_packing(struct arena *arena, const struct subject *subject,
+                                           const struct candidate *candidate)
+{
+    return template_lower_packing(arena, subject->templates[candidate->family], &subject->problem,
+                                  &subject->domain.spaces[candidate->family], &candidate->config);
+}
+
+static bool valid(const struct domain *domain, const struct candidate *candidate)
+{
+    const struct subject *subject = (const struct subject *)domain;
+    if (subject->tunable.kernel)
+        return user_kernel_allows(subject->tunable.kernel, &candidate->config);
+    return template_valid(subject->templates[candidate->family], &subject->problem, &domain->spaces[candidate->family],
+                          &candidate->config);
+}
+
+static void describe(const struct domain *domain, const struct candidate *candidate, struct features *out)
+{
+    const struct subject *subject = (const struct subject *)domain;
+    struct arena scratch = {0};
+    if (subject->tunable.kernel)
+        features_of_config(&domain->spaces[0], &candidate->config, out);
+    else
+        features_of_kernel(subject_lower(&scratch, subject, candidate), &subject->target, subject->problem.threads,
+                           out);
+    arena_free(&scratch);
+}
+
+static void add_templates(struct arena *arena, struct subject *subject)
+{
+    struct domain *domain = &subject->domain;
+    float least_estimate = INFINITY;
+    for (int i = 0; i < template_count; i++) {
+        if (!templates[i]->accepts(subject->tunable.task))
+            continue;
+        struct candidate candidate = {.family = (uint8_t)domain->family_count++};
+        struct space *space = &domain->spaces[candidate.family];
+        subject->templates[candidate.family] = templates[i];
+        templates[i]->declare_knobs(arena, &subject->problem, space);
+        templates[i]->choose_default(&subject->problem, space, &candidate.config);
+        if (!valid(domain, &candidate))
+            continue;
+        struct features features;
+        describe(domain, &candidate, &features);
+        subject->defaults[subject->default_count++] = candidate;
+        if (features.values[FEATURE_ESTIMATE] < least_estimate) {
+            least_estimate = features.values[FEATURE_ESTIMATE];
+            subject->defaults[subject->default_count - 1] = subject->defaults[0];
+            subject->defaults[0] = candidate;
+        }
+    }
+}
+
+/* Each knob's first value or, if "require" forbids that, the first config that it allows. */
+static void add_user_space(struct subject *subject)
+{
+    struct domain *domain = &subject->domain;
+    domain->spaces[domain->family_count++] = subject->tunable.kernel->space;
+    for (int64_t i = 0; i < MIN(space_size(&domain->spaces[0]), ORDERLY_TRIES) && !subject->default_count; i++) {
+        subject->defaults[0].config = space_config_at(&domain->spaces[0], i);
+        subject->default_count = valid(domain, &subject->defaults[0]);
+    }
+}
+
+const struct subject *subject_create(struct arena *arena, const struct tunable *tunable, const struct target *target,
+                                     int threads, struct error *err)
+{
+    struct subject *subject = ARENA_NEW(arena, struct subject);
+    subject->domain = (struct domain){.valid = valid, .describe = describe};
+    subject->tunable = *tunable;
+    subject->target = *target;
+    subject->problem = (struct problem){tunable->task, &subject->target, threads};
+    if (tunable->kernel)
+        add_user_space(subject);
+    else
+        add_templates(arena, subject);
+    if (!subject->default_count) {
+        struct search search = search_create(arena, &subject->domain, 0);
+        subject->default_count = search_take_random(&search, &subject->defaults[0]);
+    }
+    if (subject->default_count)
+        return subject;
+    if (tunable->kernel)
+        (void)error_set(err, ERROR_WORK, "%s has no valid config: none meets all of its 'require' lines",
+                        tunable->kernel->path);
+    else
+        (void)error_set(err, ERROR_WORK, "%s has no valid config on %s: its packed weights would pass 2 GiB",
+                        tunable->name, target->name);
+    return NULL;
+}
+
+struct record_key subject_key(const struct subject *subject, bool emulated)
+{
+    return (struct record_key){subject->tunable.name, subject->target.name, subject->problem.threads, emulated};
+}
+
+static const char *family_name(const struct subject *subject, int family)
+{
+    return subject->templates[family] ? subject->templates[family]->name : USER_TEMPLATE;
+}
+
+static int family_version(const struct subject *subject, int family)
+{
+    return subject->templates[family] ? subject->templates[family]->version : USER_TEMPLATE_VERSION;
+}
+
+void subject_describe(struct arena *arena, const struct subject *subject, const struct candidate *candidate,
+                      struct record *record)
+{
+    record->template = family_name(subject, candidate->family);
+    record->template_version = family_version(subject, candidate->family);
+    record->is_default = memcmp(candidate, &subject->defaults[0], sizeof *candidate) == 0;
+    record_set_config(arena, record, &subject->domain.spaces[candidate->family], &candidate->config);
+}
+
+bool subject_recognize(const struct subject *subject, const struct record *record, struct candidate *out)
+{
+    for (out->family = 0; out->family < subject->domain.family_count; out->family++)
+        if (text_equal(record->template, family_name(subject, out->family)) &&
+            record->template_version == family_version(subject, out->family))
+            return record_get_config(record, &subject->domain.spaces[out->family], &out->config) &&
+                   valid(&subject->domain, out);
+    return false;
+}
+
+static bool recognized(const void *subject, const struct record *record)
+{
+    return subject_recognize(subject, record, &(struct candidate){0});
+}
+
+struct standing subject_standing(const struct subject *subject, const struct group *group)
+{
+    return group_standing(group, recognized, subject);
+}

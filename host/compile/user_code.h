@@ -1,0 +1,17 @@
+#pragma once
+
+#include "host/codegen/module.h"
+#include "host/compile/subject.h"
+
+/* A user's kernel, compiled by clang in a worker. Trials and libraries call it through an entry that has the
+ * signature which its "arg" lines describe, so that the compiler checks the two against each other. */
+#define USER_ENTRY "hone_entry"
+
+/* `function` is "kernel" or "reference". */
+MUST_USE bool user_code_compile(struct arena *, const struct subject *, const struct config *, const char *function,
+                                enum module_format, struct bytes *out, struct error *);
+/* Whether the file defines "reference". */
+MUST_USE bool user_code_has_reference(struct arena *, const struct subject *, const struct config *, bool *out,
+                                      struct error *);
+/* The C type of one element. */
+const char *c_type_name(enum dtype);

@@ -1,0 +1,257 @@
+#include "host/cost/features.h"
+
+#include <math.h>
+
+enum { MAX_ARRAYS = 12, CACHE_LEVELS = 4, ENCLOSING_LOOPS = 4, LINE_BYTES = 64 };
+
+/* What one run of a block touches. */
+struct footprint {
+    struct {
+        double bytes;
+        uint32_t loops; /* those that its addresses depend on */
+    } arrays[MAX_ARRAYS];
+    double traffic[CACHE_LEVELS];                          /* bytes brought into a cache of each size */
+    double work;                                           /* multiply-adds */
+    double trips[ENCLOSING_LOOPS], bytes[ENCLOSING_LOOPS]; /* of the loops around the busiest part */
+    int nesting;
+};
+
+struct survey {
+    const struct kernel *kernel;
+    const struct target *target;
+    double caches[CACHE_LEVELS];
+    double counts[FEATURE_COUNT]; /* in the positions of the features that they become */
+    double tile_cycles, tile_loads, tile_work;
+    const struct tile *busiest;
+    double busiest_work;
+};
+
+static void touch(struct footprint *footprint, const struct array *array, uint32_t loops, double elements)
+{
+    double bytes = elements * dtype_size(array->dtype);
+    footprint->arrays[array->id % MAX_ARRAYS].bytes += bytes;
+    footprint->arrays[array->id % MAX_ARRAYS].loops |= loops;
+    for (int level = 0; level < CACHE_LEVELS; level++)
+        footprint->traffic[level] += bytes;
+}
+
+static void survey_expr(struct survey *s, expr x, double runs, struct footprint *footprint)
+{
+    if (x->kind == EXPR_APPLY) {
+        bool multiply_add = x->apply.op == OP_MULTIPLY_ADD;
+        s->counts[x->lanes == 1  ? FEATURE_INDEX_ARITHMETIC
+                  : multiply_add ? FEATURE_MULTIPLY_ADDS
+                                 : FEATURE_ARITHMETIC] += runs;
+        s->counts[FEATURE_CODE_SIZE]++;
+        footprint->work += multiply_add ? runs : 0;
+        for (int i = 0; i < op_arity(x->apply.op); i++)
+            survey_expr(s, x->apply.operands[i], runs, footprint);
+    } else if (x->kind == EXPR_LOAD) {
+        bool whole = x->lanes > 1 && x->load.stride == 1;
+        s->counts[whole ? FEATURE_VECTOR_LOADS : FEATURE_SCALAR_LOADS] += whole ? runs : runs * x->load.count;
+        s->counts[FEATURE_CODE_SIZE]++;
+        touch(footprint, x->load.array, x->loops, x->load.count);
+    }
+}
+
+static void survey_tile(struct survey *s, const struct tile *tile, double runs, struct footprint *footprint)
+{
+    const struct target *target = s->target;
+    double depth = (double)tile->usual_depth, steps = runs * depth, sums = tile->rows * tile->vectors;
+    bool neon = target->arch != ARCH_X86_64;
+    double a_loads = !neon ? tile->rows : tile->a_packed ? ceil(tile->rows / 4.0) : (double)tile->rows / tile->unroll;
+    s->counts[FEATURE_MULTIPLY_ADDS] += steps * sums;
+    s->counts[FEATURE_VECTOR_LOADS] += steps * tile->vectors;
+    s->counts[FEATURE_SCALAR_LOADS] += steps * a_loads;
+    s->counts[FEATURE_PREFETCHES] +=
+        tile->prefetch ? steps * (double)tile->b_step * sizeof(float) / (double)LINE_BYTES : 0;
+    s->counts[FEATURE_LOOP_ENTRIES] += runs;
+    s->counts[FEATURE_ITERATIONS] += steps / tile->unroll;
+    s->counts[FEATURE_CODE_SIZE] += tile->unroll * (sums + a_loads + tile->vectors);
+
+    /* A step lasts as long as its multiply-adds, its loads, or the wait for the last step's sums. */
+    double latency = neon ? 7 : 4, loads = a_loads + tile->vectors;
+    double arithmetic = MAX(sums * target->lanes / target->multiply_adds_per_cycle, latency);
+    s->tile_cycles += steps * (neon ? arithmetic + loads / 2 : MAX(arithmetic, loads / 2) + loads / 20);
+    s->tile_loads += steps * loads;
+    s->tile_work += steps * sums;
+    if (steps * sums > s->busiest_work) {
+        s->busiest = tile;
+        s->busiest_work = steps * sums;
+    }
+    footprint->work += steps * sums;
+    touch(footprint, tile->a, tile->a_rows[0]->loops, tile->rows * depth);
+    touch(footprint, tile->b, tile->b_start->loops, (double)tile->b_step * depth);
+}
+
+static double total_bytes(const struct footprint *footprint)
+{
+    double total = 0;
+    for (int i = 0; i < MAX_ARRAYS; i++)
+        total += footprint->arrays[i].bytes;
+    return total;
+}
+
+/* From one iteration to the whole loop. If an iteration fits a cache, each byte enters that cache once. */
+static void repeat(const struct survey *s, struct footprint *footprint, const struct statement *loop)
+{
+    double trips = loop->loop.usual_trips, iteration_bytes = total_bytes(footprint);
+    uint32_t own_loop = 1U << (31 - __builtin_clz(loop->loop.variable->loops));
+    for (int i = 0; i < MIN(MAX_ARRAYS, s->kernel->arrays.count); i++) {
+        const struct array *array = s->kernel->arrays.items[i];
+        double reached = footprint->arrays[i].bytes * (footprint->arrays[i].loops & own_loop ? trips : 1);
+        footprint->arrays[i].bytes = MIN(reached, (double)array->count * dtype_size(array->dtype));
+    }
+    for (int level = 0; level < CACHE_LEVELS; level++)
+        footprint->traffic[level] =
+            iteration_bytes <= s->caches[level] ? total_bytes(footprint) : trips * footprint->traffic[level];
+    if (trips > 1 && footprint->nesting < ENCLOSING_LOOPS) {
+        footprint->trips[footprint->nesting] = trips;
+        footprint->bytes[footprint->nesting++] = iteration_bytes;
+    }
+}
+
+static void merge(struct footprint *into, const struct footprint *part, double share)
+{
+    for (int i = 0; i < MAX_ARRAYS; i++) {
+        into->arrays[i].bytes += share * part->arrays[i].bytes;
+        into->arrays[i].loops |= part->arrays[i].loops;
+    }
+    for (int level = 0; level < CACHE_LEVELS; level++)
+        into->traffic[level] += share * part->traffic[level];
+    for (int i = 0; part->work > into->work && i < ENCLOSING_LOOPS; i++) {
+        into->trips[i] = part->trips[i];
+        into->bytes[i] = part->bytes[i];
+        into->nesting = part->nesting;
+    }
+    into->work += part->work;
+}
+
+static void survey_block(struct survey *s, const struct statement *statement, double runs, struct footprint *footprint);
+
+static void survey_arm(struct survey *s, const struct statement *arm, double runs, double share,
+                       struct footprint *footprint)
+{
+    struct footprint part = {0};
+    survey_block(s, arm, runs * share, &part);
+    merge(footprint, &part, share);
+}
+
+static void survey_block(struct survey *s, const struct statement *statement, double runs, struct footprint *footprint)
+{
+    for (; statement; statement = statement->next) {
+        switch (statement->kind) {
+        case STATEMENT_LOOP: {
+            struct footprint body = {0};
+            double trips = statement->loop.usual_trips;
+            s->counts[FEATURE_LOOP_ENTRIES] += trips > 1 ? runs : 0;
+            s->counts[FEATURE_ITERATIONS] += trips > 1 ? runs * trips : 0;
+            survey_block(s, statement->loop.body, runs * trips, &body);
+            repeat(s, &body, statement);
+            merge(footprint, &body, 1);
+            break;
+        }
+        case STATEMENT_IF:
+            survey_arm(s, statement->branch.then, runs, statement->branch.likelihood, footprint);
+            survey_arm(s, statement->branch.otherwise, runs, 1 - statement->branch.likelihood, footprint);
+            break;
+        case STATEMENT_DEFINE:
+        case STATEMENT_ASSIGN:
+            survey_expr(s, statement->set.value, runs, footprint);
+            break;
+        case STATEMENT_STORE:
+            survey_expr(s, statement->store.value, runs, footprint);
+            s->counts[FEATURE_STORES] += runs;
+            s->counts[FEATURE_CODE_SIZE]++;
+            touch(footprint, statement->store.to.array, statement->store.to.index->loops, statement->store.to.count);
+            break;
+        case STATEMENT_PREFETCH:
+            s->counts[FEATURE_PREFETCHES] += runs;
+            break;
+        case STATEMENT_TILE:
+            survey_tile(s, statement->tile, runs, footprint);
+            break;
+        }
+    }
+}
+
+static double estimate_cycles(const struct survey *s)
+{
+    const double *counts = s->counts;
+    const struct target *target = s->target;
+    bool neon = target->arch != ARCH_X86_64;
+    double arithmetic = counts[FEATURE_MULTIPLY_ADDS] - s->tile_work + counts[FEATURE_ARITHMETIC];
+    double accesses =
+        counts[FEATURE_VECTOR_LOADS] + counts[FEATURE_SCALAR_LOADS] - s->tile_loads + 2 * counts[FEATURE_STORES];
+    double control =
+        counts[FEATURE_INDEX_ARITHMETIC] / 2 + 4 * counts[FEATURE_LOOP_ENTRIES] + counts[FEATURE_ITERATIONS] / 4;
+    double stalls = counts[FEATURE_L1_TRAFFIC] / (neon ? 16 : 400) + counts[FEATURE_HALF_L2_TRAFFIC] / (neon ? 4 : 64);
+    return s->tile_cycles + arithmetic * target->lanes / target->multiply_adds_per_cycle + accesses / 2 + control +
+           stalls;
+}
+
+/* XGBoost trains several times faster on features that have few distinct values. */
+static float coarse_log(double value)
+{
+    return (float)(round(16 * log2(MAX(value, 1e-6))) / 16);
+}
+
+static void describe_tile(const struct survey *s, float values[])
+{
+    const struct tile *tile = s->busiest;
+    expr first = tile->a_rows[0], last = tile->a_rows[tile->rows - 1];
+    values[FEATURE_TILE_ROWS] = (float)tile->rows;
+    values[FEATURE_TILE_VECTORS] = (float)tile->vectors;
+    values[FEATURE_TILE_REGISTERS] = (float)(tile->rows * tile->vectors + tile->vectors) / (float)s->target->registers;
+    values[FEATURE_TILE_DEPTH] = coarse_log((double)tile->usual_depth);
+    values[FEATURE_TILE_SHARE] = coarse_log(s->busiest_work / s->tile_work);
+    values[FEATURE_TILE_UNROLL] = (float)tile->unroll;
+    values[FEATURE_TILE_PREFETCH] = (float)tile->prefetch;
+    values[FEATURE_TILE_PACKED] = tile->a_packed;
+    bool shared = last == first || (last->kind == EXPR_APPLY && last->apply.operands[1]->kind == EXPR_CONSTANT);
+    values[FEATURE_TILE_ADDRESSES] = shared ? 1 : (float)tile->rows;
+}
+
+void features_of_kernel(const struct kernel *kernel, const struct target *target, int threads, struct features *out)
+{
+    double l1 = (double)target->l1, l2 = (double)target->l2, cycles = 0, serial_cycles = 0;
+    struct survey s = {.kernel = kernel, .target = target, .caches = {l1 / 2, l1, l2 / 2, l2}};
+    struct footprint whole = {0};
+    float *values = out->values;
+    *out = (struct features){0};
+    for (int i = 0; i < kernel->stages.count; i++) {
+        const struct statement *loop = kernel->stages.items[i].loop;
+        survey_block(&s, loop, 1, &whole);
+        for (int level = 0; level < CACHE_LEVELS; level++)
+            s.counts[FEATURE_HALF_L1_TRAFFIC + level] = whole.traffic[level];
+        double items = loop->loop.usual_trips, stage_cycles = estimate_cycles(&s) - serial_cycles;
+        cycles += stage_cycles * ceil(items / threads) / items;
+        serial_cycles += stage_cycles;
+        values[FEATURE_PARALLEL_ITEMS] = coarse_log(items);
+    }
+
+    double work = MAX(s.counts[FEATURE_MULTIPLY_ADDS], 1);
+    values[FEATURE_ESTIMATE] = (float)(round(128 * log2(cycles + 1)) / 128);
+    values[FEATURE_MULTIPLY_ADDS] = coarse_log(work);
+    for (int feature = FEATURE_ARITHMETIC; feature <= FEATURE_L2_TRAFFIC; feature++)
+        values[feature] = coarse_log(s.counts[feature] / work);
+    values[FEATURE_CODE_SIZE] = coarse_log(s.counts[FEATURE_CODE_SIZE]);
+    values[FEATURE_SCRATCH] = coarse_log((double)kernel_scratch_bytes(kernel, 1));
+    values[FEATURE_STAGES] = (float)kernel->stages.count;
+    values[FEATURE_BALANCE] = coarse_log(serial_cycles / MAX(cycles * threads, 1));
+    if (s.busiest)
+        describe_tile(&s, values);
+    for (int i = 0; i < whole.nesting; i++) {
+        values[FEATURE_ENCLOSING_TRIPS + i] = coarse_log(whole.trips[i]);
+        values[FEATURE_ENCLOSING_BYTES + i] = coarse_log(whole.bytes[i]);
+    }
+    values[FEATURE_LANES] = (float)target->lanes;
+    values[FEATURE_THREADS] = (float)threads;
+}
+
+void features_of_config(const struct space *space, const struct config *config, struct features *out)
+{
+    *out = (struct features){0};
+    for (int i = 0; i < space->count; i++)
+        out->values[FEATURE_KNOBS + i] = (float)config_value(space, config, i);
+}

@@ -1,0 +1,127 @@
+#include "host/report/progress.h"
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+#define LIVE_INTERVAL_SECONDS 0.1
+#define PLAIN_INTERVAL_SECONDS 5.0
+enum { FAILURES_SHOWN_PER_CAUSE = 3 };
+
+const char *task_title(struct arena *arena, const char *task)
+{
+    const char *file = text_starts(task, KERNEL_TASK_PREFIX) ? strstr(task, ",file=") : NULL;
+    if (!file)
+        return task;
+    const char *path = arena_string(arena, file + 1, strcspn(file + 1, ","));
+    return arena_printf(arena, "%s (%.8s)", path_name(path), task + strlen(KERNEL_TASK_PREFIX));
+}
+
+static void show(struct progress *progress, const char *text, bool stays)
+{
+    char line[2048];
+    TEXT_COPY(line, text);
+    text_make_printable(line);
+    pthread_mutex_lock(&progress->lock);
+    fprintf(stderr, "%s%s%s", progress->line_showing ? ERASE_LINE : "", line, stays ? "\n" : "");
+    progress->line_showing = !stays && *line;
+    pthread_mutex_unlock(&progress->lock);
+}
+
+static void note(struct listener *listener, const char *text)
+{
+    show((struct progress *)listener, text, true);
+}
+
+static const char *best_so_far(struct arena *arena, const struct study *study)
+{
+    double seconds = study->best_seconds, flops = study->subject->tunable.flops;
+    if (seconds == 0)
+        return "no result yet";
+    if (study->group->key.emulated)
+        return arena_printf(arena, "%s (emulated)", label_seconds(seconds).text);
+    return flops > 0 ? arena_printf(arena, "best %s, %.1f GFLOPS", label_seconds(seconds).text, flops / seconds / 1e9)
+                     : arena_printf(arena, "best %s", label_seconds(seconds).text);
+}
+
+static void on_trial(struct observer *observer, const struct study *study, const struct record *record)
+{
+    struct progress *progress = (struct progress *)observer;
+    struct arena scratch = {0};
+    const char *title = task_title(&scratch, record->key.task);
+    if (status_failed(record->status) && study->counts[record->status] <= FAILURES_SHOWN_PER_CAUSE)
+        listener_note(&observer->listener, "%s: trial %s: %s: %s", title, record->id, status_names[record->status],
+                      record->message);
+    else if (!progress->live && study->trials_since_gain == 0)
+        listener_note(&observer->listener, "%s: %s, %s", title,
+                      record->is_default ? "default config"
+                                         : arena_printf(&scratch, "%d trials", study->trials - study->in_flight),
+                      best_so_far(&scratch, study));
+    arena_free(&scratch);
+}
+
+/* By the clock, or by the pace so far. Negative when there is no telling. */
+static double seconds_left(const struct tuning *tuning)
+{
+    double elapsed = clock_now() - tuning->start, done = 0, remaining = 0;
+    for (int i = 0; i < tuning->studies.count; i++) {
+        const struct study *study = tuning->studies.items[i];
+        done += study_finished_trials(study);
+        remaining += (double)study_trials_left(study);
+    }
+    double by_pace = done > 0 ? remaining * elapsed / done : INFINITY;
+    double left = tuning->goal.seconds == NOT_GIVEN ? by_pace : fmin(by_pace, fmax(tuning->goal.seconds - elapsed, 0));
+    return left < 1e7 ? left : -1;
+}
+
+static int terminal_width(void)
+{
+    struct winsize size;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+static void on_tick(struct observer *observer, const struct tuning *tuning, const struct study *study)
+{
+    struct progress *progress = (struct progress *)observer;
+    if (!tuning->studies.count ||
+        clock_now() - progress->last_shown < (progress->live ? LIVE_INTERVAL_SECONDS : PLAIN_INTERVAL_SECONDS))
+        return;
+    progress->last_shown = clock_now();
+    study = study ? study : tuning->studies.items[0];
+
+    struct arena scratch = {0};
+    struct text facts = {.arena = &scratch};
+    int left = (int)ceil(seconds_left(tuning));
+    text_add(&facts, ": %d trials, %s", study->trials - study->in_flight, best_so_far(&scratch, study));
+    if (left >= 0)
+        text_add(&facts, ", %d:%02d left", left / 60, left % 60);
+    const char *title = task_title(&scratch, study->subject->tunable.name);
+    int width = progress->live ? terminal_width() - 1 : INT32_MAX, title_width = MAX(width - (int)facts.length, 8);
+    const char *line = arena_printf(&scratch, "%.*s%s", title_width, title, text_string(&facts));
+    show(progress, arena_printf(&scratch, "%.*s", width, line), !progress->live);
+    arena_free(&scratch);
+}
+
+void progress_start(struct progress *progress)
+{
+    const char *terminal = getenv("TERM");
+    *progress = (struct progress){
+        .observer = {{note}, on_trial, on_tick},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .live = isatty(STDERR_FILENO) && !(terminal && text_equal(terminal, "dumb")),
+        .last_shown = clock_now(),
+    };
+}
+
+void progress_finish(struct progress *progress)
+{
+    show(progress, "", false);
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "host/record/log.h"
+
+#include <stdio.h>
+
+/* How one task stands on one kind of board. */
+struct result {
+    const struct group *group;
+    struct standing standing;
+    double flops; /* 0 when unknown */
+};
+
+typedef LIST(struct result) result_list;
+
+/* A table, or with `json` an array. Tasks without a good trial are left out. */
+void results_print(const result_list *, bool json, FILE *);
+/* Prints and frees a JSON value. */
+void print_json(json_t *, FILE *);

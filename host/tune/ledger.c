@@ -1,0 +1,66 @@
+#include "host/tune/ledger.h"
+
+#include <time.h>
+
+static bool enter_measurement(struct tuning *tuning, struct study *study, const struct measurement *m,
+                              const struct station *station, double board_seconds, struct error *err)
+{
+    const struct record *record = measurement_record(tuning->arena, m, study->subject, &station->board);
+    if (!log_write(tuning->writer, record_to_json(record), err))
+        return false;
+    log_add_record(tuning->log, record);
+    study_observe(study, &m->candidate, record, board_seconds);
+    tuning->observer->on_trial(tuning->observer, study, record);
+    return true;
+}
+
+static bool enter_race(struct tuning *tuning, const struct trial *trial, struct error *err)
+{
+    struct arena *arena = tuning->arena;
+    struct retiming *race = ARENA_NEW(arena, struct retiming);
+    double *seconds = ARENA_ARRAY(arena, double, trial->count);
+    *race = (struct retiming){.key = subject_key(trial->study->subject, false),
+                              .board = trial->station->board.name,
+                              .time = (double)time(NULL),
+                              .ids = ARENA_ARRAY(arena, const char *, trial->count),
+                              .seconds = seconds,
+                              .count = trial->count};
+    for (int i = 0; i < trial->count; i++) {
+        race->ids[i] = trial->finalists[i]->id;
+        seconds[i] = median(trial->seconds[i], trial->rounds);
+    }
+    log_add_retiming(tuning->log, race);
+    return log_write(tuning->writer, retiming_to_json(race), err);
+}
+
+bool ledger_enter(struct tuning *tuning, const struct trial *trial, struct error *err)
+{
+    struct study *study = trial->study;
+    const struct measurement *m = &trial->entries[0];
+    if (trial_is_race(trial)) {
+        for (int i = 0; i < trial->count; i++)
+            if (status_failed(trial->entries[i].status))
+                listener_note(&tuning->observer->listener, "trial %s passed at first, but not when timed again: %s",
+                              trial->finalists[i]->id, trial->entries[i].message);
+        return !trial_is_sound(trial) || enter_race(tuning, trial, err);
+    }
+    if (m->reference_failed || study->exam.compile_failure)
+        study->failure = study_explain_reference(study, m);
+    if (m->reference_failed && !study_blames_default(study, m)) {
+        study_withdraw(study);
+        return true;
+    }
+    return enter_measurement(tuning, study, m, trial->station, trial->board_seconds, err);
+}
+
+bool ledger_enter_shortage(struct tuning *tuning, struct study *study, const struct station *roomiest,
+                           struct error *err)
+{
+    struct measurement m = study_shortage(study, roomiest);
+    study->failure = arena_printf(tuning->arena, "%s", m.message);
+    if (!search_take(&study->search, &m.candidate))
+        return true; /* the log has its trial already */
+    study->trials++;
+    study->in_flight++;
+    return enter_measurement(tuning, study, &m, roomiest, 0, err);
+}

@@ -1,0 +1,145 @@
+#include "host/tune/measure.h"
+
+#include "common/base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+enum { STRIKES_TO_BLAME = 3 };
+
+bool measurement_compile(struct worker *worker, const struct subject *subject, double limit_seconds,
+                         struct arena *arena, struct measurement *m, struct error *err)
+{
+    struct artifact_request request = {subject, m->candidate, PRODUCE_BLOB};
+    enum work_outcome outcome = artifact_build(worker, &request, limit_seconds, arena, &m->artifact, err);
+    if (outcome == WORK_FAILED || outcome == WORK_TIMED_OUT) {
+        m->status = outcome == WORK_FAILED ? STATUS_COMPILE_ERROR : STATUS_COMPILE_TIMEOUT;
+        m->limit_seconds = limit_seconds;
+        TEXT_COPY(m->message, err->text);
+    }
+    return outcome != WORK_LOST;
+}
+
+static void take_verdict(struct measurement *m, double limit_seconds)
+{
+    static const enum status statuses[] = {
+        [wire_Verdict_Outcome_OK] = STATUS_OK,
+        [wire_Verdict_Outcome_TOO_SLOW] = STATUS_TOO_SLOW,
+        [wire_Verdict_Outcome_WRONG_RESULT] = STATUS_WRONG_RESULT,
+        [wire_Verdict_Outcome_CRASHED] = STATUS_CRASHED,
+        [wire_Verdict_Outcome_TIMEOUT] = STATUS_RUN_TIMEOUT,
+        [wire_Verdict_Outcome_OUT_OF_MEMORY] = STATUS_OUT_OF_MEMORY,
+    };
+    m->status = statuses[m->verdict.outcome];
+    m->limit_seconds = limit_seconds;
+    TEXT_COPY(m->message, m->verdict.message);
+    if (m->status == STATUS_RUN_TIMEOUT)
+        snprintf(m->message, sizeof m->message,
+                 "still running after %s, the limit for one trial; --run-timeout raises it",
+                 label_seconds(limit_seconds).text);
+    if (m->status == STATUS_TOO_SLOW)
+        snprintf(m->message, sizeof m->message, "cut short: one call took %s, and a contender takes under %s",
+                 label_seconds(m->verdict.seconds[0]).text, label_seconds(m->timing.cutoff).text);
+    if (status_failed(m->status))
+        m->verdict.seconds_count = 0;
+}
+
+static wire_Job with_limit(wire_Job job, double seconds)
+{
+    job.timeout_ms = (uint64_t)ceil(seconds * 1e3);
+    return job;
+}
+
+/* A user's kernel gets its answers from the board, so its code may fail here. */
+static bool load(struct station *station, const struct exam *exam, double answer_seconds, struct measurement *m,
+                 struct error *err)
+{
+    if (station->loaded == exam)
+        return true;
+    station->loaded = NULL;
+    if (!exam_upload(exam, &station->board, err)) {
+        board_disconnect(&station->board);
+        return false;
+    }
+    if (!exam->is_layer) {
+        wire_Job job = with_limit(exam_answering_job(exam, &exam->known_good), answer_seconds);
+        if (!station_run(station, &job, exam->known_good.blob, &m->verdict, &(bool){0}, err))
+            return false;
+        m->reference_failed = m->verdict.outcome != wire_Verdict_Outcome_OK;
+    }
+    station->loaded = m->reference_failed ? NULL : exam;
+    return true;
+}
+
+static bool board_is_sound(struct station *station, const struct exam *exam, double limit_seconds, struct error *err)
+{
+    wire_Job job = with_limit(exam_job(exam, &exam->known_good), limit_seconds);
+    wire_Verdict verdict;
+    return !exam->known_good.blob.size || station_run(station, &job, exam->known_good.blob, &verdict, &(bool){0}, err);
+}
+
+bool measure(struct station *station, const struct exam *exam, double answer_seconds, struct measurement *m,
+             struct error *err)
+{
+    if (exam->compile_failure) {
+        m->reference_failed = true;
+        m->status = STATUS_COMPILE_ERROR;
+        TEXT_COPY(m->message, exam->compile_failure);
+        return true;
+    }
+    if (!station_connect(station, err) || !load(station, exam, answer_seconds, m, err))
+        return false;
+    if (m->reference_failed) {
+        take_verdict(m, answer_seconds);
+        return true;
+    }
+    if (m->strikes && !board_is_sound(station, exam, answer_seconds, err)) {
+        m->strikes = 1; /* a board that fails under any code accuses none */
+        return false;
+    }
+
+    if (m->strikes >= STRIKES_TO_BLAME) {
+        m->verdict = (wire_Verdict){.outcome = wire_Verdict_Outcome_CRASHED};
+        snprintf(m->verdict.message, sizeof m->verdict.message,
+                 "it took the board down %d times, while the default config runs there", m->strikes);
+    } else {
+        wire_Job job = with_limit(exam_job(exam, &m->artifact), m->limit_seconds);
+        bool suspect;
+        job.has_timing = true;
+        job.timing = m->timing;
+        if (!station_run(station, &job, m->artifact.blob, &m->verdict, &suspect, err)) {
+            m->strikes += suspect;
+            return false;
+        }
+    }
+    take_verdict(m, m->limit_seconds);
+    station_succeeded(station);
+    return true;
+}
+
+struct record *measurement_record(struct arena *arena, const struct measurement *m, const struct subject *subject,
+                                  const struct board *board)
+{
+    const wire_Verdict *verdict = &m->verdict;
+    struct record *record = ARENA_NEW(arena, struct record);
+    *record = (struct record){
+        .key = subject_key(subject, board->emulated),
+        .id = record_new_id(arena),
+        .board = arena_printf(arena, "%s", board->name),
+        .cpu =
+            arena_printf(arena, "%s", board->emulated && board->local.command[0] ? "QEMU" : board->greeting.cpu_model),
+        .status = m->status,
+        .message = arena_printf(arena, "%s", m->message),
+        .seconds = arena_copy(arena, verdict->seconds, verdict->seconds_count * sizeof *verdict->seconds),
+        .repeat = verdict->seconds_count,
+        .number = verdict->number,
+        .limit = m->status == STATUS_COMPILE_TIMEOUT || m->status == STATUS_RUN_TIMEOUT ? m->limit_seconds : 0,
+        .time = (double)time(NULL),
+        .celsius = verdict->health.millidegrees / 1e3,
+        .megahertz = verdict->health.clock_khz / 1e3,
+        .under_voltage = verdict->health.under_voltage,
+    };
+    subject_describe(arena, subject, &m->candidate, record);
+    return record;
+}

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "host/tune/limits.h"
+#include "host/tune/measure.h"
+
+enum { MAX_FINALISTS = 5 };
+
+/* When a search ends. */
+struct goal {
+    const struct tuner *tuner;
+    uint64_t seed;
+    int64_t trials, early_stop; /* or NOT_GIVEN */
+    double seconds;             /* for the whole run, or NOT_GIVEN */
+    bool retry_failed;
+};
+
+/* The tuning of one subject: what the log knew, and what this run has added. Only the main thread changes it. */
+struct study {
+    struct arena *arena;
+    const struct subject *subject;
+    const struct goal *goal;
+    const struct policy *policy;
+    struct group *group;
+    struct search search;
+    struct exam exam;
+    int64_t bytes; /* that a board needs for it */
+    bool prepared, exhausted;
+    bool stranded;       /* no board is left for it */
+    const char *failure; /* why it was given up, or NULL */
+
+    LIST(struct retry {
+        struct candidate candidate;
+        const struct record *record;
+    })
+    retries;
+    int trials; /* distinct configs: in the log, or on their way there */
+    int in_flight;
+    bool default_settled;
+    double default_seconds, best_seconds; /* 0 until known */
+    int trials_since_gain;
+
+    /* Of this run alone. */
+    int counts[STATUS_COUNT];
+    const struct record *examples[STATUS_COUNT];
+    int streak;
+    enum status streak_status;
+    double board_seconds, ok_board_seconds;
+};
+
+/* Picks up where the log's records leave off. */
+struct study *study_create(struct arena *, const struct subject *, bool emulated, struct log *, const struct goal *,
+                           const struct policy *);
+/* Gets the right answers ready, before the first trial. It may give the study up. Fails only when the run cannot go on.
+ */
+MUST_USE bool study_prepare(struct study *, struct error *);
+
+/* In this run. */
+int study_finished_trials(const struct study *);
+/* At least this many, unless the time runs out first. */
+int64_t study_trials_left(const struct study *);
+/* Whether it wants more trials, and whether it can propose them now. */
+bool study_has_work(const struct study *);
+bool study_can_propose(const struct study *);
+/* The default config first and alone, then failures to retry, the other templates' defaults, and the tuner's ideas. */
+MUST_USE bool study_propose(struct study *, struct candidate out[], int *count, struct error *);
+/* Limits and timing that suit what is known so far. */
+struct measurement study_measurement(const struct study *, const struct candidate *);
+double study_answer_limit(const struct study *);
+void study_observe(struct study *, const struct candidate *, const struct record *, double board_seconds);
+/* Takes back a trial that will have no verdict. */
+void study_withdraw(struct study *);
+
+/* The default config's verdict on a board that lacks the memory. */
+struct measurement study_shortage(const struct study *, const struct station *);
+/* When the code that gives the right answers has failed: whether that was the measured candidate itself, and what to
+ * say. */
+bool study_blames_default(const struct study *, const struct measurement *);
+const char *study_explain_reference(const struct study *, const struct measurement *);
+
+/* The leaders and the default, if there is anything to decide between them. Returns how many. */
+int study_finalists(const struct study *, const struct record *out[MAX_FINALISTS]);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "host/record/writer.h"
+#include "host/tune/budget.h"
+
+struct tuning;
+
+/* Hears of a run's course, on the main thread. */
+struct observer {
+    struct listener listener;
+    void (*on_trial)(struct observer *, const struct study *, const struct record *);
+    /* Several times a second. `study` is the latest to have had a trial, or NULL. */
+    void (*on_tick)(struct observer *, const struct tuning *, const struct study *);
+};
+
+struct tuning {
+    struct arena *arena;
+    tunable_list tunables;
+    struct goal goal;
+    const struct policy *policy;
+    struct log *log;
+    const struct log_writer *writer;
+    struct observer *observer;
+    double start;
+
+    study_list studies; /* filled in: each tunable on each kind of board */
+};
+
+/* Tunes until the goal is met, and closes the stations. The studies tell how far it came, whether or not it fails. */
+MUST_USE bool tune(struct tuning *, station_list, struct error *);
