@@ -1,1 +1,50 @@
-# Test programs and linters.
+# Test programs, benchmarks and linters.
+
+.PHONY: unit-tests lint format fuzzers
+
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -DHONE_SANITIZED
+$(eval $(call compile_rule,sanitized,$$(HOST_FLAGS) $$(SANITIZE)))
+$(eval $(call compile_rule,fuzzing,$$(HOST_FLAGS) $$(SANITIZE) -fsanitize=fuzzer-no-link))
+
+# One program holds every unit test; another holds them again under AddressSanitizer and UBSan.
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c agent/platform/health.c
+
+build/tests/unit: $(call objects,host,$(UNIT_SOURCES))
+	$(link) -lcmocka
+build/tests/unit-sanitized: $(call objects,sanitized,$(UNIT_SOURCES))
+	$(call link,$(SANITIZE)) -lcmocka
+
+unit-tests: build/tests/unit build/tests/unit-sanitized
+	build/tests/unit
+	build/tests/unit-sanitized
+
+build/fuzz/%: $(call objects,fuzzing,tests/fuzz/%.c $(LIBRARY_SOURCES))
+	$(call link,$(SANITIZE) -fsanitize=fuzzer)
+fuzzers: $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
+
+build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))
+	$(link) -lopenblas -ldnnl
+
+OWN_FILES = $(shell find agent common host tests toolchains docs -name '$(1)')
+LINT_TOOLS := build/lint/tools
+
+build/lint/%.tidy: %.c .clang-tidy $(call OWN_FILES,*.h) | $(GENERATED)/hone.pb.h
+	mkdir -p $(@D)
+	clang-tidy-19 --quiet $< -- $(BASE_FLAGS) $(HOST_FLAGS) 2>$@.log || { cat $@.log; exit 1; }
+	touch $@
+
+$(LINT_TOOLS)/installed: tests/lint-requirements.txt
+	/usr/bin/python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+lint: $(patsubst %.c,build/lint/%.tidy,$(call OWN_FILES,*.c)) $(LINT_TOOLS)/installed
+	clang-format-19 --dry-run --Werror $(call OWN_FILES,*.[ch])
+	shellcheck -x .ci/run $(call OWN_FILES,*.sh)
+	$(LINT_TOOLS)/bin/ruff check --no-cache tests
+	$(LINT_TOOLS)/bin/ruff format --no-cache --check tests
+	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench
+
+format: $(LINT_TOOLS)/installed
+	clang-format-19 -i $(call OWN_FILES,*.[ch])
+	$(LINT_TOOLS)/bin/ruff format --no-cache tests

@@ -39,6 +39,13 @@ LLVMValueRef offset_pointer(struct module *, LLVMValueRef pointer, int64_t bytes
 
 LLVMTypeRef value_type(const struct module *, enum dtype, int lanes);
 LLVMValueRef emit_expr(struct emitter *, expr);
+/* The constant part of an index is added last, so that neighbouring accesses share one register. */
+struct split_address {
+    LLVMValueRef base;
+    int64_t bytes;
+};
+
+struct split_address emit_split_address(struct emitter *, const struct array *, expr index);
 LLVMValueRef emit_address(struct emitter *, const struct array *, expr index);
 /* A vector of `lanes` copies of a scalar, or of one lane of a vector. */
 LLVMValueRef emit_spread(struct module *, LLVMValueRef source, int lane, int lanes);

@@ -13,8 +13,7 @@ static LLVMValueRef lane_number(const struct module *module, int lane)
     return LLVMConstInt(module->i32, (unsigned)lane, false);
 }
 
-/* The constant part of an index is added last, so that neighbouring accesses share one register. */
-LLVMValueRef emit_address(struct emitter *e, const struct array *array, expr index)
+struct split_address emit_split_address(struct emitter *e, const struct array *array, expr index)
 {
     int64_t constant = 0;
     if (index->kind == EXPR_APPLY && index->apply.op == OP_ADD && index->apply.operands[1]->kind == EXPR_CONSTANT) {
@@ -24,7 +23,13 @@ LLVMValueRef emit_address(struct emitter *e, const struct array *array, expr ind
     LLVMValueRef variable = emit_expr(e, index);
     LLVMValueRef address =
         LLVMBuildGEP2(e->builder, memory_type(e->module, array->dtype, 1), e->arrays[array->id], &variable, 1, "");
-    return offset_pointer(e->module, address, constant * dtype_size(array->dtype));
+    return (struct split_address){address, constant * dtype_size(array->dtype)};
+}
+
+LLVMValueRef emit_address(struct emitter *e, const struct array *array, expr index)
+{
+    struct split_address address = emit_split_address(e, array, index);
+    return offset_pointer(e->module, address.base, address.bytes);
 }
 
 LLVMValueRef load_elements(struct module *module, enum dtype dtype, int count, LLVMValueRef address)

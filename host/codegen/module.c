@@ -4,8 +4,10 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,11 +35,19 @@ static bool take_message(char *message, const char *context, struct error *err)
     return false;
 }
 
-struct module *module_create(const struct target *target, enum module_use use, struct error *err)
+static void initialize_llvm(void)
 {
     INITIALIZE(X86);
     INITIALIZE(AArch64);
     INITIALIZE(ARM);
+    /* Strength reduction took half of each compile. Only register tiles gain from it, and tile.c does it for them. */
+    LLVMParseCommandLineOptions(2, (const char *const[]){"hone", "-disable-lsr"}, NULL);
+}
+
+struct module *module_create(const struct target *target, enum module_use use, struct error *err)
+{
+    static pthread_once_t initialized = PTHREAD_ONCE_INIT;
+    pthread_once(&initialized, initialize_llvm);
     const char *triple = arch_triple(target->arch);
     LLVMTargetRef backend;
     char *message;

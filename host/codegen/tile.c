@@ -8,24 +8,31 @@ struct tile_emitter {
     struct emitter *emitter;
     struct module *module;
     const struct tile *tile;
-    LLVMValueRef a_starts[MAX_TILE_ROWS], b_start;
+    struct split_address a_starts[MAX_TILE_ROWS], b_start;
+    LLVMValueRef a_moved, b_here; /* in the loop: how many bytes each row of a has moved on, and where b is */
     LLVMValueRef sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
     LLVMValueRef held[MAX_TILE_ROWS]; /* on NEON: the vector that holds each row's element of a */
 };
 
-/* The address of element `step_size * (d + step) + offset` after `start`. */
-static LLVMValueRef address_at(struct module *module, LLVMValueRef start, int64_t step_size, LLVMValueRef d,
-                               int64_t step, int64_t offset)
+static int64_t bytes_in(int64_t floats)
 {
-    LLVMValueRef moved =
-        LLVMBuildMul(module->builder, d, index_constant(module, step_size * (int64_t)sizeof(float)), "");
-    LLVMValueRef address = LLVMBuildGEP2(module->builder, module->byte, start, &moved, 1, "");
-    return offset_pointer(module, address, (step_size * step + offset) * (int64_t)sizeof(float));
+    return floats * (int64_t)sizeof(float);
+}
+
+static LLVMValueRef a_address(struct tile_emitter *t, int row, int step)
+{
+    LLVMValueRef here = LLVMBuildGEP2(t->module->builder, t->module->byte, t->a_starts[row].base, &t->a_moved, 1, "");
+    return offset_pointer(t->module, here, t->a_starts[row].bytes + bytes_in(step * t->tile->a_step));
+}
+
+static LLVMValueRef b_address(struct tile_emitter *t, int step, int64_t offset)
+{
+    return offset_pointer(t->module, t->b_here, bytes_in(step * t->tile->b_step + offset));
 }
 
 /* x86 spreads an element as it loads it. NEON multiplies by a lane of a register, but only if the load was a
  * vector's: either of adjacent rows, or of one row's next few steps. */
-static LLVMValueRef element_of_a(struct tile_emitter *t, int row, LLVMValueRef d, int step, int steps)
+static LLVMValueRef element_of_a(struct tile_emitter *t, int row, int step, int steps)
 {
     const struct tile *tile = t->tile;
     enum arch arch = t->module->target.arch;
@@ -39,12 +46,11 @@ static LLVMValueRef element_of_a(struct tile_emitter *t, int row, LLVMValueRef d
     }
     int owner = tile->a_packed ? row - lane : row;
     if (lane == 0)
-        t->held[owner] = load_elements(t->module, DTYPE_F32, count,
-                                       address_at(t->module, t->a_starts[row], tile->a_step, d, step, 0));
+        t->held[owner] = load_elements(t->module, DTYPE_F32, count, a_address(t, row, step));
     return emit_spread(t->module, t->held[owner], lane, tile->sums[0][0]->lanes);
 }
 
-static void emit_step(struct tile_emitter *t, LLVMValueRef d, int step, int steps)
+static void emit_step(struct tile_emitter *t, int step, int steps)
 {
     const struct tile *tile = t->tile;
     struct module *module = t->module;
@@ -53,12 +59,12 @@ static void emit_step(struct tile_emitter *t, LLVMValueRef d, int step, int step
     LLVMValueRef b[MAX_TILE_VECTORS];
     for (int v = 0; v < tile->vectors; v++) {
         int64_t offset = (int64_t)v * lanes;
-        b[v] = load_elements(module, DTYPE_F32, lanes, address_at(module, t->b_start, tile->b_step, d, step, offset));
-        if (tile->prefetch && (step * tile->b_step + offset) * (int64_t)sizeof(float) % LINE_BYTES == 0)
-            emit_prefetch(module, address_at(module, t->b_start, tile->b_step, d, step + tile->prefetch, offset));
+        b[v] = load_elements(module, DTYPE_F32, lanes, b_address(t, step, offset));
+        if (tile->prefetch && bytes_in(step * tile->b_step + offset) % LINE_BYTES == 0)
+            emit_prefetch(module, b_address(t, step + tile->prefetch, offset));
     }
     for (int r = 0; r < tile->rows; r++) {
-        LLVMValueRef a = element_of_a(t, r, d, step, steps);
+        LLVMValueRef a = element_of_a(t, r, step, steps);
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = call_intrinsic(module, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){b[v], a, t->sums[r][v]});
     }
@@ -68,24 +74,37 @@ static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValu
 {
     const struct tile *tile = t->tile;
     struct emitter *e = t->emitter;
-    struct counted_loop loop = begin_loop(e, begin, end, steps);
+    struct module *module = t->module;
+    LLVMValueRef a_step = index_constant(module, bytes_in(tile->a_step));
+    LLVMValueRef b_moved = LLVMBuildMul(e->builder, begin, index_constant(module, bytes_in(tile->b_step)), "");
+    LLVMValueRef b_first = offset_pointer(
+        module, LLVMBuildGEP2(e->builder, module->byte, t->b_start.base, &b_moved, 1, ""), t->b_start.bytes);
+    LLVMValueRef a_first = LLVMBuildMul(e->builder, begin, a_step, ""),
+                 a_end = LLVMBuildMul(e->builder, end, a_step, "");
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(e->builder);
+
+    struct counted_loop loop = begin_loop(e, a_first, a_end, bytes_in(steps * tile->a_step));
+    t->a_moved = loop.counter;
+    t->b_here = LLVMBuildPhi(e->builder, module->pointer, "b");
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = emit_expr(e, tile->sums[r][v]);
     for (int step = 0; step < steps; step++)
-        emit_step(t, loop.counter, step, steps);
+        emit_step(t, step, steps);
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             LLVMBuildStore(e->builder, t->sums[r][v], e->variables[tile->sums[r][v]->variable.id]);
+    LLVMAddIncoming(t->b_here, (LLVMValueRef[]){b_first, b_address(t, steps, 0)},
+                    (LLVMBasicBlockRef[]){before, loop.body}, 2);
     end_loop(e, &loop);
 }
 
 void emit_tile(struct emitter *e, const struct tile *tile)
 {
     struct tile_emitter t = {
-        .emitter = e, .module = e->module, .tile = tile, .b_start = emit_address(e, tile->b, tile->b_start)};
+        .emitter = e, .module = e->module, .tile = tile, .b_start = emit_split_address(e, tile->b, tile->b_start)};
     for (int r = 0; r < tile->rows; r++)
-        t.a_starts[r] = emit_address(e, tile->a, tile->a_rows[r]);
+        t.a_starts[r] = emit_split_address(e, tile->a, tile->a_rows[r]);
 
     LLVMValueRef depth = emit_expr(e, tile->depth);
     LLVMValueRef whole = LLVMBuildAnd(e->builder, depth, index_constant(e->module, -tile->unroll), "");

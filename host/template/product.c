@@ -91,9 +91,9 @@ static double step_cost(const struct target *target, int64_t rows, int64_t vecto
 {
     if (!rows || !vectors)
         return 0;
-    double sums_in_flight = 8, loads = (double)vectors + (double)rows / (holds_x(target) && packed ? 4
-                                                                         : holds_x(target)         ? 3
-                                                                                                   : 1);
+    double sums_in_flight = 8, loads = (double)(vectors + divide_up(rows, holds_x(target) && packed ? 4
+                                                                          : holds_x(target)         ? 3
+                                                                                                    : 1));
     return MAX((double)(rows * vectors), sums_in_flight) + (holds_x(target) ? 1 : 0.3) * loads + 0.5;
 }
 
@@ -158,8 +158,9 @@ void product_choose_default(const struct product *product, const struct problem 
     int64_t depth = config_value(space, config, KNOB_CHANNEL_BLOCK) * product->taps;
     config_set_at_most(space, config, KNOB_ROW_BLOCK, holds_x(target) ? l2 / 2 / depth : 256);
     config_set_at_most(space, config, KNOB_COLUMN_BLOCK, holds_x(target) ? 512 : l2 / 2 / depth);
-    config_set_at_most(space, config, KNOB_UNROLL,
-                       target->arch == ARCH_AARCH64 && !config_value(space, config, KNOB_PACK_X) ? 4 : 2);
+    /* Unrolled, a packed tile spills; an unpacked one needs it on NEON, to load x as vectors. */
+    packed = config_value(space, config, KNOB_PACK_X);
+    config_set_at_most(space, config, KNOB_UNROLL, packed ? 1 : target->arch == ARCH_AARCH64 ? 4 : 2);
     split_for_threads(product, problem->threads, space, config);
 
     int64_t row_block = config_value(space, config, KNOB_ROW_BLOCK),
