@@ -1,0 +1,100 @@
+#include "host/graph/fold.h"
+
+#include "host/graph/view.h"
+
+#include <math.h>
+
+enum op reduction_op(enum reduction how)
+{
+    static const enum op ops[] = {OP_ADD, OP_MULTIPLY, OP_MAX, OP_MIN, OP_MAX, OP_MIN};
+    return ops[how];
+}
+
+union scalar reduction_identity(enum reduction how, enum dtype dtype)
+{
+    enum op op = reduction_op(how);
+    if (op == OP_ADD || op == OP_MULTIPLY)
+        return scalar_of(dtype, op == OP_MULTIPLY);
+    if (dtype_is_float(dtype))
+        return scalar_of(dtype, op == OP_MAX ? -INFINITY : INFINITY);
+    int64_t most = dtype == DTYPE_BOOL ? 1 : dtype == DTYPE_U8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return (union scalar){.integer = op == OP_MIN ? most : dtype == DTYPE_BOOL || dtype == DTYPE_U8 ? 0 : -most - 1};
+}
+
+int64_t node_fold_cost(const struct node *node)
+{
+    bool foldable = node->kind == NODE_MAP || node->kind == NODE_CONCAT ||
+                    (node->kind == NODE_GATHER && node->input_count == 2) ||
+                    (node->kind == NODE_REDUCE && node->reduce.how < REDUCE_ARGMAX);
+    for (int i = 0; foldable && i < node->input_count; i++)
+        foldable = view_is_constant(&node->inputs[i]);
+    return !foldable                   ? INT64_MAX
+           : node->kind == NODE_REDUCE ? shape_elements(&node->inputs[0].shape)
+                                       : node->output->count;
+}
+
+static union scalar element_at(const struct view *view, const int64_t position[])
+{
+    return dtype_load(view_dtype(view), view->tensor->data, view_offset_at(view, position));
+}
+
+static void fold_map(const struct node *node, void *out)
+{
+    if (node->map.formula->count == 1) {
+        view_read(&node->inputs[0], out);
+        return;
+    }
+    int64_t position[MAX_RANK] = {0};
+    for (int64_t i = 0; i < node->output->count; i++, shape_advance(&node->inputs[0].shape, position)) {
+        union scalar operands[MAX_FORMULA_INPUTS];
+        for (int j = 0; j < node->input_count; j++)
+            operands[j] = element_at(&node->inputs[j], position);
+        dtype_store(node->output->dtype, out, i, formula_evaluate(node->map.formula, operands));
+    }
+}
+
+static void fold_concat(const struct node *node, void *out)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        const struct view *piece = &node->inputs[i];
+        int64_t position[MAX_RANK] = {0};
+        for (int64_t left = shape_elements(&piece->shape); left > 0; left--, shape_advance(&piece->shape, position))
+            dtype_store(node->output->dtype, out, view_offset_at(&node->places[i], position),
+                        element_at(piece, position));
+    }
+}
+
+static void fold_reduce(const struct node *node, void *out)
+{
+    const struct axis_split *split = &node->reduce.split;
+    enum dtype dtype = node->output->dtype;
+    for (int64_t i = 0; i < node->output->count; i++) {
+        union scalar operands[2] = {reduction_identity(node->reduce.how, dtype)};
+        for (int64_t k = 0; k < split->length; k++) {
+            operands[1] = view_element(&node->inputs[0],
+                                       (i / split->inner * split->length + k) * split->inner + i % split->inner);
+            operands[0] = op_evaluate(reduction_op(node->reduce.how), dtype, dtype, operands);
+        }
+        dtype_store(dtype, out, i, operands[0]);
+    }
+}
+
+static void fold_gather(const struct node *node, void *out)
+{
+    const struct axis_split *split = &node->gather.split;
+    for (int64_t i = 0; i < node->output->count; i++) {
+        int64_t row = i / split->inner, picked = view_element(&node->inputs[1], row % node->gather.count).integer;
+        picked += picked < 0 ? split->length : 0;
+        int64_t source = (row / node->gather.count * split->length + picked) * split->inner + i % split->inner;
+        dtype_store(node->output->dtype, out, i, view_element(&node->inputs[0], source));
+    }
+}
+
+const void *node_fold(struct arena *arena, const struct node *node)
+{
+    static void (*const folders[])(const struct node *, void *) = {
+        [NODE_MAP] = fold_map, [NODE_CONCAT] = fold_concat, [NODE_REDUCE] = fold_reduce, [NODE_GATHER] = fold_gather};
+    void *out = arena_alloc(arena, (size_t)node->output->count, (size_t)dtype_size(node->output->dtype));
+    folders[node->kind](node, out);
+    return out;
+}

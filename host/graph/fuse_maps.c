@@ -1,0 +1,140 @@
+#include "host/graph/fuse.h"
+#include "host/graph/view.h"
+
+#include <math.h>
+
+/* A map being put together from the terms of others. */
+struct merger {
+    struct formula formula;
+    struct view inputs[MAX_TERMS];
+    int input_terms[MAX_TERMS], input_count;
+};
+
+static int merge_input(struct merger *merger, const struct view *view)
+{
+    struct view distinct = view_without_repeats(*view);
+    if (view_is_constant(view) && shape_elements(&distinct.shape) == 1)
+        return formula_term(
+            &merger->formula,
+            (struct term){.kind = TERM_CONSTANT, .dtype = view_dtype(view), .value = view_element(view, 0)});
+    for (int i = 0; i < merger->input_count; i++)
+        if (view_equal(&merger->inputs[i], view))
+            return merger->input_terms[i];
+    int input = merger->input_count++;
+    merger->inputs[input] = *view;
+    return merger->input_terms[input] = formula_input(&merger->formula, input, view_dtype(view));
+}
+
+/* Copies a formula. Its input number `replaced`, if any, is the term `replacement`. Returns the result's term. */
+static int merge_formula(struct merger *merger, const struct formula *formula, const struct view inputs[], int replaced,
+                         int replacement)
+{
+    int terms[MAX_TERMS] = {0};
+    for (int i = 0; i < formula->count; i++) {
+        struct term term = formula->terms[i];
+        if (term.kind == TERM_INPUT) {
+            terms[i] = term.operands[0] == replaced ? replacement : merge_input(merger, &inputs[term.operands[0]]);
+            continue;
+        }
+        for (int j = 0; j < 3; j++)
+            term.operands[j] = terms[term.operands[j]];
+        terms[i] = formula_term(&merger->formula, term);
+    }
+    return terms[formula->count - 1];
+}
+
+static bool adopt(struct graph *graph, struct node *map, const struct merger *merger)
+{
+    if (!merger->input_count || merger->input_count > MAX_FORMULA_INPUTS)
+        return false;
+    for (int i = 0; i < map->input_count; i++)
+        map->inputs[i].tensor->readers--;
+    *map->map.formula = merger->formula;
+    map->inputs = arena_copy(graph->arena, merger->inputs, (size_t)merger->input_count * sizeof *merger->inputs);
+    map->input_count = merger->input_count;
+    for (int i = 0; i < map->input_count; i++)
+        map->inputs[i].tensor->readers++;
+    return true;
+}
+
+void inline_scalars(struct graph *graph, struct node *map)
+{
+    struct merger merger = {0};
+    merge_formula(&merger, map->map.formula, map->inputs, -1, 0);
+    adopt(graph, map, &merger);
+}
+
+/* What `source` is to the producer's own shape, `out` is to the shape that `reader` sees its output in.
+ * That works where the reader sees all of the output once, with its axes reordered, split or merged. */
+static bool view_through(const struct view *source, const struct view *reader, struct view *out)
+{
+    int order[MAX_RANK];
+    view_memory_order(reader, order);
+    struct view in_order = view_permute(*reader, order);
+    if (!view_is_whole(&in_order) || !view_reshape(source, &in_order.shape, out))
+        return false;
+    *out = view_unpermute(*out, order);
+    return true;
+}
+
+static bool absorb(struct graph *graph, struct node *map, int input)
+{
+    const struct view *read = &map->inputs[input];
+    const struct node *producer = read->tensor->producer;
+    if (!producer || producer->kind != NODE_MAP || read->tensor->readers != 1 ||
+        producer->map.formula->count + map->map.formula->count > MAX_TERMS)
+        return false;
+    struct view sources[MAX_FORMULA_INPUTS];
+    for (int i = 0; i < producer->input_count; i++)
+        if (!view_through(&producer->inputs[i], read, &sources[i]))
+            return false;
+
+    struct merger merger = {0};
+    merge_formula(&merger, map->map.formula, map->inputs, input,
+                  merge_formula(&merger, producer->map.formula, sources, -1, 0));
+    if (!adopt(graph, map, &merger))
+        return false;
+    for (int i = 0; i < producer->input_count; i++)
+        producer->inputs[i].tensor->readers--;
+    map->map.activation = (struct activation){0};
+    if (map->label != producer->label)
+        map->label = arena_printf(graph->arena, "%.40s+%.40s", producer->label, map->label);
+    return true;
+}
+
+bool fuse_maps(struct graph *graph, struct node *map)
+{
+    for (int i = 0; i < map->input_count; i++)
+        if (absorb(graph, map, i))
+            return true;
+    return false;
+}
+
+/* Two formulas without branches that agree at all these points, the huge ones included, are one function. */
+static bool agrees_everywhere(const struct formula *a, const struct formula *b)
+{
+    for (int i = -100; i <= 100; i++) {
+        union scalar x = {.real = (float)(i < -80 || i > 80 ? copysign(pow(40, fabs((double)i) - 80), i) : i / 9.0)};
+        double wanted = formula_evaluate(b, &x).real;
+        if (!(fabs(formula_evaluate(a, &x).real - wanted) <= 1e-6 * (1 + fabs(wanted))))
+            return false;
+    }
+    return true;
+}
+
+void recognize_activation(struct node *map)
+{
+    static const enum activation_kind spelled_out[] = {ACTIVATION_SILU, ACTIVATION_HARD_SWISH, ACTIVATION_GELU,
+                                                       ACTIVATION_RELU6, ACTIVATION_RELU};
+    const struct formula *formula = map->map.formula;
+    bool candidate = map->input_count == 1 && map->map.activation.kind == ACTIVATION_NONE;
+    for (int i = 0; i < formula->count; i++)
+        candidate &= formula->terms[i].dtype == DTYPE_F32; /* which rules out comparisons */
+    for (int i = 0; candidate && i < COUNT_OF(spelled_out); i++) {
+        struct activation activation = {.kind = spelled_out[i]};
+        struct formula known = {0};
+        activation_formula(&known, &activation, formula_input(&known, 0, DTYPE_F32));
+        if (agrees_everywhere(formula, &known))
+            map->map.activation = activation;
+    }
+}

@@ -1,0 +1,109 @@
+#include "host/graph/fuse.h"
+#include "host/graph/ops.h"
+
+#include <math.h>
+
+/* The task that makes all of this input and nothing else's, if its epilogue is still open. */
+static struct node *open_task(const struct view *input)
+{
+    struct node *producer = input->tensor->producer;
+    bool open = producer && producer->kind == NODE_TASK && producer->task.epilogue.activation.kind == ACTIVATION_NONE;
+    return open && input->tensor->readers == 1 && view_is_whole(input) ? producer : NULL;
+}
+
+/* The operand as one value for each of the task's columns, if that is all that it varies with. */
+static bool as_column_vector(const struct view *operand, int64_t columns, struct view *out)
+{
+    struct view matrix;
+    if (!view_reshape(operand, &(struct shape){2, {shape_elements(&operand->shape) / columns, columns}}, &matrix) ||
+        (matrix.shape.sizes[0] > 1 && matrix.strides[0]))
+        return false;
+    *out = (struct view){
+        .tensor = matrix.tensor, .shape = {1, {columns}}, .offset = matrix.offset, .strides = {matrix.strides[1]}};
+    return view_is_constant(out) || view_is_contiguous(out);
+}
+
+static bool can_fold(const struct graph *graph, const struct view *view)
+{
+    return !view->tensor || (view_is_constant(view) && 4 * shape_elements(&view->shape) <= graph->constant_budget);
+}
+
+static bool fuse_bias(struct graph *graph, struct node *task, enum op op, struct view vector)
+{
+    struct view *bias = &task->inputs[OPERAND_BIAS];
+    if (bias->tensor || op == OP_SUBTRACT) {
+        if (!can_fold(graph, bias) || !can_fold(graph, &vector))
+            return false;
+        vector = graph_binary(graph, op, bias->tensor ? *bias : graph_scalar(graph, DTYPE_F32, 0), vector);
+    }
+    *bias = vector;
+    task->task.epilogue.bias = true;
+    return true;
+}
+
+static bool all_finite(const struct view *vector, bool inverted)
+{
+    for (int64_t i = 0; i < vector->shape.sizes[0]; i++)
+        if (!isfinite(view_element(vector, i).real) || (inverted && view_element(vector, i).real == 0))
+            return false;
+    return true;
+}
+
+static bool fuse_scale(struct graph *graph, struct node *task, enum op op, struct view vector)
+{
+    struct view *w = &task->inputs[OPERAND_W], *bias = &task->inputs[OPERAND_BIAS];
+    if (task->task.epilogue.residual || !can_fold(graph, w) || !can_fold(graph, bias) || !can_fold(graph, &vector) ||
+        !all_finite(&vector, op == OP_DIVIDE))
+        return false;
+    if (bias->tensor)
+        *bias = graph_binary(graph, op, *bias, vector);
+    for (int axis = 1; axis < (task->task.kind == TASK_DENSE ? 2 : 4); axis++)
+        vector = graph_unsqueeze(graph, vector, axis);
+    *w = graph_binary(graph, op, *w, vector);
+    return true;
+}
+
+static bool fuse_operand(struct graph *graph, struct node *task, enum op op, const struct view *operand)
+{
+    struct view vector;
+    bool per_column = as_column_vector(operand, task_columns(&task->task), &vector);
+    if (op == OP_MULTIPLY || op == OP_DIVIDE)
+        return per_column && fuse_scale(graph, task, op, vector);
+    if (per_column && fuse_bias(graph, task, op, vector))
+        return true;
+    if (op != OP_ADD || task->task.epilogue.residual || !view_is_contiguous(operand))
+        return false;
+    task->inputs[OPERAND_RESIDUAL] = *operand;
+    task->task.epilogue.residual = true;
+    return true;
+}
+
+/* The task moves to the map's place in the order, by which time a residual is ready. */
+static bool take_over(struct node *map, struct node *task)
+{
+    struct tensor *output = map->output;
+    task->output->readers = 0;
+    *map = *task;
+    map->output = output;
+    return true;
+}
+
+bool fuse_into_task(struct graph *graph, struct node *map)
+{
+    const struct formula *formula = map->map.formula;
+    const struct term *last = &formula->terms[formula->count - 1];
+    struct node *task = open_task(&map->inputs[0]);
+    if (task && map->map.activation.kind != ACTIVATION_NONE) {
+        task->task.epilogue.activation = map->map.activation;
+        return take_over(map, task);
+    }
+    bool plain = map->input_count == 2 && formula->count == 3 && last->op >= OP_ADD && last->op <= OP_DIVIDE &&
+                 last->operands[0] == 0 && last->operands[1] == 1 && formula->terms[0].operands[0] == 0;
+    bool commutes = last->op == OP_ADD || last->op == OP_MULTIPLY;
+    for (int side = 0; plain && side <= commutes; side++) {
+        task = open_task(&map->inputs[side]);
+        if (task && fuse_operand(graph, task, last->op, &map->inputs[1 - side]))
+            return take_over(map, task);
+    }
+    return false;
+}

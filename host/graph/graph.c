@@ -1,0 +1,166 @@
+#include "host/graph/graph.h"
+
+#include "host/graph/fold.h"
+#include "host/graph/ops.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+bool graph_try(struct graph *graph, void (*build)(struct graph *, void *), void *context, struct error *err)
+{
+    jmp_buf landing;
+    graph->err = err;
+    graph->on_failure = &landing;
+    if (setjmp(landing) != 0) {
+        graph->on_failure = NULL;
+        return false;
+    }
+    build(graph, context);
+    graph->on_failure = NULL;
+    return true;
+}
+
+void graph_fail(struct graph *graph, const char *format, ...)
+{
+    char text[sizeof graph->err->text];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    (void)error_input(graph->err, "%s", text);
+    longjmp(*graph->on_failure, 1);
+}
+
+struct graph *graph_create(struct arena *arena, int64_t source_bytes)
+{
+    struct graph graph = {.arena = arena, .constant_budget = 4 * MIB + 4 * source_bytes, .name = "", .label = ""};
+    return arena_copy(arena, &graph, sizeof graph);
+}
+
+void graph_check_shape(struct graph *graph, const struct shape *shape)
+{
+    GRAPH_REQUIRE(graph, shape_fits(shape), "a tensor of %s is impossible or too large: the limit is 2^29 elements",
+                  shape_label(shape).text);
+}
+
+static struct view new_tensor(struct graph *graph, enum dtype dtype, const struct shape *shape)
+{
+    graph_check_shape(graph, shape);
+    struct tensor *tensor = ARENA_NEW(graph->arena, struct tensor);
+    *tensor = (struct tensor){.id = graph->tensor_count++, .dtype = dtype, .count = shape_elements(shape)};
+    return view_contiguous(tensor, shape);
+}
+
+struct view graph_constant(struct graph *graph, enum dtype dtype, const struct shape *shape, const void *data)
+{
+    struct view view = new_tensor(graph, dtype, shape);
+    view.tensor->data = data ? data : "";
+    return view;
+}
+
+void *graph_allocate(struct graph *graph, enum dtype dtype, int64_t count)
+{
+    GRAPH_REQUIRE(graph, count >= 0 && count <= graph->constant_budget,
+                  "it needs a table of %lld elements, far too many for a model of this size", (long long)count);
+    graph->constant_budget -= count;
+    return arena_alloc(graph->arena, (size_t)count, (size_t)dtype_size(dtype));
+}
+
+struct view graph_scalar(struct graph *graph, enum dtype dtype, double value)
+{
+    void *data = arena_alloc(graph->arena, 1, sizeof(union scalar));
+    dtype_store(dtype, data, 0, scalar_of(dtype, value));
+    return graph_constant(graph, dtype, &(struct shape){0}, data);
+}
+
+static void add_port(struct graph *graph, port_list *ports, const char *name, struct view view)
+{
+    GRAPH_REQUIRE(graph, graph->inputs.count + graph->outputs.count < MAX_PORTS,
+                  "a model may have at most %d inputs and outputs", MAX_PORTS);
+    GRAPH_REQUIRE(graph, view.tensor->count > 0, "'%s' has the shape %s, with no elements", name,
+                  shape_label(&view.shape).text);
+    LIST_PUSH(graph->arena, *ports, (struct port){name, view});
+}
+
+struct view graph_add_input(struct graph *graph, const char *name, enum dtype dtype, const struct shape *shape)
+{
+    struct view view = new_tensor(graph, dtype, shape);
+    add_port(graph, &graph->inputs, name, view);
+    return view;
+}
+
+/* The node that makes an output writes straight into the caller's memory, so it must make exactly that. */
+void graph_add_output(struct graph *graph, const char *name, struct view view)
+{
+    bool fits = view.tensor->producer && view_is_whole(&view);
+    for (int i = 0; i < graph->outputs.count; i++)
+        fits &= graph->outputs.items[i].view.tensor != view.tensor;
+    if (!fits) {
+        int64_t budget = graph->constant_budget;
+        graph->constant_budget = -1; /* a constant output too is copied on each run */
+        view = graph_copy(graph, view);
+        graph->constant_budget = budget;
+    }
+    add_port(graph, &graph->outputs, name, view_contiguous(view.tensor, &view.shape));
+}
+
+struct view graph_add_node(struct graph *graph, const struct node *plan, enum dtype dtype, const struct shape *shape)
+{
+    struct view result = new_tensor(graph, dtype, shape);
+    struct node node = *plan;
+    node.output = result.tensor;
+    if (!result.tensor->count) {
+        result.tensor->data = "";
+    } else if (node_fold_cost(&node) <= graph->constant_budget) {
+        graph->constant_budget -= node_fold_cost(&node);
+        result.tensor->data = node_fold(graph->arena, &node);
+    } else {
+        GRAPH_REQUIRE(graph, graph->nodes.count < MAX_NODES, "the model has more than %d layers", MAX_NODES);
+        node.name = graph->name;
+        node.label = graph->label;
+        node.inputs = arena_copy(graph->arena, plan->inputs, (size_t)plan->input_count * sizeof *plan->inputs);
+        if (node.kind == NODE_MAP)
+            node.map.formula = arena_copy(graph->arena, plan->map.formula, sizeof *plan->map.formula);
+        result.tensor->producer = arena_copy(graph->arena, &node, sizeof node);
+        LIST_PUSH(graph->arena, graph->nodes, result.tensor->producer);
+    }
+    return result;
+}
+
+static struct shape operand_shape(const struct task *task, enum operand operand)
+{
+    const struct dense *dense = &task->dense;
+    const struct conv2d *conv = &task->conv;
+    const struct window *v = &conv->vertical, *h = &conv->horizontal;
+    if (operand == OPERAND_BIAS)
+        return (struct shape){1, {task_columns(task)}};
+    if (task->kind == TASK_DENSE)
+        return (struct shape){
+            3, {dense->batch, operand == OPERAND_W ? dense->n : dense->m, operand <= OPERAND_W ? dense->k : dense->n}};
+    if (operand == OPERAND_W)
+        return (struct shape){4, {conv->filters, v->size, h->size, conv->channels / conv->groups}};
+    return operand == OPERAND_X ? (struct shape){4, {conv->batch, v->input, h->input, conv->channels}}
+                                : (struct shape){4, {conv->batch, window_outputs(v), window_outputs(h), conv->filters}};
+}
+
+static void build_task(struct graph *graph, void *context)
+{
+    const struct task *task = context;
+    struct view inputs[OPERAND_Y] = {0};
+    for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
+        struct shape shape = operand_shape(task, operand);
+        if (task_elements(task, operand))
+            inputs[operand] = graph_add_input(graph, operand_names[operand], DTYPE_F32, &shape);
+    }
+    struct shape shape = operand_shape(task, OPERAND_Y);
+    graph->name = operand_names[OPERAND_Y];
+    graph->label = task->kind == TASK_DENSE ? "dense" : "conv2d";
+    struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = *task};
+    graph_add_output(graph, graph->name, graph_add_node(graph, &node, DTYPE_F32, &shape));
+}
+
+struct graph *graph_of_task(struct arena *arena, const struct task *task, struct error *err)
+{
+    struct graph *graph = graph_create(arena, 0);
+    return graph_try(graph, build_task, (void *)task, err) ? graph : NULL;
+}

@@ -1,0 +1,122 @@
+#pragma once
+
+#include "common/base/arena.h"
+#include "host/op/shape.h"
+#include "host/op/task.h"
+
+#include <setjmp.h>
+
+/* A network as a list of nodes, in the order in which they run.
+ *
+ * A tensor is flat memory, and nodes read it through views. Transposing, slicing and broadcasting only change the
+ * view, and a node lays out its result as its input lies. So once the first convolution has put channels last,
+ * they stay last, whatever order the model's format speaks of. */
+
+enum { MAX_NODES = 20000, MAX_PORTS = 64 };
+
+struct tensor {
+    int id;
+    enum dtype dtype;
+    int64_t count;
+    const void *data;      /* of a constant, at any alignment */
+    struct node *producer; /* NULL for constants and inputs */
+    int readers;           /* nodes and outputs; graph_optimize counts them */
+    struct tensor_copy *copies;
+    const struct zero_padding *padding; /* set if the tensor is another with zeros around it */
+};
+
+struct view {
+    struct tensor *tensor; /* NULL for an operand that is absent */
+    struct shape shape;
+    int64_t offset, strides[MAX_RANK];
+};
+
+enum reduction { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGMAX, REDUCE_ARGMIN };
+
+/* A contiguous tensor, seen as [outer][length][inner]. */
+struct axis_split {
+    int64_t outer, length, inner;
+};
+
+enum node_kind {
+    NODE_MAP,    /* inputs of one shape; the output is contiguous in that shape */
+    NODE_CONCAT, /* copies each input to its place */
+    NODE_REDUCE,
+    NODE_GATHER, /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
+    NODE_POOL,   /* inputs: x channels last, and for a mean the reciprocal counts of each output row and column */
+    NODE_TASK,   /* inputs: by enum operand; all contiguous, but for constant weights */
+};
+
+struct node {
+    enum node_kind kind;
+    const char *name, *label; /* the model's name for it, and for its operator */
+    struct view *inputs;
+    int input_count;
+    struct tensor *output;
+    union {
+        struct {
+            struct formula *formula;
+            struct activation activation; /* if that is all that the formula does */
+        } map;
+        const struct view *places; /* of a concatenation */
+        struct {
+            struct axis_split split;
+            enum reduction how;
+        } reduce;
+        struct {
+            struct axis_split split;
+            int64_t count, taps;
+        } gather;
+        struct conv2d pool;
+        struct task task;
+    };
+};
+
+/* An input or output: a whole tensor, contiguous in the model's own shape. */
+struct port {
+    const char *name;
+    struct view view;
+};
+
+typedef LIST(struct port) port_list;
+
+struct graph {
+    struct arena *arena;
+    LIST(struct node *) nodes;
+    port_list inputs, outputs;
+    int tensor_count;
+    int64_t constant_budget;  /* elements that folding may still make, so that a small file cannot take long */
+    const char *name, *label; /* for the nodes that are added next */
+    struct error *err;
+    jmp_buf *on_failure;
+};
+
+/* Counts through the inputs, and on through the outputs. */
+static inline const struct port *graph_port(const struct graph *graph, int index)
+{
+    return index < graph->inputs.count ? &graph->inputs.items[index]
+                                       : &graph->outputs.items[index - graph->inputs.count];
+}
+
+/* Graphs are built by expressions that nest, so a failure unwinds to graph_try() in place of being returned.
+ * All their memory is the graph's arena, so nothing leaks. */
+MUST_USE bool graph_try(struct graph *, void (*build)(struct graph *, void *context), void *context, struct error *);
+PRINTF_LIKE(2, 3) _Noreturn void graph_fail(struct graph *, const char *format, ...);
+#define GRAPH_REQUIRE(graph, condition, ...) ((condition) ? (void)0 : graph_fail(graph, __VA_ARGS__))
+
+/* `source_bytes` is the size of the model's files. */
+struct graph *graph_create(struct arena *, int64_t source_bytes);
+struct view graph_add_input(struct graph *, const char *name, enum dtype, const struct shape *);
+void graph_add_output(struct graph *, const char *name, struct view);
+/* Borrows `data`. */
+struct view graph_constant(struct graph *, enum dtype, const struct shape *, const void *data);
+/* Zeroed room for a constant's elements, charged to the budget. */
+void *graph_allocate(struct graph *, enum dtype, int64_t count);
+struct view graph_scalar(struct graph *, enum dtype, double value);
+/* Appends a copy of the node, or computes it at once if its inputs are constants. Returns its output. */
+struct view graph_add_node(struct graph *, const struct node *, enum dtype, const struct shape *);
+
+/* Fuses what can be fused, and drops what no output needs. Call it within graph_try. */
+void graph_optimize(struct graph *);
+/* A network of that one layer, with each operand as an input. NULL on failure. */
+struct graph *graph_of_task(struct arena *, const struct task *, struct error *);

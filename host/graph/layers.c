@@ -1,0 +1,200 @@
+#include "host/graph/ops.h"
+
+#include <string.h>
+
+static const int channels_last[] = {0, 2, 3, 1};
+
+static void check_task(struct graph *graph, const struct task *task)
+{
+    struct error why;
+    GRAPH_REQUIRE(graph, task_check(task, &why), "%s", why.text);
+}
+
+static struct view add_task(struct graph *graph, const struct task *task, struct view x, struct view w,
+                            struct shape shape)
+{
+    struct view inputs[OPERAND_Y] = {graph_contiguous(graph, x), view_is_constant(&w) ? w : graph_contiguous(graph, w)};
+    return graph_add_node(graph, &(struct node){NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = *task},
+                          DTYPE_F32, &shape);
+}
+
+static struct shape output_shape(const struct conv2d *conv)
+{
+    return (struct shape){
+        4, {conv->batch, window_outputs(&conv->vertical), window_outputs(&conv->horizontal), conv->filters}};
+}
+
+/* Zeros that the model put around the image become the convolution's own padding, which costs no copy. */
+static struct view absorb_padding(struct view x, struct window *v, struct window *h)
+{
+    const struct zero_padding *padding = x.tensor->padding;
+    if (!padding || !view_equal(&x, &padding->padded) || padding->before[0] || padding->after[0] ||
+        padding->before[1] || padding->after[1] || !shape_elements(&padding->source.shape))
+        return x;
+    for (int axis = 2; axis < 4; axis++) {
+        struct window *window = axis == 2 ? v : h;
+        window->input = padding->source.shape.sizes[axis];
+        window->pad_before += padding->before[axis];
+        window->pad_after += padding->after[axis];
+    }
+    return padding->source;
+}
+
+struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups,
+                       const struct window windows[2])
+{
+    x = graph_f32(graph, x);
+    struct task task = {TASK_CONV2D,
+                        .conv = {x.shape.sizes[0], x.shape.sizes[1], w.shape.sizes[0], groups, windows[0], windows[1]}};
+    struct conv2d *conv = &task.conv;
+    conv->vertical.input = x.shape.sizes[2];
+    conv->horizontal.input = x.shape.sizes[3];
+    conv->vertical.size = w.shape.sizes[2];
+    conv->horizontal.size = w.shape.sizes[3];
+    GRAPH_REQUIRE(graph, checked_product(w.shape.sizes[1], groups) == conv->channels,
+                  "its input has %lld channels, but its weights are %s in %lld groups", (long long)conv->channels,
+                  shape_label(&w.shape).text, (long long)groups);
+    check_task(graph, &task);
+    x = absorb_padding(x, &conv->vertical, &conv->horizontal);
+
+    /* With several filters a channel, repeating each channel makes it depthwise, which vectorizes far better. */
+    if (groups > 1 && groups == conv->channels && conv->filters > groups) {
+        struct shape repeated = {
+            5, {conv->batch, groups, conv->filters / groups, conv->vertical.input, conv->horizontal.input}};
+        x = graph_broadcast(graph, graph_unsqueeze(graph, x, 2), &repeated);
+        x = graph_reshape(
+            graph, x, (struct shape){4, {conv->batch, conv->filters, conv->vertical.input, conv->horizontal.input}});
+        conv->channels = conv->groups = conv->filters;
+    }
+    check_task(graph, &task);
+    w = view_permute(graph_f32(graph, w), channels_last);
+    return view_unpermute(add_task(graph, &task, view_permute(x, channels_last), w, output_shape(conv)), channels_last);
+}
+
+/* Along one axis of a transposed convolution's weights: [phase][tap], with zeros where a phase lacks a tap. */
+static struct view split_phases(struct graph *graph, struct view w, int axis, const struct window *window, int64_t taps)
+{
+    int64_t after[MAX_RANK] = {0}, count = window->stride * taps;
+    after[axis] = 1;
+    w = graph_pad(graph, w, (const int64_t[MAX_RANK]){0}, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+    int32_t *indices = graph_allocate(graph, DTYPE_I32, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t distance = i / taps + (taps - 1 - i % taps) * window->stride;
+        indices[i] =
+            (int32_t)(distance % window->dilation ? window->size : MIN(distance / window->dilation, window->size));
+    }
+    return graph_gather(graph, w, graph_constant(graph, DTYPE_I32, &(struct shape){1, {count}}, indices), axis);
+}
+
+/* Outputs whose positions agree modulo the stride form an ordinary convolution. One convolution with a filter
+ * for each such phase, interleaved afterwards, multiplies none of the zeros that a spread-out input would hold. */
+struct view graph_conv_transposed(struct graph *graph, struct view x, struct view w, int64_t groups,
+                                  const struct window windows[2])
+{
+    int64_t batch = x.shape.sizes[0], channels = x.shape.sizes[1], per_group = w.shape.sizes[1];
+    GRAPH_REQUIRE(graph,
+                  groups > 0 && channels % groups == 0 && w.shape.sizes[0] == channels && shape_elements(&w.shape),
+                  "its input has %lld channels, but its weights are %s in %lld groups", (long long)channels,
+                  shape_label(&w.shape).text, (long long)groups);
+    struct window plain[2];
+    int64_t taps[2], before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    w = graph_f32(graph, w);
+    for (int i = 0; i < 2; i++) {
+        struct window window = windows[i];
+        window.size = w.shape.sizes[2 + i];
+        taps[i] = divide_up(window_reach(&window), window.stride);
+        plain[i] = (struct window){.stride = 1, .dilation = 1, .pad_before = taps[i] - 1, .pad_after = taps[i] - 1};
+        w = split_phases(graph, w, 2 + i, &window, taps[i]);
+        before[2 + i] = -window.pad_before;
+        after[2 + i] = window_reach(&window) - taps[i] * window.stride - window.pad_after;
+    }
+    int64_t down = windows[0].stride, across = windows[1].stride;
+    w = graph_reshape(graph, w,
+                      (struct shape){7, {groups, channels / groups, per_group, down, taps[0], across, taps[1]}});
+    w = view_permute(w, (const int[]){0, 3, 5, 2, 1, 4, 6});
+    w = graph_reshape(graph, w,
+                      (struct shape){4, {groups * down * across * per_group, channels / groups, taps[0], taps[1]}});
+
+    struct view y = graph_conv(graph, x, w, groups, plain);
+    int64_t height = y.shape.sizes[2], width = y.shape.sizes[3];
+    y = view_permute(
+        graph_reshape(graph, y, (struct shape){7, {batch, groups, down, across, per_group, height, width}}),
+        (const int[]){0, 1, 4, 5, 2, 6, 3});
+    y = graph_reshape(graph, y, (struct shape){4, {batch, groups * per_group, height * down, width * across}});
+    return graph_pad(graph, y, before, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+}
+
+static struct shape with_matrix(struct shape batch, int64_t rows, int64_t columns)
+{
+    batch.sizes[batch.rank++] = rows;
+    batch.sizes[batch.rank++] = columns;
+    return batch;
+}
+
+struct view graph_matmul(struct graph *graph, struct view a, struct view b)
+{
+    GRAPH_REQUIRE(graph, a.shape.rank && b.shape.rank, "it cannot multiply scalars");
+    bool a_is_vector = a.shape.rank == 1, b_is_vector = b.shape.rank == 1;
+    a = graph_f32(graph, a_is_vector ? graph_unsqueeze(graph, a, 0) : a);
+    b = graph_f32(graph, b_is_vector ? graph_unsqueeze(graph, b, 1) : b);
+    int64_t m = a.shape.sizes[a.shape.rank - 2], k = a.shape.sizes[a.shape.rank - 1],
+            n = b.shape.sizes[b.shape.rank - 1];
+    GRAPH_REQUIRE(graph, b.shape.sizes[b.shape.rank - 2] == k, "it cannot multiply %s by %s",
+                  shape_label(&a.shape).text, shape_label(&b.shape).text);
+
+    struct shape a_batch = a.shape, b_batch = b.shape;
+    a_batch.rank -= 2;
+    b_batch.rank -= 2;
+    struct shape batch = graph_common_shape(graph, &a_batch, &b_batch), a_shape = with_matrix(batch, m, k),
+                 b_shape = with_matrix(batch, k, n);
+    bool shares_weights = shape_elements(&b_batch) == 1;
+    int64_t count = shape_elements(&batch);
+    struct task task = {TASK_DENSE, .dense = {shares_weights ? 1 : count, shares_weights ? count * m : m, n, k}};
+    check_task(graph, &task);
+    b = graph_reshape(graph, shares_weights ? b : graph_broadcast(graph, b, &b_shape),
+                      (struct shape){3, {task.dense.batch, k, n}});
+
+    struct shape result = batch;
+    if (!a_is_vector)
+        result.sizes[result.rank++] = m;
+    if (!b_is_vector)
+        result.sizes[result.rank++] = n;
+    return add_task(graph, &task, graph_broadcast(graph, a, &a_shape), view_permute(b, (const int[]){0, 2, 1}), result);
+}
+
+/* For each output: 1 over how many of its taps a mean counts. */
+static struct view reciprocal_counts(struct graph *graph, const struct window *window, int64_t before, int64_t after)
+{
+    int64_t outputs = window_outputs(window);
+    float *reciprocals = graph_allocate(graph, DTYPE_F32, outputs);
+    for (int64_t i = 0; i < outputs; i++) {
+        int64_t origin = i * window->stride - window->pad_before;
+        int64_t first = divide_up(MAX(-before - origin, 0), window->dilation);
+        int64_t end = MIN(divide_up(MAX(window->input + after - origin, 0), window->dilation), window->size);
+        reciprocals[i] = 1 / (float)MAX(end - first, 1);
+    }
+    return graph_constant(graph, DTYPE_F32, &(struct shape){1, {outputs}}, reciprocals);
+}
+
+struct view graph_pool(struct graph *graph, struct view x, const struct pooling *pooling)
+{
+    int64_t channels = x.shape.sizes[1];
+    struct task task = {TASK_CONV2D, .conv = {x.shape.sizes[0], channels, channels, channels, pooling->windows[0],
+                                              pooling->windows[1]}};
+    struct conv2d *pool = &task.conv;
+    pool->vertical.input = x.shape.sizes[2];
+    pool->horizontal.input = x.shape.sizes[3];
+    check_task(graph, &task); /* its sizes obey the rules of a depthwise convolution */
+
+    enum dtype dtype = view_dtype(&x);
+    bool small_integers = !pooling->mean && dtype_size(dtype) == 1;
+    x = small_integers ? graph_cast(graph, x, DTYPE_F32) : graph_f32(graph, x);
+    struct view inputs[3] = {graph_contiguous(graph, view_permute(x, channels_last))};
+    for (int i = 0; i < 2 && pooling->mean; i++)
+        inputs[1 + i] = reciprocal_counts(graph, i ? &pool->horizontal : &pool->vertical, pooling->counted_before[i],
+                                          pooling->counted_after[i]);
+    struct shape shape = output_shape(pool);
+    struct node node = {NODE_POOL, .inputs = inputs, .input_count = pooling->mean ? 3 : 1, .pool = *pool};
+    return graph_cast(graph, view_unpermute(graph_add_node(graph, &node, DTYPE_F32, &shape), channels_last),
+                      small_integers ? dtype : DTYPE_F32);
+}

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "host/graph/view.h"
+
+/* The operations that importers build networks from. They check their arguments, and fail through graph_fail.
+ * Axes are from 0 to the rank; images are [batch][channels][height][width], however they lie in memory. */
+
+void graph_check_shape(struct graph *, const struct shape *);
+
+/* Moving elements (movement.c). */
+struct view graph_broadcast(struct graph *, struct view, const struct shape *);
+struct shape graph_common_shape(struct graph *, const struct shape *, const struct shape *);
+struct view graph_reshape(struct graph *, struct view, struct shape);
+/* Inserts an axis of size 1. */
+struct view graph_unsqueeze(struct graph *, struct view, int axis);
+/* A new tensor, contiguous in the view's own order of axes. */
+struct view graph_copy(struct graph *, struct view);
+/* The same, unless the view or an earlier copy of it will do. */
+struct view graph_contiguous(struct graph *, struct view);
+struct view graph_concat(struct graph *, const struct view pieces[], int count, int axis);
+/* Indices may be negative, and count from the end. Any out of range at run time are clamped. */
+struct view graph_gather(struct graph *, struct view data, struct view indices, int axis);
+/* Each of `count` outputs along the axis is a weighted sum: both tables are [count][taps]. */
+struct view graph_resample(struct graph *, struct view data, struct view indices, struct view weights, int axis);
+
+enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
+
+struct zero_padding {
+    struct view source, padded;
+    int64_t before[MAX_RANK], after[MAX_RANK];
+};
+
+/* Negative amounts crop. `fill` is one element. */
+struct view graph_pad(struct graph *, struct view, const int64_t before[], const int64_t after[], enum pad_mode,
+                      struct view fill);
+
+/* Arithmetic (arithmetic.c). Operands broadcast. f64 beside f32 becomes f32. */
+struct view graph_map(struct graph *, const struct formula *, const struct view inputs[], int count);
+struct view graph_cast(struct graph *, struct view, enum dtype);
+/* From any float type. All but plain arithmetic works in f32. */
+struct view graph_f32(struct graph *, struct view);
+struct view graph_unary(struct graph *, enum op, struct view);
+struct view graph_binary(struct graph *, enum op, struct view, struct view);
+struct view graph_with(struct graph *, enum op, struct view, double);
+struct view graph_select(struct graph *, struct view condition, struct view if_true, struct view if_false);
+struct view graph_activate(struct graph *, struct view, struct activation);
+/* `axes` has a bit for each axis. Reduced axes stay, with a size of 1. */
+struct view graph_reduce(struct graph *, enum reduction, struct view, unsigned axes);
+struct view graph_mean(struct graph *, struct view, unsigned axes);
+struct view graph_softmax(struct graph *, struct view, unsigned axes, bool logarithm);
+
+struct moments {
+    struct view normalized, mean, inverse_deviation;
+};
+
+struct moments graph_normalize(struct graph *, struct view, unsigned axes, double epsilon);
+
+/* Layers (layers.c). A window's input and size are filled in from the tensors. */
+/* w is [filters][channels / groups][kh][kw]. */
+struct view graph_conv(struct graph *, struct view x, struct view w, int64_t groups, const struct window windows[2]);
+/* w is [channels][filters / groups][kh][kw]. Padding is taken off the output. */
+struct view graph_conv_transposed(struct graph *, struct view x, struct view w, int64_t groups,
+                                  const struct window windows[2]);
+/* As NumPy's matmul. */
+struct view graph_matmul(struct graph *, struct view a, struct view b);
+
+struct pooling {
+    struct window windows[2];
+    bool mean;
+    int64_t counted_before[2], counted_after[2]; /* how much of the padding a mean divides by */
+};
+
+struct view graph_pool(struct graph *, struct view x, const struct pooling *);
+
+/* Resizing (resize.c). */
+struct resizing {
+    enum { RESIZE_NEAREST, RESIZE_LINEAR, RESIZE_CUBIC } mode;
+    enum coordinates {
+        HALF_PIXEL,
+        HALF_PIXEL_SYMMETRIC,
+        HALF_PIXEL_UNLESS_ONE,
+        ALIGN_CORNERS,
+        ASYMMETRIC,
+        PIXEL_CENTRE
+    } coordinates;
+    enum rounding { ROUND_HALF_DOWN, ROUND_HALF_UP, ROUND_DOWN, ROUND_UP } rounding;
+    double cubic_coefficient;
+    bool exclude_outside;
+};
+
+struct view graph_resize(struct graph *, struct view, int axis, int64_t size, float scale, const struct resizing *);

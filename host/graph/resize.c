@@ -1,0 +1,66 @@
+#include "host/graph/ops.h"
+
+#include <math.h>
+
+/* In single precision, as other runtimes do it: which pixel is nearest can hang on the last bit. */
+static float source_position(enum coordinates coordinates, float output, float scale, float inputs, float outputs)
+{
+    switch (coordinates) {
+    case ALIGN_CORNERS:
+        return outputs > 1 ? output * (inputs - 1) / (outputs - 1) : 0;
+    case ASYMMETRIC:
+        return output / scale;
+    case PIXEL_CENTRE:
+        return (output + 0.5F) / scale;
+    case HALF_PIXEL_SYMMETRIC:
+        return inputs / 2 * (1 - outputs / (scale * inputs)) + (output + 0.5F) / scale - 0.5F;
+    default:
+        return coordinates == HALF_PIXEL_UNLESS_ONE && outputs <= 1 ? 0 : (output + 0.5F) / scale - 0.5F;
+    }
+}
+
+static double nearest(enum rounding rounding, double position)
+{
+    return rounding == ROUND_DOWN      ? floor(position)
+           : rounding == ROUND_UP      ? ceil(position)
+           : rounding == ROUND_HALF_UP ? floor(position + 0.5)
+                                       : ceil(position - 0.5);
+}
+
+/* Keys's cubic kernel, or a triangle. */
+static double weight_at(const struct resizing *how, double distance)
+{
+    double a = how->cubic_coefficient, d = fabs(distance);
+    if (how->mode == RESIZE_LINEAR)
+        return 1 - d;
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+}
+
+struct view graph_resize(struct graph *graph, struct view x, int axis, int64_t size, float scale,
+                         const struct resizing *how)
+{
+    int64_t length = x.shape.sizes[axis], taps = how->mode == RESIZE_NEAREST ? 1 : how->mode == RESIZE_LINEAR ? 2 : 4;
+    if (size == length && scale == 1)
+        return x;
+    GRAPH_REQUIRE(graph, length > 0 && size > 0 && size < MAX_ELEMENTS && scale > 0 && isfinite(scale),
+                  "axis %d cannot be resized from %lld to %lld", axis, (long long)length, (long long)size);
+    int32_t *indices = graph_allocate(graph, DTYPE_I32, size * taps);
+    float *weights = graph_allocate(graph, DTYPE_F32, size * taps);
+    for (int64_t i = 0; i < size; i++) {
+        double position = source_position(how->coordinates, (float)i, scale, (float)length, (float)size), total = 0;
+        double first = taps == 1 ? nearest(how->rounding, position) : floor(position) - (taps == 4);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            double wanted = first + (double)tap, clamped = fmin(fmax(wanted, 0), (double)length - 1);
+            indices[i * taps + tap] = (int32_t)clamped;
+            weights[i * taps + tap] =
+                how->exclude_outside && wanted != clamped ? 0 : (float)weight_at(how, position - wanted);
+            total += weights[i * taps + tap];
+        }
+        for (int64_t tap = 0; tap < taps && how->exclude_outside && total != 0; tap++)
+            weights[i * taps + tap] /= (float)total;
+    }
+    struct shape table = {taps == 1 ? 1 : 2, {size, taps}};
+    struct view picks = graph_constant(graph, DTYPE_I32, &table, indices);
+    return taps == 1 ? graph_gather(graph, x, picks, axis)
+                     : graph_resample(graph, x, picks, graph_constant(graph, DTYPE_F32, &table, weights), axis);
+}

@@ -1,0 +1,157 @@
+#include "host/graph/view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct view view_contiguous(struct tensor *tensor, const struct shape *shape)
+{
+    struct view view = {.tensor = tensor, .shape = *shape};
+    for (int axis = 0; axis < shape->rank; axis++)
+        view.strides[axis] = shape_product(shape, axis + 1, shape->rank);
+    return view;
+}
+
+static bool same_strides(const struct view *a, const struct view *b)
+{
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        if (a->shape.sizes[axis] != 1 && a->strides[axis] != b->strides[axis])
+            return false;
+    return true;
+}
+
+bool view_is_contiguous(const struct view *view)
+{
+    struct view contiguous = view_contiguous(view->tensor, &view->shape);
+    return same_strides(view, &contiguous);
+}
+
+bool view_is_whole(const struct view *view)
+{
+    return view_is_contiguous(view) && shape_elements(&view->shape) == view->tensor->count;
+}
+
+bool view_equal(const struct view *a, const struct view *b)
+{
+    return a->tensor == b->tensor && a->offset == b->offset && shape_equal(&a->shape, &b->shape) && same_strides(a, b);
+}
+
+struct view view_permute(struct view view, const int order[])
+{
+    struct view result = view;
+    for (int axis = 0; axis < view.shape.rank; axis++) {
+        result.shape.sizes[axis] = view.shape.sizes[order[axis]];
+        result.strides[axis] = view.strides[order[axis]];
+    }
+    return result;
+}
+
+struct view view_unpermute(struct view view, const int order[])
+{
+    int inverse[MAX_RANK] = {0};
+    for (int axis = 0; axis < view.shape.rank; axis++)
+        inverse[order[axis]] = axis;
+    return view_permute(view, inverse);
+}
+
+void view_memory_order(const struct view *view, int order[])
+{
+    int64_t keys[MAX_RANK];
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        /* An axis that does not move through memory stays behind the one before it. */
+        int64_t key = view->strides[axis] ? llabs(view->strides[axis]) : axis ? keys[axis - 1] : INT64_MAX;
+        int place = axis;
+        keys[axis] = key;
+        for (; place > 0 && keys[order[place - 1]] < key; place--)
+            order[place] = order[place - 1];
+        order[place] = axis;
+    }
+}
+
+struct view view_slice(struct view view, int axis, int64_t start, int64_t count, int64_t step)
+{
+    view.offset += count ? start * view.strides[axis] : 0;
+    view.strides[axis] *= count > 1 ? step : 1;
+    view.shape.sizes[axis] = count;
+    return view;
+}
+
+bool next_axis_run(const struct shape *from, const struct shape *to, struct axis_run *run)
+{
+    *run = (struct axis_run){run->from_end, run->from_end, run->to_end, run->to_end};
+    int64_t taken = 1, given = 1;
+    while (taken == 1 || taken != given) {
+        if (taken <= given && run->from_end < from->rank)
+            taken *= from->sizes[run->from_end++];
+        else if (run->to_end < to->rank)
+            given *= to->sizes[run->to_end++];
+        else
+            break;
+    }
+    return run->from_end > run->from || run->to_end > run->to;
+}
+
+bool view_reshape(const struct view *view, const struct shape *shape, struct view *out)
+{
+    struct view result = view_contiguous(view->tensor, shape);
+    result.offset = view->offset;
+    for (struct axis_run run = {0}; shape_elements(shape) && next_axis_run(&view->shape, shape, &run);) {
+        int64_t innermost = 0, span = 1;
+        for (int axis = run.from_end - 1; axis >= run.from; axis--) {
+            if (view->shape.sizes[axis] == 1)
+                continue;
+            innermost = span == 1 ? view->strides[axis] : innermost;
+            if (view->strides[axis] != innermost * span)
+                return false;
+            span *= view->shape.sizes[axis];
+        }
+        for (int axis = run.to; axis < run.to_end; axis++)
+            result.strides[axis] = innermost * shape_product(shape, axis + 1, run.to_end);
+    }
+    *out = result;
+    return true;
+}
+
+struct view view_without_repeats(struct view view)
+{
+    for (int axis = 0; axis < view.shape.rank; axis++)
+        if (view.strides[axis] == 0)
+            view.shape.sizes[axis] = MIN(view.shape.sizes[axis], 1);
+    return view;
+}
+
+int64_t view_offset_at(const struct view *view, const int64_t position[])
+{
+    int64_t offset = view->offset;
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        offset += position[axis] * view->strides[axis];
+    return offset;
+}
+
+union scalar view_element(const struct view *view, int64_t index)
+{
+    int64_t position[MAX_RANK] = {0};
+    for (int axis = view->shape.rank - 1; axis >= 0 && index; axis--) {
+        position[axis] = index % view->shape.sizes[axis];
+        index /= view->shape.sizes[axis];
+    }
+    return dtype_load(view_dtype(view), view->tensor->data, view_offset_at(view, position));
+}
+
+void view_read(const struct view *view, void *out)
+{
+    struct shape rows = view->shape;
+    int last = MAX(rows.rank - 1, 0);
+    int64_t length = rows.rank ? rows.sizes[last] : 1, step = view->strides[last], position[MAX_RANK] = {0};
+    int64_t width = dtype_size(view_dtype(view)), count = shape_elements(&rows);
+    rows.rank = last;
+    for (int64_t done = 0; done < count; done += length, shape_advance(&rows, position)) {
+        const uint8_t *from = (const uint8_t *)view->tensor->data + view_offset_at(view, position) * width;
+        uint8_t *to = (uint8_t *)out + done * width;
+        for (int64_t i = 0; i < length; i++) {
+            if (width == sizeof(float)) /* weights: a constant size makes this one instruction */
+                memcpy(to + i * width, from + i * step * width, sizeof(float));
+            else
+                memcpy(to + i * width, from + i * step * width, (size_t)width);
+        }
+    }
+}

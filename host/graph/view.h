@@ -1,0 +1,48 @@
+#pragma once
+
+#include "host/graph/graph.h"
+
+/* Ways of looking at a tensor. None of these checks its arguments, or touches a graph. */
+
+struct view view_contiguous(struct tensor *, const struct shape *);
+bool view_is_contiguous(const struct view *);
+/* Contiguous, and all of its tensor. */
+bool view_is_whole(const struct view *);
+bool view_equal(const struct view *, const struct view *);
+
+static inline bool view_is_constant(const struct view *view)
+{
+    return view->tensor->data != NULL;
+}
+
+static inline enum dtype view_dtype(const struct view *view)
+{
+    return view->tensor->dtype;
+}
+
+/* Axis i of the result is axis order[i] of the view. */
+struct view view_permute(struct view, const int order[]);
+/* Undoes view_permute. */
+struct view view_unpermute(struct view, const int order[]);
+/* The axes from the largest stride to the smallest. */
+void view_memory_order(const struct view *, int order[]);
+struct view view_slice(struct view, int axis, int64_t start, int64_t count, int64_t step);
+/* False if the elements would have to move. */
+bool view_reshape(const struct view *, const struct shape *, struct view *out);
+/* The same elements, with each axis that only repeats them cut to a size of 1. */
+struct view view_without_repeats(struct view);
+
+/* Where an element is in the tensor. */
+int64_t view_offset_at(const struct view *, const int64_t position[]);
+/* Of a constant: the element at `index` in row-major order. */
+union scalar view_element(const struct view *, int64_t index);
+/* Of a constant: copies all elements, in row-major order. */
+void view_read(const struct view *, void *out);
+
+/* Runs of axes of two shapes that hold the same elements: [from, from_end) and [to, to_end). */
+struct axis_run {
+    int from, from_end, to, to_end;
+};
+
+/* Steps to the next run, starting from {0}. The shapes have as many elements, and are not empty. */
+bool next_axis_run(const struct shape *from, const struct shape *to, struct axis_run *);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "host/graph/graph.h"
+#include "host/import/user_kernel.h"
+
+/* The shape that the user gives an input, by flag or by file. */
+struct shape_hint {
+    const char *name;   /* NULL: the next input that no hint names */
+    const char *source; /* for messages */
+    struct shape shape;
+    bool is_file;
+    int input; /* filled in: which of the graph's inputs it went to */
+};
+
+struct import_options {
+    LIST(struct shape_hint) hints;
+    string_list from, to;
+};
+
+/* Reads a model into an optimized graph. NULL on failure, with an error that says what the file is instead,
+ * or lists all that is unsupported in it. */
+struct graph *model_import(struct arena *, const char *path, struct import_options *, struct error *);
+/* The same, for a file that has been read. `path` says where its external data is; NULL forbids any. */
+struct graph *model_import_bytes(struct arena *, struct bytes file, const char *path, struct import_options *,
+                                 struct error *);

@@ -1,0 +1,159 @@
+/* The shapes of a model's inputs: what the file declares, with the user's hints for what it leaves open. */
+
+#include "common/base/text.h"
+#include "host/import/onnx/importer.h"
+
+#include <string.h>
+
+static const char *declared_shape(struct arena *arena, const struct onnx_type *type)
+{
+    struct text text = {.arena = arena};
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        const char *symbol = *type->symbols[axis] ? type->symbols[axis] : "?";
+        int64_t size = type->shape.sizes[axis];
+        text_join(&text, "x",
+                  size < 0 ? arena_printf(arena, "[%s]", symbol) : arena_printf(arena, "%lld", (long long)size));
+    }
+    return type->shape.rank ? text_string(&text) : "scalar";
+}
+
+static const char *input_names(const struct importer *importer)
+{
+    struct text names = {.arena = importer->graph->arena};
+    for (int i = 0; i < MIN(importer->inputs.count, MAX_PORTS); i++)
+        text_join(&names, ", ", importer->inputs.items[i]->name);
+    return text_string(&names);
+}
+
+static bool is_hinted(const struct import_options *options, int input, bool is_file)
+{
+    for (int i = 0; i < options->hints.count; i++)
+        if (options->hints.items[i].input == input && options->hints.items[i].is_file == is_file)
+            return true;
+    return false;
+}
+
+/* Hints with names go first, and the others fill the remaining inputs in order. */
+static void assign_hints(struct importer *importer)
+{
+    struct import_options *options = importer->options;
+    struct shape_hint *hints = options->hints.items;
+    for (int i = 0; i < options->hints.count; i++)
+        hints[i].input = -1;
+    for (int named = 1; named >= 0; named--) {
+        for (int i = 0; i < options->hints.count; i++) {
+            struct shape_hint *hint = &hints[i];
+            if ((hint->name != NULL) != named)
+                continue;
+            int input = 0;
+            while (input < importer->inputs.count &&
+                   (named ? !text_equal(importer->inputs.items[input]->name, hint->name)
+                          : is_hinted(options, input, hint->is_file)))
+                input++;
+            if (input == importer->inputs.count && named && !hint->is_file && options->from.count &&
+                find_value(importer, hint->name))
+                continue; /* it shapes the part before --from */
+            GRAPH_REQUIRE(importer->graph, input < importer->inputs.count,
+                          "%s: the model has no %s; its inputs are: %s", hint->source,
+                          named ? "input of that name" : "input left for it", input_names(importer));
+            GRAPH_REQUIRE(importer->graph, !is_hinted(options, input, hint->is_file), "%s: that input is given twice",
+                          hint->source);
+            hint->input = input;
+        }
+    }
+}
+
+/* A size that has a name has one value in all the inputs. */
+static void apply_hint(struct importer *importer, const struct value *input, const struct shape_hint *hint,
+                       struct table *symbols)
+{
+    struct arena *arena = importer->graph->arena;
+    const struct onnx_type *type = input->type;
+    if (!type || !type->has_shape)
+        return;
+    bool fits = hint->shape.rank == type->shape.rank;
+    for (int axis = 0; fits && axis < type->shape.rank; axis++)
+        fits = type->shape.sizes[axis] < 0 || type->shape.sizes[axis] == hint->shape.sizes[axis];
+    GRAPH_REQUIRE(importer->graph, fits, "%s has the shape %s, but the input '%s' is %s", hint->source,
+                  shape_label(&hint->shape).text, input->name, declared_shape(arena, type));
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        if (type->shape.sizes[axis] < 0 && text_is_identifier(type->symbols[axis]))
+            *table_insert(symbols, type->symbols[axis], strlen(type->symbols[axis])) = (void *)&hint->shape.sizes[axis];
+}
+
+static bool shape_from_type(const struct onnx_type *type, const struct table *symbols, struct shape *out)
+{
+    if (!type || !type->has_shape)
+        return false;
+    *out = type->shape;
+    for (int axis = 0; axis < out->rank; axis++) {
+        const int64_t *known = table_find(symbols, type->symbols[axis], strlen(type->symbols[axis]));
+        if (out->sizes[axis] < 0)
+            out->sizes[axis] = known ? *known : axis == 0 ? 1 : -1; /* an open batch is 1 */
+        if (out->sizes[axis] < 0)
+            return false;
+    }
+    return true;
+}
+
+static _Noreturn void ask_for_shape(struct importer *importer, const struct value *input)
+{
+    struct arena *arena = importer->graph->arena;
+    const struct onnx_type *type = input->type;
+    if (!type || !type->has_shape)
+        graph_fail(importer->graph, "the model does not say what shape '%s' has; give it, as in --shape %s=1x3x224x224",
+                   input->name, input->name);
+    struct shape example = type->shape;
+    for (int axis = 0; axis < example.rank; axis++)
+        example.sizes[axis] = example.sizes[axis] >= 0 ? example.sizes[axis] : axis ? 224 : 1;
+    graph_fail(importer->graph, "the input '%s' is %s, with sizes left open; fix them, as in --shape %s=%s",
+               input->name, declared_shape(arena, type), input->name, shape_label(&example).text);
+}
+
+static void add_input(struct importer *importer, int position, const struct table *symbols)
+{
+    struct graph *graph = importer->graph;
+    struct value *input = importer->inputs.items[position];
+    const struct shape_hint *given = NULL;
+    for (int i = 0; i < importer->options->hints.count; i++) {
+        const struct shape_hint *hint = &importer->options->hints.items[i];
+        if (hint->input != position)
+            continue;
+        GRAPH_REQUIRE(graph, !given || shape_equal(&given->shape, &hint->shape), "%s has the shape %s, but %s has %s",
+                      hint->source, shape_label(&hint->shape).text, given->source, shape_label(&given->shape).text);
+        given = hint;
+    }
+    struct view inferred = {0};
+    struct shape shape;
+    bool has_type = input->type && input->type->element_type;
+    if (input->producer >= 0 && (!given || !has_type))
+        infer_value(importer, input->name, &inferred);
+    if (given || inferred.tensor)
+        shape = given ? given->shape : inferred.shape;
+    else if (!shape_from_type(input->type, symbols, &shape))
+        ask_for_shape(importer, input);
+
+    GRAPH_REQUIRE(graph, has_type || input->producer >= 0 || !input->type, "the input '%s' is not a tensor",
+                  input->name);
+    enum dtype dtype = has_type          ? onnx_dtype(graph, input->type->element_type)
+                       : inferred.tensor ? view_dtype(&inferred)
+                                         : DTYPE_F32;
+    graph->name = input->name;
+    graph->label = "Cast";
+    input->view = graph_add_input(graph, input->name, dtype, &shape);
+    if (dtype == DTYPE_F16)
+        input->view = graph_f32(graph, input->view);
+}
+
+void add_inputs(struct importer *importer)
+{
+    struct table symbols = {.arena = importer->graph->arena};
+    assign_hints(importer);
+    for (int i = 0; i < importer->options->hints.count; i++) {
+        const struct shape_hint *hint = &importer->options->hints.items[i];
+        if (hint->input >= 0)
+            apply_hint(importer, importer->inputs.items[hint->input], hint, &symbols);
+    }
+    for (int i = 0; i < importer->inputs.count; i++)
+        add_input(importer, i, &symbols);
+}

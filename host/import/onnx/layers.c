@@ -1,0 +1,173 @@
+/* Convolutions, pooling and matrix products. */
+
+#include "host/import/onnx/operator.h"
+
+enum auto_pad { PAD_AS_GIVEN, PAD_NONE, PAD_SAME_UPPER, PAD_SAME_LOWER };
+
+/* A 1-D layer is a 2-D one on an image of one row. */
+static struct view as_image(struct operation *op, struct view x)
+{
+    REQUIRE(op, x.shape.rank == 3 || x.shape.rank == 4, "it is %d-D, and only 1-D and 2-D are supported",
+            x.shape.rank - 2);
+    return x.shape.rank == 3 ? graph_unsqueeze(op->graph, x, 2) : x;
+}
+
+static struct view as_given(struct operation *op, struct view y)
+{
+    const int64_t *sizes = y.shape.sizes;
+    return op->inputs[0].shape.rank == 3
+               ? graph_reshape(op->graph, y, (struct shape){3, {sizes[0], sizes[1], sizes[3]}})
+               : y;
+}
+
+/* Of a list with `sides` values for each spatial axis: the one for image axis `axis`, 0 or 1. */
+static int64_t spatial_value(struct operation *op, const char *name, int axis, int side, int sides, int64_t otherwise)
+{
+    struct integers values = attribute_integers(op, name);
+    int axes = op->inputs[0].shape.rank - 2, own_axis = axis - (2 - axes);
+    if (!values.count || own_axis < 0)
+        return otherwise;
+    REQUIRE(op, values.count == sides * axes, "the attribute %s has %d values for %d axes", name, values.count, axes);
+    int64_t value = values.items[side * axes + own_axis];
+    REQUIRE(op, value >= MIN(otherwise, 1) && value < MAX_ELEMENTS, "the attribute %s has the value %lld", name,
+            (long long)value);
+    return value;
+}
+
+static void split_padding(struct window *window, int64_t total, bool extra_after)
+{
+    int64_t half = total >> 1; /* rounds down for a negative total too */
+    window->pad_before = extra_after ? half : total - half;
+    window->pad_after = total - window->pad_before;
+}
+
+static enum auto_pad auto_pad_of(struct operation *op)
+{
+    return (enum auto_pad)ATTRIBUTE_CHOICE(op, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER");
+}
+
+/* `w` is NULL for pooling. */
+static struct window window_of(struct operation *op, const struct view *x, const struct view *w, int axis)
+{
+    struct window window = {
+        .input = x->shape.sizes[2 + axis],
+        .size = spatial_value(op, "kernel_shape", axis, 0, 1, w ? w->shape.sizes[2 + axis] : 1),
+        .stride = spatial_value(op, "strides", axis, 0, 1, 1),
+        .dilation = spatial_value(op, "dilations", axis, 0, 1, 1),
+    };
+    REQUIRE(op, w ? window.size == w->shape.sizes[2 + axis] : attribute_integers(op, "kernel_shape").count > 0,
+            "its kernel_shape is missing, or is not that of its weights");
+    enum auto_pad mode = auto_pad_of(op);
+    if (mode == PAD_AS_GIVEN) {
+        window.pad_before = spatial_value(op, "pads", axis, 0, 2, 0);
+        window.pad_after = spatial_value(op, "pads", axis, 1, 2, 0);
+    } else if (mode != PAD_NONE) {
+        int64_t total =
+            (divide_up(window.input, window.stride) - 1) * window.stride + window_reach(&window) - window.input;
+        split_padding(&window, MAX(total, 0), mode == PAD_SAME_UPPER);
+    }
+    return window;
+}
+
+/* Here the padding is taken off the output, and follows from its size where that is given. */
+static void pad_transposed(struct operation *op, struct window *window, int axis)
+{
+    enum auto_pad mode = auto_pad_of(op);
+    struct integers shape = attribute_integers(op, "output_shape");
+    int64_t extra = spatial_value(op, "output_padding", axis, 0, 1, 0);
+    int64_t full = (window->input - 1) * window->stride + window_reach(window) + extra;
+    if (shape.count && (axis == 1 || op->inputs[0].shape.rank == 4)) {
+        REQUIRE(op, shape.count >= 2 - axis, "its output_shape is too short");
+        int64_t size = shape.items[shape.count - 2 + axis];
+        REQUIRE(op, size > 0 && size < MAX_ELEMENTS, "its output_shape has the size %lld", (long long)size);
+        split_padding(window, MAX(full - size, 0), mode == PAD_SAME_UPPER);
+        window->pad_after += MIN(full - size, 0);
+    } else if (mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
+        split_padding(window, MAX(full - window->input * window->stride, 0), mode == PAD_SAME_UPPER);
+    }
+    window->pad_after -= extra;
+}
+
+static struct view convolution(struct operation *op)
+{
+    bool transposed = op->variant;
+    REQUIRE(op, input_of(op, 0).shape.rank == input_of(op, 1).shape.rank,
+            "its input and its weights differ in their number of dimensions");
+    struct view x = as_image(op, input_of(op, 0)), w = as_image(op, input_of(op, 1));
+    struct window windows[2];
+    for (int axis = 0; axis < 2; axis++) {
+        windows[axis] = window_of(op, &x, &w, axis);
+        if (transposed)
+            pad_transposed(op, &windows[axis], axis);
+    }
+    struct view y =
+        (transposed ? graph_conv_transposed : graph_conv)(op->graph, x, w, attribute_integer(op, "group", 1), windows);
+    return as_given(op,
+                    has_input(op, 2) ? graph_binary(op->graph, OP_ADD, y, per_channel(op, input_of(op, 2), &y)) : y);
+}
+
+/* Rounding up adds a last window, unless that would begin in the padding. */
+static void round_outputs_up(struct window *window)
+{
+    int64_t slack = window->input + window->pad_before + window->pad_after - window_reach(window);
+    int64_t last_start = (slack > 0 ? divide_up(slack, window->stride) : 0) * window->stride;
+    if (slack > -window->stride && last_start < window->input + window->pad_before)
+        window->pad_after += last_start - slack;
+}
+
+static struct view pool(struct operation *op)
+{
+    struct view x = as_image(op, input_of(op, 0));
+    struct pooling pooling = {.mean = op->variant};
+    for (int axis = 0; axis < 2; axis++) {
+        struct window *window = &pooling.windows[axis];
+        *window = window_of(op, &x, NULL, axis);
+        if (attribute_integer(op, "count_include_pad", 0)) {
+            pooling.counted_before[axis] = window->pad_before;
+            pooling.counted_after[axis] = window->pad_after;
+        }
+        if (attribute_integer(op, "ceil_mode", 0))
+            round_outputs_up(window);
+    }
+    return as_given(op, graph_pool(op->graph, x, &pooling));
+}
+
+static struct view matmul(struct operation *op)
+{
+    return graph_matmul(op->graph, input_of(op, 0), input_of(op, 1));
+}
+
+static struct view scaled(struct operation *op, struct view x, const char *factor_name)
+{
+    double factor = attribute_real(op, factor_name, 1);
+    return factor == 1 ? x : graph_with(op->graph, OP_MULTIPLY, x, factor);
+}
+
+static struct view gemm(struct operation *op)
+{
+    struct view operands[2];
+    for (int i = 0; i < 2; i++) {
+        operands[i] = input_of(op, i);
+        REQUIRE(op, operands[i].shape.rank == 2, "it needs matrices, but an operand is %s",
+                shape_label(&operands[i].shape).text);
+        if (attribute_integer(op, i ? "transB" : "transA", 0))
+            operands[i] = view_permute(operands[i], (const int[]){1, 0});
+    }
+    struct view y = scaled(op, graph_matmul(op->graph, operands[0], operands[1]), "alpha");
+    if (!has_input(op, 2) || attribute_real(op, "beta", 1) == 0)
+        return y;
+    return graph_binary(op->graph, OP_ADD, y,
+                        graph_broadcast(op->graph, scaled(op, input_of(op, 2), "beta"), &y.shape));
+}
+
+#define WINDOW "auto_pad dilations kernel_shape pads strides "
+
+const struct onnx_operator onnx_layers[] = {
+    {"AveragePool", pool, true, WINDOW "ceil_mode count_include_pad"},
+    {"Conv", convolution, false, WINDOW "group"},
+    {"ConvTranspose", convolution, true, WINDOW "group output_padding output_shape"},
+    {"Gemm", gemm, 0, "alpha beta transA transB broadcast"},
+    {"MatMul", matmul, 0, ""},
+    {"MaxPool", pool, false, WINDOW "ceil_mode storage_order"},
+    {0},
+};

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "host/graph/ops.h"
+#include "host/import/onnx/file.h"
+
+/* One node, while its operator adds it to the graph. */
+struct operation {
+    struct graph *graph;
+    struct onnx_file *file;
+    const struct onnx_node *node;
+    int64_t opset;
+    int variant;
+    const struct view *inputs; /* without a tensor where one is left out */
+    struct view *outputs;      /* room for at least three; the operator sets all after the first */
+};
+
+struct onnx_operator {
+    const char *name;
+    struct view (*import)(struct operation *); /* returns the first output */
+    int variant;
+    const char *attributes; /* all that it understands, with spaces between; a node with any other is refused */
+};
+
+/* Each list ends with an entry that has no name. */
+extern const struct onnx_operator onnx_arithmetic[], onnx_activations[], onnx_layers[], onnx_reductions[],
+    onnx_shaping[], onnx_slicing[], onnx_resizing[];
+
+const struct onnx_operator *onnx_find_operator(const struct onnx_node *);
+bool onnx_understands(const struct onnx_operator *, const char *attribute);
+
+#define REQUIRE(op, condition, ...) GRAPH_REQUIRE((op)->graph, condition, __VA_ARGS__)
+
+/* A short list of whole numbers, from an attribute or a constant input. */
+struct integers {
+    const int64_t *items;
+    int count;
+    bool given;
+};
+
+bool has_input(const struct operation *, int index);
+struct view input_of(const struct operation *, int index);
+/* Refuses one that is only known at run time, since shapes are fixed when a library is built. */
+struct view constant_input(const struct operation *, int index);
+/* Of a constant input with one element. */
+double input_number(const struct operation *, int index);
+struct integers input_integers(const struct operation *, int index);
+
+const struct onnx_attribute *find_attribute(const struct operation *, const char *name);
+int64_t attribute_integer(const struct operation *, const char *name, int64_t otherwise);
+double attribute_real(const struct operation *, const char *name, double otherwise);
+struct integers attribute_integers(const struct operation *, const char *name);
+/* The position of a text attribute's value among `choices`, whose first is the default and which end with NULL. */
+int attribute_choice(const struct operation *, const char *name, const char *const choices[]);
+#define ATTRIBUTE_CHOICE(op, name, ...) attribute_choice(op, name, (const char *const[]){__VA_ARGS__, NULL})
+/* Later opsets moved many attributes to inputs. */
+struct integers attribute_or_input(const struct operation *, const char *name, int index);
+
+/* From a number that may count from the end. */
+int axis_of(const struct operation *, int64_t axis, int rank);
+/* A bit for each. */
+unsigned axes_of(const struct operation *, struct integers, int rank);
+struct shape shape_of(const struct operation *, struct integers);
+/* A vector with one value for each channel, shaped to broadcast along axis 1 of `x`. */
+struct view per_channel(const struct operation *, struct view vector, const struct view *x);

@@ -1,0 +1,149 @@
+/* Which of a file's nodes to import, and in what order. */
+
+#include "common/base/text.h"
+#include "host/import/onnx/importer.h"
+
+#include <string.h>
+
+struct value *find_value(const struct importer *importer, const char *name)
+{
+    return table_find(&importer->values, name, strlen(name));
+}
+
+static struct value *declare(struct importer *importer, const char *name)
+{
+    void **place = table_insert(&importer->values, name, strlen(name));
+    if (!*place)
+        *place =
+            arena_copy(importer->graph->arena, &(struct value){.name = name, .producer = -1}, sizeof(struct value));
+    return *place;
+}
+
+static bool is_initializer(const struct importer *importer, const char *name)
+{
+    return table_find(&importer->file.initializers, name, strlen(name)) != NULL;
+}
+
+static void index_values(struct importer *importer)
+{
+    const struct onnx_file *file = &importer->file;
+    const onnx_type_list *declared[] = {&file->others, &file->outputs, &file->inputs};
+    for (int list = 0; list < COUNT_OF(declared); list++)
+        for (int i = 0; i < declared[list]->count; i++)
+            declare(importer, declared[list]->items[i].name)->type = &declared[list]->items[i];
+    for (int i = 0; i < file->nodes.count; i++) {
+        const struct onnx_node *node = &file->nodes.items[i];
+        for (int j = 0; j < node->inputs.count; j++)
+            declare(importer, node->inputs.items[j]);
+        for (int j = 0; j < node->outputs.count; j++) {
+            struct value *output = declare(importer, node->outputs.items[j]);
+            GRAPH_REQUIRE(importer->graph, output->producer < 0 || !*output->name, "two nodes make the tensor '%s'",
+                          output->name);
+            output->producer = *output->name ? i : -1;
+        }
+    }
+}
+
+static struct value *named_by_flag(struct importer *importer, const char *flag, const char *name)
+{
+    struct value *value = *name ? find_value(importer, name) : NULL;
+    for (int i = 0; !value && i < importer->file.nodes.count; i++) {
+        const struct onnx_node *node = &importer->file.nodes.items[i];
+        if (text_equal(node->name, name) && node->outputs.count)
+            graph_fail(importer->graph, "%s %s: that is a node; the tensor that it makes is '%s'", flag, name,
+                       node->outputs.items[0]);
+    }
+    GRAPH_REQUIRE(importer->graph, value, "%s %s: the model has no tensor of that name", flag, name);
+    return value;
+}
+
+static void choose_ends(struct importer *importer)
+{
+    struct arena *arena = importer->graph->arena;
+    const struct import_options *options = importer->options;
+    const struct onnx_file *file = &importer->file;
+    for (int i = 0; i < file->inputs.count + options->from.count; i++) {
+        bool own = i < file->inputs.count;
+        struct value *input = own ? find_value(importer, file->inputs.items[i].name)
+                                  : named_by_flag(importer, "--from", options->from.items[i - file->inputs.count]);
+        if (!input->is_input && !(own && is_initializer(importer, input->name))) {
+            input->is_input = true;
+            LIST_PUSH(arena, importer->inputs, input);
+        }
+    }
+    for (int i = 0; i < (options->to.count ? options->to.count : file->outputs.count); i++)
+        LIST_PUSH(arena, importer->outputs,
+                  options->to.count ? named_by_flag(importer, "--to", options->to.items[i])
+                                    : find_value(importer, file->outputs.items[i].name));
+    GRAPH_REQUIRE(importer->graph, importer->outputs.count, "the model has no outputs");
+}
+
+enum mark { UNSEEN, OPEN, PLACED };
+
+struct visit {
+    int node, next_input;
+};
+
+/* The node that must be imported for this value and has not been met yet, or -1. */
+static int need(struct importer *importer, struct value *value, const enum mark marks[])
+{
+    value->needed = true;
+    if (value->is_input || !*value->name)
+        return -1;
+    GRAPH_REQUIRE(importer->graph, value->producer >= 0 || is_initializer(importer, value->name),
+                  "nothing in the model makes the tensor '%s'", value->name);
+    if (value->producer < 0 || marks[value->producer] == PLACED)
+        return -1;
+    GRAPH_REQUIRE(importer->graph, marks[value->producer] == UNSEEN,
+                  "the graph has a cycle: the node '%s' depends on its own output '%s'",
+                  importer->file.nodes.items[value->producer].name, value->name);
+    return value->producer;
+}
+
+/* Depth first, with a stack of its own, since a chain of nodes can be very long. */
+static void place_nodes(struct importer *importer, enum mark marks[])
+{
+    struct arena *arena = importer->graph->arena;
+    struct visit *stack = ARENA_ARRAY(arena, struct visit, importer->file.nodes.count);
+    for (int i = 0; i < importer->outputs.count; i++) {
+        int depth = 0, next = need(importer, importer->outputs.items[i], marks);
+        while (next >= 0 || depth) {
+            if (next >= 0) {
+                marks[next] = OPEN;
+                stack[depth++] = (struct visit){next, 0};
+            }
+            struct visit *top = &stack[depth - 1];
+            const string_list *inputs = &importer->file.nodes.items[top->node].inputs;
+            next = -1;
+            if (top->next_input < inputs->count) {
+                next = need(importer, find_value(importer, inputs->items[top->next_input++]), marks);
+            } else {
+                marks[top->node] = PLACED;
+                LIST_PUSH(arena, importer->order, top->node);
+                depth--;
+            }
+        }
+    }
+}
+
+void choose_nodes(struct importer *importer)
+{
+    importer->values.arena = importer->graph->arena;
+    index_values(importer);
+    choose_ends(importer);
+    place_nodes(importer, ARENA_ARRAY(importer->graph->arena, enum mark, importer->file.nodes.count));
+
+    /* A whole model keeps all its inputs, so that callers can count on their order. A part keeps those that it reads.
+     */
+    const struct import_options *options = importer->options;
+    int kept = 0;
+    for (int i = 0; i < importer->inputs.count; i++) {
+        struct value *input = importer->inputs.items[i];
+        GRAPH_REQUIRE(importer->graph,
+                      input->needed || text_index(options->from.items, options->from.count, input->name) < 0,
+                      "--from %s: no output depends on that tensor", input->name);
+        if (input->needed || (!options->from.count && !options->to.count))
+            importer->inputs.items[kept++] = input;
+    }
+    importer->inputs.count = kept;
+}

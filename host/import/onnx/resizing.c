@@ -1,0 +1,89 @@
+#include "host/import/onnx/operator.h"
+
+#include <math.h>
+
+/* What becomes of each axis. */
+struct plan {
+    int64_t sizes[MAX_RANK];
+    float scales[MAX_RANK];
+};
+
+static struct resizing method_of(struct operation *op, bool is_old)
+{
+    int mode = ATTRIBUTE_CHOICE(op, "mode", "nearest", "linear", "cubic", "bilinear");
+    struct resizing how = {
+        .mode = mode > RESIZE_CUBIC ? RESIZE_LINEAR : mode,
+        .coordinates = (enum coordinates)ATTRIBUTE_CHOICE(op, "coordinate_transformation_mode", "half_pixel",
+                                                          "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                                          "asymmetric", "tf_half_pixel_for_nn"),
+        .rounding = (enum rounding)ATTRIBUTE_CHOICE(op, "nearest_mode", "round_prefer_floor", "round_prefer_ceil",
+                                                    "floor", "ceil"),
+        .cubic_coefficient = attribute_real(op, "cubic_coeff_a", -0.75),
+        .exclude_outside = attribute_integer(op, "exclude_outside", 0),
+    };
+    if (is_old)
+        how.coordinates = ASYMMETRIC;
+    REQUIRE(op, !attribute_integer(op, "antialias", 0), "the attribute antialias=1 is not supported");
+    ATTRIBUTE_CHOICE(op, "keep_aspect_ratio_policy", "stretch");
+    return how;
+}
+
+static struct view scales_of(struct operation *op, bool is_old)
+{
+    const struct onnx_attribute *listed = find_attribute(op, "scales");
+    if (listed)
+        return graph_constant(op->graph, DTYPE_F32, &(struct shape){1, {listed->reals.count}}, listed->reals.items);
+    if (!find_attribute(op, "height_scale"))
+        return graph_f32(op->graph, constant_input(op, is_old ? 1 : 2));
+    const float scales[] = {1, 1, (float)attribute_real(op, "height_scale", 1),
+                            (float)attribute_real(op, "width_scale", 1)};
+    return graph_constant(op->graph, DTYPE_F32, &(struct shape){1, {4}},
+                          arena_copy(op->graph->arena, scales, sizeof scales));
+}
+
+static struct plan plan_of(struct operation *op, const struct shape *shape, bool is_old)
+{
+    struct plan plan;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        plan.sizes[axis] = shape->sizes[axis];
+        plan.scales[axis] = 1;
+    }
+    struct integers axes = attribute_integers(op, "axes"), sizes = attribute_or_input(op, "sizes", 3);
+    struct view scales = sizes.count ? (struct view){0} : scales_of(op, is_old);
+    int count = axes.count ? axes.count : shape->rank;
+    REQUIRE(op,
+            sizes.count ? sizes.count == count : view_is_constant(&scales) && shape_elements(&scales.shape) == count,
+            "it needs a size or a scale for each of %d axes", count);
+    for (int i = 0; i < count; i++) {
+        int axis = axes.count ? axis_of(op, axes.items[i], shape->rank) : i;
+        float length = (float)shape->sizes[axis];
+        plan.scales[axis] = sizes.count ? (float)sizes.items[i] / length : (float)view_element(&scales, i).real;
+        plan.sizes[axis] =
+            sizes.count ? sizes.items[i] : scalar_of(DTYPE_I64, floorf(length * plan.scales[axis])).integer;
+    }
+    return plan;
+}
+
+/* Upsample, and Resize before opset 11, know only one way to place pixels. */
+static struct view resize(struct operation *op)
+{
+    bool is_old = op->variant || op->opset < 11;
+    struct view x = input_of(op, 0);
+    enum dtype dtype = view_dtype(&x);
+    struct resizing how = method_of(op, is_old);
+    struct plan plan = plan_of(op, &x.shape, is_old);
+    for (int axis = x.shape.rank - 1; axis >= 0; axis--) {
+        if (is_old)
+            how.rounding = plan.scales[axis] < 1 ? ROUND_UP : ROUND_DOWN;
+        x = graph_resize(op->graph, x, axis, plan.sizes[axis], plan.scales[axis], &how);
+    }
+    return dtype_is_float(dtype) ? x : graph_cast(op->graph, x, dtype);
+}
+
+const struct onnx_operator onnx_resizing[] = {
+    {"Resize", resize, false,
+     "mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside extrapolation_value antialias "
+     "axes keep_aspect_ratio_policy"},
+    {"Upsample", resize, true, "mode scales height_scale width_scale"},
+    {0},
+};

@@ -1,0 +1,163 @@
+/* TensorProto: its types, and the three places where its elements can be. */
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "host/graph/ops.h"
+#include "host/import/onnx/fields.h"
+#include "host/import/onnx/file.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TENSOR_SIZES = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_INT64S = 7,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_EXTERNAL = 13,
+    TENSOR_LOCATION = 14,
+    ENTRY_KEY = 1,
+    ENTRY_VALUE = 2
+};
+enum { ONNX_BFLOAT16 = 16 };
+
+enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
+{
+    static const struct {
+        const char *name;
+        int dtype;
+    } types[] = {
+        {"undefined, or not a tensor", -1},
+        {"float", DTYPE_F32},
+        {"uint8", DTYPE_U8},
+        {"int8", DTYPE_I8},
+        {"uint16", -1},
+        {"int16", DTYPE_I16},
+        {"int32", DTYPE_I32},
+        {"int64", DTYPE_I64},
+        {"string", -1},
+        {"bool", DTYPE_BOOL},
+        {"float16", DTYPE_F16},
+        {"double", DTYPE_F64},
+        {"uint32", -1},
+        {"uint64", -1},
+        {"complex64", -1},
+        {"complex128", -1},
+        {"bfloat16", -1},
+    };
+    GRAPH_REQUIRE(graph, element_type >= 0 && element_type < COUNT_OF(types),
+                  "the element type number %lld is not supported", (long long)element_type);
+    GRAPH_REQUIRE(graph, types[element_type].dtype >= 0, "the element type (%s) is not supported",
+                  types[element_type].name);
+    return (enum dtype)types[element_type].dtype;
+}
+
+/* A model must not reach the user's other files, by "..", an absolute path or a link. */
+static struct bytes external_file(struct graph *graph, struct onnx_file *file, const char *location)
+{
+    void **known = table_insert(&file->external_files, location, strlen(location));
+    if (*known)
+        return *(struct bytes *)*known;
+    char folder[PATH_MAX], path[PATH_MAX];
+    bool plain =
+        file->path && *location && *location != '/' && !strstr(arena_printf(graph->arena, "/%s/", location), "/../");
+    GRAPH_REQUIRE(graph, plain, "its external data '%s' is not in the model's own folder", location);
+    GRAPH_REQUIRE(graph, realpath(path_beside(graph->arena, file->path, location), path),
+                  "its external data file '%s' is missing; keep it beside the model", location);
+
+    /* A model hub's cache links the model and its data alike into one other folder, which is then the model's own. */
+    bool inside = realpath(path_folder(graph->arena, file->path), folder) &&
+                  text_starts(path, folder[1] ? arena_printf(graph->arena, "%s/", folder) : "/");
+    inside = inside || (realpath(file->path, folder) &&
+                        text_equal(path_folder(graph->arena, folder), path_folder(graph->arena, path)));
+    GRAPH_REQUIRE(graph, inside, "its external data '%s' is a link that leads out of the model's own folder", location);
+
+    struct bytes *content = ARENA_NEW(graph->arena, struct bytes);
+    struct error why;
+    GRAPH_REQUIRE(graph, file_read(graph->arena, path, 2 * GIB, content, &why), "%s", why.text);
+    graph->constant_budget += 4 * (int64_t)content->size;
+    *known = content;
+    return *content;
+}
+
+static struct bytes external_data(struct graph *graph, struct onnx_file *file, struct bytes message, int64_t size)
+{
+    const char *location = "";
+    int64_t offset = 0, length = size;
+    for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
+        if (p.tag != TENSOR_EXTERNAL)
+            continue;
+        const char *key = find_text(graph, p.bytes, ENTRY_KEY), *value = find_text(graph, p.bytes, ENTRY_VALUE);
+        if (text_equal(key, "location"))
+            location = value;
+        else if (text_equal(key, "offset") || text_equal(key, "length"))
+            GRAPH_REQUIRE(graph, parse_integer(value, 0, INT64_MAX, *key == 'o' ? &offset : &length),
+                          "its external data has the %s '%s'", key, value);
+    }
+    struct bytes content = external_file(graph, file, location);
+    GRAPH_REQUIRE(graph, range_fits((uint64_t)offset, (uint64_t)length, content.size),
+                  "its external data file '%s' is truncated%s", location,
+                  text_starts((const char *)content.data, "version https://git-lfs")
+                      ? ": it is a Git LFS pointer; run 'git lfs pull'"
+                      : "");
+    return (struct bytes){content.data + offset, (size_t)length};
+}
+
+/* Each number holds an element's bits, or for integers its value: either way, its low bytes are the element. */
+static struct bytes listed_data(struct graph *graph, struct bytes message, enum dtype dtype, int64_t count)
+{
+    uint32_t tag = dtype == DTYPE_F32   ? TENSOR_FLOATS
+                   : dtype == DTYPE_F64 ? TENSOR_DOUBLES
+                   : dtype == DTYPE_I64 ? TENSOR_INT64S
+                                        : TENSOR_INT32S;
+    pb_wire_type_t type = dtype == DTYPE_F32 ? PB_WT_32BIT : dtype == DTYPE_F64 ? PB_WT_64BIT : PB_WT_VARINT;
+    size_t width = (size_t)dtype_size(dtype), room = MIN((size_t)count, message.size), found = 0;
+    uint8_t *data = arena_alloc(graph->arena, room, width);
+    for (struct protobuf p = protobuf_open(message); next_field(graph, &p);)
+        for (struct protobuf values = protobuf_open_values(&p, type); p.tag == tag && next_value(graph, &values);
+             found++)
+            if (found < room)
+                memcpy(data + found * width, &values.number, width);
+    return (struct bytes){data, found * width};
+}
+
+static struct view widen_bfloat16(struct graph *graph, const struct shape *shape, const uint8_t *data)
+{
+    uint8_t *wide = graph_allocate(graph, DTYPE_F32, shape_elements(shape));
+    for (int64_t i = 0; i < shape_elements(shape); i++)
+        memcpy(wide + 4 * i + 2, data + 2 * i, 2);
+    return graph_constant(graph, DTYPE_F32, shape, wide);
+}
+
+struct view onnx_tensor(struct graph *graph, struct onnx_file *file, struct bytes message)
+{
+    struct shape shape = {0};
+    for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
+        for (struct protobuf values = protobuf_open_values(&p, PB_WT_VARINT);
+             p.tag == TENSOR_SIZES && next_value(graph, &values);) {
+            GRAPH_REQUIRE(graph, shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+            shape.sizes[shape.rank++] = (int64_t)values.number;
+        }
+    }
+    graph_check_shape(graph, &shape);
+    uint64_t element_type = 0, is_external = 0;
+    find_field(graph, message, TENSOR_TYPE, &element_type);
+    find_field(graph, message, TENSOR_LOCATION, &is_external);
+    enum dtype dtype = element_type == ONNX_BFLOAT16 ? DTYPE_F16 : onnx_dtype(graph, (int64_t)element_type);
+
+    int64_t size = shape_elements(&shape) * dtype_size(dtype);
+    struct bytes data =
+        is_external ? external_data(graph, file, message, size) : find_field(graph, message, TENSOR_RAW, NULL);
+    if (!data.size && !is_external)
+        data = listed_data(graph, message, dtype, shape_elements(&shape));
+    GRAPH_REQUIRE(graph, data.size == (size_t)size, "a tensor of %s %s needs %lld bytes, but has %zu",
+                  shape_label(&shape).text, dtype_names[dtype], (long long)size, data.size);
+    if (element_type == ONNX_BFLOAT16)
+        return widen_bfloat16(graph, &shape, data.data);
+    struct view view = graph_constant(graph, dtype, &shape, data.data);
+    return dtype == DTYPE_F16 ? graph_f32(graph, view) : view;
+}

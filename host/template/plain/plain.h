@@ -1,0 +1,28 @@
+#pragma once
+
+#include "host/graph/graph.h"
+#include "host/loop/build.h"
+
+/* Kernels for the nodes that are not tuned: vector, threaded, and with no knobs.
+ * Their parameters are the tensors of the node's inputs, each from its first element, and then its output. */
+
+const struct kernel *plain_lower(struct arena *, const struct node *, int lanes);
+
+/* What the files of this folder share. */
+
+/* About how many elements are worth handing to another thread. */
+enum { PLAIN_GRAIN = 8192, PLAIN_VECTORS = 4 };
+
+struct plain {
+    const struct node *node;
+    const struct array **inputs, *output;
+};
+
+void lower_map(struct builder *, const struct plain *);
+void lower_concat(struct builder *, const struct plain *);
+void lower_reduce(struct builder *, const struct plain *);
+void lower_gather(struct builder *, const struct plain *);
+void lower_pool(struct builder *, const struct plain *);
+
+/* Opens a stage and a loop that together cover `count` rows of `work` elements each. Returns the row. */
+expr loop_over_rows(struct builder *, const char *stage, int64_t count, int64_t work);

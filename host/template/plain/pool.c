@@ -1,0 +1,59 @@
+#include "host/template/image.h"
+#include "host/template/plain/plain.h"
+
+#include <math.h>
+
+struct pooler {
+    const struct plain *plain;
+    expr strip, image, row, column;
+    expr scale; /* NULL for a maximum */
+};
+
+static void emit_channels(struct builder *b, void *context, expr channel, int channels)
+{
+    const struct pooler *p = context;
+    const struct node *node = p->plain->node;
+    const struct conv2d *pool = &node->pool;
+    int vectors = (int)divide_up(channels, b->lanes);
+    expr sums[PLAIN_VECTORS], input_row, input_column;
+    for (int v = 0; v < vectors; v++)
+        sums[v] = ir_variable(b, "sum", ir_like(b, ir_zeros(b), p->scale ? 0 : -INFINITY));
+
+    loop_over_valid_taps(b, "kh", &pool->vertical, p->row, &input_row);
+    loop_over_valid_taps(b, "kw", &pool->horizontal, p->column, &input_column);
+    expr pixel =
+        ir_step(b, input_column, ir_step(b, input_row, p->image, pool->vertical.input), pool->horizontal.input);
+    expr x_start =
+        ir_let(b, "x_start", ir_step(b, ir_offset(b, channel, node->inputs[0].offset), pixel, pool->channels));
+    for (int v = 0; v < vectors; v++) {
+        expr value = ir_load(b, p->plain->inputs[0], ir_offset(b, x_start, (int64_t)v * b->lanes),
+                             lanes_used(channels, v, b->lanes));
+        ir_assign(b, sums[v], ir_binary(b, p->scale ? OP_ADD : OP_MAX, sums[v], value));
+    }
+    ir_end(b);
+    ir_end(b);
+
+    expr y_start =
+        ir_step(b, channel, ir_step(b, p->column, p->strip, window_outputs(&pool->horizontal)), pool->channels);
+    for (int v = 0; v < vectors; v++)
+        ir_store(b, p->plain->output, ir_offset(b, y_start, (int64_t)v * b->lanes), lanes_used(channels, v, b->lanes),
+                 p->scale ? ir_binary(b, OP_MULTIPLY, sums[v], p->scale) : sums[v]);
+}
+
+void lower_pool(struct builder *b, const struct plain *plain)
+{
+    const struct conv2d *pool = &plain->node->pool;
+    int64_t height = window_outputs(&pool->vertical), width = window_outputs(&pool->horizontal);
+    struct pooler p = {.plain = plain};
+    p.strip = loop_over_rows(b, "pool", pool->batch * height,
+                             width * pool->channels * pool->vertical.size * pool->horizontal.size);
+    p.image = ir_let(b, "image", ir_digit(b, p.strip, height, pool->batch));
+    p.row = ir_let(b, "row", ir_digit(b, p.strip, 1, height));
+    p.column = ir_loop(b, "column", width);
+    if (plain->node->input_count > 1) {
+        expr scale = ir_binary(b, OP_MULTIPLY, ir_load_scalar(b, plain->inputs[1], p.row),
+                               ir_load_scalar(b, plain->inputs[2], p.column));
+        p.scale = ir_let(b, "scale", ir_spread(b, scale, b->lanes));
+    }
+    ir_pieces(b, "channel", pool->channels, PLAIN_VECTORS * b->lanes, emit_channels, &p);
+}
