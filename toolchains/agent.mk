@@ -21,14 +21,21 @@ build/agent/$(1)/hone-agent: $(call objects,$(1),$(AGENT_SOURCES) $(COMMON_SOURC
 		$(addprefix $(DEPS)/$(1)/lib/,crt1.o crti.o) $$^ \
 		$(addprefix $(DEPS)/$(1)/lib/,libffi.a libc.a libbuiltins.a crtn.o)
 
+$(call compile_rule,library-$(1),$$(call cross_flags,$(1)) $$(LIBRARY_$(1)) -O2 -fPIC -fno-stack-protector \
+	-fno-asynchronous-unwind-tables -fno-addrsig -fvisibility=hidden)
+
+build/sysroot/$(1)/lib/runtime.o: $(call objects,library-$(1),$(wildcard common/runtime/*.c))
+	mkdir -p $$(@D)
+	$$(LLD) -r -o $$@ $$^
+
 build/sysroot/$(1)/copied: $(DEPS)/fetched
-	rm -rf $$(@D)
+	rm -rf $$(@D)/include
 	mkdir -p $$(@D)/lib
 	cp -R $(DEPS)/$(1)/include $$(@D)
 	cp $(addprefix $(DEPS)/$(1)/lib/,libc.a libbuiltins.a) $$(@D)/lib
 	touch $$@
 
-programs: build/agent/$(1)/hone-agent build/sysroot/$(1)/copied
+programs: build/agent/$(1)/hone-agent build/sysroot/$(1)/copied build/sysroot/$(1)/lib/runtime.o
 endef
 
 $(foreach arch,$(ARCHES),$(eval $(call agent_rules,$(arch))))

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "host/cli/arguments.h"
+#include "host/import/model.h"
 #include "host/report/progress.h"
 
 /* What a command has to work with. */
 struct context {
     struct arena *arena;
     struct arguments arguments;
+    struct import_options import; /* from the flags, and from the inputs of 'run' */
     struct progress progress;
     struct listener *listener;
     double start;

@@ -9,9 +9,11 @@
 
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3, EXIT_BY_SIGNAL = 128 };
 
-extern const struct command tune_command, best_command, replay_command, enroll_command;
+extern const struct command tasks_command, tune_command, best_command, replay_command, build_command, run_command,
+    enroll_command;
 
-static const struct command *const commands[] = {&tune_command, &best_command, &replay_command, &enroll_command};
+static const struct command *const commands[] = {&tasks_command, &tune_command, &best_command,  &replay_command,
+                                                 &build_command, &run_command,  &enroll_command};
 
 static volatile sig_atomic_t stop_signal;
 
@@ -36,7 +38,7 @@ static void print_overview(struct arena *arena, FILE *file)
           file);
 }
 
-static bool run_command(struct context *context, const struct command *command, char **words, struct error *err)
+static bool invoke(struct context *context, const struct command *command, char **words, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
     bool ok = arguments_parse(context->arena, words, command->flag_groups, &context->arguments, err);
@@ -69,7 +71,7 @@ static bool dispatch(struct context *context, char **words, struct error *err)
     }
     for (int i = 0; i < COUNT_OF(commands); i++)
         if (text_equal(*words, commands[i]->name))
-            return run_command(context, commands[i], words + 1, err);
+            return invoke(context, commands[i], words + 1, err);
     for (int i = 0; i < COUNT_OF(commands); i++)
         if (looks_like(*words, commands[i]->name))
             return error_input(err, "unknown command '%s'; did you mean '%s'?", *words, commands[i]->name);

@@ -2,10 +2,11 @@
 
 #include "host/cli/command.h"
 
-/* What a WHAT on the command line stands for. Exactly one is set. */
+/* What a WHAT on the command line stands for: a kernel, or a graph. A workload is a graph of its one task. */
 struct what {
-    const struct task *task;
     const struct user_kernel *kernel;
+    const struct graph *graph;
+    const struct task *task;
 };
 
 MUST_USE bool what_load(struct context *, const char *text, struct what *out, struct error *);

@@ -113,13 +113,9 @@ static void emit_block(struct emitter *e, const struct statement *statement)
 
 static LLVMValueRef add_table(struct module *module, const struct array *array)
 {
-    LLVMValueRef bytes = LLVMConstStringInContext2(module->context, array->table,
-                                                   (size_t)(array->count * dtype_size(array->dtype)), true);
-    LLVMValueRef table = LLVMAddGlobal(module->llvm, LLVMTypeOf(bytes), array->name);
-    LLVMSetInitializer(table, bytes);
-    LLVMSetGlobalConstant(table, true);
-    LLVMSetLinkage(table, LLVMPrivateLinkage);
-    LLVMSetAlignment(table, SCRATCH_ALIGNMENT);
+    LLVMValueRef table = add_constant(module, array->name,
+                                      (struct bytes){array->table, (size_t)(array->count * dtype_size(array->dtype))});
+    make_private(table);
     return table;
 }
 

@@ -28,6 +28,7 @@ struct emitter {
 
 /* Adds a function with the target's attributes, and puts the builder in its first block. */
 LLVMValueRef begin_function(struct module *, const char *name, LLVMTypeRef result, LLVMTypeRef parameters[], int count);
+LLVMValueRef add_constant(struct module *, const char *name, struct bytes);
 /* Hides a function or variable from the linker. */
 void make_private(LLVMValueRef global);
 LLVMValueRef call_function(struct module *, LLVMValueRef function, LLVMValueRef arguments[]);

@@ -112,6 +112,16 @@ LLVMValueRef begin_function(struct module *module, const char *name, LLVMTypeRef
     return function;
 }
 
+LLVMValueRef add_constant(struct module *module, const char *name, struct bytes data)
+{
+    LLVMValueRef bytes = LLVMConstStringInContext2(module->context, (const char *)data.data, data.size, true);
+    LLVMValueRef global = LLVMAddGlobal(module->llvm, LLVMTypeOf(bytes), name);
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetAlignment(global, SCRATCH_ALIGNMENT);
+    return global;
+}
+
 void make_private(LLVMValueRef global)
 {
     LLVMSetVisibility(global, LLVMDefaultVisibility);

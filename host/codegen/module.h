@@ -9,8 +9,8 @@ struct module;
 
 enum module_format { FORMAT_OBJECT, FORMAT_ASSEMBLY, FORMAT_LLVM };
 
-/* Blobs are small and page-aligned, which allows simpler code than a library does. */
-enum module_use { USE_IN_BLOB, USE_IN_LIBRARY };
+/* A trial's blob is small and never meets a linker, which calls for simpler addressing. */
+enum module_use { USE_IN_BLOB, USE_WITH_LINKER };
 
 struct module *module_create(const struct target *, enum module_use, struct error *);
 void module_destroy(struct module *);

@@ -40,8 +40,10 @@ static const char *entry_source(struct arena *arena, const struct user_kernel *k
         text_join(&arguments, ", ", name);
     }
     add_line_marker(&source, kernel);
-    text_add(&source, "void " USER_ENTRY "(%s) { __attribute__((noinline)) %s(%s); }\n%s", text_string(&parameters),
-             function, text_string(&arguments), traps);
+    text_add(&source,
+             "__attribute__((visibility(\"default\"))) void " USER_ENTRY
+             "(%s) { __attribute__((noinline)) %s(%s); }\n%s",
+             text_string(&parameters), function, text_string(&arguments), traps);
     return text_string(&source);
 }
 

@@ -49,7 +49,7 @@ static void print_expr(struct text *out, expr x)
     switch (x->kind) {
     case EXPR_CONSTANT:
         if (dtype_is_float(x->dtype))
-            text_add(out, "%.9g", x->constant.real);
+            text_add(out, "%.*g", x->dtype == DTYPE_F64 ? 17 : 9, x->constant.real);
         else
             text_add(out, "%lld", (long long)x->constant.integer);
         break;

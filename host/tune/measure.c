@@ -55,19 +55,15 @@ static wire_Job with_limit(wire_Job job, double seconds)
 static bool load(struct station *station, const struct exam *exam, double answer_seconds, struct measurement *m,
                  struct error *err)
 {
-    if (station->loaded == exam)
-        return true;
-    station->loaded = NULL;
-    if (!exam_upload(exam, &station->board, err)) {
-        board_disconnect(&station->board);
+    if (station->loaded == exam || exam->is_layer)
+        return station_load(station, exam, err);
+    wire_Job job = with_limit(exam_answering_job(exam, &exam->known_good), answer_seconds);
+    if (!station_load(station, exam, err) ||
+        !station_run(station, &job, exam->known_good.blob, &m->verdict, &(bool){0}, err)) {
+        station->loaded = NULL;
         return false;
     }
-    if (!exam->is_layer) {
-        wire_Job job = with_limit(exam_answering_job(exam, &exam->known_good), answer_seconds);
-        if (!station_run(station, &job, exam->known_good.blob, &m->verdict, &(bool){0}, err))
-            return false;
-        m->reference_failed = m->verdict.outcome != wire_Verdict_Outcome_OK;
-    }
+    m->reference_failed = m->verdict.outcome != wire_Verdict_Outcome_OK;
     station->loaded = m->reference_failed ? NULL : exam;
     return true;
 }

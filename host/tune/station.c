@@ -4,6 +4,8 @@
 #include "common/base/text.h"
 #include "common/runtime/pool.h"
 
+#include <stdio.h>
+
 #define FIRST_PAUSE_SECONDS 0.02
 #define LONGEST_PAUSE_SECONDS 1.0
 
@@ -18,6 +20,25 @@ bool station_connect(struct station *station, struct error *err)
         return true;
     station->loaded = NULL;
     return board_connect(&station->board, wait_deadline(station), err);
+}
+
+bool station_load(struct station *station, const struct exam *exam, struct error *err)
+{
+    if (station->loaded == exam)
+        return true;
+    station->loaded = exam_upload(exam, &station->board, err) ? exam : NULL;
+    if (!station->loaded)
+        board_disconnect(&station->board);
+    return station->loaded != NULL;
+}
+
+struct shortage station_shortage(const struct station *station, int64_t bytes)
+{
+    struct shortage shortage;
+    snprintf(shortage.text, sizeof shortage.text, "needs %s of memory, but board %s has %s free%s",
+             label_bytes((uint64_t)bytes).text, station->board.name, label_bytes((uint64_t)station->memory_free).text,
+             station->board.greeting.memory_capped ? ", by max_memory in its agent.conf" : "");
+    return shortage;
 }
 
 bool station_recover(struct station *station, struct error *err)

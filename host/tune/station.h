@@ -41,5 +41,14 @@ MUST_USE bool station_run(struct station *, const wire_Job *, struct bytes blob,
                           struct error *);
 /* Makes sure of a connection. */
 MUST_USE bool station_connect(struct station *, struct error *);
+/* Makes sure that the board has the exam's tensors. */
+MUST_USE bool station_load(struct station *, const struct exam *, struct error *);
+
+struct shortage {
+    char text[320];
+};
+
+/* "needs ... of memory, but board ... has ... free" */
+struct shortage station_shortage(const struct station *, int64_t bytes);
 /* Says that a job reached its verdict. */
 void station_succeeded(struct station *);

@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -199,10 +198,7 @@ void study_withdraw(struct study *study)
 struct measurement study_shortage(const struct study *study, const struct station *station)
 {
     struct measurement m = {.candidate = study->subject->defaults[0], .status = STATUS_OUT_OF_MEMORY};
-    snprintf(m.message, sizeof m.message, "needs %s of memory, but board %s has %s free%s",
-             label_bytes((uint64_t)study->bytes).text, station->board.name,
-             label_bytes((uint64_t)station->memory_free).text,
-             station->board.greeting.memory_capped ? ", by max_memory in its agent.conf" : "");
+    TEXT_COPY(m.message, station_shortage(station, study->bytes).text);
     return m;
 }
 

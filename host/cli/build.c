@@ -1,0 +1,138 @@
+#include "common/base/text.h"
+#include "common/runtime/pool.h"
+#include "host/cli/what.h"
+#include "host/compile/header.h"
+#include "host/compile/library.h"
+#include "host/report/layers.h"
+
+typedef LIST(struct record_key) key_list;
+
+struct machine {
+    struct target target;
+    int threads;
+};
+
+/* The distinct targets and thread counts for which the log has any of these tasks. 0 or NULL matches all. */
+static key_list machines_in(struct arena *arena, const struct log *log, const tunable_list *tunables,
+                            const char *target, int64_t threads)
+{
+    key_list found = {0};
+    for (int i = 0; i < log->groups.count; i++) {
+        struct record_key key = log->groups.items[i]->key;
+        bool fits = false;
+        key.emulated = false;
+        for (int j = 0; j < tunables->count; j++)
+            fits |= same_task(tunables->items[j].name, key.task);
+        for (int j = 0; j < found.count; j++)
+            fits &= !same_machine(&found.items[j], &key);
+        if (fits && (!target || text_equal(target, key.target)) && (!threads || threads == key.threads))
+            LIST_PUSH(arena, found, key);
+    }
+    return found;
+}
+
+static bool choose_machine(struct context *context, const struct log *log, const tunable_list *tunables,
+                           struct machine *out, struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    if (arguments->target && !target_load(arguments->target, &out->target, err))
+        return false;
+    const char *target = arguments->target ? out->target.name : NULL;
+    key_list found = machines_in(context->arena, log, tunables, target, arguments->threads);
+    if (!found.count && !target) /* other threads are no reason to build for another processor */
+        found = machines_in(context->arena, log, tunables, NULL, 0);
+
+    bool several = false;
+    for (int i = 1; i < found.count; i++)
+        several |= !arguments->threads || !text_equal(found.items[i].target, found.items[0].target);
+    if (several) {
+        (void)error_input(err,
+                          "%s has records for several targets or thread counts; choose one:", own_log_path(context));
+        for (int i = 0; i < found.count; i++)
+            (void)error_hint(err, "--target %s --threads %d", found.items[i].target, found.items[i].threads);
+        return false;
+    }
+    if (!target && !target_load(found.count ? found.items[0].target : "native", &out->target, err))
+        return found.count
+                   ? error_hint(err,
+                                "the log's records are for that target; give the path of its profile with --target")
+                   : false;
+    out->threads = arguments->threads ? (int)arguments->threads
+                   : found.count      ? MIN(found.items[0].threads, POOL_MAX_THREADS)
+                                      : out->target.cores;
+    return true;
+}
+
+static bool plan(struct context *context, const struct what *what, struct library *library, struct layer *kernel_layer,
+                 struct error *err)
+{
+    struct arena *arena = context->arena;
+    struct log log;
+    struct machine machine;
+    tunable_list tunables = {0};
+    what_add_tunables(arena, what, &tunables);
+    if (!read_own_log(context, false, &log, err) || !choose_machine(context, &log, &tunables, &machine, err))
+        return false;
+    if (what->graph) {
+        library->network = network_plan(arena, what->graph, &machine.target, machine.threads, &log, err);
+        return library->network != NULL;
+    }
+    library->subject = subject_create(arena, &tunables.items[0], &machine.target, machine.threads, err);
+    if (!library->subject)
+        return false;
+    *kernel_layer = (struct layer){.subject = library->subject, .choice = choose_config(arena, library->subject, &log)};
+    library->candidate = kernel_layer->choice.candidate;
+    return true;
+}
+
+static bool run(struct context *context, struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    struct library library = {.name = arguments->name ? arguments->name : "net", .folder = arguments->output};
+    struct layer kernel_layer;
+    struct what what;
+    if (!library.folder)
+        return error_input(err, "say where the library goes, with -o DIR");
+    if (!check_library_name(library.name, err) || !what_load(context, arguments->operands.items[0], &what, err) ||
+        !plan(context, &what, &library, &kernel_layer, err))
+        return false;
+
+    const struct network *network = library.network;
+    const struct layer *layers = network ? network->layers : &kernel_layer;
+    int count = network ? network->graph->nodes.count : 1;
+    struct coverage coverage = coverage_of(layers, count);
+    layers_print(layers, count, arguments->json, stdout);
+    fflush(stdout);
+    if (arguments->strict && coverage.tuned < coverage.tunable)
+        return error_set(err, ERROR_WORK,
+                         "--strict: %d of %d layers are not tuned, so nothing was built; of the first, %s",
+                         coverage.tunable - coverage.tuned, coverage.tunable, coverage.first_reason);
+    if (!library_build(&library,
+                       arguments->policy.compile_seconds == NOT_GIVEN ? DEFAULT_BUILD_SECONDS
+                                                                      : arguments->policy.compile_seconds,
+                       err))
+        return false;
+
+    const char *details =
+        !network
+            ? ""
+            : arena_printf(context->arena, " with %u thread%s; %s of weights, %s of workspace", network->facts.threads,
+                           network->facts.threads == 1 ? "" : "s", label_bytes((uint64_t)network->weight_bytes).text,
+                           label_bytes(network->facts.workspace_bytes + network->facts.shared_scratch_bytes).text);
+    listener_note(context->listener, "%d of %d layers tuned; wrote %s.h, lib%s.a and lib%s.so in %s, for %s%s",
+                  coverage.tuned, coverage.tunable, library.name, library.name, library.name, library.folder,
+                  network ? network->target.name : library.subject->target.name, details);
+    return true;
+}
+
+const struct command build_command = {
+    .name = "build",
+    .operands = "WHAT -o DIR",
+    .summary = "Write a C library, with the log's best configs; needs no board",
+    .example = "hone build resnet50.onnx -o out --target rpi4",
+    .flag_groups =
+        FLAGS_OUTPUT | FLAGS_BUILD | FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_COMPILE | FLAGS_KERNEL | FLAGS_MODEL,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,140 @@
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "host/cli/what.h"
+#include "host/import/npy.h"
+#include "host/report/layers.h"
+#include "host/report/results.h"
+#include "host/tune/inference.h"
+
+#include <string.h>
+
+/* Reads each --input, whose shape then also settles the model's open sizes. They are the first of the hints. */
+static bool read_inputs(struct context *context, struct npy arrays[], struct error *err)
+{
+    const string_list *given = &context->arguments.inputs;
+    if (given->count > MAX_PORTS)
+        return error_input(err, "a model has at most %d inputs", MAX_PORTS);
+    for (int i = 0; i < given->count; i++) {
+        const char *word = given->items[i], *equals = file_exists(word) ? NULL : strchr(word, '=');
+        const char *path = equals ? equals + 1 : word;
+        if (!npy_read(context->arena, path, &arrays[i], err))
+            return false;
+        LIST_PUSH(
+            context->arena, context->import.hints,
+            (struct shape_hint){.name = equals ? arena_string(context->arena, word, (size_t)(equals - word)) : NULL,
+                                .source = word,
+                                .shape = arrays[i].shape,
+                                .is_file = true});
+    }
+    return true;
+}
+
+static bool bind_inputs(struct context *context, const struct graph *graph, struct npy arrays[],
+                        struct inference *inference, struct error *err)
+{
+    for (int i = 0; i < context->arguments.inputs.count; i++) {
+        const struct shape_hint *hint = &context->import.hints.items[i];
+        const struct port *port = &graph->inputs.items[hint->input];
+        if (!npy_convert(context->arena, &arrays[i], port->view.tensor->dtype, err))
+            return error_wrap(err, "%s, for the input '%s'", hint->source, port->name);
+        inference->inputs[hint->input] = arrays[i].data;
+    }
+    for (int i = 0; i < graph->inputs.count && context->arguments.inputs.count; i++)
+        if (!inference->inputs[i])
+            return error_input(err, "the input '%s' (%s) has no file; add --input %s=FILE.npy",
+                               graph->inputs.items[i].name, shape_label(&graph->inputs.items[i].view.shape).text,
+                               graph->inputs.items[i].name);
+    if (!context->arguments.inputs.count)
+        listener_note(context->listener, "no --input was given, so the inputs are seeded random values");
+    return true;
+}
+
+static bool write_outputs(struct context *context, const struct inference *inference, const char *folder,
+                          struct error *err)
+{
+    const port_list *outputs = &inference->network->graph->outputs;
+    for (int i = 0; i < outputs->count; i++) {
+        const struct view *view = &outputs->items[i].view;
+        const char *path = arena_printf(context->arena, "%s/output%d.npy", folder, i);
+        if (!npy_write(path, &(struct npy){view->tensor->dtype, view->shape, inference->outputs[i]}, err))
+            return false;
+        listener_note(context->listener, "wrote %s: '%s', %s %s", path, outputs->items[i].name,
+                      shape_label(&view->shape).text, dtype_names[view->tensor->dtype]);
+    }
+    return true;
+}
+
+static void print_times(struct context *context, const struct inference *inference, const struct station *station)
+{
+    const struct network *network = inference->network;
+    int count = network->graph->nodes.count, threads = station->kind.threads;
+    struct coverage coverage = coverage_of(network->layers, count);
+    if (coverage.tuned < coverage.tunable)
+        listener_note(context->listener, "%d of %d layers have their default config; of the first, %s",
+                      coverage.tunable - coverage.tuned, coverage.tunable, coverage.first_reason);
+    if (context->arguments.json) {
+        print_json(
+            json_pack("[{so so si sb sf si si sf so*}]", "board", json_text(station->board.name), "target",
+                      json_text(network->target.name), "threads", threads, "emulated", station->board.emulated,
+                      "seconds", inference->seconds, "tunable_layers", coverage.tunable, "tuned_layers", coverage.tuned,
+                      "tuned_seconds", coverage.tuned_seconds, "layers",
+                      inference->profile ? profile_to_json(network->layers, count, inference->layer_seconds) : NULL),
+            stdout);
+        return;
+    }
+    if (inference->profile)
+        profile_print(network->layers, count, inference->layer_seconds, stdout);
+    printf("latency %s on %s (%s, %d thread%s%s); ", label_seconds(inference->seconds).text, station->board.name,
+           network->target.name, threads, threads == 1 ? "" : "s",
+           station->board.emulated ? ", emulated: not a real board's time" : "");
+    if (coverage.tuned)
+        printf("the sum of its %d tuned layers is %s\n", coverage.tuned, label_seconds(coverage.tuned_seconds).text);
+    else
+        printf("no layer is tuned\n");
+}
+
+static bool run_on_board(struct context *context, const struct graph *graph, const struct log *log,
+                         struct inference *inference, const char *folder, struct error *err)
+{
+    station_list stations;
+    bool ok = open_stations(context, &stations, err);
+    struct station *station = ok ? stations.items[0] : NULL;
+    inference->network =
+        ok ? network_plan(context->arena, graph, &station->board.target, station->kind.threads, log, err) : NULL;
+    ok = inference->network && infer(context->arena, station, inference, err) &&
+         write_outputs(context, inference, folder, err);
+    stations_close(&stations);
+    if (ok)
+        print_times(context, inference, station);
+    return ok;
+}
+
+static bool run(struct context *context, struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    const char *folder = arguments->output_folder ? arguments->output_folder : ".";
+    struct npy arrays[MAX_PORTS];
+    struct inference inference = {.profile = arguments->profile};
+    struct what what;
+    struct log log;
+    if (!check_one_board(context, err) || !read_inputs(context, arrays, err) ||
+        !what_load(context, arguments->operands.items[0], &what, err))
+        return false;
+    if (!what.graph || what.task)
+        return error_input(
+            err,
+            "'hone run' takes a model; 'hone tune' times a workload or a kernel, and 'hone replay' one trial of it");
+    return bind_inputs(context, what.graph, arrays, &inference, err) && read_own_log(context, false, &log, err) &&
+           make_folders(folder, 0777, err) && run_on_board(context, what.graph, &log, &inference, folder, err);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .operands = "MODEL",
+    .summary = "Run a model on a board, write its outputs, and print its latency",
+    .example = "hone run resnet50.onnx --input image.npy --output-dir out --profile",
+    .flag_groups = FLAGS_RUN | FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_BOARD | FLAGS_COMPILE | FLAGS_MODEL,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,84 @@
+#include "host/cli/what.h"
+#include "host/report/columns.h"
+#include "host/report/results.h"
+
+#include <limits.h>
+
+static bool is_wanted(const struct context *context, const struct target *target, const struct record_key *key)
+{
+    const struct arguments *arguments = &context->arguments;
+    return !key->emulated && (!arguments->target || text_equal(key->target, target->name)) &&
+           (!arguments->threads || key->threads == arguments->threads);
+}
+
+/* What the log has for a task: as words, and as JSON. */
+static json_t *describe_tuning(struct context *context, const struct log *log, const struct target *target,
+                               const struct tunable *tunable, struct text *words)
+{
+    json_t *records = json_array();
+    for (int i = 0; i < log->groups.count; i++) {
+        const struct group *group = log->groups.items[i];
+        struct standing standing = same_task(group->key.task, tunable->name) && is_wanted(context, target, &group->key)
+                                       ? group_standing(group, NULL, NULL)
+                                       : (struct standing){0};
+        if (!standing.best)
+            continue;
+        text_join(words, "; ",
+                  arena_printf(context->arena, "%s on %s with %d thread%s", label_seconds(standing.seconds).text,
+                               group->key.target, group->key.threads, group->key.threads == 1 ? "" : "s"));
+        json_array_append_new(records, json_pack("{so si sf si}", "target", json_text(group->key.target), "threads",
+                                                 group->key.threads, "seconds", standing.seconds, "trials",
+                                                 group->records.count));
+    }
+    return records;
+}
+
+static bool run(struct context *context, struct error *err)
+{
+    struct arena *arena = context->arena;
+    tunable_list tunables;
+    struct log log;
+    struct target target;
+    if (!load_tunables(context, &tunables, err) || !read_own_log(context, false, &log, err) ||
+        (context->arguments.target && !target_load(context->arguments.target, &target, err)))
+        return false;
+
+    struct columns table = {.arena = arena, .alignment = "lrrl"};
+    json_t *array = json_array();
+    double total = 0;
+    COLUMNS_ROW(&table, "task", "layers", "MFLOPs", log.groups.count ? "tuned" : NULL);
+    for (const struct tunable *tunable = tunables.items; tunable < tunables.items + tunables.count; tunable++) {
+        struct text words = {.arena = arena};
+        json_t *records = describe_tuning(context, &log, &target, tunable, &words);
+        COLUMNS_ROW(&table, tunable->name, arena_printf(arena, "%d", tunable->uses),
+                    tunable->task ? arena_printf(arena, "%.3f", tunable->flops / 1e6) : "-",
+                    words.length       ? words.data
+                    : log.groups.count ? "no"
+                                       : NULL);
+        json_array_append_new(array,
+                              json_pack("{so si so sb so}", "task", json_text(tunable->name), "layers", tunable->uses,
+                                        "flops", tunable->task ? json_integer((json_int_t)tunable->flops) : json_null(),
+                                        "tuned", words.length > 0, "records", records));
+        total += tunable->uses * tunable->flops;
+    }
+    if (context->arguments.json)
+        print_json(json_incref(array), stdout);
+    else
+        columns_print(&table, stdout);
+    json_decref(array);
+    fflush(stdout);
+    listener_note(context->listener, "%d distinct task%s, %.3f GFLOPs in all", tunables.count,
+                  tunables.count == 1 ? "" : "s", total / 1e9);
+    return true;
+}
+
+const struct command tasks_command = {
+    .name = "tasks",
+    .operands = "WHAT",
+    .summary = "List the distinct tasks, and which are tuned",
+    .example = "hone tasks resnet50.onnx --log hone.jsonl",
+    .flag_groups = FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_KERNEL | FLAGS_MODEL,
+    .least_operands = 1,
+    .most_operands = INT_MAX,
+    .run = run,
+};

@@ -1,0 +1,94 @@
+#include "host/compile/layers.h"
+
+#include "common/base/text.h"
+
+void tunables_add_graph(struct arena *arena, tunable_list *list, const struct graph *graph)
+{
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->kind == NODE_TASK)
+            tunables_add_task(arena, list, &graph->nodes.items[i]->task);
+}
+
+static const char *why_own_records_fail(struct arena *arena, const struct subject *subject, const struct group *group)
+{
+    const struct record *best = group_standing(group, NULL, NULL).best;
+    if (!best)
+        return arena_printf(arena, "all %d of its trials failed", group->records.count);
+    for (int family = 0; family < subject->domain.family_count; family++) {
+        struct record current = {0};
+        subject_describe(arena, subject, &(struct candidate){.family = (uint8_t)family}, &current);
+        if (text_equal(current.template, best->template) && current.template_version != best->template_version)
+            return arena_printf(arena, "its records are for template version %d of %s, not %d", best->template_version,
+                                best->template, current.template_version);
+        if (text_equal(current.template, best->template))
+            return arena_printf(arena, "its records hold configs that %s does not have", best->template);
+    }
+    return arena_printf(arena, "its records are for the template %s, which does not take this layer", best->template);
+}
+
+static const char *why_not_tuned(struct arena *arena, const struct subject *subject, const struct log *log)
+{
+    struct record_key key = subject_key(subject, false);
+    const struct group *own = log_find(log, &key);
+    if (own && own->records.count)
+        return why_own_records_fail(arena, subject, own);
+
+    const char *reason = log->groups.count ? "the log has no record of it" : "there is no tuning log";
+    int closest = 0;
+    for (int i = 0; i < log->groups.count; i++) {
+        const struct record_key *other = &log->groups.items[i]->key;
+        int closeness = !same_task(other->task, key.task)        ? 0
+                        : !text_equal(other->target, key.target) ? 1
+                        : other->emulated                        ? 2
+                                                                 : 3;
+        if (closeness <= closest)
+            continue;
+        closest = closeness;
+        reason =
+            closeness == 1 ? arena_printf(arena, "its records are for the target %s, not %s", other->target, key.target)
+            : closeness == 2
+                ? "its records are emulated, and those times pick nothing"
+                : arena_printf(arena, "its records are for a thread count of %d, not %d", other->threads, key.threads);
+    }
+    return reason;
+}
+
+struct choice choose_config(struct arena *arena, const struct subject *subject, const struct log *log)
+{
+    struct record_key key = subject_key(subject, false);
+    struct standing standing = subject_standing(subject, log_find(log, &key));
+    struct choice choice = {.candidate = subject->defaults[0], .record = standing.best, .seconds = standing.seconds};
+    if (standing.best)
+        subject_recognize(subject, standing.best, &choice.candidate);
+    else
+        choice.reason = why_not_tuned(arena, subject, log);
+    return choice;
+}
+
+const struct layer *choose_layers(struct arena *arena, const struct graph *graph, const struct target *target,
+                                  int threads, const struct log *log, struct error *err)
+{
+    struct layer *layers = ARENA_ARRAY(arena, struct layer, graph->nodes.count);
+    LIST(const struct layer *) firsts = {0}; /* of each distinct task */
+    tunable_list tunables = {0};
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        int position = node->kind == NODE_TASK ? tunables_add_task(arena, &tunables, &node->task) : -1;
+        if (position == firsts.count) {
+            layers[i].subject = subject_create(arena, &tunables.items[position], target, threads, err);
+            if (!layers[i].subject)
+                return NULL;
+            layers[i].choice = choose_config(arena, layers[i].subject, log);
+            LIST_PUSH(arena, firsts, &layers[i]);
+        } else if (position >= 0) {
+            layers[i] = *firsts.items[position];
+        }
+        layers[i].node = node;
+    }
+    return layers;
+}
+
+const char *layer_title(const struct layer *layer)
+{
+    return layer->subject ? layer->subject->tunable.name : layer->node->label;
+}

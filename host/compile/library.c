@@ -1,0 +1,145 @@
+#include "host/compile/library.h"
+
+#include "common/base/file.h"
+#include "host/compile/header.h"
+#include "host/compile/link.h"
+#include "host/compile/tool.h"
+#include "host/compile/user_code.h"
+#include "host/compile/worker.h"
+
+#include <ftw.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define LLVM_TOOL(name) HONE_LLVM_BIN "/llvm-" name
+
+/* The files of a build, which are made in a folder of their own. Those from HEADER on are then moved out. */
+enum part { MERGED, CODE, RAW_WEIGHTS, WEIGHTS, HEADER, ARCHIVE, SHARED, PART_COUNT };
+
+struct build {
+    const struct library *library;
+    const struct target *target;
+    const char *paths[PART_COUNT];
+};
+
+/* One object with all that it needs inside it, and only the library's own names showing. Two libraries, each
+ * with a runtime of its own, then link into one program. */
+static bool seal_code(struct arena *arena, const struct build *build, struct bytes object, struct error *err)
+{
+    static const char *const network_names[][2] = {{"hone_library_create", "create"},
+                                                   {"hone_library_run", "run"},
+                                                   {"hone_library_destroy", "destroy"},
+                                                   {"hone_network_weights", "hone_weights"},
+                                                   {0}};
+    static const char *const kernel_names[][2] = {{USER_ENTRY, "kernel"}, {0}};
+    const struct library *library = build->library;
+    const char *libraries = arch_support_path(arena, build->target, "lib", err);
+    if (!libraries)
+        return false;
+    struct tool linker = tool_command(arena, HONE_LLD), editor = tool_command(arena, LLVM_TOOL("objcopy"));
+    TOOL_ADD(&linker, "-r", "--gc-sections", "--force-group-allocation", "-o", build->paths[MERGED],
+             tool_file(&linker, object), "-L", libraries, library->network ? "-l:runtime.o" : "-l:libc.a",
+             "-lbuiltins");
+    TOOL_ADD(&editor, "--remove-section=.llvm_addrsig", "--strip-debug", build->paths[MERGED], build->paths[CODE]);
+    for (const char *const(*names)[2] = library->network ? network_names : kernel_names; (*names)[0]; names++) {
+        const char *own = arena_printf(arena, "%s_%s", library->name, (*names)[1]);
+        TOOL_ADD(&linker, "-u", (*names)[0]);
+        TOOL_ADD(&editor, arena_printf(arena, "--redefine-sym=%s=%s", (*names)[0], own), "-G", (*names)[0], "-G", own);
+    }
+    return tool_run(&linker, NULL, err) && tool_run(&editor, NULL, err);
+}
+
+static bool assemble_weights(struct arena *arena, const struct build *build, struct error *err)
+{
+    const struct library *library = build->library;
+    FILE *file = fopen(build->paths[RAW_WEIGHTS], "w+");
+    if (!file)
+        return error_errno(err, ERROR_WORK, "cannot write %s", build->paths[RAW_WEIGHTS]);
+    bool ok = network_write_weights(library->network, file, err) &&
+              (fflush(file) == 0 || error_errno(err, ERROR_WORK, "cannot write the weights"));
+    const char *source = arena_printf(
+        arena,
+        ".section .note.GNU-stack,\"\",%%progbits\n.section .rodata.weights,\"a\",%%progbits\n.balign %d\n"
+        ".globl %s_hone_weights\n.hidden %s_hone_weights\n%s_hone_weights:\n.incbin \"/proc/self/fd/%d\"\n.byte 0\n",
+        REGION_ALIGNMENT, library->name, library->name, library->name, fileno(file));
+    struct tool assembler = tool_command(arena, HONE_CLANG);
+    TOOL_ADD(&assembler, "-target", arch_triple(build->target->arch), "-c", "-x", "assembler",
+             tool_file(&assembler, bytes_of(source)), "-fno-temp-file", "-o", build->paths[WEIGHTS]);
+    ok = ok && tool_run(&assembler, NULL, err);
+    fclose(file);
+    unlink(build->paths[RAW_WEIGHTS]);
+    return ok;
+}
+
+/* The shared library names no C library, so whichever the program has will do. */
+static bool package(struct arena *arena, const struct build *build, struct error *err)
+{
+    const char *weights = build->library->network ? build->paths[WEIGHTS] : NULL;
+    struct tool archiver = tool_command(arena, LLVM_TOOL("ar")), linker = tool_command(arena, HONE_LLD);
+    TOOL_ADD(&archiver, "rcsD", build->paths[ARCHIVE], build->paths[CODE], weights);
+    TOOL_ADD(&linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-z", "now", "-soname",
+             path_name(build->paths[SHARED]), "-o", build->paths[SHARED], build->paths[CODE], weights);
+    if (build->target->arch == ARCH_AARCH64)
+        TOOL_ADD(&linker, "--fix-cortex-a53-843419");
+    return tool_run(&archiver, NULL, err) && tool_run(&linker, NULL, err);
+}
+
+static bool build_in_worker(struct arena *arena, const void *request, struct bytes *reply, struct error *err)
+{
+    const struct build *build = request;
+    const struct library *library = build->library;
+    const char *header = library->network ? network_header(arena, library->name, library->network)
+                                          : kernel_header(arena, library->name, library->subject, &library->candidate);
+    struct bytes object;
+    *reply = (struct bytes){0};
+    bool ok = library->network
+                  ? network_object(arena, library->network, &object, err) && assemble_weights(arena, build, err)
+                  : user_code_compile(arena, library->subject, &library->candidate.config, "kernel", FORMAT_OBJECT,
+                                      &object, err);
+    return ok && seal_code(arena, build, object, err) && package(arena, build, err) &&
+           file_replace(build->paths[HEADER], bytes_of(header), 0666, err);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+{
+    (void)info, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+static bool build_in_folder(struct arena *arena, const struct library *library, const char *workshop,
+                            double limit_seconds, struct error *err)
+{
+    static const char *const patterns[PART_COUNT][2] = {
+        {"", "_merged.o"}, {"", ".o"}, {"", ".weights"}, {"", "_weights.o"}, {"", ".h"}, {"lib", ".a"}, {"lib", ".so"}};
+    struct build build = {.library = library,
+                          .target = library->network ? &library->network->target : &library->subject->target};
+    for (int part = 0; part < PART_COUNT; part++)
+        build.paths[part] =
+            arena_printf(arena, "%s/%s%s%s", workshop, patterns[part][0], library->name, patterns[part][1]);
+    struct bytes reply;
+    if (work_once(&(struct work){build_in_worker, {(const uint8_t *)&build, sizeof build}, limit_seconds}, arena,
+                  &reply, err) != WORK_DONE)
+        return false;
+    for (int part = HEADER; part < PART_COUNT; part++) {
+        const char *path = arena_printf(arena, "%s/%s", library->folder, path_name(build.paths[part]));
+        if (rename(build.paths[part], path) != 0)
+            return error_errno(err, ERROR_WORK, "cannot write %s", path);
+    }
+    return true;
+}
+
+bool library_build(const struct library *library, double limit_seconds, struct error *err)
+{
+    struct arena scratch = {0};
+    /* The prefix keeps a tool from taking the folder for a flag. */
+    char *workshop = arena_printf(&scratch, "%s%s/.hone-XXXXXX", *library->folder == '/' ? "" : "./", library->folder);
+    bool ok = make_folders(library->folder, 0777, err) &&
+              (mkdtemp(workshop) || error_errno(err, ERROR_INPUT, "cannot write in %s", library->folder));
+    if (ok) {
+        ok = build_in_folder(&scratch, library, workshop, limit_seconds, err);
+        nftw(workshop, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+    }
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,85 @@
+#include "host/report/layers.h"
+
+#include "host/report/columns.h"
+#include "host/report/progress.h"
+#include "host/report/results.h"
+
+struct coverage coverage_of(const struct layer layers[], int count)
+{
+    struct coverage coverage = {0};
+    for (const struct layer *layer = layers; layer < layers + count; layer++) {
+        coverage.tunable += layer->subject != NULL;
+        coverage.tuned += layer->choice.record != NULL;
+        coverage.tuned_seconds += layer->choice.record ? layer->choice.seconds : 0;
+        coverage.first_reason = coverage.first_reason ? coverage.first_reason : layer->choice.reason;
+    }
+    return coverage;
+}
+
+static const char *name_of(const struct layer *layer)
+{
+    return layer->node ? layer->node->name : "kernel";
+}
+
+static json_t *layer_to_json(const struct layer *layer)
+{
+    return json_pack("{so so}", "layer", json_text(name_of(layer)), layer->subject ? "task" : "operator",
+                     json_text(layer_title(layer)));
+}
+
+void layers_print(const struct layer layers[], int count, bool json, FILE *file)
+{
+    struct arena scratch = {0};
+    struct columns table = {.arena = &scratch, .alignment = "llll"};
+    json_t *array = json_array();
+    for (const struct layer *layer = layers; layer < layers + count; layer++) {
+        const struct choice *choice = &layer->choice;
+        if (!layer->subject)
+            continue;
+        const char *state = choice->record ? "tuned" : "default";
+        COLUMNS_ROW(&table, name_of(layer), task_title(&scratch, layer_title(layer)), state,
+                    choice->record ? label_seconds(choice->seconds).text : choice->reason);
+        json_t *object = layer_to_json(layer);
+        json_object_update_new(object,
+                               json_pack("{ss so si}", "state", state, "target", json_text(layer->subject->target.name),
+                                         "threads", layer->subject->problem.threads));
+        json_object_update_new(object, choice->record ? json_pack("{sf so}", "seconds", choice->seconds, "id",
+                                                                  json_text(choice->record->id))
+                                                      : json_pack("{so}", "reason", json_text(choice->reason)));
+        json_array_append_new(array, object);
+    }
+    if (json)
+        print_json(json_incref(array), file);
+    else
+        columns_print(&table, file);
+    json_decref(array);
+    arena_free(&scratch);
+}
+
+void profile_print(const struct layer layers[], int count, const double seconds[], FILE *file)
+{
+    struct arena scratch = {0};
+    struct columns table = {.arena = &scratch, .alignment = "lrrrl"};
+    double total = 0;
+    for (int i = 0; i < count; i++)
+        total += seconds[i];
+    COLUMNS_ROW(&table, "layer", "time", "share", "in tuning", "computes");
+    for (int i = 0; i < count; i++)
+        COLUMNS_ROW(&table, name_of(&layers[i]), label_seconds(seconds[i]).text,
+                    arena_printf(&scratch, "%.1f%%", 100 * seconds[i] / MAX(total, 1e-12)),
+                    layers[i].choice.record ? label_seconds(layers[i].choice.seconds).text : "-",
+                    layer_title(&layers[i]));
+    columns_print(&table, file);
+    arena_free(&scratch);
+}
+
+json_t *profile_to_json(const struct layer layers[], int count, const double seconds[])
+{
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++) {
+        json_t *object = layer_to_json(&layers[i]);
+        json_object_set_new(object, "seconds", json_real(seconds[i]));
+        json_array_append_new(array, object);
+    }
+    return array;
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "host/compile/network.h"
+
+/* How many layers can be tuned, how many are, and what those took in tuning. */
+struct coverage {
+    int tunable, tuned;
+    double tuned_seconds;
+    const char *first_reason; /* why one is not */
+};
+
+struct coverage coverage_of(const struct layer[], int count);
+/* Each layer that can be tuned, as tuned or default. */
+void layers_print(const struct layer[], int count, bool json, FILE *);
+/* Every layer, with its time in a run of the whole network. */
+void profile_print(const struct layer[], int count, const double seconds[], FILE *);
+json_t *profile_to_json(const struct layer[], int count, const double seconds[]);
