@@ -1,4 +1,4 @@
-# Goals: all (the default), demo, test, conformance, soak, fuzz, bench, lint, format, clean.
+# docs/development.md describes the goals.
 # Each installs the distribution packages that it lacks, fetches sysroots once, and builds what it needs.
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -8,7 +8,11 @@ BUILD := $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) -f toolchains/build
 PYTHON ?= /usr/bin/python3
 PYTEST := $(PYTHON) -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
 
-.PHONY: all demo test conformance soak fuzz bench lint format clean
+SOAK_TRIALS ?= 10000
+FUZZ_SECONDS ?= 300
+YARDSTICK ?= ../shared/yardstick
+
+.PHONY: all demo test conformance guest soak fuzz bench bench-networks lint format clean
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -22,15 +26,41 @@ build/deps/fetched: toolchains/sysroots.sh toolchains/debian.sh | packages-build
 	@touch $@
 
 demo: all
-	@tests/demo.sh
+	@$(BUILD) build/demo/write-model
+	@tests/demo/demo.sh
 
 test: all packages-test
 	@$(BUILD) unit-tests
 	$(PYTEST) tests/e2e
 
+conformance: all packages-test packages-ci
+	$(PYTEST) -rP tests/system/test_conformance.py
+
+build/guest/fetched: toolchains/guest.sh toolchains/debian.sh | packages-ci
+	@toolchains/guest.sh build/guest
+	@touch $@
+
+guest: all packages-test build/guest/fetched
+	$(PYTEST) tests/system/test_guest.py
+
+soak: all packages-test
+	SOAK_TRIALS=$(SOAK_TRIALS) $(PYTEST) -s tests/system/test_soak.py
+
+fuzz: all packages-test packages-ci
+	@$(BUILD) fuzzers
+	@tests/fuzz/run.sh $(FUZZ_SECONDS)
+
 bench: all packages-bench
 	@$(BUILD) build/bench/layers
 	@tests/bench/layers.sh
+
+build/bench/python/installed: tests/bench/requirements.txt | packages-bench
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+bench-networks: all build/bench/python/installed
+	build/bench/python/bin/python tests/bench/networks.py $(YARDSTICK) build/bench/networks
 
 lint: all packages-test packages-lint
 	@$(BUILD) lint

@@ -22,6 +22,9 @@ build/fuzz/%: $(call objects,fuzzing,tests/fuzz/%.c $(LIBRARY_SOURCES))
 	$(call link,$(SANITIZE) -fsanitize=fuzzer)
 fuzzers: $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 
+build/demo/write-model: $(call objects,host,tests/demo/write_model.c $(LIBRARY_SOURCES))
+	$(link)
+
 build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))
 	$(link) -lopenblas -ldnnl
 

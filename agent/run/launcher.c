@@ -18,6 +18,8 @@
 
 enum { REPLY_FD, JOB_FD, STORE_FD, FD_COUNT };
 enum { WATCH_INTERVAL_MS = 50 };
+/* A longer gap between two looks means that the whole agent stood still, which is not the kernel's time. */
+#define LONGEST_COUNTED_GAP 0.25
 
 struct request {
     double limit_seconds;
@@ -70,11 +72,13 @@ static void on_child_exit(int number)
 static struct launch_result watch(pid_t runner, const struct request *request)
 {
     struct launch_result result = {0};
-    double start = clock_now(), limit = request->limit_seconds;
+    double last_look = clock_now(), limit = request->limit_seconds;
     sigset_t nothing_blocked;
     sigemptyset(&nothing_blocked);
     while (waitpid(runner, &result.wait_status, WNOHANG) == 0) {
-        result.seconds = clock_now() - start;
+        double now = clock_now();
+        result.seconds += MIN(now - last_look, LONGEST_COUNTED_GAP);
+        last_look = now;
         if (result.seconds >= limit) {
             result.cpu_seconds = cpu_seconds(runner);
             if (result.cpu_seconds >= 0.8 * limit)

@@ -174,6 +174,7 @@ void session_serve(struct agent *agent, int fd, int index)
     struct error err, ignored;
     if (!link_open(&session.link, fd, LINK_SERVER, &agent->credential, clock_now() + SILENCE_SECONDS, &err)) {
         agent_log("dropped %s: %s", peer.text, err.text);
+        socket_linger(fd);
     } else {
         agent->shared->authenticated[index] = session.link.peer.role == ROLE_OPERATOR;
         if (admit(&session, peer.text, &err)) {
@@ -182,7 +183,8 @@ void session_serve(struct agent *agent, int fd, int index)
             agent_log("served %s at %s until %s", session.link.peer.name, peer.text, err.text);
         } else {
             agent_log("refused %s: %s", peer.text, err.text);
-            (void)!send_refusal(&session, &err, &ignored);
+            if (send_refusal(&session, &err, &ignored))
+                socket_linger(fd);
         }
     }
     link_close(&session.link);

@@ -17,6 +17,8 @@ MUST_USE bool file_create(const char *path, struct bytes content, int mode, stru
 /* Sets errno on failure. */
 MUST_USE bool write_all(int fd, const void *data, size_t size);
 MUST_USE bool make_folders(const char *path, int mode, struct error *);
+/* Removes a folder that this process made, and all in it. */
+void remove_tree(const char *path);
 bool file_exists(const char *path);
 const char *path_folder(struct arena *, const char *path);
 const char *path_name(const char *path);

@@ -130,6 +130,17 @@ struct address_label socket_peer_address(int fd)
     return describe(fd, true);
 }
 
+void socket_linger(int fd)
+{
+    char unwanted[4096];
+    struct error err;
+    double deadline = clock_now() + 1;
+    shutdown(fd, SHUT_WR);
+    while (clock_now() < deadline && wait_for_fd(fd, POLLIN, deadline, &err) &&
+           recv(fd, unwanted, sizeof unwanted, MSG_DONTWAIT) > 0)
+        continue;
+}
+
 static bool transfer(int fd, uint8_t *at, size_t size, short direction, double deadline, struct error *err)
 {
     while (size) {

@@ -22,6 +22,10 @@ int socket_accept(int listener);
 struct address_label socket_own_address(int fd);
 struct address_label socket_peer_address(int fd);
 
+/* Waits a moment for the peer to close first. Closing over unread data resets the connection, and can take
+ * our last words with it. */
+void socket_linger(int fd);
+
 /* Move all the bytes over a stream socket, or fail with ERROR_FAULT. */
 MUST_USE bool socket_send(int fd, const void *data, size_t size, double deadline, struct error *);
 MUST_USE bool socket_receive(int fd, void *data, size_t size, double deadline, struct error *);

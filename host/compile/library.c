@@ -7,7 +7,6 @@
 #include "host/compile/user_code.h"
 #include "host/compile/worker.h"
 
-#include <ftw.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -100,13 +99,6 @@ static bool build_in_worker(struct arena *arena, const void *request, struct byt
            file_replace(build->paths[HEADER], bytes_of(header), 0666, err);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
-{
-    (void)info, (void)type, (void)walk;
-    remove(path);
-    return 0;
-}
-
 static bool build_in_folder(struct arena *arena, const struct library *library, const char *workshop,
                             double limit_seconds, struct error *err)
 {
@@ -138,7 +130,7 @@ bool library_build(const struct library *library, double limit_seconds, struct e
               (mkdtemp(workshop) || error_errno(err, ERROR_INPUT, "cannot write in %s", library->folder));
     if (ok) {
         ok = build_in_folder(&scratch, library, workshop, limit_seconds, err);
-        nftw(workshop, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+        remove_tree(workshop);
     }
     arena_free(&scratch);
     return ok;

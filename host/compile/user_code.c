@@ -1,8 +1,12 @@
 #include "host/compile/user_code.h"
 
-#include "host/codegen/elf.h"
 #include "host/compile/link.h"
 #include "host/compile/tool.h"
+
+#include <string.h>
+
+/* How clang introduces any diagnostic in the user's file, which comes in by -include. */
+#define OWN_INCLUDE_NOTE "In file included from <built-in>:1:\n"
 
 /* With no C library around, a failed assert or an abort is a trap, which the agent reports as a crash. */
 static const char traps[] =
@@ -77,7 +81,11 @@ static bool compile(struct arena *arena, const struct subject *subject, const st
         TOOL_ADD(&clang, arena_printf(arena, "-D%s=%s", kernel->space.knobs[i].name,
                                       config_word(arena, &kernel->space, config, i)));
     TOOL_ADD(&clang, "-include", kernel->path, "-x", "c", tool_file(&clang, bytes_of(epilogue)));
-    return tool_run(&clang, out, err);
+    if (tool_run(&clang, out, err))
+        return true;
+    if (text_starts(err->text, OWN_INCLUDE_NOTE))
+        memmove(err->text, err->text + strlen(OWN_INCLUDE_NOTE), strlen(err->text) - strlen(OWN_INCLUDE_NOTE) + 1);
+    return false;
 }
 
 bool user_code_compile(struct arena *arena, const struct subject *subject, const struct config *config,
@@ -93,13 +101,7 @@ bool user_code_compile(struct arena *arena, const struct subject *subject, const
 bool user_code_has_reference(struct arena *arena, const struct subject *subject, const struct config *config, bool *out,
                              struct error *err)
 {
-    struct bytes object;
-    struct elf elf;
-    if (!compile(arena, subject, config, "", (const char *const[]){"-c", "-O0", "-Xclang", "-femit-all-decls", NULL},
-                 &object, err) ||
-        !elf_read(arena, object, &elf, err))
-        return false;
-    const Elf64_Sym *symbol = elf_find_symbol(&elf, "reference");
-    *out = symbol && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
-    return true;
+    /* A file that does not compile at all seems to have none, and then fails again with its own diagnostic. */
+    *out = compile(arena, subject, config, "void (*hone_probe)(void) = (void (*)(void))reference;", (const char *const[]){"-fsyntax-only", NULL}, NULL, err);
+    return *out || err->kind != ERROR_FAULT;
 }

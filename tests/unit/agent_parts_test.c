@@ -1,0 +1,93 @@
+#include "agent/platform/health.h"
+#include "agent/run/timing.h"
+#include "common/base/file.h"
+#include "tests/unit/unit.h"
+
+/* A kernel whose every call takes the same time, on a clock that only counts. */
+struct steady {
+    struct timed timed;
+    double seconds;
+    uint32_t intervals[16];
+    int count;
+};
+
+static double run_steady(struct timed *timed, uint32_t count)
+{
+    struct steady *steady = (struct steady *)timed;
+    steady->intervals[steady->count++ % 16] = count;
+    return count * steady->seconds;
+}
+
+TEST(each_repeat_is_number_calls)
+{
+    struct steady steady = {.timed = {run_steady}, .seconds = 0.5};
+    wire_Verdict verdict = {0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 4, .repeat = 3}, 0.5, &verdict);
+    assert_int_equal(steady.count, 3);
+    assert_memory_equal(steady.intervals, ((uint32_t[]){4, 4, 4}), 3 * sizeof(uint32_t));
+    assert_int_equal(verdict.seconds_count, 3);
+    assert_true(verdict.seconds[2] == 0.5);
+}
+
+TEST(a_short_interval_is_dropped_and_the_larger_number_carries_on)
+{
+    struct steady steady = {.timed = {run_steady}, .seconds = 0.0625};
+    wire_Verdict verdict = {0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 1, .repeat = 2, .min_repeat_ms = 1000}, 0.0625, &verdict);
+    assert_memory_equal(steady.intervals, ((uint32_t[]){1, 17, 17}), 3 * sizeof(uint32_t));
+    assert_int_equal(verdict.seconds_count, 2);
+
+    steady.count = 0;
+    verdict = (wire_Verdict){0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 15, .repeat = 1, .min_repeat_ms = 1000}, 0.0625, &verdict);
+    assert_int_equal(verdict.number, 25); /* 17 would do, but it grows by at least 1.618 */
+}
+
+TEST(a_hopeless_kernel_is_cut_after_one_call)
+{
+    struct steady steady = {.timed = {run_steady}, .seconds = 1};
+    wire_Verdict verdict = {0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 1, .repeat = 3, .cutoff = 0.1}, 1, &verdict);
+    assert_int_equal(verdict.outcome, wire_Verdict_Outcome_TOO_SLOW);
+    assert_int_equal(steady.count, 0);
+}
+
+TEST(a_cold_first_call_does_not_cut_a_quick_kernel)
+{
+    struct steady steady = {.timed = {run_steady}, .seconds = 1e-5};
+    wire_Verdict verdict = {0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 1, .repeat = 3, .cutoff = 2e-5}, 1e-3, &verdict);
+    assert_int_equal(verdict.outcome, wire_Verdict_Outcome_OK);
+}
+
+static const char *trouble_with(const char *sensor, const char *value)
+{
+    static char why[200];
+    assert_ok(make_folders(path_folder(&test_arena, test_path(sensor)), 0700, &test_error));
+    test_file(sensor, value);
+    wire_Health health = {0};
+    health_sample(test_path("sys"), &health);
+    return health_spoils_timing(&health, 80, why, sizeof why) ? why : "none";
+}
+
+TEST(each_sensor_can_spoil_a_timing)
+{
+    const char *temperature = "sys/class/thermal/thermal_zone0/temp",
+               *firmware = "sys/devices/platform/soc/soc:firmware/get_throttled";
+    assert_contains(trouble_with(temperature, "81500\n"), "too hot at 81.5 C");
+    assert_string_equal(trouble_with(temperature, "61000\n"), "none");
+    assert_contains(trouble_with(firmware, "80008\n"), "firmware throttles");
+    assert_contains(trouble_with(firmware, "50005\n"), "under-voltage");
+    assert_string_equal(trouble_with(firmware, "f0000\n"), "none"); /* only in the past */
+    assert_string_equal(trouble_with("sys/class/hwmon/hwmon1/name", "rpi_volt\n"), "none");
+    assert_contains(trouble_with("sys/class/hwmon/hwmon1/in0_lcrit_alarm", "1\n"), "under-voltage");
+}
+
+int run_agent_part_tests(void)
+{
+    const struct CMUnitTest agent_parts[] = {
+        UNIT_TEST(each_repeat_is_number_calls), UNIT_TEST(a_short_interval_is_dropped_and_the_larger_number_carries_on),
+        UNIT_TEST(a_hopeless_kernel_is_cut_after_one_call), UNIT_TEST(a_cold_first_call_does_not_cut_a_quick_kernel),
+        UNIT_TEST(each_sensor_can_spoil_a_timing)};
+    return cmocka_run_group_tests(agent_parts, NULL, NULL);
+}

@@ -1,0 +1,133 @@
+/* Templates, the loop IR and the emitter, without an agent. */
+
+#include "common/runtime/pool.h"
+#include "common/wire/blob.h"
+#include "host/codegen/flatten.h"
+#include "host/codegen/module.h"
+#include "host/compile/subject.h"
+#include "host/loop/math.h"
+#include "host/loop/print.h"
+#include "host/loop/verify.h"
+#include "tests/unit/random_task.h"
+#include "tests/unit/unit.h"
+
+#include <math.h>
+
+TEST(every_default_and_random_config_lowers_to_sound_ir)
+{
+    static const char *const names[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4", "rpi3", "rpi4-32"};
+    struct random random = {3};
+    for (int i = 0; i < 300; i++) {
+        struct target target;
+        struct task task = random_task(&random);
+        tunable_list tunables = {0};
+        tunables_add_task(&test_arena, &tunables, &task);
+        assert_ok(target_load(names[i % COUNT_OF(names)], &target, &test_error));
+        const struct subject *subject = subject_create(&test_arena, tunables.items, &target, 1 + i % 4, &test_error);
+        assert_ok(subject);
+        struct search search = search_create(&test_arena, &subject->domain, (uint64_t)i);
+        struct candidate candidate = subject->defaults[0];
+        for (int j = 0; j < 3 && (j == 0 || search_take_random(&search, &candidate)); j++) {
+            struct features features;
+            assert_ok(kernel_verify(subject_lower(&test_arena, subject, &candidate), &test_error));
+            assert_ok(kernel_verify(subject_lower_packing(&test_arena, subject, &candidate), &test_error));
+            subject->domain.describe(&subject->domain, &candidate, &features);
+            for (int feature = 0; feature < FEATURE_COUNT; feature++)
+                assert_true(isfinite(features.values[feature]));
+        }
+        arena_free(&test_arena);
+    }
+}
+
+TEST(the_verifier_finds_a_variable_out_of_scope)
+{
+    struct builder b = ir_begin(&test_arena, 4);
+    const struct array *y = ir_array(&b, STORAGE_PARAMETER, "y", DTYPE_F32, 64);
+    ir_stage(&b, "broken", 2);
+    expr i = ir_loop(&b, "i", 4);
+    ir_end(&b);
+    ir_store(&b, y, i, 4, ir_zeros(&b));
+    ir_end(&b);
+    assert_fails(kernel_verify(b.kernel, &test_error), "outside its scope");
+}
+
+static void run_natively(const struct kernel *kernel, const float *x, float *y)
+{
+    static struct pool pool;
+    struct target target;
+    struct bytes bytes;
+    struct blob blob;
+    assert_ok(target_load("native", &target, &test_error) && pool_start(&pool, 1, NULL));
+    struct module *module = module_create(&target, USE_IN_BLOB, &test_error);
+    assert_ok(module && module_add_kernel(module, "f", kernel, &test_error) &&
+              module_emit(module, FORMAT_OBJECT, &test_arena, &bytes, &test_error) &&
+              blob_from_object(&test_arena, &target, bytes, (const char *const[]){"f", NULL}, &bytes, &test_error) &&
+              blob_parse(bytes, &blob, &test_error));
+    module_destroy(module);
+    uint8_t *base = blob_map(&blob, &test_error);
+    assert_ok(base);
+    ((void (*)(struct services *, const float *, float *, void *))(uintptr_t)(base + blob.header.entries[0]))(
+        &pool.services, x, y, NULL);
+    blob_unmap(&blob, base);
+}
+
+TEST(tables_and_shuffles_print_and_run)
+{
+    struct builder b = ir_begin(&test_arena, 4);
+    const struct array *x = ir_array(&b, STORAGE_PARAMETER, "x", DTYPE_F32, 4),
+                       *y = ir_array(&b, STORAGE_PARAMETER, "y", DTYPE_F32, 4);
+    const struct array *table = ir_table(&b, "table", DTYPE_F32, (const float[]){5, 6, 7, 8}, 4);
+    expr zero = ir_stage(&b, "mix", 1);
+    ir_store(&b, y, zero, 3,
+             ir_shuffle(&b, ir_load(&b, x, zero, 4), ir_load(&b, table, zero, 4), (const int[]){7, 0, 5, 1}, 4));
+    ir_end(&b);
+    struct text text = {.arena = &test_arena};
+    kernel_print(&text, "f", b.kernel);
+    assert_contains(text.data, "y[0 : 3] = shuffle(x[0 : 4], table[0 : 4], 7 0 5 1)");
+    float out[4] = {0};
+    run_natively(b.kernel, (const float[]){1, 2, 3, 4}, out);
+    assert_true(out[0] == 8 && out[1] == 1 && out[2] == 6 && out[3] == 0);
+}
+
+enum { SAMPLES = 4096 };
+
+static void check_function(enum op op, const float x[SAMPLES], double floor)
+{
+    static float y[SAMPLES];
+    struct builder b = ir_begin(&test_arena, 4);
+    const struct array *from = ir_array(&b, STORAGE_PARAMETER, "x", DTYPE_F32, SAMPLES),
+                       *to = ir_array(&b, STORAGE_PARAMETER, "y", DTYPE_F32, SAMPLES);
+    expr index = ir_scale(&b, ir_stage(&b, "math", SAMPLES / 4), 4), value = ir_load(&b, from, index, 4);
+    ir_store(&b, to, index, 4, ir_math(&b, op, (const expr[]){value, ir_like(&b, value, -3)}));
+    ir_end(&b);
+    run_natively(b.kernel, x, y);
+    for (int i = 0; i < SAMPLES; i++) {
+        double wanted = op_evaluate(op, DTYPE_F32, DTYPE_F32, (union scalar[]){{.real = x[i]}, {.real = -3}}).real;
+        bool close = fabs(y[i] - wanted) <= (op == OP_POWER ? 2e-5 : 1e-6) * (fabs(wanted) + floor) && isfinite(wanted);
+        if (!close && y[i] != wanted && !(isnan(y[i]) && isnan(wanted)))
+            fail_msg("%s(%.9g) is %.9g, not %.9g", op_names[op], x[i], y[i], wanted);
+    }
+}
+
+TEST(math_functions_match_the_c_library)
+{
+    static float x[SAMPLES] = {0, NAN, 0.5F, -0.5F, 1.5F, 2.5F, 1, -1, 88.5F, 89, -100};
+    struct random random = {4};
+    for (int i = 16; i < SAMPLES; i++)
+        x[i] = (float)((2 * random_unit(&random) - 1) * pow(10, 10 * random_unit(&random) - 7));
+    check_function(OP_SIN, x, 1);
+    check_function(OP_COS, x, 1);
+    memcpy(&x[11], (const float[]){INFINITY, -INFINITY, 1e-40F, 3e38F, -1e10F}, 5 * sizeof(float));
+    static const enum op ops[] = {OP_ROUND, OP_FLOOR, OP_EXP, OP_LOG, OP_TANH, OP_ERF, OP_POWER};
+    for (int i = 0; i < COUNT_OF(ops); i++)
+        check_function(ops[i], x, 1e-31);
+}
+
+int run_code_tests(void)
+{
+    const struct CMUnitTest code[] = {UNIT_TEST(every_default_and_random_config_lowers_to_sound_ir),
+                                      UNIT_TEST(the_verifier_finds_a_variable_out_of_scope),
+                                      UNIT_TEST(tables_and_shuffles_print_and_run),
+                                      UNIT_TEST(math_functions_match_the_c_library)};
+    return cmocka_run_group_tests(code, NULL, NULL);
+}

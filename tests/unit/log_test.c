@@ -1,0 +1,101 @@
+#include "host/record/log.h"
+#include "host/record/writer.h"
+#include "tests/unit/unit.h"
+
+#define KEY "\"task\":\"dense:m=1,n=1,k=1\",\"target\":\"rpi4\",\"threads\":4"
+#define TRIAL(id, seconds, more)                                                                                       \
+    "{\"v\":1,\"id\":\"" id "\"," KEY                                                                                  \
+    ",\"template\":\"t\",\"config\":{\"a\":1},\"status\":\"ok\",\"seconds\":[" seconds "]" more "}"
+#define RACE(ids, seconds, time)                                                                                       \
+    "{\"v\":1,\"kind\":\"retiming\"," KEY ",\"trials\":[" ids "],\"retimed_seconds\":[" seconds "],\"time\":" time "}"
+
+static struct log log_of(const char *text)
+{
+    struct log log = log_create(&test_arena);
+    assert_ok(log_read(&log, test_file("log.jsonl", text), &test_error));
+    return log;
+}
+
+static struct standing standing_in(const char *text)
+{
+    struct log log = log_of(text);
+    assert_int_equal(log.groups.count, 1);
+    return group_standing(log.groups.items[0], NULL, NULL);
+}
+
+TEST(the_best_has_the_least_median)
+{
+    assert_string_equal(standing_in(TRIAL("a", "1,5,5", "") "\n" TRIAL("b", "4,4,90", "") "\n").best->id, "b");
+}
+
+TEST(a_race_overrules_a_lucky_time_until_a_faster_trial_comes)
+{
+#define RACED TRIAL("a", "1", "") "\n" TRIAL("b", "2", ",\"default\":true") "\n" RACE("\"a\",\"b\"", "4,3", "10") "\n"
+    struct standing standing = standing_in(RACED TRIAL("c", "2.5", ""));
+    assert_string_equal(standing.best->id, "b");
+    assert_true(standing.seconds == 3 && standing.baseline_seconds == 3);
+    assert_string_equal(standing_in(RACE("\"a\",\"b\"", "3,4", "20") "\n" RACED).best->id, "a");
+    assert_string_equal(standing_in(RACED TRIAL("c", "0.5", "")).best->id, "c");
+}
+
+TEST(emulated_times_pick_nothing)
+{
+    assert_string_equal(
+        standing_in(TRIAL("a", "1", ",\"emulated\":true") "\n" TRIAL("b", "2", ",\"emulated\":true,\"default\":true"))
+            .best->id,
+        "b");
+    assert_int_equal(log_of(TRIAL("a", "1", ",\"emulated\":true") "\n" TRIAL("b", "2", "")).groups.count, 2);
+}
+
+TEST(damage_costs_only_the_damaged_line)
+{
+    struct log log = log_of("\xEF\xBB\xBF# note\r\n\r\n  " TRIAL("a", "1", "") " \r\n{\"v\":1,\"id\":\"torn" TRIAL(
+        "b", "1", "") TRIAL("c", "1", "") "\n" TRIAL("d", "-1", "") "\n{\"v");
+    assert_int_equal(log.groups.items[0]->records.count, 3);
+    assert_int_equal(log.skipped, 3);
+    assert_contains(log.first_skipped, "log.jsonl:4: it is cut short");
+}
+
+TEST(other_files_and_newer_logs_are_refused)
+{
+    struct log log = log_create(&test_arena);
+    assert_fails(log_read(&log, test_file("notes", "my notes\n"), &test_error), "is not a hone log");
+    assert_fails(log_read(&log, test_file("newer", "{\"v\":2}\n"), &test_error), "newer:1: a newer hone");
+}
+
+TEST(a_writer_ends_a_torn_line_and_what_it_writes_reads_back)
+{
+    const char *path = test_file("torn.jsonl", "{\"v\":1,\"i");
+    struct record record = {.key = {"task", "rpi3", 2, true},
+                            .id = "abc",
+                            .template = "t",
+                            .template_version = 7,
+                            .board = "pi",
+                            .cpu = "",
+                            .config = (struct knob_setting[]){{"N", "-3"}, {"TYPE", "float"}},
+                            .knob_count = 2,
+                            .status = STATUS_RUN_TIMEOUT,
+                            .message = "two\nlines {\"v\": \xFF",
+                            .limit = 2.5};
+    struct log_writer writer;
+    struct log log = log_create(&test_arena);
+    assert_ok(log_writer_open(&writer, path, &test_error) && log_write(&writer, record_to_json(&record), &test_error) &&
+              log_read(&log, path, &test_error));
+    log_writer_close(&writer);
+    const struct record *read = log_find(&log, &record.key)->records.items[0];
+    assert_string_equal(record_config_text(&test_arena, read), "N=-3 TYPE=float");
+    assert_string_equal(read->message, "two\nlines {\"v\": ?");
+    assert_true(read->status == STATUS_RUN_TIMEOUT && read->limit == 2.5 && read->template_version == 7 &&
+                log.skipped == 1);
+}
+
+int run_log_tests(void)
+{
+    const struct CMUnitTest logs[] = {UNIT_TEST(the_best_has_the_least_median),
+                                      UNIT_TEST(a_race_overrules_a_lucky_time_until_a_faster_trial_comes),
+                                      UNIT_TEST(emulated_times_pick_nothing),
+                                      UNIT_TEST(damage_costs_only_the_damaged_line),
+                                      UNIT_TEST(other_files_and_newer_logs_are_refused),
+                                      UNIT_TEST(a_writer_ends_a_torn_line_and_what_it_writes_reads_back)};
+    return cmocka_run_group_tests(logs, NULL, NULL);
+}

@@ -1,0 +1,106 @@
+#include "host/op/reference.h"
+#include "host/op/workload.h"
+#include "tests/unit/random_task.h"
+#include "tests/unit/unit.h"
+
+#include <math.h>
+
+static const char *canonical(const char *text)
+{
+    struct task task;
+    assert_ok(workload_parse(text, &task, &test_error));
+    return workload_spell(&test_arena, &task);
+}
+
+TEST(equal_tasks_have_one_spelling)
+{
+    const char *usual = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1";
+    assert_string_equal(canonical(usual), usual);
+    assert_string_equal(canonical(" Conv2D: pad = 1, KH=3, kw=3, o=1024, n=1, groups=1, w=7, h=7, c=256, bias=0, "),
+                        usual);
+    assert_string_equal(canonical("dense:k=3,n=2,m=1,act=clip,alpha=0,beta=6"), "dense:m=1,n=2,k=3,act=relu6");
+    assert_string_equal(canonical("conv2d:c=1,h=9,w=9,o=1,kh=1,kw=3,pad_left=1,pad_right=1,pad_top=2"),
+                        "conv2d:c=1,h=9,w=9,o=1,kh=1,kw=3,pad_w=1,pad_top=2");
+}
+
+TEST(a_spelling_reads_back_as_its_task)
+{
+    struct random random = {1};
+    for (int i = 0; i < 500; i++) {
+        struct task task = random_task(&random), again;
+        assert_ok(workload_parse(workload_spell(&test_arena, &task), &again, &test_error));
+        assert_int_equal(again.kind, task.kind);
+        assert_memory_equal(&again.conv, &task.conv, task.kind == TASK_DENSE ? sizeof task.dense : sizeof task.conv);
+        assert_memory_equal(&again.epilogue.activation, &task.epilogue.activation, sizeof task.epilogue.activation);
+        assert_true(again.epilogue.bias == task.epilogue.bias && again.epilogue.residual == task.epilogue.residual);
+    }
+}
+
+TEST(mistakes_name_the_field)
+{
+    static const char *const cases[][2] = {
+        {"dense:m=1,n=1", "'k' is missing"},
+        {"dense:m=1,n=1,k=0", "'k' needs a whole number"},
+        {"dense:m=1,n=1,k=1,q=2", "unknown field 'q'"},
+        {"dense:m=1,m=2", "'m' is given twice"},
+        {"dense:m=1,n=1,k=1,act=leaky_relu", "needs the field 'alpha'"},
+        {"dense:m=99999999,n=99999999,k=99999999", "too large"},
+        {"conv2d:c=4,h=2,w=2,o=4,k=3", "more than h=2"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=4", "groups=4 must divide"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3,kh=5", "'k' and 'kh' disagree"},
+        {"matmul:m=1", "unknown operator 'matmul'"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_fails(workload_parse(cases[i][0], &(struct task){0}, &test_error), cases[i][1]);
+        assert_contains(test_error.text, "example");
+    }
+}
+
+/* Straight from the definition. */
+static double convolve_at(const struct conv2d *conv, const float *x, const float *w, int64_t index)
+{
+    const struct window *v = &conv->vertical, *h = &conv->horizontal;
+    int64_t filter = index % conv->filters, pixel = index / conv->filters, run = conv->channels / conv->groups;
+    int64_t column = pixel % window_outputs(h), row = pixel / window_outputs(h) % window_outputs(v),
+            image = pixel / window_outputs(h) / window_outputs(v);
+    double sum = 0;
+    for (int64_t k = 0; k < v->size * h->size * run; k++) {
+        int64_t down = row * v->stride - v->pad_before + k / run / h->size * v->dilation,
+                across = column * h->stride - h->pad_before + k / run % h->size * h->dilation;
+        int64_t channel = filter / (conv->filters / conv->groups) * run + k % run;
+        if (down >= 0 && down < v->input && across >= 0 && across < h->input)
+            sum += (double)x[((image * v->input + down) * h->input + across) * conv->channels + channel] *
+                   w[filter * v->size * h->size * run + k];
+    }
+    return sum;
+}
+
+TEST(the_blocked_reference_is_a_convolution)
+{
+    struct random random = {2};
+    for (int checked = 0; checked < 40;) {
+        struct task task = random_task(&random);
+        if (task.kind != TASK_CONV2D)
+            continue;
+        task.epilogue = (struct epilogue){0};
+        float *operands[OPERAND_COUNT];
+        for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
+            struct fill fill = task_fill(&task, operand);
+            operands[operand] = ARENA_ARRAY(&test_arena, float, task_elements(&task, operand));
+            fill_values(&fill, operands[operand], 0, task_elements(&task, operand));
+        }
+        assert_ok(reference_compute(&task, operands, &test_error));
+        for (int64_t i = 0; i < task_elements(&task, OPERAND_Y); i += 7)
+            assert_true(fabs(operands[OPERAND_Y][i] -
+                             convolve_at(&task.conv, operands[OPERAND_X], operands[OPERAND_W], i)) < 1e-5);
+        checked++;
+    }
+}
+
+int run_workload_tests(void)
+{
+    const struct CMUnitTest workloads[] = {
+        UNIT_TEST(equal_tasks_have_one_spelling), UNIT_TEST(a_spelling_reads_back_as_its_task),
+        UNIT_TEST(mistakes_name_the_field), UNIT_TEST(the_blocked_reference_is_a_convolution)};
+    return cmocka_run_group_tests(workloads, NULL, NULL);
+}
