@@ -54,12 +54,6 @@ static bool configure(struct agent *agent, const struct arguments *arguments, st
            error_input(err, "say where to listen, with --listen ADDR:PORT or in the config\n%s", usage);
 }
 
-static void on_stop_signal(int number)
-{
-    (void)number;
-    interrupt_waits();
-}
-
 static bool run(struct agent *agent, char **argv, struct error *err)
 {
     struct arguments arguments = {0};
@@ -67,8 +61,7 @@ static bool run(struct agent *agent, char **argv, struct error *err)
     signal(SIGCHLD, SIG_DFL);
     if (!parse_arguments(argv, &arguments, err) || !launcher_start(&agent->launcher, err))
         return false;
-    signal(SIGTERM, on_stop_signal);
-    signal(SIGINT, on_stop_signal);
+    interrupt_on_signals();
     return configure(agent, &arguments, err) && agent_share_state(agent, err) && server_run(agent, err);
 }
 

@@ -75,7 +75,9 @@ class Hone:
 
     def spawn(self, command, **options):
         words = [str(word) for word in command]
-        process = subprocess.Popen(words, cwd=self.folder, env=self.environment, text=True, start_new_session=True, **options)
+        process = subprocess.Popen(
+            words, cwd=self.folder, env=self.environment, text=True, start_new_session=True, **options
+        )
         self.started.append(process)
         return process
 

@@ -30,16 +30,24 @@ def conv(x, w, stride=1, pad=0, groups=1):
     return np.concatenate([np.einsum("nchwij,ocij->nohw", part, filters) for part, filters in pairs], 1)
 
 
-def assert_close(got, wanted):
+def assert_close(got, wanted, noise=0.0):
+    """Within 1e-4 in the 2-norm, beyond the `noise` that each wanted element is known to have."""
     assert got.shape == wanted.shape
-    assert np.linalg.norm(got - wanted) <= 1e-4 * np.linalg.norm(wanted)
+    assert np.linalg.norm(got - wanted) <= 1e-4 * np.linalg.norm(wanted) + noise * np.sqrt(wanted.size)
 
 
 class Residual:
     """A convolution with batch norm, a depthwise one with a residual, pooling and a classifier."""
 
     def __init__(self, seed=0):
-        shapes = {"w1": (20, 3, 3, 3), "scale": (20,), "shift": (20,), "mean": (20,), "w2": (20, 1, 3, 3), "w3": (7, 20)}
+        shapes = {
+            "w1": (20, 3, 3, 3),
+            "scale": (20,),
+            "shift": (20,),
+            "mean": (20,),
+            "w2": (20, 1, 3, 3),
+            "w3": (7, 20),
+        }
         self.weights = {name: random(*shape, seed=seed + i) / 3 for i, (name, shape) in enumerate(shapes.items())}
         self.weights["variance"] = np.linspace(0.5, 2, 20, dtype=np.float32)
 
@@ -57,7 +65,9 @@ class Residual:
         return save(path, nodes, [port("image", shape)], [port("logits")], self.weights, **options)
 
     def features(self, image):
-        scale, shift, mean, variance = (self.weights[name][:, None, None] for name in ("scale", "shift", "mean", "variance"))
+        scale, shift, mean, variance = (
+            self.weights[name][:, None, None] for name in ("scale", "shift", "mean", "variance")
+        )
         return np.maximum((conv(image, self.weights["w1"], 2, 1) - mean) / np.sqrt(variance + 1e-5) * scale + shift, 0)
 
     def __call__(self, image):

@@ -68,7 +68,7 @@ bool buffers_map(struct buffers *buffers, const struct order *order, int store_f
 void buffers_restore(const struct buffers *buffers)
 {
     for (const struct buffer *buffer = buffers->items; buffer < buffers->items + buffers->count; buffer++)
-        if (buffer->spec->role == wire_Role_INOUT)
+        if (buffer->source && buffer->source != buffer->data)
             memcpy(buffer->data, buffer->source, (size_t)buffer->spec->size);
 }
 

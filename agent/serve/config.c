@@ -10,7 +10,8 @@ enum { CONFIG_VERSION = 1 };
 bool agent_config_read(const char *path, struct agent_config *out, struct error *err)
 {
     /* A Pi slows down from 80 C; a laptop runs hotter than that by design. */
-    *out = (struct agent_config){.sysfs = "/sys", .max_temperature = OWN_ARCH == ARCH_X86_64 ? 100 : 80};
+    static const int usual_limits[ARCH_COUNT] = {[ARCH_X86_64] = 100, [ARCH_AARCH64] = 80, [ARCH_ARMV7] = 80};
+    *out = (struct agent_config){.sysfs = "/sys", .max_temperature = usual_limits[OWN_ARCH]};
     const struct setting settings[] = {
         {TEXT_SETTING("credential", out->credential), .required = true},
         {TEXT_SETTING("name", out->name)},

@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
+#include <unistd.h>
 
 #define WAIT_SLICE_SECONDS 0.1
 
 static atomic_bool interrupt_requested;
+static volatile sig_atomic_t stop_signal;
 
 double clock_now(void)
 {
@@ -19,6 +22,26 @@ double clock_now(void)
 void interrupt_waits(void)
 {
     interrupt_requested = true;
+}
+
+int interrupted_exit_status(void)
+{
+    return 128 + stop_signal;
+}
+
+static void on_stop_signal(int number)
+{
+    bool is_second = stop_signal != 0;
+    stop_signal = number;
+    interrupt_waits();
+    if (is_second)
+        _exit(interrupted_exit_status());
+}
+
+void interrupt_on_signals(void)
+{
+    signal(SIGINT, on_stop_signal);
+    signal(SIGTERM, on_stop_signal);
 }
 
 bool interrupted(void)

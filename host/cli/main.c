@@ -5,25 +5,14 @@
 
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3, EXIT_BY_SIGNAL = 128 };
+enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3 };
 
 extern const struct command tasks_command, tune_command, best_command, replay_command, build_command, run_command,
     enroll_command;
 
 static const struct command *const commands[] = {&tasks_command, &tune_command, &best_command,  &replay_command,
                                                  &build_command, &run_command,  &enroll_command};
-
-static volatile sig_atomic_t stop_signal;
-
-static void on_stop_signal(int number)
-{
-    if (stop_signal)
-        _exit(EXIT_BY_SIGNAL + number);
-    stop_signal = number;
-    interrupt_waits();
-}
 
 static void print_overview(struct arena *arena, FILE *file)
 {
@@ -92,7 +81,7 @@ static int report(struct error *err)
     case ERROR_REFUSED:
         return EXIT_NO_BOARD;
     case ERROR_INTERRUPTED:
-        return EXIT_BY_SIGNAL + stop_signal;
+        return interrupted_exit_status();
     default:
         return EXIT_WORK_FAILED;
     }
@@ -105,8 +94,7 @@ int main(int argc, char **argv)
     static struct error err;
     context.start = clock_now();
     progress_start(&context.progress);
-    signal(SIGINT, on_stop_signal);
-    signal(SIGTERM, on_stop_signal);
+    interrupt_on_signals();
     signal(SIGCHLD, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
 

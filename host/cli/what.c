@@ -19,9 +19,9 @@ static bool parse_shape_flag(struct arena *arena, const char *given, struct shap
     char *sizes = arena_printf(arena, "%s", equals ? equals + 1 : given);
     *out = (struct shape_hint){.name = equals ? arena_string(arena, given, (size_t)(equals - given)) : NULL,
                                .source = arena_printf(arena, "--shape %s", given)};
-    for (const char *size; (size = strsep(&sizes, "xX,"));)
+    for (const char *size; (size = strsep(&sizes, "xX,")); out->shape.rank++)
         if (out->shape.rank == MAX_RANK ||
-            !parse_integer(size, 1, MAX_ELEMENTS - 1, &out->shape.sizes[out->shape.rank++]))
+            !parse_integer(size, 1, MAX_ELEMENTS - 1, &out->shape.sizes[out->shape.rank]))
             return error_input(err,
                                "--shape needs up to %d positive sizes, not '%s'\nexample: --shape image=1x3x224x224",
                                MAX_RANK, given);

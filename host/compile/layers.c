@@ -69,19 +69,19 @@ const struct layer *choose_layers(struct arena *arena, const struct graph *graph
                                   int threads, const struct log *log, struct error *err)
 {
     struct layer *layers = ARENA_ARRAY(arena, struct layer, graph->nodes.count);
-    LIST(const struct layer *) firsts = {0}; /* of each distinct task */
+    int *firsts = ARENA_ARRAY(arena, int, graph->nodes.count); /* the first layer of each distinct task */
     tunable_list tunables = {0};
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
         int position = node->kind == NODE_TASK ? tunables_add_task(arena, &tunables, &node->task) : -1;
-        if (position == firsts.count) {
+        if (position >= 0 && tunables.items[position].uses == 1) {
             layers[i].subject = subject_create(arena, &tunables.items[position], target, threads, err);
             if (!layers[i].subject)
                 return NULL;
             layers[i].choice = choose_config(arena, layers[i].subject, log);
-            LIST_PUSH(arena, firsts, &layers[i]);
+            firsts[position] = i;
         } else if (position >= 0) {
-            layers[i] = *firsts.items[position];
+            layers[i] = layers[firsts[position]];
         }
         layers[i].node = node;
     }

@@ -157,11 +157,13 @@ void subject_describe(struct arena *arena, const struct subject *subject, const 
 
 bool subject_recognize(const struct subject *subject, const struct record *record, struct candidate *out)
 {
-    for (out->family = 0; out->family < subject->domain.family_count; out->family++)
-        if (text_equal(record->template, family_name(subject, out->family)) &&
-            record->template_version == family_version(subject, out->family))
-            return record_get_config(record, &subject->domain.spaces[out->family], &out->config) &&
+    for (int family = 0; family < subject->domain.family_count; family++) {
+        out->family = (uint8_t)family;
+        if (text_equal(record->template, family_name(subject, family)) &&
+            record->template_version == family_version(subject, family))
+            return record_get_config(record, &subject->domain.spaces[family], &out->config) &&
                    valid(&subject->domain, out);
+    }
     return false;
 }
 

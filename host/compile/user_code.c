@@ -102,6 +102,7 @@ bool user_code_has_reference(struct arena *arena, const struct subject *subject,
                              struct error *err)
 {
     /* A file that does not compile at all seems to have none, and then fails again with its own diagnostic. */
-    *out = compile(arena, subject, config, "void (*hone_probe)(void) = (void (*)(void))reference;", (const char *const[]){"-fsyntax-only", NULL}, NULL, err);
+    *out = compile(arena, subject, config, "void (*hone_probe)(void) = (void (*)(void))reference;",
+                   (const char *const[]){"-fsyntax-only", NULL}, NULL, err);
     return *out || err->kind != ERROR_FAULT;
 }

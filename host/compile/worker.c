@@ -6,9 +6,9 @@
 #include "common/base/text.h"
 #include "host/codegen/module.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -57,7 +57,7 @@ static _Noreturn void worker_main(int fd)
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
     close_other_fds(fd);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    (void)!freopen("/dev/null", "r", stdin); /* a tool must never wait for the terminal */
     parent_fd = fd;
     codegen_on_fatal_error(on_llvm_failure);
     for (;;) {

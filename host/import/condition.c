@@ -129,7 +129,7 @@ static bool parse_binary(struct parser *p, int least_precedence, struct number *
         if (!found || found->precedence < least_precedence)
             return true;
         p->at += strlen(found->text);
-        struct number right;
+        struct number right = {0};
         if (!parse_binary(p, found->precedence + 1, &right))
             return false;
         *out = combine(found, *out, right);
@@ -144,7 +144,7 @@ static bool parse_expression(struct parser *p, struct number *out)
         return true;
     if (++p->nesting > MAX_CONDITION_NESTING)
         return error_input(p->err, "the expression nests more than %d deep", MAX_CONDITION_NESTING);
-    struct number arms[2];
+    struct number arms[2] = {0};
     if (!expect(p, '?') || !parse_expression(p, &arms[1]) || !expect(p, ':') || !parse_expression(p, &arms[0]))
         return false;
     p->nesting--;
@@ -155,7 +155,7 @@ static bool parse_expression(struct parser *p, struct number *out)
 bool condition_evaluate(const char *text, struct bindings bindings, int64_t *value, bool *defined, struct error *err)
 {
     struct parser parser = {.at = text, .bindings = bindings, .err = err};
-    struct number result;
+    struct number result = {0};
     if (!parse_expression(&parser, &result))
         return false;
     *value = result.value;

@@ -52,7 +52,7 @@ static char *copy_line(struct scanner *s, char *to, int *first_line)
             *to++ = character;
             character = next(s);
         } else if (quote ? character == quote : character == '"' || character == '\'') {
-            quote = quote ? '\0' : character;
+            quote = (char)(quote ? '\0' : character);
         } else if (!quote && character == '/' && skip_comment(s)) {
             character = ' ';
         } else if (character == '#' && !*first_line) {

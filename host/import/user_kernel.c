@@ -173,7 +173,7 @@ static char *unescape(char *text)
     char *to = text;
     for (const char *from = text; *from; from++) {
         bool escaped = *from == '%' && from[1] && from[2];
-        *to++ = escaped ? (char)strtol((const char[]){from[1], from[2], '\0'}, NULL, 16) : *from;
+        *to++ = (char)(escaped ? strtol((const char[]){from[1], from[2], '\0'}, NULL, 16) : *from);
         from += escaped ? 2 : 0;
     }
     *to = '\0';

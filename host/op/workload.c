@@ -235,7 +235,9 @@ const char *workload_spell(struct arena *arena, const struct task *task)
     text_add(&text, "%s%s", task->epilogue.bias ? ",bias=1" : "", task->epilogue.residual ? ",residual=1" : "");
     if (activation->kind != ACTIVATION_NONE)
         text_add(&text, ",act=%s", activation_names[activation->kind]);
-    for (int i = 0; i < activation_parameter_count(activation->kind); i++)
-        spell_real(&text, epilogue_names[ALPHA + i], i ? activation->beta : activation->alpha);
+    if (activation_parameter_count(activation->kind) > 0)
+        spell_real(&text, epilogue_names[ALPHA], activation->alpha);
+    if (activation_parameter_count(activation->kind) > 1)
+        spell_real(&text, epilogue_names[BETA], activation->beta);
     return text_string(&text);
 }

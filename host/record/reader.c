@@ -24,7 +24,7 @@ static bool next_line(FILE *file, char line[MAX_LINE_LENGTH + 1])
     int character;
     while ((character = getc_unlocked(file)) != EOF && character != '\n')
         if (length < MAX_LINE_LENGTH)
-            line[length++] = character ? (char)character : ' ';
+            line[length++] = (char)(character ? character : ' ');
     line[length] = '\0';
     return character != EOF || length;
 }

@@ -104,7 +104,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
 {
     const struct flat *flat = context;
     const struct nest *nest = &flat->nest;
-    expr starts[MAX_TILE_ROWS];
+    expr starts[MAX_TILE_ROWS] = {0};
     if (!flat->packed_x)
         locate_rows(b, flat, first, rows, starts);
     struct tile tile = nest_begin_tile(b, nest, first, rows);

@@ -6,11 +6,13 @@
 #include <string.h>
 
 enum {
-    DEFAULT_EARLY_STOP = 100,
     LONGEST_STREAK = 16,
     REFERENCE_CONFIG_TRIES = 8,
 };
 #define NO_ANSWERS "there are no right answers to check against, since "
+#define LEAST_PATIENCE 24.0
+#define MOST_PATIENCE 100.0
+#define PATIENCE_SECONDS 10.0 /* of single calls */
 #define REAL_GAIN 0.99
 /* A candidate whose warm call is this much slower than the best is not worth timing with care. */
 #define CUTOFF_RATIO 2.0
@@ -157,11 +159,18 @@ bool study_prepare(struct study *study, struct error *err)
     return true;
 }
 
+/* How many trials without a gain end a task that was given no other end: fewer, where each takes long. */
+static int64_t default_patience(const struct study *study)
+{
+    double affordable = PATIENCE_SECONDS / MAX(study->default_seconds, 1e-9);
+    return (int64_t)MAX(MIN(affordable, MOST_PATIENCE), LEAST_PATIENCE);
+}
+
 static int64_t new_configs_wanted(const struct study *study)
 {
     const struct goal *goal = study->goal;
     bool unbounded = goal->trials == NOT_GIVEN && goal->seconds == NOT_GIVEN;
-    int64_t patience = goal->early_stop == NOT_GIVEN && unbounded ? DEFAULT_EARLY_STOP : goal->early_stop;
+    int64_t patience = goal->early_stop == NOT_GIVEN && unbounded ? default_patience(study) : goal->early_stop;
     int64_t by_count = goal->trials == NOT_GIVEN ? INT32_MAX : goal->trials - study->trials;
     int64_t by_patience = patience == NOT_GIVEN ? INT32_MAX : patience - study->trials_since_gain - study->in_flight;
     return study->exhausted || study->failure ? 0 : MAX(MIN(by_count, by_patience), 0);

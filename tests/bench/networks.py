@@ -14,7 +14,16 @@ import numpy as np
 import onnxruntime
 
 HONE = Path(__file__).resolve().parents[2] / "build/hone"
-ZOO = ["resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_small", "squeezenet1_1", "shufflenet_v2_x1_0", "efficientnet_b0", "inception_v3"]
+ZOO = [
+    "resnet18",
+    "resnet50",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "squeezenet1_1",
+    "shufflenet_v2_x1_0",
+    "efficientnet_b0",
+    "inception_v3",
+]
 TRAINED = "resnet18.a1_in1k"
 TOLERANCE = 1e-4
 
@@ -77,7 +86,8 @@ def measure_resnet50(yardstick: Path, folder: Path, duration: str) -> None:
     start = time.perf_counter()
     call("/usr/bin/time", "-f", "%M", "-o", usage, HONE, "build", model, "-o", folder / "out", "--log", log, "--strict")
     peak = int(usage.read_text()) * 1024
-    print(f"build: {time.perf_counter() - start:.1f} s, peak memory {peak / 2**20:.0f} MiB, {peak / model.stat().st_size:.1f}x the model")
+    print(f"build: {time.perf_counter() - start:.1f} s")
+    print(f"peak memory: {peak / 2**20:.0f} MiB, {peak / model.stat().st_size:.1f}x the model")
     print(call(sys.executable, yardstick / "race.py", model, folder / "out/libnet.so", "--threads", 1), end="")
 
 

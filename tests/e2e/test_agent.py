@@ -7,13 +7,16 @@ import stat
 import struct
 
 import pytest
+
 from harness import AGENT, QUICK, ROOT, SMALL, Hone, free_port, wait_until
 
 PT_INTERP = 3
 
 
 def tune_on(hone, agent, *flags, status=0):
-    return hone.run("tune", SMALL, "--trials", len(hone.trials()) + 1, "--board", agent.address, *QUICK, *flags, status=status)
+    return hone.run(
+        "tune", SMALL, "--trials", len(hone.trials()) + 1, "--board", agent.address, *QUICK, *flags, status=status
+    )
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64", "armv7"])
@@ -128,7 +131,9 @@ class TestHealth:
         assert (trial["celsius"], trial["megahertz"], trial["under_voltage"]) == (51.5, 1500, False)
 
     def test_a_measurement_during_which_it_overheats_is_taken_again(self, hone, agent):
-        tuner = hone.start("tune", SMALL, "--trials", "1", "--board", agent.address, "--threads", "1", "--min-repeat-ms", "300")
+        tuner = hone.start(
+            "tune", SMALL, "--trials", "1", "--board", agent.address, "--threads", "1", "--min-repeat-ms", "300"
+        )
         wait_until(lambda: len(agent.family()) == 4)  # a kernel is running
         hone.write(self.TEMPERATURE, "84000\n")
         wait_until(lambda: "too hot at 84.0 C" in tuner.stderr.readline())
@@ -137,7 +142,10 @@ class TestHealth:
         hone.finish(tuner)
         assert [(trial["status"], trial["celsius"]) for trial in hone.trials()] == [("ok", 60)]
 
-    @pytest.mark.parametrize(("sensor", "value", "words"), [(TEMPERATURE, "90000", "too hot at 90.0 C"), (FIRMWARE, "50005", "under-voltage")])
+    @pytest.mark.parametrize(
+        ("sensor", "value", "words"),
+        [(TEMPERATURE, "90000", "too hot at 90.0 C"), (FIRMWARE, "50005", "under-voltage")],
+    )
     def test_a_board_that_stays_unfit_is_reported(self, hone, agent, sensor, value, words):
         hone.write(sensor, value)
         assert words in tune_on(hone, agent, "--wait", "500ms", status=3).stderr

@@ -6,7 +6,19 @@ import random
 
 import pytest
 
-ACTIVATIONS = ["none", "relu", "relu6", "clip,alpha=-0.5,beta=1", "leaky_relu,alpha=0.1", "hard_sigmoid,alpha=0.2,beta=0.5", "hard_swish", "sigmoid", "silu", "tanh", "gelu"]
+ACTIVATIONS = [
+    "none",
+    "relu",
+    "relu6",
+    "clip,alpha=-0.5,beta=1",
+    "leaky_relu,alpha=0.1",
+    "hard_sigmoid,alpha=0.2,beta=0.5",
+    "hard_swish",
+    "sigmoid",
+    "silu",
+    "tanh",
+    "gelu",
+]
 KINDS = ["dense", "pointwise", "depthwise", "grouped", "plain"]
 TEMPLATES = {"dense.tiled", "conv2d.pointwise", "conv2d.depthwise", "conv2d.rows", "conv2d.padded"}
 
@@ -23,17 +35,25 @@ def random_axis(dice, axis, sides, pointwise):
 def random_workload(dice, kind):
     epilogue = f"bias={dice.randint(0, 1)},residual={dice.randint(0, 1)},act={dice.choice(ACTIVATIONS)}"
     if kind == "dense":
-        return f"dense:batch={dice.randint(1, 2)},m={dice.randint(1, 50)},n={dice.randint(1, 140)},k={dice.randint(1, 150)},{epilogue}"
+        batch, m, n, k = (dice.randint(1, most) for most in (2, 50, 140, 150))
+        return f"dense:batch={batch},m={m},n={n},k={k},{epilogue}"
     groups = {"depthwise": dice.randint(2, 70), "grouped": dice.randint(2, 3)}.get(kind, 1)
-    channels, filters = (1, 1) if kind == "depthwise" else (dice.randint(1, 36 // groups), dice.randint(1, 70 // groups))
-    axes = [random_axis(dice, *axis, kind == "pointwise") for axis in (("h", ("top", "bottom")), ("w", ("left", "right")))]
-    return f"conv2d:n={dice.randint(1, 2)},c={channels * groups},o={filters * groups},groups={groups},{axes[0]},{axes[1]},{epilogue}"
+    channels, filters = (
+        (1, 1) if kind == "depthwise" else (dice.randint(1, 36 // groups), dice.randint(1, 70 // groups))
+    )
+    axes = [
+        random_axis(dice, *axis, kind == "pointwise") for axis in (("h", ("top", "bottom")), ("w", ("left", "right")))
+    ]
+    sizes = f"n={dice.randint(1, 2)},c={channels * groups},o={filters * groups},groups={groups}"
+    return f"conv2d:{sizes},{axes[0]},{axes[1]},{epilogue}"
 
 
 def check_random_configs(hone, seed, shapes, configs, *flags):
     dice = random.Random(seed)
     workloads = [random_workload(dice, KINDS[i % len(KINDS)]) for i in range(shapes)]
-    hone.run("tune", *workloads, "--tuner", "random", "--trials", configs, "--repeat", "1", "--min-repeat-ms", "0", *flags)
+    hone.run(
+        "tune", *workloads, "--tuner", "random", "--trials", configs, "--repeat", "1", "--min-repeat-ms", "0", *flags
+    )
     trials = hone.trials()
     assert not [json.dumps(trial) for trial in trials if trial["status"] not in ("ok", "too_slow")]
     assert len(trials) == shapes * configs

@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import onnx
 import pytest
+
 from harness import SHARED
 from models import Residual, assert_close, conv, node, port, random, run, save
 
@@ -20,7 +21,8 @@ def test_trained_models_match_their_framework(hone, name, board):
     outputs = run(hone, folder / "model.onnx", np.load(folder / "input.npy"), flags=["--board", board])
     assert len(outputs) == len(list(folder.glob("output*.npy")))
     for number, got in enumerate(outputs):
-        assert_close(got, np.load(folder / f"output{number}.npy"))
+        # ONNX Runtime's sigmoid is only good to about 3e-8, which shows in YuNet's scores of 1e-4.
+        assert_close(got, np.load(folder / f"output{number}.npy"), noise=3e-8)
 
 
 def test_layers_fuse_and_equal_ones_are_one_task(hone):
@@ -74,18 +76,27 @@ def test_bytes_in_indices_out_and_weights_of_other_types(hone, board):
         node("Cast", ["scores"], ["half"], to=onnx.TensorProto.FLOAT16),
     ]
     inputs = [port("pixels", [2, 9, 8, 3], np.uint8), port("w", w.shape, np.float16), port("divisor", [1], np.int64)]
-    outputs = [port("halved", dtype=np.int64), port("scores"), port("half", dtype=np.float16), port("pixels", dtype=np.uint8)]
+    outputs = [
+        port("halved", dtype=np.int64),
+        port("scores"),
+        port("half", dtype=np.float16),
+        port("pixels", dtype=np.uint8),
+    ]
     model = save(hone.folder / "net.onnx", nodes, inputs, outputs, {"w": w, "scale": np.float64(1 / 255)})
     pixels = np.random.default_rng(0).integers(0, 256, (2, 9, 8, 3), np.uint8)
     halved, scores, half, same = run(hone, model, pixels, np.array([2]), flags=["--board", board])
     assert_close(scores, conv(pixels.transpose(0, 3, 1, 2) / 255, w.astype(np.float32)))
-    assert (halved == scores.argmax(1) // 2).all() and (half == scores.astype(np.float16)).all() and (same == pixels).all()
+    assert (
+        (halved == scores.argmax(1) // 2).all() and (half == scores.astype(np.float16)).all() and (same == pixels).all()
+    )
 
 
 class TestExternalData:
     @pytest.fixture
     def model(self, hone):
-        return Residual().save(hone.folder / "model/net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)
+        return Residual().save(
+            hone.folder / "model/net.onnx", save_as_external_data=True, location="net.data", size_threshold=0
+        )
 
     def test_it_is_read_from_beside_the_model(self, hone, model):
         assert_close(run(hone, model, IMAGE)[0], Residual()(IMAGE))
@@ -98,7 +109,11 @@ class TestExternalData:
         (model.parent / "link.data").symlink_to(outside)
         proto = onnx.load(str(model), load_external_data=False)
         for tensor in proto.graph.initializer:
-            tensor.external_data[0].value = {"parent": "../outside.data", "absolute": str(outside), "link": "link.data"}[way]
+            tensor.external_data[0].value = {
+                "parent": "../outside.data",
+                "absolute": str(outside),
+                "link": "link.data",
+            }[way]
         model.write_bytes(proto.SerializeToString())
         assert "the model's own folder" in hone.run("tasks", model, status=2).stderr
 
@@ -111,10 +126,16 @@ def test_all_that_is_unsupported_is_listed_at_once(hone):
         node("Relu", ["c"], ["d"], "odd", colour=3),
         node("Relu", ["d"], ["y"], "foreign", domain="com.example"),
     ]
-    model = save(hone.folder / "net.onnx", nodes, [port("x", [1, 1, 2, 2])], [port("y")], {"scales": np.ones(4, np.float32)})
+    model = save(
+        hone.folder / "net.onnx", nodes, [port("x", [1, 1, 2, 2])], [port("y")], {"scales": np.ones(4, np.float32)}
+    )
     errors = hone.run("build", model, "-o", "out", status=2).stderr
-    for words in ("'tf_crop_and_resize' is not supported (node 'crop')", "Det: the operator is not supported (nodes 'first', 'second')",
-                  "attribute colour is not supported (node 'odd')", "com.example.Relu"):
+    for words in (
+        "'tf_crop_and_resize' is not supported (node 'crop')",
+        "Det: the operator is not supported (nodes 'first', 'second')",
+        "attribute colour is not supported (node 'odd')",
+        "com.example.Relu",
+    ):
         assert words in errors
 
 
@@ -153,8 +174,16 @@ def test_a_model_cut_anywhere_is_called_truncated(hone):
         assert "truncated" in hone.run("tasks", "net.onnx", status=2).stderr
 
 
+def test_a_node_may_not_make_an_input(hone):
+    model = save(hone.folder / "net.onnx", [node("Neg", ["x"], ["x"])], [port("x")], [port("x")])
+    assert "a node makes it too" in hone.run("tasks", model, status=2).stderr
+
+
 def test_nodes_may_come_in_any_order_but_not_in_a_cycle(hone):
     nodes = [node("Add", ["x", "b"], ["y"]), node("Neg", ["x"], ["b"])]
     assert not run(hone, save(hone.folder / "net.onnx", nodes, [port("x", [3])], [port("y")]), random(3))[0].any()
     nodes[1] = node("Neg", ["y"], ["b"])
-    assert "cycle" in hone.run("tasks", save(hone.folder / "net.onnx", nodes, [port("x", [3])], [port("y")]), status=2).stderr
+    assert (
+        "cycle"
+        in hone.run("tasks", save(hone.folder / "net.onnx", nodes, [port("x", [3])], [port("y")]), status=2).stderr
+    )

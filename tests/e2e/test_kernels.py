@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+
 from harness import KERNELS, SHARED
 from verdicts import check_misbehaviour, check_shared_faulty
 
@@ -38,7 +39,9 @@ def test_the_shared_blur_tunes_and_builds(hone):
     assert len(statuses(hone)) == 24 and set(statuses(hone)) <= {"ok", "too_slow"}
     hone.run("build", SHARED / "kernels/blur.c", "-o", "out", "--name", "blur", "--strict")
     image, blurred = np.random.default_rng(0).random((514, 514), np.float32), np.zeros((512, 512), np.float32)
-    ctypes.CDLL(str(hone.folder / "out/libblur.so")).blur_kernel(pointer(image), pointer(blurred), 512, ctypes.c_float(0.5))
+    ctypes.CDLL(str(hone.folder / "out/libblur.so")).blur_kernel(
+        pointer(image), pointer(blurred), 512, ctypes.c_float(0.5)
+    )
     assert np.allclose(blurred, np.lib.stride_tricks.sliding_window_view(image, (3, 3)).sum((2, 3)) / 2)
 
 
@@ -51,19 +54,29 @@ def test_mixed_arguments_and_library_functions(hone, board):
 
 
 def test_two_kernel_libraries_link_into_one_program_without_libm(hone):
-    hone.write("k.c", "#include <math.h>\n#pragma hone arg inout f32[1] y\nint helper;\nvoid kernel(float *y) { *y = expf(*y) * K; }")
+    hone.write(
+        "k.c",
+        "#include <math.h>\n#pragma hone arg inout f32[1] y\nint helper;\nvoid kernel(float *y) { *y = expf(*y) * K; }",
+    )
     for name, factor in (("a", 2), ("b", 3)):
         hone.run("build", "k.c", f"-DK={factor}", "--name", name, "-o", "out")
-    hone.write("main.c", '#include "out/a.h"\n#include "out/b.h"\n'
-               "int main(void) { float x = 0, y = 0; a_kernel(&x); b_kernel(&y); return (int)(10 * x + y); }")
+    hone.write(
+        "main.c",
+        '#include "out/a.h"\n#include "out/b.h"\n'
+        "int main(void) { float x = 0, y = 0; a_kernel(&x); b_kernel(&y); return (int)(10 * x + y); }",
+    )
     hone.finish(hone.spawn(["gcc", "main.c", "out/liba.a", "out/libb.a", "-o", "main"]))
     assert hone.spawn(["./main"]).wait() == 23
 
 
 def test_a_files_data_reaches_the_kernel(hone):
     np.save(hone.folder / "real data.npy", np.array([[5, 6], [7, 8]], ">i8"))
-    hone.write("k.c", '#pragma hone arg in u8[2][2] x file "real data.npy"\n' + OUTPUT +
-               "void kernel(const char *x, int *y) { *y = x[2]; }\nstatic void reference(const char *x, int *y) { *y = 7; }")
+    hone.write(
+        "k.c",
+        '#pragma hone arg in u8[2][2] x file "real data.npy"\n'
+        + OUTPUT
+        + "void kernel(const char *x, int *y) { *y = x[2]; }\nstatic void reference(const char *x, int *y) { *y = 7; }",
+    )
     hone.run("tune", "k.c")
     assert statuses(hone) == ["ok"]
 
@@ -109,7 +122,11 @@ def test_a_space_with_no_valid_config_ends_at_once(hone):
 
 def test_a_streak_of_one_failure_ends_the_run(hone):
     values = " ".join(str(value) for value in range(1, 200))
-    hone.write("k.c", f"#pragma hone knob A {values}\n{OUTPUT}void kernel(int *y) {{ *y = A; }}\nvoid reference(int *y) {{ *y = 0; }}")
+    hone.write(
+        "k.c",
+        f"#pragma hone knob A {values}\n{OUTPUT}"
+        "void kernel(int *y) { *y = A; }\nvoid reference(int *y) { *y = 0; }",
+    )
     assert "in a row ended in wrong_result" in hone.run("tune", "k.c", status=1).stderr
     assert len(statuses(hone)) < 40
 
@@ -119,7 +136,11 @@ def test_a_streak_of_one_failure_ends_the_run(hone):
     [
         ("void kernel(int *y) { y[-9999] = 1; }", "the default config ended in crashed", ["crashed"]),
         ("void kernel(int *y) { *y = 1 }", "expected ';'", ["compile_error"]),
-        ("void kernel(int *y) { *y = 1; }\nvoid reference(int *y) { __builtin_trap(); }", "'reference' ended in crashed", []),
+        (
+            "void kernel(int *y) { *y = 1; }\nvoid reference(int *y) { __builtin_trap(); }",
+            "'reference' ended in crashed",
+            [],
+        ),
     ],
 )
 def test_without_right_answers_nothing_is_tuned(hone, code, words, logged):
@@ -129,7 +150,10 @@ def test_without_right_answers_nothing_is_tuned(hone, code, words, logged):
 
 
 def test_a_timeout_keeps_its_limit_and_is_retried_when_that_is_raised(hone):
-    hone.write("k.c", "#pragma hone knob A 0 1 2\n" + OUTPUT + "void kernel(volatile int *y) { do *y = A / 2; while (A == 1); }")
+    hone.write(
+        "k.c",
+        "#pragma hone knob A 0 1 2\n" + OUTPUT + "void kernel(volatile int *y) { do *y = A / 2; while (A == 1); }",
+    )
     for limit, timeouts in (("300ms", [0.3]), ("300ms", [0.3]), ("400ms", [0.3, 0.4])):
         hone.run("tune", "k.c", "--run-timeout", limit)
         assert [trial["limit"] for trial in hone.trials() if trial["status"] == "run_timeout"] == timeouts

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from harness import QUICK, ROOT
 from models import Residual, assert_close, node, port, random, run, save
 
@@ -46,7 +47,9 @@ def test_a_missing_cpu_feature_gives_null(hone, model):
     hone.run("build", model, "-o", "out", "--target", "rpi4-32")
     compiler, emulator = TOOLCHAINS["rpi4-32"]
     build_example(hone, compiler, "libnet.a")
-    errors = hone.finish(hone.spawn([*emulator[:-1], "cortex-a7", "./main", "input.raw"], stderr=subprocess.PIPE), 1).stderr
+    errors = hone.finish(
+        hone.spawn([*emulator[:-1], "cortex-a7", "./main", "input.raw"], stderr=subprocess.PIPE), 1
+    ).stderr
     assert "CPU feature" in errors
 
 
@@ -84,7 +87,9 @@ def test_two_libraries_link_into_one_program_and_contexts_run_at_once(hone):
     hone.write("main.c", TWO_LIBRARIES)
     hone.finish(hone.spawn(["gcc", "main.c", "out/libfirst.a", "out/libsecond.a", "-pthread", "-o", "main"]))
     printed = subprocess.run([hone.folder / "main"], input=IMAGE.tobytes(), capture_output=True, check=True).stdout
-    for got, name in zip(np.frombuffer(printed, np.float32).reshape(3, 1, 7), ["first", "first", "second"], strict=True):
+    for got, name in zip(
+        np.frombuffer(printed, np.float32).reshape(3, 1, 7), ["first", "first", "second"], strict=True
+    ):
         assert_close(got, networks[name](IMAGE))
 
 
@@ -92,7 +97,10 @@ def test_tensor_names_stay_text_in_the_header(hone):
     name = 'x"; */ #error\n??/\\ %s é'
     model = save(hone.folder / "names.onnx", [node("Relu", [name], ["y"])], [port(name, [2])], [port("y")])
     hone.run("build", model, "-o", "-out")
-    hone.write("main.c", '#include "-out/net.h"\n#include <stdio.h>\nint main(void) { return fputs(NET_INPUT0_NAME, stdout) < 0; }')
+    hone.write(
+        "main.c",
+        '#include "-out/net.h"\n#include <stdio.h>\nint main(void) { return fputs(NET_INPUT0_NAME, stdout) < 0; }',
+    )
     hone.finish(hone.spawn(["gcc", "-std=c11", "-Wall", "-Werror", "main.c", "-o", "main"]))
     assert hone.finish(hone.spawn(["./main"], stdout=subprocess.PIPE)).stdout == name
     assert "--name" in hone.run("build", model, "-o", "out", "--name", "a;b", status=2).stderr
@@ -103,7 +111,9 @@ def test_a_workload_builds_with_its_operands_as_inputs(hone):
     library = ctypes.CDLL(str(hone.folder / "out/libnet.so"))
     library.net_create.restype = ctypes.c_void_p
     x, w, bias, y = random(5, 17), random(33, 17), random(33), np.zeros((5, 33), np.float32)
-    inputs, outputs = ((ctypes.c_void_p * 3)(*(array.ctypes.data for array in arrays)) for arrays in ((x, w, bias), (y,)))
+    inputs, outputs = (
+        (ctypes.c_void_p * 3)(*(array.ctypes.data for array in arrays)) for arrays in ((x, w, bias), (y,))
+    )
     assert library.net_run(ctypes.c_void_p(library.net_create(0)), inputs, outputs) == 0
     assert_close(y, np.maximum(x @ w.T + bias, 0))
 
@@ -134,8 +144,13 @@ class TestRecords:
         [reason] = self.reasons(hone, tuned, "--target", "rpi3-32")
         assert reason.startswith("its records are for the target") and reason.endswith("not rpi3-32")
         assert self.reasons(hone, tuned, "--threads", "2") == {"its records are for a thread count of 1, not 2"}
-        for fields, words in (({"template_version": 99}, "template version 99"), ({"template": "gone"}, "does not take"),
-                              ({"config": {"tile_oh": 1}}, "does not have"), ({"emulated": True}, "emulated"), ({"status": "crashed"}, "trials failed")):
+        for fields, words in (
+            ({"template_version": 99}, "template version 99"),
+            ({"template": "gone"}, "does not take"),
+            ({"config": {"tile_oh": 1}}, "does not have"),
+            ({"emulated": True}, "emulated"),
+            ({"status": "crashed"}, "trials failed"),
+        ):
             assert all(words in reason for reason in self.reasons(hone, tuned, "--log", self.rewrite(hone, **fields)))
 
     def test_strict_fails_on_a_miss_and_writes_nothing(self, hone, model):
@@ -145,5 +160,7 @@ class TestRecords:
     def test_several_fitting_targets_are_listed(self, hone, tuned):
         other = self.rewrite(hone, target="rpi4", threads=4)
         hone.write("both.jsonl", other.read_text() + (hone.folder / "hone.jsonl").read_text())
-        assert "--target rpi4 --threads 4" in hone.run("build", tuned, "-o", "out", "--log", "both.jsonl", status=2).stderr
+        assert (
+            "--target rpi4 --threads 4" in hone.run("build", tuned, "-o", "out", "--log", "both.jsonl", status=2).stderr
+        )
         assert hone.json("build", tuned, "-o", "out", "--log", "both.jsonl", "--threads", "4")[0]["target"] == "rpi4"

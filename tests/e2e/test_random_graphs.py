@@ -4,6 +4,7 @@ import random as dice_module
 
 import numpy as np
 import pytest
+
 from models import assert_close, conv, node, port, random, run, save
 
 
@@ -30,7 +31,9 @@ class Chain:
         filters = self.dice.randint(1, 20) if groups == 1 else groups * self.dice.randint(1, 2)
         size = self.dice.choice([1, 3])
         w = random(filters, x.shape[1] // groups, size, size) / np.float32(size * np.sqrt(x.shape[1] // groups))
-        return self.add("Conv", [name, self.constant(w)], conv(x, w, 1, size // 2, groups), pads=[size // 2] * 4, group=groups)
+        return self.add(
+            "Conv", [name, self.constant(w)], conv(x, w, 1, size // 2, groups), pads=[size // 2] * 4, group=groups
+        )
 
     def convolve_transposed(self, name, x):
         stride, size, dilation = self.dice.randint(1, 3), self.dice.randint(1, 4), self.dice.randint(1, 2)
@@ -45,7 +48,9 @@ class Chain:
         return self.add("MatMul", [name, self.constant(w)], x @ w)
 
     def combine(self, name, x):
-        op, function = self.dice.choice([("Add", np.add), ("Sub", np.subtract), ("Mul", np.multiply), ("Max", np.maximum)])
+        op, function = self.dice.choice(
+            [("Add", np.add), ("Sub", np.subtract), ("Mul", np.multiply), ("Max", np.maximum)]
+        )
         other = self.dice.choice([other for other, value in self.values.items() if value.shape == x.shape])
         if other != name and self.dice.random() < 0.7:
             return self.add(op, [other, name], function(self.values[other], x))
@@ -53,7 +58,9 @@ class Chain:
         return self.add(op, [name, self.constant(operand)], function(x, operand))
 
     def activate(self, name, x):
-        return self.add(*self.dice.choice([("Tanh", [name], np.tanh(x)), ("LeakyRelu", [name], np.maximum(x, x / 100))]))
+        return self.add(
+            *self.dice.choice([("Tanh", [name], np.tanh(x)), ("LeakyRelu", [name], np.maximum(x, x / 100))])
+        )
 
     def transpose(self, name, x):
         order = self.dice.sample(range(4), 4)
@@ -89,8 +96,23 @@ class Chain:
         return self.add("Add", [name, reduced], x + self.values[reduced])
 
     def grow(self, steps):
-        moves = [self.convolve, self.convolve, self.convolve_transposed, self.multiply, self.combine, self.combine, self.combine, self.activate,
-                 self.transpose, self.reshape, self.slice, self.join, self.pad, self.gather, self.reduce]
+        moves = [
+            self.convolve,
+            self.convolve,
+            self.convolve_transposed,
+            self.multiply,
+            self.combine,
+            self.combine,
+            self.combine,
+            self.activate,
+            self.transpose,
+            self.reshape,
+            self.slice,
+            self.join,
+            self.pad,
+            self.gather,
+            self.reduce,
+        ]
         name = "x"
         for _ in range(steps):
             x = self.values[name]
@@ -102,7 +124,13 @@ class Chain:
 def test_a_random_chain(hone, seed):
     chain = Chain(seed)
     outputs = chain.grow(16)
-    model = save(hone.folder / "chain.onnx", chain.nodes, [port("x", chain.values["x"].shape)], [port(name) for name in outputs], chain.weights)
+    model = save(
+        hone.folder / "chain.onnx",
+        chain.nodes,
+        [port("x", chain.values["x"].shape)],
+        [port(name) for name in outputs],
+        chain.weights,
+    )
     board = {0: "qemu:rpi4", 1: "qemu:rpi3-32"}.get(seed % 8, "local")
     for got, name in zip(run(hone, model, chain.values["x"], flags=["--board", board]), outputs, strict=True):
         assert_close(got, chain.values[name])

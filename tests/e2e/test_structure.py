@@ -1,9 +1,27 @@
 import re
 
 import pytest
+
 from harness import ROOT
 
-HOST_ORDER = ["target", "op", "space", "loop", "graph", "import", "template", "codegen", "record", "cost", "search", "fleet", "compile", "tune", "report", "cli"]
+HOST_ORDER = [
+    "target",
+    "op",
+    "space",
+    "loop",
+    "graph",
+    "import",
+    "template",
+    "codegen",
+    "record",
+    "cost",
+    "search",
+    "fleet",
+    "compile",
+    "tune",
+    "report",
+    "cli",
+]
 
 
 def includes(folder):
@@ -20,7 +38,9 @@ def test_a_host_folder_includes_only_those_before_it():
             assert HOST_ORDER.index(included[1]) <= HOST_ORDER.index(source[1]), (source, included)
 
 
-@pytest.mark.parametrize(("folder", "forbidden"), [("host", {"agent"}), ("agent", {"host"}), ("common", {"host", "agent"})])
+@pytest.mark.parametrize(
+    ("folder", "forbidden"), [("host", {"agent"}), ("agent", {"host"}), ("common", {"host", "agent"})]
+)
 def test_host_and_agent_never_include_each_other(folder, forbidden):
     assert not [source for source, included in includes(folder) if included[0] in forbidden]
 
@@ -34,5 +54,7 @@ def test_the_docs_list_exactly_the_operators_that_import():
     sources = "".join(path.read_text() for path in (ROOT / "host/import/onnx").glob("*.c"))
     supported = set(re.findall(r'^    \{"([A-Z]\w+)", \w+, ', sources, re.MULTILINE))
     table = (ROOT / "docs/operators.md").read_text().split("## Supported")[1].split("\n## ")[0]
-    listed = {name for row in table.splitlines() if row.count("|") > 2 for name in re.findall(r"`(\w+)`", row.split("|")[2])}
+    listed = {
+        name for row in table.splitlines() if row.count("|") > 2 for name in re.findall(r"`(\w+)`", row.split("|")[2])
+    }
     assert listed == supported

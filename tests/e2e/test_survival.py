@@ -5,6 +5,7 @@ import signal
 
 import psutil
 import pytest
+
 from harness import QUICK, SMALL, config_of, wait_until
 from proxy import Proxy
 
@@ -69,8 +70,11 @@ def test_killed_workers_and_local_agents_are_replaced(hone):
 
 
 def test_a_candidate_that_keeps_taking_the_board_down_has_crashed(hone):
-    kernel = hone.write("big.c", "#pragma hone knob SIZE 1 9000\n#pragma hone arg out i32[1] y\n"
-                        "static const volatile char ballast[SIZE] = {1};\nvoid kernel(int *y) { *y = ballast[0]; }\n")
+    kernel = hone.write(
+        "big.c",
+        "#pragma hone knob SIZE 1 9000\n#pragma hone arg out i32[1] y\n"
+        "static const volatile char ballast[SIZE] = {1};\nvoid kernel(int *y) { *y = ballast[0]; }\n",
+    )
     proxy = Proxy(hone.agent().port)
     proxy.cut_when = lambda data: len(data) > 8000
     hone.run("tune", kernel, "--board", proxy.address)

@@ -4,6 +4,7 @@ import statistics
 import subprocess
 
 import pytest
+
 from harness import QUICK, SMALL, config_of, wait_until
 
 
@@ -12,12 +13,18 @@ def test_the_log_and_the_results_follow_the_interface(hone):
     trials = hone.trials()
     assert len({config_of(trial) for trial in trials}) == len({trial["id"] for trial in trials}) == len(trials) == 20
     assert trials[0]["default"] and len(trials[0]["seconds"]) == 4
-    assert all(trial["v"] == 1 and trial["task"] == SMALL and trial["threads"] == 1 and trial["board"] == "local" for trial in trials)
+    assert all(
+        trial["v"] == 1 and trial["task"] == SMALL and trial["threads"] == 1 and trial["board"] == "local"
+        for trial in trials
+    )
     assert result["task"] == SMALL and result["target"] == trials[0]["target"] != "native"
 
     [race] = [line for line in hone.lines() if "status" not in line]
     assert trials[0]["id"] in race["trials"]
-    assert result["seconds"] == pytest.approx(min(race["retimed_seconds"])) and result["seconds"] <= result["default_seconds"]
+    assert (
+        result["seconds"] == pytest.approx(min(race["retimed_seconds"]))
+        and result["seconds"] <= result["default_seconds"]
+    )
     assert hone.json("best", "hone.jsonl")[0]["id"] == result["id"]
 
 
@@ -90,7 +97,9 @@ def test_a_file_that_is_no_log_is_left_alone(hone):
     assert notes.read_text() == "my notes\n"
 
 
-@pytest.mark.parametrize(("form", "words"), [("loops", "stage multiply"), ("llvm", "@llvm.fmuladd.v4f32"), ("asm", "fmla")])
+@pytest.mark.parametrize(
+    ("form", "words"), [("loops", "stage multiply"), ("llvm", "@llvm.fmuladd.v4f32"), ("asm", "fmla")]
+)
 def test_replay_prints_a_trials_code(hone, form, words):
     hone.run("tune", SMALL, "--trials", "1", "--board", "qemu:rpi4")
     assert words in hone.run("replay", "hone.jsonl", "--trial", hone.trials()[0]["id"], "--emit", form).stdout

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import ROOT, SHARED, SMALL, free_port, wait_until
 from verdicts import check_misbehaviour, check_shared_faulty
 
@@ -32,7 +33,9 @@ def make_initramfs(hone):
         config.write("emulated = yes\n")
     hone.write("root/init", INIT).chmod(0o755)
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-    archive = subprocess.run(["cpio", "-o", "-H", "newc"], cwd=root, input=names.encode(), capture_output=True, check=True)
+    archive = subprocess.run(
+        ["cpio", "-o", "-H", "newc"], cwd=root, input=names.encode(), capture_output=True, check=True
+    )
     (hone.folder / "initramfs").write_bytes(archive.stdout)
 
 
@@ -41,9 +44,33 @@ def test_verdicts_on_an_arm_guest(hone, arch):
     make_initramfs(hone)
     (guest_port, target), port, console = AGENTS[arch], free_port(), hone.write("console", "")
     network = f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:{guest_port}"
-    hone.spawn(["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72", "-m", "256", "-display", "none", "-serial", f"file:{console}",
-                "-kernel", GUEST / "kernel", "-initrd", "initramfs", "-append", "console=ttyAMA0 quiet", "-netdev", network,
-                "-device", "virtio-net-device,netdev=net", "-device", "virtio-rng-device"])
+    hone.spawn(
+        [
+            "qemu-system-aarch64",
+            "-M",
+            "virt",
+            "-cpu",
+            "cortex-a72",
+            "-m",
+            "256",
+            "-display",
+            "none",
+            "-serial",
+            f"file:{console}",
+            "-kernel",
+            GUEST / "kernel",
+            "-initrd",
+            "initramfs",
+            "-append",
+            "console=ttyAMA0 quiet",
+            "-netdev",
+            network,
+            "-device",
+            "virtio-net-device,netdev=net",
+            "-device",
+            "virtio-rng-device",
+        ]
+    )
     wait_until(lambda: console.read_text().count("listening") == 2, 120)
     board = ("--board", f"127.0.0.1:{port}")
 

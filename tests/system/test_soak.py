@@ -9,11 +9,12 @@ import subprocess
 import time
 
 import psutil
+
 from harness import QUICK, config_of, wait_until
 from proxy import Proxy
 
 TRIALS = int(os.environ.get("SOAK_TRIALS", "10000"))
-TRIALS_PER_FAULT = 40
+TRIALS_PER_FAULT = 30
 WORKLOADS = ["dense:m=48,n=96,k=200", "conv2d:c=70,h=6,w=8,o=80,k=1,bias=1"]
 STALL_SECONDS = 60
 
@@ -84,10 +85,18 @@ def test_soak(hone):
     memory_before, descriptors_before = soak.footprint()
     soak.start_tuner()
 
-    kinds = [soak.kill_agent, soak.freeze_agent, soak.kill_session_or_kernel, soak.cut_link, soak.kill_worker, soak.kill_tuner]
-    faults, started = collections.Counter(), time.monotonic()
+    kinds = [
+        soak.kill_agent,
+        soak.freeze_agent,
+        soak.kill_session_or_kernel,
+        soak.cut_link,
+        soak.kill_worker,
+        soak.kill_tuner,
+    ]
+    faults, started, planned = collections.Counter(), time.monotonic(), 0
     while soak.tuner.poll() is None:
-        due = soak.logged() + soak.dice.randint(TRIALS_PER_FAULT // 4, TRIALS_PER_FAULT)
+        planned += soak.dice.randint(1, 2 * TRIALS_PER_FAULT)
+        due = max(planned, soak.logged() + 5)
         wait_until(lambda due=due: soak.logged() >= due or soak.tuner.poll() is not None, STALL_SECONDS)
         if soak.tuner.poll() is None:
             fault = soak.freeze_agent_for_long if faults.total() % 100 == 7 else kinds[faults.total() % len(kinds)]
@@ -97,8 +106,11 @@ def test_soak(hone):
 
     trials = hone.trials()
     memory_after, descriptors_after = soak.footprint()
-    print(f"\n{len(trials)} trials through {faults.total()} faults in {time.monotonic() - started:.0f} s: {dict(faults)}")
-    print(f"agent: {memory_before} to {memory_after} bytes resident, {descriptors_before} to {descriptors_after} descriptors")
+    print(
+        f"\n{len(trials)} trials through {faults.total()} faults in {time.monotonic() - started:.0f} s: {dict(faults)}"
+    )
+    print(f"agent: {memory_before} to {memory_after} bytes resident")
+    print(f"agent: {descriptors_before} to {descriptors_after} descriptors")
     assert faults.total() >= TRIALS // 50
     assert len({config_of(trial) for trial in trials}) == len(trials) == TRIALS
     assert not [trial for trial in trials if trial["status"] not in ("ok", "too_slow")]

@@ -126,6 +126,8 @@ static void add_input(struct importer *importer, int position, const struct tabl
     struct view inferred = {0};
     struct shape shape;
     bool has_type = input->type && input->type->element_type;
+    GRAPH_REQUIRE(graph, has_type || input->producer >= 0 || !input->type, "the input '%s' is not a tensor",
+                  input->name);
     if (input->producer >= 0 && (!given || !has_type))
         infer_value(importer, input->name, &inferred);
     if (given || inferred.tensor)
@@ -133,8 +135,6 @@ static void add_input(struct importer *importer, int position, const struct tabl
     else if (!shape_from_type(input->type, symbols, &shape))
         ask_for_shape(importer, input);
 
-    GRAPH_REQUIRE(graph, has_type || input->producer >= 0 || !input->type, "the input '%s' is not a tensor",
-                  input->name);
     enum dtype dtype = has_type          ? onnx_dtype(graph, input->type->element_type)
                        : inferred.tensor ? view_dtype(&inferred)
                                          : DTYPE_F32;

@@ -66,6 +66,8 @@ static void choose_ends(struct importer *importer)
         bool own = i < file->inputs.count;
         struct value *input = own ? find_value(importer, file->inputs.items[i].name)
                                   : named_by_flag(importer, "--from", options->from.items[i - file->inputs.count]);
+        GRAPH_REQUIRE(importer->graph, !own || input->producer < 0, "'%s' is an input, but a node makes it too",
+                      input->name);
         if (!input->is_input && !(own && is_initializer(importer, input->name))) {
             input->is_input = true;
             LIST_PUSH(arena, importer->inputs, input);
