@@ -33,8 +33,11 @@ static bool job_file_open(struct job_file *file, size_t blob_size, struct error 
     uint8_t *pages = MAP_FAILED;
     if (file->fd >= 0 && ftruncate(file->fd, (off_t)file->size) == 0)
         pages = mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, 0);
-    if (pages == MAP_FAILED)
-        return error_errno(err, ERROR_FAULT, "cannot make shared memory"); /* which ends the session */
+    if (pages == MAP_FAILED) {
+        (void)error_errno(err, ERROR_REFUSED, "the agent cannot make shared memory for a job");
+        close(file->fd);
+        return false;
+    }
     file->report = (struct report *)pages;
     file->order = (struct order *)(pages + ORDER_OFFSET);
     file->order->blob_size = blob_size;

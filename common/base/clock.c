@@ -31,10 +31,12 @@ int interrupted_exit_status(void)
 
 static void on_stop_signal(int number)
 {
-    bool is_second = stop_signal != 0;
+    static volatile sig_atomic_t first_at;
+    sig_atomic_t now = (sig_atomic_t)time(NULL);
+    first_at = stop_signal ? first_at : now;
     stop_signal = number;
     interrupt_waits();
-    if (is_second)
+    if (now - first_at > 1) /* timeout(1) sends its signal twice at once */
         _exit(interrupted_exit_status());
 }
 

@@ -7,7 +7,7 @@ double clock_now(void);
 
 /* Makes every wait in this process fail with ERROR_INTERRUPTED within a tenth of a second. */
 void interrupt_waits(void);
-/* From now on SIGINT and SIGTERM do that, and a second one ends the process at once. */
+/* From now on SIGINT and SIGTERM do that, and another one a few seconds later ends the process at once. */
 void interrupt_on_signals(void);
 bool interrupted(void);
 /* As a shell would report that signal. */

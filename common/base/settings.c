@@ -108,7 +108,7 @@ bool settings_read(const char *path, int version, const struct setting *settings
     struct arena scratch = {0};
     struct reader reader = {.settings = settings, .count = count, .version = version};
     char *text = file_read_text(&scratch, path, MAX_FILE_SIZE, err);
-    bool ok = text && read_text(&reader, text, path, err);
+    bool ok = text && read_text(&reader, text_plain_spaces(text), path, err);
     arena_free(&scratch);
     return ok;
 }

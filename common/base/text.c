@@ -115,6 +115,13 @@ char *text_word(char **cursor)
     return word;
 }
 
+char *text_plain_spaces(char *text)
+{
+    for (char *at = text; (at = strstr(at, "\xC2\xA0"));)
+        at[0] = at[1] = ' ';
+    return text;
+}
+
 char *text_skip_mark(char *text)
 {
     return text_starts(text, "\xEF\xBB\xBF") ? text + 3 : text;

@@ -36,6 +36,8 @@ char *text_trim(char *text);
 char *text_split(char **cursor, char separator);
 /* The same for words, with any white space between them. */
 char *text_word(char **cursor);
+/* Turns no-break spaces, which text pasted from a web page has, into plain ones. */
+char *text_plain_spaces(char *text);
 /* Skips a UTF-8 byte-order mark. */
 char *text_skip_mark(char *text);
 /* Replaces control characters but newline and tab, and broken UTF-8, with '?'. For text from outside. */

@@ -49,7 +49,7 @@ bool what_load(struct context *context, const char *text, struct what *out, stru
     struct arena *arena = context->arena;
     *out = (struct what){0};
     bool is_kernel_task = text_starts(text, KERNEL_TASK_PREFIX) && !file_exists(text);
-    if (is_kernel_task || text_ends(text, ".c")) {
+    if (is_kernel_task || text_ends(text, ".c") || text_ends(text, ".C")) {
         struct user_kernel *kernel = ARENA_NEW(arena, struct user_kernel);
         out->kernel = kernel;
         return is_kernel_task ? user_kernel_from_task(arena, text, kernel, err)

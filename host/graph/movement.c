@@ -46,7 +46,10 @@ struct view graph_contiguous(struct graph *graph, struct view view)
     for (const struct tensor_copy *known = view.tensor->copies; known; known = known->next)
         if (view_equal(&known->original, &view))
             return known->copy;
+    const char *label = graph->label;
+    graph->label = "layout copy";
     struct tensor_copy made = {view, graph_copy(graph, view), view.tensor->copies};
+    graph->label = label;
     view.tensor->copies = arena_copy(graph->arena, &made, sizeof made);
     return made.copy;
 }

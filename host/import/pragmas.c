@@ -324,7 +324,7 @@ bool user_kernel_parse(struct arena *arena, const char *source, struct user_kern
     directive_list directives = directives_of(arena, source);
     for (int i = 0; i < directives.count; i++) {
         parser.line = directives.items[i].line;
-        if (!parse_directive(&parser, &open, directives.items[i].text, err))
+        if (!parse_directive(&parser, &open, text_plain_spaces(directives.items[i].text), err))
             return error_wrap(err, "%d", parser.line);
     }
     bool met;

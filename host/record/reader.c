@@ -56,20 +56,20 @@ static bool add_object(struct log *log, json_t *object, struct error *err)
 static bool read_object(struct reader *reader, const char *text, size_t length, struct error *err)
 {
     json_t *object = json_loadb(text, length, 0, NULL);
-    json_int_t version = json_integer_value(json_object_get(object, "v"));
+    double version = json_number_value(json_object_get(object, "v"));
+    bool readable = version <= (double)LOG_VERSION;
     if (version < 1) {
         bool torn = !object && strncmp(text, LINE_START, MIN(length, strlen(LINE_START))) == 0;
         reader->found_foreign |= !torn;
         skip(reader, torn ? "it is cut short" : "it is not a hone record");
-    } else if (version <= LOG_VERSION) {
+    } else if (readable) {
         reader->found_own = true;
         if (!add_object(reader->log, object, err))
             skip(reader, err->text);
     }
     json_decref(object);
-    return version <= LOG_VERSION ||
-           error_input(err, "%s:%ld: a newer hone wrote this record (format %lld; this hone reads %d)", reader->path,
-                       reader->line_number, version, LOG_VERSION);
+    return readable || error_input(err, "%s:%ld: a newer hone wrote this record (format %g; this hone reads %d)",
+                                   reader->path, reader->line_number, version, LOG_VERSION);
 }
 
 /* 'cat' glues a log that lacks its last newline to the next. Inside a JSON string, LINE_START cannot occur. */
@@ -103,7 +103,8 @@ static bool read_lines(struct reader *reader, FILE *file, char *line, struct err
     if (ferror(file))
         return error_errno(err, ERROR_INPUT, "cannot read %s", reader->path);
     return reader->found_own || !reader->found_foreign ||
-           error_input(err, "%s is not a hone log: no line of it is a record", reader->path);
+           error_input(err, "%s is not a hone log: no line of it is a JSON object with a number in \"v\"",
+                       reader->path);
 }
 
 bool log_read(struct log *log, const char *path, struct error *err)

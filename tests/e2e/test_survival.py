@@ -1,5 +1,6 @@
 """A run outlasts lost boards, killed processes and full disks, and logs none of it as a verdict."""
 
+import os
 import resource
 import signal
 
@@ -87,6 +88,7 @@ def test_a_candidate_that_keeps_taking_the_board_down_has_crashed(hone):
 def test_ctrl_c_stops_and_prints_the_best_so_far(hone):
     tuner = start_midway(hone, trials=5000)
     tuner.send_signal(signal.SIGINT)
+    os.killpg(tuner.pid, signal.SIGINT)  # as timeout(1) does
     assert SMALL in hone.finish(tuner, 130, seconds=10).stdout
 
 

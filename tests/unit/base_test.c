@@ -71,7 +71,7 @@ TEST(settings_read_as_people_save_them)
 {
     static const char *const forms[] = {"name = a b\nsize = 2M\n",
                                         "\xEF\xBB\xBFNAME=a b\r\n\r\n# note\r\n  size\t=  2 MiB  # cap",
-                                        "name = \"a b\"\rsize=2048k\r"};
+                                        "name =\xC2\xA0\"a b\"\rsize=2048k\r"};
     for (int i = 0; i < COUNT_OF(forms); i++) {
         char name[16];
         int64_t size = 0;

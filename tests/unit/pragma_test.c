@@ -37,7 +37,8 @@ TEST(pragmas_are_read_as_a_compiler_would)
     struct user_kernel kernel;
     assert_ok(parse(
         "/*\n#pragma hone knob HIDDEN 1\n*/ // #pragma hone knob HIDDEN 1\r\n#if 0\n#pragma hone nonsense\n#endif\n"
-        "  #  pragma hone knob A 1 \\\r\n 2 /* c */ 4 // 8\nchar *s = \"/*\";\n#pragma hone knob TYPE float double\n"
+        "  #  pragma hone knob A 1 \\\r\n 2 /* c */ 4 // 8\nchar *s = \"/*\";\n#pragma hone knob TYPE\xC2\xA0 float "
+        "double\n"
         "#pragma hone require A * 4 <= SIZE\n#pragma hone arg inout i16 [SIZE + 1][2] data range -5 5\n#pragma hone "
         "arg value f32 gain 0.5f",
         &kernel));
