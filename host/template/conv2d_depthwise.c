@@ -70,8 +70,8 @@ static void choose_default(const struct problem *problem, const struct space *sp
     const struct target *target = problem->target;
     int64_t spare = target->registers - taps_in_registers(conv) - 2, width = window_outputs(&conv->horizontal);
     *config = (struct config){0};
-    config_set_at_most(space, config, KNOB_TILE_VECTORS, spare >= 8 ? 2 : 1);
-    int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS), most = MIN(spare / vectors, 8);
+    config_set_at_most(space, config, KNOB_TILE_VECTORS, spare >= 16 || target->arch == ARCH_X86_64 ? 2 : 1);
+    int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS), most = MAX(MIN(spare / vectors, 8), 1);
     config_set_at_most(space, config, KNOB_TILE_PIXELS, divide_up(width, divide_up(width, most)));
     config_set_at_most(space, config, KNOB_ROW_BLOCK, strips_of(conv) / (4 * (int64_t)problem->threads));
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, conv->channels);

@@ -114,11 +114,12 @@ static void choose_tile(const struct product *product, const struct target *targ
                         struct config *config)
 {
     bool packed = config_value(space, config, KNOB_PACK_X);
+    int spare = holds_x(target) && !packed ? 2 : 0; /* unrolled, it loads the next step's weights early */
     double least = INFINITY;
     for (int rows = 1 + packed; rows <= space->knobs[KNOB_TILE_ROWS].count; rows++) {
         for (int vectors = 1; vectors <= space->knobs[KNOB_TILE_VECTORS].count; vectors++) {
             double cost = tiling_cost(product, target, rows, vectors, packed);
-            if (cost < least && registers_needed(target, rows, vectors, packed) <= target->registers) {
+            if (cost < least && registers_needed(target, rows, vectors, packed) + spare <= target->registers) {
                 least = cost;
                 config_set_at_most(space, config, KNOB_TILE_ROWS, rows);
                 config_set_at_most(space, config, KNOB_TILE_VECTORS, vectors);

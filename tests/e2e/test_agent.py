@@ -1,16 +1,24 @@
 import os
-import random
 import re
 import signal
 import socket
 import stat
 import struct
+import subprocess
 
 import pytest
 
 from harness import AGENT, QUICK, ROOT, SMALL, Hone, free_port, wait_until
 
 PT_INTERP = 3
+
+
+def has_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True
 
 
 def tune_on(hone, agent, *flags, status=0):
@@ -56,7 +64,7 @@ def test_silent_and_junk_connections_keep_no_one_out(hone):
     agent = hone.agent()
     visitors = [socket.create_connection(("127.0.0.1", agent.port)) for _ in range(100)]
     for visitor in visitors[-20:]:
-        visitor.sendall(random.Random(1).choice([b"GET / HTTP/1.0\r\n\r\n", b"\x16\x03\x03\x10\x00half a hello"]))
+        visitor.sendall(b"GET / HTTP/1.0\r\n\r\n" if visitor.fileno() % 2 else b"\x16\x03\x03\x10\x00half a hello")
     tune_on(hone, agent, "--wait", "0")
     assert len(agent.family()) <= 35
     for visitor in visitors:
@@ -68,6 +76,14 @@ def test_another_fleet_is_refused_at_once(hone):
     (hone.folder / "stranger").mkdir()
     assert "another fleet" in tune_on(Hone(hone.folder / "stranger"), agent, "--wait", "1h", status=3).stderr
     tune_on(hone, agent)
+
+
+@pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6 loopback")
+def test_an_ipv6_address(hone):
+    hone.run("enroll", "six", "-o", "six")
+    agent = hone.spawn([AGENT, "--config=six/agent.conf", "--listen=[::1]:0"], stdout=subprocess.PIPE)
+    hone.run("tune", SMALL, "--trials", "1", "--board", agent.stdout.readline().split()[-1])
+    assert hone.trials()[0]["board"] == "six"
 
 
 def test_an_agent_of_another_version_is_explained(hone):

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness import KERNELS, SHARED
+from harness import KERNELS, ROOT, SHARED
 from verdicts import check_misbehaviour, check_shared_faulty
 
 OUTPUT = "#pragma hone arg out i32[1] y\n"
@@ -51,6 +51,12 @@ def test_mixed_arguments_and_library_functions(hone, board):
     assert len(statuses(hone)) == 4 and set(statuses(hone)) <= {"ok", "too_slow"}
     hone.run("build", KERNELS / "mixed.c", "-o", "out")
     assert "void net_kernel(" in (hone.folder / "out/net.h").read_text()
+
+
+def test_the_kernel_from_the_docs(hone):
+    hone.write("axpy.c", (ROOT / "docs/kernels.md").read_text().split("```c\n")[1].split("```")[0])
+    hone.run("tune", "axpy.c")
+    assert len(statuses(hone)) == 8 and set(statuses(hone)) <= {"ok", "too_slow"}
 
 
 def test_two_kernel_libraries_link_into_one_program_without_libm(hone):

@@ -24,12 +24,20 @@ def model(hone):
     return Residual().save(hone.folder / "net.onnx")
 
 
+def write_example(hone):
+    hone.write("main.c", re.search(r"```c\n(#include.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1])
+    IMAGE.tofile(hone.folder / "input.raw")
+
+
+def check_example(hone, emulator):
+    printed = hone.finish(hone.spawn([*emulator, "./main", "input.raw"], stdout=subprocess.PIPE)).stdout
+    assert_close(np.array([printed.split()], np.float32), Residual()(IMAGE))
+
+
 def build_example(hone, compiler, library):
-    source = re.search(r"```c\n(#include.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1]
-    hone.write("main.c", source)
+    write_example(hone)
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings", "-Wl,-rpath,$ORIGIN/out"]
     hone.finish(hone.spawn([compiler, *flags, "-Iout", "main.c", f"out/{library}", "-pthread", "-o", "main"]))
-    IMAGE.tofile(hone.folder / "input.raw")
 
 
 @pytest.mark.parametrize("target", TOOLCHAINS)
@@ -39,8 +47,19 @@ def test_the_program_from_the_docs(hone, model, target):
     assert sorted(path.name for path in (hone.folder / "out").iterdir()) == ["libnet.a", "libnet.so", "net.h"]
     for library in ("libnet.a", "libnet.so"):
         build_example(hone, compiler, library)
-        printed = hone.finish(hone.spawn([*emulator, "./main", "input.raw"], stdout=subprocess.PIPE)).stdout
-        assert_close(np.array([printed.split()], np.float32), Residual()(IMAGE))
+        check_example(hone, emulator)
+
+
+def test_the_archive_links_with_musl_too(hone, model):
+    hone.run("build", model, "-o", "out", "--target", "rpi4")
+    write_example(hone)
+    sysroot = ROOT / "build/deps/aarch64"
+    flags = ["--target=aarch64-linux-musl", "-nostdlibinc", "-isystem", sysroot / "include", "-nostdlib", "-static"]
+    parts = [sysroot / "lib" / name for name in ("crt1.o", "crti.o", "libc.a", "libbuiltins.a", "crtn.o")]
+    hone.finish(
+        hone.spawn(["clang-19", *flags, "-fuse-ld=lld-19", "-Iout", "main.c", "out/libnet.a", *parts, "-o", "main"])
+    )
+    check_example(hone, ["qemu-aarch64"])
 
 
 def test_a_missing_cpu_feature_gives_null(hone, model):

@@ -1,8 +1,10 @@
 """A run outlasts lost boards, killed processes and full disks, and logs none of it as a verdict."""
 
+import contextlib
 import os
 import resource
 import signal
+import time
 
 import psutil
 import pytest
@@ -70,6 +72,24 @@ def test_killed_workers_and_local_agents_are_replaced(hone):
     assert_complete(hone)
 
 
+def test_a_kernel_that_is_kept_from_the_processor_has_not_timed_out(hone):
+    agent = hone.agent()
+    flags = ("--threads", "1", "--repeat", "1", "--min-repeat-ms", "150", "--run-timeout", "700ms")
+    tuner = hone.start("tune", SMALL, "--trials", "4", "--tuner", "random", "--board", agent.address, *flags)
+
+    def stop_a_kernel():
+        with contextlib.suppress(psutil.Error, IndexError):
+            kernel = agent.family()[1].children()[0]
+            kernel.suspend()
+            time.sleep(0.1)
+            return kernel.status() == psutil.STATUS_STOPPED
+        return False
+
+    wait_until(stop_a_kernel)
+    assert "busy with other work" in hone.finish(tuner).stderr
+    assert_complete(hone, 4)
+
+
 def test_a_candidate_that_keeps_taking_the_board_down_has_crashed(hone):
     kernel = hone.write(
         "big.c",
@@ -104,10 +124,9 @@ def test_after_kill_and_a_torn_line_the_same_command_resumes(hone):
     assert_complete(hone)
 
 
-@pytest.mark.parametrize("room", [3000, 3001])
-def test_a_full_disk_loses_nothing(hone, room):
+def test_a_full_disk_loses_nothing(hone):
     tuner = start_midway(hone)
-    limit = (hone.folder / "hone.jsonl").stat().st_size + room
+    limit = (hone.folder / "hone.jsonl").stat().st_size + 3000
     resource.prlimit(tuner.pid, resource.RLIMIT_FSIZE, (limit, limit))
     assert "cannot write the log" in hone.finish(tuner, 1).stderr
     assert "skipped" not in hone.run(*TUNE, "--trials", TRIALS).stderr

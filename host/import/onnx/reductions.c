@@ -81,7 +81,8 @@ static double epsilon_of(struct operation *op)
 static struct view batch_normalization(struct operation *op)
 {
     struct graph *graph = op->graph;
-    REQUIRE(op, !attribute_integer(op, "training_mode", 0) && op->node->outputs.count == 1,
+    bool gives_statistics = op->node->outputs.count > 1 && *op->node->outputs.items[1];
+    REQUIRE(op, !attribute_integer(op, "training_mode", 0) && !gives_statistics,
             "it is in training mode; export the model after calling eval()");
     struct view x = input_of(op, 0),
                 deviation = graph_unary(graph, OP_SQRT, graph_with(graph, OP_ADD, input_of(op, 4), epsilon_of(op)));
