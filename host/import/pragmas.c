@@ -18,6 +18,7 @@ struct parser {
     int line;
     int condition_lines[MAX_CONDITIONS];
     bool has_tolerance;
+    directive_list definitions; /* the names that the file defines outside any #if */
 };
 
 static bool check_identifier(const char *name, const char *what, const char *example, struct error *err)
@@ -264,6 +265,8 @@ static bool parse_directive(struct parser *p, struct conditionals *open, char *r
     } else if (text_starts(word, "el") || text_equal(word, "endif")) {
         open->dead_from = open->dead_from == open->depth ? 0 : open->dead_from;
         open->depth -= open->depth && text_equal(word, "endif");
+    } else if (text_equal(word, "define") && !open->depth) {
+        LIST_PUSH(p->arena, p->definitions, (struct directive){text_word(&rest), p->line});
     } else if (text_equal(word, "pragma") && !open->dead_from && (word = text_word(&rest)) &&
                text_equal(word, "hone")) {
         return open->depth
@@ -315,6 +318,19 @@ int64_t argument_bytes(const struct kernel_argument *argument)
     return shape_elements(&argument->shape) * dtype_size(argument->dtype);
 }
 
+/* Every config would then compile to the same code, and tuning would only measure noise. */
+static bool check_no_knob_is_overridden(const struct parser *p, struct error *err)
+{
+    for (int i = 0; i < p->definitions.count; i++) {
+        const struct directive *definition = &p->definitions.items[i];
+        for (int knob = 0; definition->text && knob < p->kernel->space.count; knob++)
+            if (text_equal(definition->text, p->kernel->space.knobs[knob].name))
+                return error_input(err, "%d: this #define overrides the knob %s; put it inside #ifndef",
+                                   definition->line, definition->text);
+    }
+    return true;
+}
+
 bool user_kernel_parse(struct arena *arena, const char *source, struct user_kernel *kernel, struct error *err)
 {
     struct parser parser = {.arena = arena, .kernel = kernel, .line = 1};
@@ -327,6 +343,8 @@ bool user_kernel_parse(struct arena *arena, const char *source, struct user_kern
         if (!parse_directive(&parser, &open, text_plain_spaces(directives.items[i].text), err))
             return error_wrap(err, "%d", parser.line);
     }
+    if (!check_no_knob_is_overridden(&parser, err))
+        return false;
     bool met;
     for (int i = 0; i < kernel->conditions.count; i++)
         if (!meets(kernel, &(struct config){0}, i, &met, err))

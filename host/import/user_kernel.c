@@ -75,13 +75,20 @@ static void note_headers_in(struct digester *d, const char *includer, const char
     }
 }
 
-static void digest_file(struct digester *d, const char *path, const char *source)
+/* Returns the line of a hone pragma in it, or 0. */
+static int digest_file(struct digester *d, const char *path, const char *source)
 {
+    int pragma_line = 0;
     directive_list directives = directives_of(d->arena, source);
     digest_source(d, source);
-    for (int i = 0; i < directives.count; i++)
-        if (text_starts(directives.items[i].text, "include") || text_starts(directives.items[i].text, "define"))
-            note_headers_in(d, path, directives.items[i].text);
+    for (int i = directives.count - 1; i >= 0; i--) {
+        char *text = directives.items[i].text;
+        if (text_starts(text, "include") || text_starts(text, "define"))
+            note_headers_in(d, path, text);
+        else if (text_starts(text, "pragma") && text_starts(text_trim(text + strlen("pragma")), "hone "))
+            pragma_line = directives.items[i].line;
+    }
+    return pragma_line;
 }
 
 static void add_escaped(struct text *task, const char *key, const char *value)
@@ -104,8 +111,11 @@ static bool name_task(struct arena *arena, struct digester *d, struct user_kerne
         if (i == MAX_HEADERS)
             return error_input(err, "%s includes more than %d headers", kernel->path, MAX_HEADERS);
         const char *header = file_read_text(d->arena, d->headers.items[i], MAX_KERNEL_SOURCE, err);
-        if (header) /* if not, and it is really included, the compiler will say so */
-            digest_file(d, d->headers.items[i], header);
+        /* If one cannot be read, and is really included, the compiler will say so. */
+        int pragma_line = header ? digest_file(d, d->headers.items[i], header) : 0;
+        if (pragma_line && !text_equal(d->headers.items[i], kernel->path))
+            return error_input(err, "%s:%d: a hone pragma in a header would have no effect; move it to %s",
+                               d->headers.items[i], pragma_line, path_name(kernel->path));
     }
     for (const struct kernel_argument *argument = kernel->arguments.items;
          argument < kernel->arguments.items + kernel->arguments.count; argument++)

@@ -115,6 +115,12 @@ def test_a_mistaken_pragma_gives_file_and_line(hone):
     assert "k.c:3: the knob A has no values" in hone.run("tune", "k.c", status=2).stderr
 
 
+def test_a_pragma_in_a_header_is_not_ignored(hone):
+    hone.write("k.c", OUTPUT + '#include "knobs.h"\n')
+    hone.write("knobs.h", "\n#pragma hone knob A 1 2\n")
+    assert "knobs.h:2: a hone pragma in a header" in hone.run("tune", "k.c", status=2).stderr
+
+
 def test_arguments_that_are_not_the_kernels_give_file_and_line(hone):
     hone.write("k.c", "\n" + OUTPUT + "void kernel(int *y, int forgotten) { *y = forgotten; }")
     errors = hone.run("tune", "k.c", status=1).stderr

@@ -7,7 +7,6 @@ import signal
 import time
 
 import psutil
-import pytest
 
 from harness import QUICK, SMALL, config_of, wait_until
 from proxy import Proxy

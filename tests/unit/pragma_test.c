@@ -68,6 +68,7 @@ TEST(mistakes_give_their_line)
         {"#pragma hone arg value i32 n", "2: a number is missing"},
         {"#pragma hone arg in f32[4] y", "2: the argument y is declared twice"},
         {"#ifdef X\n#pragma hone knob A 1\n#endif", "3: a hone pragma cannot stand inside #if"},
+        {"#define A 2\n#pragma hone knob A 1", "2: this #define overrides the knob A"},
         {"#pragma hone knobs A 1", "2: unknown pragma 'knobs'"},
     };
     struct user_kernel kernel;
