@@ -13,6 +13,7 @@ ONNX_CASES = Path("/usr/share/libonnx-testdata/data")
 PRAGMAS = b"""/* c */
 #pragma hone knob A 1 2 0x10
 #pragma hone knob T float 1.5f
+#define B 1
 #if 0
 #endif
 #pragma hone require (A * 2 <= N && !(A % 3)) ? 1 : A << 1
