@@ -2,7 +2,8 @@
 
 .PHONY: unit-tests lint format fuzzers
 
-SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -DHONE_SANITIZED
+# The check of function types reads the bytes before a callee, which generated code does not have.
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all -fno-omit-frame-pointer -DHONE_SANITIZED
 $(eval $(call compile_rule,sanitized,$$(HOST_FLAGS) $$(SANITIZE)))
 $(eval $(call compile_rule,fuzzing,$$(HOST_FLAGS) $$(SANITIZE) -fsanitize=fuzzer-no-link))
 
