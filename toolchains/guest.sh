@@ -5,11 +5,11 @@ set -eu
 . "$(dirname "$0")/debian.sh"
 
 rm -rf "$1"
-mkdir -p "$1/work" "$1/modules"
+mkdir -p "$1/downloads" "$1/modules"
 out=$(cd "$1" && pwd)
 echo "hone set-up: fetching an arm64 kernel from Debian $DEBIAN_RELEASE"
-debian_open "$out/work/apt"
-cd "$out/work"
+debian_open "$out/downloads/apt"
+cd "$out/downloads"
 
 debian_apt download linux-image-arm64:arm64 busybox-static:arm64
 kernel=$(dpkg-deb -f linux-image-arm64_*.deb Depends | cut -d ' ' -f 1)
@@ -23,4 +23,4 @@ for module in virtio_mmio failover net_failover virtio_net; do
     cp "$(find root -name "$module.ko")" "$out/modules"
 done
 cd "$out"
-rm -rf work
+rm -rf downloads

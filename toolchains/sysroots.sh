@@ -5,11 +5,11 @@ set -eu
 . "$(dirname "$0")/debian.sh"
 
 rm -rf "$1"
-mkdir -p "$1/work"
+mkdir -p "$1/downloads"
 out=$(cd "$1" && pwd)
 echo "hone set-up: fetching sysroots from Debian $DEBIAN_RELEASE"
-debian_open "$out/work/apt"
-cd "$out/work"
+debian_open "$out/downloads/apt"
+cd "$out/downloads"
 
 # fetch_sysroot NAME DEBIAN_ARCH GNU_TRIPLET MUSL_TRIPLET BUILTINS_ARCH
 fetch_sysroot() {
@@ -39,4 +39,4 @@ fetch_sysroot armv7 armhf arm-linux-gnueabihf arm-linux-musleabihf armhf
 fetch_source mbedtls
 fetch_source nanopb
 cd "$out"
-rm -rf work
+rm -rf downloads
