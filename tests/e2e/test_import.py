@@ -22,7 +22,8 @@ def test_trained_models_match_their_framework(hone, name, board):
     assert len(outputs) == len(list(folder.glob("output*.npy")))
     for number, got in enumerate(outputs):
         # ONNX Runtime's sigmoid is only good to about 3e-8, which shows in YuNet's scores of 1e-4.
-        assert_close(got, np.load(folder / f"output{number}.npy"), noise=3e-8)
+        noise = 3e-8 if (name, number) == ("face-yunet-dynamic-onnx", 5) else 0
+        assert_close(got, np.load(folder / f"output{number}.npy"), noise)
 
 
 def test_layers_fuse_and_equal_ones_are_one_task(hone):
