@@ -50,15 +50,17 @@ static bool run(struct context *context, struct error *err)
     for (const struct tunable *tunable = tunables.items; tunable < tunables.items + tunables.count; tunable++) {
         struct text words = {.arena = arena};
         json_t *records = describe_tuning(context, &log, &target, tunable, &words);
-        COLUMNS_ROW(&table, tunable->name, arena_printf(arena, "%d", tunable->uses),
+        COLUMNS_ROW(&table, tunable->name,
+                    arena_printf(arena, tunable->uses ? "%d" : "or %d",
+                                 tunable->uses ? tunable->uses : tunable->alternative_uses),
                     tunable->task ? arena_printf(arena, "%.3f", tunable->flops / 1e6) : "-",
                     words.length       ? words.data
                     : log.groups.count ? "no"
                                        : NULL);
-        json_array_append_new(array,
-                              json_pack("{so si so sb so}", "task", json_text(tunable->name), "layers", tunable->uses,
-                                        "flops", tunable->task ? json_integer((json_int_t)tunable->flops) : json_null(),
-                                        "tuned", words.length > 0, "records", records));
+        json_array_append_new(array, json_pack("{so si si so sb so}", "task", json_text(tunable->name), "layers",
+                                               tunable->uses, "alternatives", tunable->alternative_uses, "flops",
+                                               tunable->task ? json_integer((json_int_t)tunable->flops) : json_null(),
+                                               "tuned", words.length > 0, "records", records));
         total += tunable->uses * tunable->flops;
     }
     if (context->arguments.json)

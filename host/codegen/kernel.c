@@ -4,13 +4,12 @@
 #include "host/codegen/llvm.h"
 #include "host/loop/verify.h"
 
-static LLVMBasicBlockRef new_block(const struct emitter *e, const char *name)
+LLVMBasicBlockRef new_block(const struct emitter *e, const char *name)
 {
     return LLVMAppendBasicBlockInContext(e->module->context, e->function, name);
 }
 
-/* Blocks are laid out in the order in which they are filled. */
-static void enter_block(const struct emitter *e, LLVMBasicBlockRef block)
+void enter_block(const struct emitter *e, LLVMBasicBlockRef block)
 {
     LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
     LLVMPositionBuilderAtEnd(e->builder, block);
@@ -102,7 +101,8 @@ static void emit_block(struct emitter *e, const struct statement *statement)
             emit_store(e, &statement->store.to, statement->store.value);
             break;
         case STATEMENT_PREFETCH:
-            emit_prefetch(e->module, emit_address(e, statement->store.to.array, statement->store.to.index));
+            emit_prefetch(e->module, emit_address(e, statement->store.to.array, statement->store.to.index),
+                          INTO_EVERY_CACHE);
             break;
         case STATEMENT_TILE:
             emit_tile(e, statement->tile);
@@ -173,7 +173,8 @@ static void emit_entry(struct arena *scratch, struct module *module, const char 
                        LLVMValueRef stages[])
 {
     LLVMBuilderRef builder = module->builder;
-    int captured = kernel->parameter_count + 1;
+    int captured = kernel->parameter_count + 1,
+        threads = kernel->most_threads ? kernel->most_threads : POOL_MAX_THREADS;
     LLVMTypeRef *pointers = ARENA_ARRAY(scratch, LLVMTypeRef, captured + 1);
     for (int i = 0; i <= captured; i++)
         pointers[i] = module->pointer;
@@ -188,7 +189,7 @@ static void emit_entry(struct arena *scratch, struct module *module, const char 
     for (int i = 0; i < kernel->stages.count; i++) {
         int64_t count = kernel->stages.items[i].loop->loop.end->constant.integer;
         LLVMValueRef arguments[] = {services, stages[i], captures, LLVMConstInt(module->i32, (uint64_t)count, false),
-                                    LLVMConstInt(module->i32, POOL_MAX_THREADS, false)};
+                                    LLVMConstInt(module->i32, (uint64_t)threads, false)};
         LLVMBuildCall2(builder, LLVMFunctionType(module->nothing, types, COUNT_OF(types), false), parallel_for,
                        arguments, COUNT_OF(arguments), "");
     }

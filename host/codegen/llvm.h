@@ -53,8 +53,23 @@ LLVMValueRef emit_spread(struct module *, LLVMValueRef source, int lane, int lan
 LLVMValueRef load_elements(struct module *, enum dtype, int count, LLVMValueRef address);
 LLVMValueRef emit_load(struct emitter *, const struct access *, int lanes);
 void emit_store(struct emitter *, const struct access *, expr value);
-void emit_prefetch(struct module *, LLVMValueRef address);
+/* LLVM's numbers. */
+enum prefetch_reach { INTO_OUTER_CACHES = 2, INTO_EVERY_CACHE = 3 };
+void emit_prefetch(struct module *, LLVMValueRef address, enum prefetch_reach);
 void emit_tile(struct emitter *, const struct tile *);
+
+/* Where a tile's first step reads. */
+struct tile_addresses {
+    LLVMValueRef a_rows[MAX_TILE_ROWS], b, ahead;
+};
+
+/* How many steps a round of the loop for in-order AArch64 cores takes; 0 if the tile cannot have that loop. */
+int pipeline_steps(const struct module *, const struct tile *);
+/* Runs that many rounds, which is at least one. */
+void emit_pipeline(struct emitter *, const struct tile *, const struct tile_addresses *, LLVMValueRef rounds);
+LLVMBasicBlockRef new_block(const struct emitter *, const char *name);
+/* Blocks are laid out in the order in which they are entered. */
+void enter_block(const struct emitter *, LLVMBasicBlockRef);
 
 /* for (counter = begin; counter < end; counter += step) */
 struct counted_loop {

@@ -116,10 +116,10 @@ void emit_store(struct emitter *e, const struct access *to, expr stored)
     }
 }
 
-void emit_prefetch(struct module *module, LLVMValueRef address)
+void emit_prefetch(struct module *module, LLVMValueRef address, enum prefetch_reach reach)
 {
-    enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, AS_DATA = 1 };
-    LLVMValueRef arguments[] = {address, lane_number(module, FOR_READING), lane_number(module, INTO_EVERY_CACHE),
+    enum { FOR_READING = 0, AS_DATA = 1 };
+    LLVMValueRef arguments[] = {address, lane_number(module, FOR_READING), lane_number(module, (int)reach),
                                 lane_number(module, AS_DATA)};
     call_intrinsic(module, "llvm.prefetch", &module->pointer, 1, arguments);
 }

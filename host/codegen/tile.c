@@ -9,6 +9,7 @@ struct tile_emitter {
     struct module *module;
     const struct tile *tile;
     struct split_address a_starts[MAX_TILE_ROWS], b_start;
+    LLVMValueRef ahead_start;
     LLVMValueRef a_moved, b_here; /* in the loop: how many bytes each row of a has moved on, and where b is */
     LLVMValueRef sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
     LLVMValueRef held[MAX_TILE_ROWS]; /* on NEON: the vector that holds each row's element of a */
@@ -61,13 +62,25 @@ static void emit_step(struct tile_emitter *t, int step, int steps)
         int64_t offset = (int64_t)v * lanes;
         b[v] = load_elements(module, DTYPE_F32, lanes, b_address(t, step, offset));
         if (tile->prefetch && bytes_in(step * tile->b_step + offset) % LINE_BYTES == 0)
-            emit_prefetch(module, b_address(t, step + tile->prefetch, offset));
+            emit_prefetch(module, b_address(t, step + tile->prefetch, offset), INTO_EVERY_CACHE);
     }
     for (int r = 0; r < tile->rows; r++) {
         LLVMValueRef a = element_of_a(t, r, step, steps);
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = call_intrinsic(module, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){b[v], a, t->sums[r][v]});
     }
+}
+
+/* Adds a pointer to the loop that has just begun, which fetches what `steps` steps pass over. */
+static void emit_stream(struct tile_emitter *t, LLVMBasicBlockRef before, int steps)
+{
+    struct module *module = t->module;
+    int64_t bytes = bytes_in(steps * t->tile->ahead_step);
+    LLVMValueRef ahead = LLVMBuildPhi(module->builder, module->pointer, "ahead");
+    for (int64_t offset = 0; offset < bytes; offset += LINE_BYTES)
+        emit_prefetch(module, offset_pointer(module, ahead, offset), INTO_OUTER_CACHES);
+    LLVMAddIncoming(ahead, (LLVMValueRef[]){t->ahead_start, offset_pointer(module, ahead, bytes)},
+                    (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(module->builder)}, 2);
 }
 
 static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValueRef end, int steps)
@@ -86,6 +99,8 @@ static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValu
     struct counted_loop loop = begin_loop(e, a_first, a_end, bytes_in(steps * tile->a_step));
     t->a_moved = loop.counter;
     t->b_here = LLVMBuildPhi(e->builder, module->pointer, "b");
+    if (t->ahead_start)
+        emit_stream(t, before, steps);
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = emit_expr(e, tile->sums[r][v]);
@@ -99,6 +114,22 @@ static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValu
     end_loop(e, &loop);
 }
 
+static void emit_rounds(struct tile_emitter *t, LLVMValueRef whole, int steps)
+{
+    struct emitter *e = t->emitter;
+    struct module *module = t->module;
+    struct tile_addresses addresses = {.b = offset_pointer(module, t->b_start.base, t->b_start.bytes),
+                                       .ahead = t->ahead_start};
+    for (int r = 0; r < t->tile->rows; r++)
+        addresses.a_rows[r] = offset_pointer(module, t->a_starts[r].base, t->a_starts[r].bytes);
+    LLVMBasicBlockRef run = new_block(e, "pipeline"), after = new_block(e, "drained");
+    LLVMBuildCondBr(e->builder, LLVMBuildIsNotNull(e->builder, whole, ""), run, after);
+    enter_block(e, run);
+    emit_pipeline(e, t->tile, &addresses, LLVMBuildUDiv(e->builder, whole, index_constant(module, steps), ""));
+    LLVMBuildBr(e->builder, after);
+    enter_block(e, after);
+}
+
 void emit_tile(struct emitter *e, const struct tile *tile)
 {
     struct tile_emitter t = {
@@ -106,9 +137,16 @@ void emit_tile(struct emitter *e, const struct tile *tile)
     for (int r = 0; r < tile->rows; r++)
         t.a_starts[r] = emit_split_address(e, tile->a, tile->a_rows[r]);
 
+    t.ahead_start = tile->ahead ? emit_address(e, tile->b, tile->ahead) : NULL;
+
+    int round = pipeline_steps(e->module, tile), steps = round ? round : tile->unroll;
     LLVMValueRef depth = emit_expr(e, tile->depth);
-    LLVMValueRef whole = LLVMBuildAnd(e->builder, depth, index_constant(e->module, -tile->unroll), "");
-    emit_depth_loop(&t, index_constant(e->module, 0), whole, tile->unroll);
-    if (tile->depth_multiple % tile->unroll)
+    LLVMValueRef whole = LLVMBuildAnd(e->builder, depth, index_constant(e->module, -steps), "");
+    if (round)
+        emit_rounds(&t, whole, steps);
+    else
+        emit_depth_loop(&t, index_constant(e->module, 0), whole, steps);
+    t.ahead_start = NULL;
+    if (tile->depth_multiple % steps)
         emit_depth_loop(&t, whole, depth, 1);
 }

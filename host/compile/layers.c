@@ -1,12 +1,19 @@
 #include "host/compile/layers.h"
 
 #include "common/base/text.h"
+#include "host/graph/alternatives.h"
 
 void tunables_add_graph(struct arena *arena, tunable_list *list, const struct graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++)
         if (graph->nodes.items[i]->kind == NODE_TASK)
             tunables_add_task(arena, list, &graph->nodes.items[i]->task);
+    fusion_list fusions = graph_fusions(arena, graph);
+    for (int i = 0; i < fusions.count; i++) {
+        int position = tunables_add_task(arena, list, &fusions.items[i].fused.task);
+        list->items[position].uses--;
+        list->items[position].alternative_uses++;
+    }
 }
 
 static const char *why_own_records_fail(struct arena *arena, const struct subject *subject, const struct group *group)

@@ -15,7 +15,7 @@ struct layer {
     } choice;
 };
 
-/* Adds the distinct tasks of a graph. */
+/* Adds the distinct tasks of a graph, and then those of its alternatives. */
 void tunables_add_graph(struct arena *, tunable_list *, const struct graph *);
 /* A record applies only to the very task, template version, target and thread count that it names. */
 struct choice choose_config(struct arena *, const struct subject *, const struct log *);

@@ -1,5 +1,6 @@
 #include "host/compile/network.h"
 
+#include "host/compile/fusions.h"
 #include "host/compile/memory_plan.h"
 #include "host/graph/view.h"
 #include "host/loop/print.h"
@@ -78,10 +79,11 @@ static void aim_at_view(struct planner *p, struct place *argument, const struct 
 
 static void aim_at_output(struct planner *p, struct place *argument, const struct tensor *output)
 {
-    struct place *home = &p->homes[output->id];
-    if (home->region < REGION_FIRST_PORT)
-        *home = add_tenancy(p, output->count * dtype_size(output->dtype));
-    aim(p, argument, *home, 0);
+    const struct tensor *owner = output->whole ? output->whole : output;
+    struct place *home = &p->homes[owner->id];
+    if (home->region == REGION_WEIGHTS) /* none yet */
+        *home = add_tenancy(p, owner->count * dtype_size(owner->dtype));
+    aim(p, argument, *home, output->offset_in_whole * dtype_size(owner->dtype));
 }
 
 /* Returns its arguments, for the caller to aim. */
@@ -122,11 +124,27 @@ static void plan_task(struct planner *p, const struct layer *layer)
     aim_at_output(p, argument, layer->node->output);
 }
 
+/* Leaves out the pieces of a concatenation that are already in place. */
+static void drop_written_pieces(struct arena *arena, struct node *concat)
+{
+    struct view *places = ARENA_ARRAY(arena, struct view, concat->input_count);
+    int kept = 0;
+    for (int i = 0; i < concat->input_count; i++) {
+        places[kept] = concat->places[i];
+        concat->inputs[kept] = concat->inputs[i];
+        kept += !concat->inputs[i].tensor->whole;
+    }
+    concat->places = places;
+    concat->input_count = kept;
+}
+
 /* Of a constant, only the elements that the node reads are stored, in the order in which it reads them. */
 static void plan_plain(struct planner *p, const struct node *original)
 {
     struct node node = *original;
     node.inputs = arena_copy(p->arena, original->inputs, (size_t)node.input_count * sizeof *node.inputs);
+    if (node.kind == NODE_CONCAT)
+        drop_written_pieces(p->arena, &node);
     struct place *homes = ARENA_ARRAY(p->arena, struct place, node.input_count);
     for (int i = 0; i < node.input_count; i++) {
         struct view *input = &node.inputs[i], distinct = view_without_repeats(*input);
@@ -149,6 +167,9 @@ static void plan_plain(struct planner *p, const struct node *original)
 const struct network *network_plan(struct arena *arena, const struct graph *graph, const struct target *target,
                                    int threads, const struct log *log, struct error *err)
 {
+    graph = choose_graph(arena, graph, target, threads, log, err);
+    if (!graph)
+        return NULL;
     struct network *network = ARENA_NEW(arena, struct network);
     *network = (struct network){
         .graph = graph,

@@ -8,7 +8,7 @@
 
 /* A whole network, lowered and laid out in memory. `hone build` and `hone run` make the same code from it. */
 struct network {
-    const struct graph *graph;
+    const struct graph *graph;  /* with the fusions that were chosen */
     const struct layer *layers; /* one for each node */
     struct target target;
 

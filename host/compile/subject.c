@@ -78,8 +78,8 @@ static void add_templates(struct arena *arena, struct subject *subject)
         struct candidate candidate = {.family = (uint8_t)domain->family_count++};
         struct space *space = &domain->spaces[candidate.family];
         subject->templates[candidate.family] = templates[i];
-        templates[i]->declare_knobs(arena, &subject->problem, space);
-        templates[i]->choose_default(&subject->problem, space, &candidate.config);
+        template_declare_knobs(arena, templates[i], &subject->problem, space);
+        template_choose_default(templates[i], &subject->problem, space, &candidate.config);
         if (!valid(domain, &candidate))
             continue;
         struct features features;
@@ -155,14 +155,23 @@ void subject_describe(struct arena *arena, const struct subject *subject, const 
     record_set_config(arena, record, &subject->domain.spaces[candidate->family], &candidate->config);
 }
 
+/* Knobs that are newer than the record keep their first values. */
+static bool read_config(const struct subject *subject, const struct record *record, struct candidate *out)
+{
+    const struct template *template = subject->templates[out->family];
+    struct space space = subject->domain.spaces[out->family];
+    if (template && template->first_knobs && record->knob_count == template->first_knobs)
+        space.count = template->first_knobs;
+    return record_get_config(record, &space, &out->config);
+}
+
 bool subject_recognize(const struct subject *subject, const struct record *record, struct candidate *out)
 {
     for (int family = 0; family < subject->domain.family_count; family++) {
         out->family = (uint8_t)family;
         if (text_equal(record->template, family_name(subject, family)) &&
             record->template_version == family_version(subject, family))
-            return record_get_config(record, &subject->domain.spaces[family], &out->config) &&
-                   valid(&subject->domain, out);
+            return read_config(subject, record, out) && valid(&subject->domain, out);
     }
     return false;
 }

@@ -12,7 +12,14 @@ struct tunable {
     int uses;         /* how many layers it stands for */
     const struct task *task;
     const struct user_kernel *kernel;
+    int alternative_uses; /* in how many places it could stand in for other layers, if it proves faster */
 };
+
+/* How much its speed may matter to a network. */
+static inline int tunable_weight(const struct tunable *tunable)
+{
+    return tunable->uses + tunable->alternative_uses;
+}
 
 typedef LIST(struct tunable) tunable_list;
 

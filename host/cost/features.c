@@ -59,12 +59,15 @@ static void survey_tile(struct survey *s, const struct tile *tile, double runs, 
     const struct target *target = s->target;
     double depth = (double)tile->usual_depth, steps = runs * depth, sums = tile->rows * tile->vectors;
     bool neon = target->arch != ARCH_X86_64;
-    double a_loads = !neon ? tile->rows : tile->a_packed ? ceil(tile->rows / 4.0) : (double)tile->rows / tile->unroll;
+    int steps_per_load = tile->a_step != 1 ? 1 : tile->pipelined ? 4 : tile->unroll;
+    double a_loads = !neon ? tile->rows : tile->a_packed ? ceil(tile->rows / 4.0) : (double)tile->rows / steps_per_load;
     s->counts[FEATURE_MULTIPLY_ADDS] += steps * sums;
     s->counts[FEATURE_VECTOR_LOADS] += steps * tile->vectors;
     s->counts[FEATURE_SCALAR_LOADS] += steps * a_loads;
     s->counts[FEATURE_PREFETCHES] +=
         tile->prefetch ? steps * (double)tile->b_step * sizeof(float) / (double)LINE_BYTES : 0;
+    s->counts[FEATURE_PREFETCHES] +=
+        tile->ahead ? steps * (double)tile->ahead_step * sizeof(float) / (double)LINE_BYTES : 0;
     s->counts[FEATURE_LOOP_ENTRIES] += runs;
     s->counts[FEATURE_ITERATIONS] += steps / tile->unroll;
     s->counts[FEATURE_CODE_SIZE] += tile->unroll * (sums + a_loads + tile->vectors);
@@ -190,6 +193,19 @@ static double estimate_cycles(const struct survey *s)
            stalls;
 }
 
+static double weight_bytes(const struct survey *s)
+{
+    return s->busiest ? (double)s->busiest->b->count * sizeof(float) : 0;
+}
+
+/* Between two runs of a layer, the rest of its network pushes its weights out of the caches. */
+static double with_weights(const struct survey *s, double cycles, double bytes, int threads)
+{
+    double waiting = memory_cycles(s->target, bytes, threads);
+    return bytes > 0 && s->busiest->ahead ? overlapped_cycles(cycles, waiting)
+                                          : (overlapped_cycles(cycles, waiting) + cycles + waiting) / 2;
+}
+
 /* XGBoost trains several times faster on features that have few distinct values. */
 static float coarse_log(double value)
 {
@@ -208,6 +224,9 @@ static void describe_tile(const struct survey *s, float values[])
     values[FEATURE_TILE_UNROLL] = (float)tile->unroll;
     values[FEATURE_TILE_PREFETCH] = (float)tile->prefetch;
     values[FEATURE_TILE_PACKED] = tile->a_packed;
+    values[FEATURE_TILE_STREAMS] = tile->ahead != NULL;
+    values[FEATURE_TILE_PIPELINED] = tile->pipelined;
+    values[FEATURE_WEIGHTS] = coarse_log(weight_bytes(s) / s->tile_work);
     bool shared = last == first || (last->kind == EXPR_APPLY && last->apply.operands[1]->kind == EXPR_CONSTANT);
     values[FEATURE_TILE_ADDRESSES] = shared ? 1 : (float)tile->rows;
 }
@@ -218,6 +237,7 @@ void features_of_kernel(const struct kernel *kernel, const struct target *target
     struct survey s = {.kernel = kernel, .target = target, .caches = {l1 / 2, l1, l2 / 2, l2}};
     struct footprint whole = {0};
     float *values = out->values;
+    threads = kernel->most_threads ? kernel->most_threads : threads;
     *out = (struct features){0};
     for (int i = 0; i < kernel->stages.count; i++) {
         const struct statement *loop = kernel->stages.items[i].loop;
@@ -225,7 +245,9 @@ void features_of_kernel(const struct kernel *kernel, const struct target *target
         for (int level = 0; level < CACHE_LEVELS; level++)
             s.counts[FEATURE_HALF_L1_TRAFFIC + level] = whole.traffic[level];
         double items = loop->loop.usual_trips, stage_cycles = estimate_cycles(&s) - serial_cycles;
-        cycles += stage_cycles * ceil(items / threads) / items;
+        double weights = i + 1 == kernel->stages.count ? weight_bytes(&s) : 0;
+        cycles += with_weights(&s, stage_cycles * ceil(items / threads) / items, weights, threads);
+        cycles += threads > 1 && items > 1 ? HAND_OFF_CYCLES : 0;
         serial_cycles += stage_cycles;
         values[FEATURE_PARALLEL_ITEMS] = coarse_log(items);
     }

@@ -132,13 +132,23 @@ static struct shape operand_shape(const struct task *task, enum operand operand)
     const struct dense *dense = &task->dense;
     const struct conv2d *conv = &task->conv;
     const struct window *v = &conv->vertical, *h = &conv->horizontal;
-    if (operand == OPERAND_BIAS)
+    if (operand == OPERAND_BIAS || operand == OPERAND_NEXT_BIAS)
         return (struct shape){1, {task_columns(task)}};
+    if (operand == OPERAND_NEXT_W)
+        return (struct shape){3, {task->follower.vertical.size, task->follower.horizontal.size, conv->filters}};
+    if (operand == OPERAND_Y && task->follower.kind) {
+        struct task tail = task_tail(task);
+        return operand_shape(&tail, OPERAND_Y);
+    }
     if (task->kind == TASK_DENSE)
         return (struct shape){
             3, {dense->batch, operand == OPERAND_W ? dense->n : dense->m, operand <= OPERAND_W ? dense->k : dense->n}};
     if (operand == OPERAND_W)
         return (struct shape){4, {conv->filters, v->size, h->size, conv->channels / conv->groups}};
+    if (operand == OPERAND_X ? conv->x_pitch : conv->y_pitch)
+        return (struct shape){1, {task_elements(task, operand)}};
+    if (operand == OPERAND_X && conv->x_planar)
+        return (struct shape){4, {conv->batch, conv->channels, v->input, h->input}};
     return operand == OPERAND_X ? (struct shape){4, {conv->batch, v->input, h->input, conv->channels}}
                                 : (struct shape){4, {conv->batch, window_outputs(v), window_outputs(h), conv->filters}};
 }

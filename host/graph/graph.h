@@ -23,6 +23,9 @@ struct tensor {
     int readers;           /* nodes and outputs; graph_optimize counts them */
     struct tensor_copy *copies;
     const struct zero_padding *padding; /* set if the tensor is another with zeros around it */
+    /* Set if its producer writes it straight into a concatenation. It then has no memory of its own. */
+    const struct tensor *whole;
+    int64_t offset_in_whole;
 };
 
 struct view {
@@ -44,7 +47,7 @@ enum node_kind {
     NODE_REDUCE,
     NODE_GATHER, /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
     NODE_POOL,   /* inputs: x channels last, and for a mean the reciprocal counts of each output row and column */
-    NODE_TASK,   /* inputs: by enum operand; all contiguous, but for constant weights */
+    NODE_TASK,   /* inputs: by enum operand; all contiguous, but for constant weights and a pitched x */
 };
 
 struct node {

@@ -44,8 +44,8 @@ struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_
                        const struct window windows[2])
 {
     x = graph_f32(graph, x);
-    struct task task = {TASK_CONV2D,
-                        .conv = {x.shape.sizes[0], x.shape.sizes[1], w.shape.sizes[0], groups, windows[0], windows[1]}};
+    struct task task = {TASK_CONV2D, .conv = {x.shape.sizes[0], x.shape.sizes[1], w.shape.sizes[0], groups,
+                                              .vertical = windows[0], windows[1]}};
     struct conv2d *conv = &task.conv;
     conv->vertical.input = x.shape.sizes[2];
     conv->horizontal.input = x.shape.sizes[3];
@@ -179,8 +179,8 @@ static struct view reciprocal_counts(struct graph *graph, const struct window *w
 struct view graph_pool(struct graph *graph, struct view x, const struct pooling *pooling)
 {
     int64_t channels = x.shape.sizes[1];
-    struct task task = {TASK_CONV2D, .conv = {x.shape.sizes[0], channels, channels, channels, pooling->windows[0],
-                                              pooling->windows[1]}};
+    struct task task = {TASK_CONV2D, .conv = {x.shape.sizes[0], channels, channels, channels,
+                                              .vertical = pooling->windows[0], pooling->windows[1]}};
     struct conv2d *pool = &task.conv;
     pool->vertical.input = x.shape.sizes[2];
     pool->horizontal.input = x.shape.sizes[3];

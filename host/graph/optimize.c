@@ -1,3 +1,4 @@
+#include "host/graph/copies.h"
 #include "host/graph/fuse.h"
 
 /* Counts each tensor's readers, and drops the nodes that no output depends on. */
@@ -43,9 +44,19 @@ static void for_each_map(struct graph *graph, void (*pass)(struct graph *, struc
     prune(graph);
 }
 
+static void for_each_node(struct graph *graph, void (*pass)(struct graph *, struct node *))
+{
+    for (int i = 0; i < graph->nodes.count; i++)
+        pass(graph, graph->nodes.items[i]);
+    prune(graph);
+}
+
 void graph_optimize(struct graph *graph)
 {
     prune(graph);
     for_each_map(graph, fuse_epilogue);
     for_each_map(graph, fuse_arithmetic);
+    for_each_node(graph, read_slice_in_place);
+    for_each_node(graph, interleave_directly);
+    for_each_node(graph, write_pieces_in_place);
 }

@@ -74,6 +74,9 @@ struct tile {
     int64_t usual_depth, depth_multiple;
     int unroll;
     int prefetch; /* how many steps ahead in b; 0 for none */
+    expr ahead;   /* unless NULL, step d also brings b[ahead + d * ahead_step] from memory into the outer caches */
+    int64_t ahead_step;
+    bool pipelined; /* on AArch64: scheduled by hand for an in-order core; `unroll` then has no meaning */
 };
 
 struct statement {
@@ -119,6 +122,7 @@ struct kernel {
     LIST(const struct array *) arrays;
     LIST(struct stage) stages;
     int parameter_count, variable_count;
+    int most_threads; /* 0: all that the pool has */
     int64_t shared_bytes, thread_bytes;
 };
 

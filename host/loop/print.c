@@ -77,6 +77,11 @@ static void print_after(struct text *out, const char *words, expr x)
 static void print_tile(struct text *out, const struct tile *tile, int indent)
 {
     text_add(out, "tile %d x %d, unroll %d, prefetch %d", tile->rows, tile->vectors, tile->unroll, tile->prefetch);
+    text_add(out, "%s%s", tile->a_packed ? ", packed" : "", tile->pipelined ? ", split loads" : "");
+    if (tile->ahead) {
+        print_after(out, ", streaming ", tile->ahead);
+        text_add(out, " + d * %lld", (long long)tile->ahead_step);
+    }
     print_after(out, ", for d below ", tile->depth);
     text_add(out, ", times %s[", tile->b->name);
     print_expr(out, tile->b_start);
@@ -143,6 +148,8 @@ void kernel_print(struct text *out, const char *name, const struct kernel *kerne
 {
     static const char *const storage_names[] = {"parameter", "scratch", "thread scratch", "table"};
     text_add(out, "kernel %s:\n", name);
+    if (kernel->most_threads)
+        text_add(out, "  threads: at most %d\n", kernel->most_threads);
     for (int i = 0; i < kernel->arrays.count; i++) {
         const struct array *array = kernel->arrays.items[i];
         text_add(out, "  %s %s: %s[%lld]\n", storage_names[array->storage], array->name, dtype_names[array->dtype],

@@ -71,6 +71,8 @@ static void verify_tile(struct verifier *v, const struct tile *tile)
 {
     verify_index(v, tile->depth);
     verify_index(v, tile->b_start);
+    if (tile->ahead)
+        verify_index(v, tile->ahead);
     require(v, tile->rows >= 1 && tile->vectors >= 1 && tile->unroll >= 1 && tile->depth_multiple >= 1,
             "a tile is empty");
     for (int row = 0; row < tile->rows; row++) {

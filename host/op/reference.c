@@ -1,8 +1,10 @@
 #include "host/op/reference.h"
 
+#include "common/base/arena.h"
 #include "common/base/clock.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Every element of y is a sum of dot products of runs that are contiguous in both x and w. */
 
@@ -108,7 +110,7 @@ static void convolve(const struct conv2d *conv, const float *x, const float *w, 
 static void multiply(const struct dense *dense, const float *x, const float *w, float *y)
 {
     const struct window unit = {.input = 1, .size = 1, .stride = 1, .dilation = 1};
-    const struct conv2d as_conv = {dense->m, dense->k, dense->n, 1, unit, unit};
+    const struct conv2d as_conv = {dense->m, dense->k, dense->n, 1, .vertical = unit, unit};
     for (int64_t i = 0; i < dense->batch; i++)
         convolve(&as_conv, x + i * dense->m * dense->k, w + i * dense->n * dense->k, y + i * dense->m * dense->n);
 }
@@ -146,7 +148,8 @@ static double activate(const struct activation *activation, double x)
     }
 }
 
-bool reference_compute(const struct task *task, float *const operands[OPERAND_COUNT], struct error *err)
+/* For a task with no follower, whose x and y are channels last and have no gaps. */
+static void compute_layer(const struct task *task, float *const operands[OPERAND_COUNT])
 {
     float *y = operands[OPERAND_Y];
     int64_t count = task_elements(task, OPERAND_Y), columns = task_columns(task);
@@ -160,5 +163,86 @@ bool reference_compute(const struct task *task, float *const operands[OPERAND_CO
         convolve(&task->conv, operands[OPERAND_X], operands[OPERAND_W], y);
     for (int64_t i = 0; i < count && !interrupted(); i++)
         y[i] = (float)activate(&task->epilogue.activation, y[i]);
+}
+
+static void pool_maxima(const struct conv2d *pool, const float *x, float *y)
+{
+    for (int64_t pixel = 0; pixel < conv_pixels(pool) && !interrupted(); pixel++, y += pool->channels) {
+        for (int64_t channel = 0; channel < pool->channels; channel++)
+            y[channel] = -INFINITY;
+        for (int64_t tap = 0; tap < pool->vertical.size * pool->horizontal.size; tap++) {
+            int64_t offset = input_offset(pool, pixel, tap);
+            for (int64_t channel = 0; offset >= 0 && channel < pool->channels; channel++)
+                y[channel] = MAX(y[channel], x[offset + channel]);
+        }
+    }
+}
+
+/* to[column][row] = from[row][column], where `from` has the given steps. */
+static void transpose(float *to, const float *from, int64_t rows, int64_t row_step, int64_t columns,
+                      int64_t column_step)
+{
+    for (int64_t column = 0; column < columns; column++)
+        for (int64_t row = 0; row < rows; row++)
+            *to++ = from[row * row_step + column * column_step];
+}
+
+static float *channels_last(struct arena *arena, const struct conv2d *conv, float *x)
+{
+    if (!conv->x_planar && !conv->x_pitch)
+        return x;
+    struct image_steps steps = conv_x_steps(conv);
+    int64_t pixels = conv->vertical.input * conv->horizontal.input, size = pixels * conv->channels;
+    float *copy = ARENA_ARRAY(arena, float, conv->batch *size);
+    for (int64_t image = 0; image < conv->batch; image++)
+        transpose(copy + image * size, x + image * steps.image, conv->channels, steps.channel, pixels, steps.pixel);
+    return copy;
+}
+
+static void compute_follower(struct arena *arena, enum follower_kind kind, const struct task *tail, float *x,
+                             float *const operands[OPERAND_COUNT])
+{
+    if (kind == FOLLOWER_MAX_POOL) {
+        pool_maxima(&tail->conv, x, operands[OPERAND_Y]);
+        return;
+    }
+    float *w = ARENA_ARRAY(arena, float, task_elements(tail, OPERAND_W));
+    transpose(w, operands[OPERAND_NEXT_W], task_depth(tail), tail->conv.channels, tail->conv.channels, 1);
+    compute_layer(tail,
+                  (float *const[OPERAND_COUNT]){x, w, operands[OPERAND_NEXT_BIAS], [OPERAND_Y] = operands[OPERAND_Y]});
+}
+
+/* Moves the pixels apart. NaN in the gaps is what a trial finds where nothing was written. */
+static void spread_pixels(const struct conv2d *conv, int64_t pitch, float *y)
+{
+    for (int64_t pixel = conv_pixels(conv) - 1; pitch && pixel > 0; pixel--) {
+        memmove(y + pixel * pitch, y + pixel * conv->filters, (size_t)conv->filters * sizeof *y);
+        for (int64_t i = conv->filters - pitch; i < 0; i++)
+            y[pixel * pitch + i] = NAN;
+    }
+}
+
+static void compute_convolution(struct arena *arena, const struct task *task, float *const operands[OPERAND_COUNT])
+{
+    struct task whole = *task;
+    whole.conv.x_planar = whole.conv.x_pitch = whole.conv.y_pitch = 0;
+    struct task head = task_head(&whole), last = task->follower.kind ? task_tail(&whole) : head;
+    float *x = channels_last(arena, &task->conv, operands[OPERAND_X]);
+    float *y = task->follower.kind ? ARENA_ARRAY(arena, float, task_elements(&head, OPERAND_Y)) : operands[OPERAND_Y];
+    compute_layer(&head, (float *const[OPERAND_COUNT]){x, operands[OPERAND_W], operands[OPERAND_BIAS],
+                                                       operands[OPERAND_RESIDUAL], [OPERAND_Y] = y});
+    if (task->follower.kind)
+        compute_follower(arena, task->follower.kind, &last, y, operands);
+    spread_pixels(&last.conv, task->conv.y_pitch, operands[OPERAND_Y]);
+}
+
+bool reference_compute(const struct task *task, float *const operands[OPERAND_COUNT], struct error *err)
+{
+    struct arena scratch = {0};
+    if (task->kind == TASK_DENSE)
+        compute_layer(task, operands);
+    else
+        compute_convolution(&scratch, task, operands);
+    arena_free(&scratch);
     return !interrupted() || error_set(err, ERROR_INTERRUPTED, "interrupted");
 }

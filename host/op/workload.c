@@ -52,7 +52,12 @@ static const struct field conv_fields[] = {
     {"dilation_h", 1, {CONV(vertical.dilation)}},
     {"dilation_w", 1, {CONV(horizontal.dilation)}},
     {"groups", 1, {CONV(groups)}},
+    {"x_planar", 0, {CONV(x_planar)}},
+    {"x_pitch", 0, {CONV(x_pitch)}},
+    {"y_pitch", 0, {CONV(y_pitch)}},
 };
+/* Those from "k" to "dilation_w". */
+enum { FIRST_WINDOW_FIELD = 5, WINDOW_FIELDS = 16 };
 
 static const struct grammar {
     const char *name, *example;
@@ -61,6 +66,13 @@ static const struct grammar {
 } grammars[] = {
     [TASK_DENSE] = {"dense", "dense:m=1024,n=1024,k=1024", dense_fields, COUNT_OF(dense_fields)},
     [TASK_CONV2D] = {"conv2d", "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1", conv_fields, COUNT_OF(conv_fields)},
+};
+
+static const struct grammar followers[FOLLOWER_KINDS] = {
+    [FOLLOWER_DEPTHWISE] = {"+depthwise", "conv2d:c=16,h=56,w=56,o=96,k=1+depthwise:k=3,pad=1",
+                            conv_fields + FIRST_WINDOW_FIELD, WINDOW_FIELDS},
+    [FOLLOWER_MAX_POOL] = {"+max_pool", "conv2d:c=3,h=64,w=64,o=32,k=3+max_pool:k=3,stride=2",
+                           conv_fields + FIRST_WINDOW_FIELD, WINDOW_FIELDS},
 };
 
 enum { BIAS, RESIDUAL, ACT, ALPHA, BETA };
@@ -173,6 +185,28 @@ static bool assign_epilogue(const char *const given[], struct epilogue *out, str
     return assign_activation(given, &out->activation, err);
 }
 
+static bool parse_fields(const struct grammar *grammar, char *list, struct task *out, struct error *err)
+{
+    struct given given = {0};
+    return collect(grammar, list, &given, err) && assign_numbers(grammar, &given, out, err) &&
+           assign_epilogue(given.epilogue, &out->epilogue, err);
+}
+
+/* Ends `list` where a follower begins, and gives that one's fields. */
+static enum follower_kind split_follower(char *list, char **fields)
+{
+    for (int kind = FOLLOWER_NONE + 1; list && kind < FOLLOWER_KINDS; kind++) {
+        char *start = strstr(list, followers[kind].name);
+        size_t length = strlen(followers[kind].name);
+        if (start && start[length] == ':') {
+            *start = '\0';
+            *fields = start + length + 1;
+            return (enum follower_kind)kind;
+        }
+    }
+    return FOLLOWER_NONE;
+}
+
 bool workload_parse(const char *text, struct task *out, struct error *err)
 {
     char lowered[MAX_WORKLOAD_LENGTH + 1], *rest = lowered;
@@ -187,13 +221,17 @@ bool workload_parse(const char *text, struct task *out, struct error *err)
         const struct grammar *grammar = &grammars[kind];
         if (!text_equal(name, grammar->name))
             continue;
-        struct given given = {0};
+        char *tail_fields = NULL;
+        enum follower_kind follower = split_follower(rest, &tail_fields);
+        struct task tail = {0};
         *out = (struct task){.kind = (enum task_kind)kind};
-        if (collect(grammar, rest, &given, err) && assign_numbers(grammar, &given, out, err) &&
-            assign_epilogue(given.epilogue, &out->epilogue, err) && task_check(out, err))
+        bool ok = parse_fields(grammar, rest, out, err) &&
+                  (!follower || parse_fields(&followers[follower], tail_fields, &tail, err));
+        out->follower = (struct follower){follower, tail.conv.vertical, tail.conv.horizontal, tail.epilogue};
+        if (ok && task_check(out, err))
             return true;
         (void)error_wrap(err, "workload '%s'", text);
-        return error_hint(err, "example: %s", grammar->example);
+        return error_hint(err, "example: %s", (follower ? &followers[follower] : grammar)->example);
     }
     return error_input(err, "workload '%s': unknown operator '%s'\nexamples: %s or %s", text, name,
                        grammars[TASK_DENSE].example, grammars[TASK_CONV2D].example);
@@ -211,9 +249,8 @@ static void spell_real(struct text *text, const char *name, float value)
     text_add(text, ",%s=%s", name, digits);
 }
 
-const char *workload_spell(struct arena *arena, const struct task *task)
+static const char *spell(struct arena *arena, const struct grammar *grammar, const struct task *task)
 {
-    const struct grammar *grammar = &grammars[task->kind];
     struct text text = {.arena = arena};
     struct task spelled = {0};
     char separator = ':';
@@ -240,4 +277,13 @@ const char *workload_spell(struct arena *arena, const struct task *task)
     if (activation_parameter_count(activation->kind) > 1)
         spell_real(&text, epilogue_names[BETA], activation->beta);
     return text_string(&text);
+}
+
+const char *workload_spell(struct arena *arena, const struct task *task)
+{
+    const char *head = spell(arena, &grammars[task->kind], task);
+    if (!task->follower.kind)
+        return head;
+    struct task tail = task_tail(task);
+    return arena_printf(arena, "%s%s", head, spell(arena, &followers[task->follower.kind], &tail));
 }

@@ -7,6 +7,7 @@
 #include "host/target/support.h"
 
 #include <dirent.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,17 @@ const char *arch_triple(enum arch arch)
     static const char *const triples[ARCH_COUNT] = {"x86_64-unknown-linux-musl", "aarch64-unknown-linux-musl",
                                                     "armv7-unknown-linux-musleabihf"};
     return triples[arch];
+}
+
+/* One core of a Pi takes all that its memory gives. A PC's memory can feed several. */
+double memory_cycles(const struct target *target, double bytes, int threads)
+{
+    return bytes / (target->arch == ARCH_X86_64 ? 10 * sqrt(threads) : 2);
+}
+
+double overlapped_cycles(double first, double second)
+{
+    return MAX(first, second) + 0.25 * MIN(first, second);
 }
 
 static bool parse_features(char *list, uint32_t *out, struct error *err)

@@ -31,5 +31,12 @@ MUST_USE bool target_load(const char *name, struct target *out, struct error *);
 MUST_USE bool target_detect(const struct processor *, struct target *out, struct error *);
 /* Whether code for the target belongs on this processor; if not, says why. */
 MUST_USE bool target_fits(const struct target *, const struct processor *, struct error *);
+/* About what it costs to hand work to other threads, and to learn that they are done. */
+#define HAND_OFF_CYCLES 2000.0
+
+/* Rough figures for estimates: the cycles that it takes to read from main memory, and that two activities take
+ * when the processor overlaps them as well as it usually does. */
+double memory_cycles(const struct target *, double bytes, int threads);
+double overlapped_cycles(double first, double second);
 /* The triple that LLVM and clang know the architecture by. */
 const char *arch_triple(enum arch);

@@ -6,7 +6,8 @@
 
 static bool accepts(const struct task *task)
 {
-    return task->kind == TASK_CONV2D && !conv_is_pointwise(&task->conv) && !conv_is_depthwise(&task->conv);
+    return task->kind == TASK_CONV2D && !task->follower.kind && !conv_is_pointwise(&task->conv) &&
+           !conv_is_depthwise(&task->conv);
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
@@ -14,14 +15,16 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     struct conv2d conv = problem->task->conv;
     struct flat flat;
     flat_init(b, &flat, problem, knobs);
-    const struct array *image = lower_padded_copy(b, flat.nest.operands.x, &conv);
-    flat.source = flat_image_source(&conv, image, conv.vertical.input, conv.horizontal.input);
+    const struct array *x = flat.nest.operands.x,
+                       *image = conv_is_padded(&conv) ? lower_image_copy(b, x, &conv, false) : x;
+    flat.source = flat_image_source(&conv, image);
     flat_lower(b, &flat);
 }
 
 const struct template conv2d_padded = {
     .name = "conv2d.padded",
     .version = 1,
+    .first_knobs = FIRST_PRODUCT_KNOBS,
     .accepts = accepts,
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,

@@ -1,11 +1,10 @@
 /* A 1x1 convolution: channels last, it is a matrix product on the image as it lies. */
 
 #include "host/template/flat.h"
-#include "host/template/image.h"
 
 static bool accepts(const struct task *task)
 {
-    return task->kind == TASK_CONV2D && conv_is_pointwise(&task->conv);
+    return task->kind == TASK_CONV2D && !task->follower.kind && conv_is_pointwise(&task->conv);
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
@@ -13,13 +12,14 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     const struct conv2d *conv = &problem->task->conv;
     struct flat flat;
     flat_init(b, &flat, problem, knobs);
-    flat.source = flat_image_source(conv, flat.nest.operands.x, conv->vertical.input, conv->horizontal.input);
+    flat.source = flat_image_source(conv, flat.nest.operands.x);
     flat_lower(b, &flat);
 }
 
 const struct template conv2d_pointwise = {
     .name = "conv2d.pointwise",
     .version = 1,
+    .first_knobs = FIRST_PRODUCT_KNOBS,
     .accepts = accepts,
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,

@@ -15,13 +15,15 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
                                        .width = dense->m,
                                        .taps_across = 1,
                                        .batch_step = dense->m * dense->k,
-                                       .pixel_step = dense->k};
+                                       .pixel_step = dense->k,
+                                       .channel_step = 1};
     flat_lower(b, &flat);
 }
 
 const struct template dense_tiled = {
     .name = "dense.tiled",
     .version = 1,
+    .first_knobs = FIRST_PRODUCT_KNOBS,
     .accepts = accepts,
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,

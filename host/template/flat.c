@@ -7,20 +7,21 @@ void flat_init(struct builder *b, struct flat *flat, const struct problem *probl
     flat->nest.strip_rows = knobs[KNOB_TILE_ROWS];
 }
 
-struct flat_source flat_image_source(const struct conv2d *conv, const struct array *x, int64_t height, int64_t width)
+struct flat_source flat_image_source(const struct conv2d *conv, const struct array *x)
 {
-    int64_t pixel = conv->channels, row = width * pixel;
+    struct image_steps steps = conv_x_steps(conv);
     return (struct flat_source){
         .x = x,
         .height = window_outputs(&conv->vertical),
         .width = window_outputs(&conv->horizontal),
         .taps_across = conv->horizontal.size,
         .batch_step = conv->channels / conv->groups,
-        .image_step = height * row,
-        .row_step = conv->vertical.stride * row,
-        .pixel_step = conv->horizontal.stride * pixel,
-        .tap_down_step = conv->vertical.dilation * row,
-        .tap_across_step = conv->horizontal.dilation * pixel,
+        .image_step = steps.image,
+        .row_step = conv->vertical.stride * steps.row,
+        .pixel_step = conv->horizontal.stride * steps.pixel,
+        .tap_down_step = conv->vertical.dilation * steps.row,
+        .tap_across_step = conv->horizontal.dilation * steps.pixel,
+        .channel_step = steps.channel,
     };
 }
 
@@ -32,7 +33,7 @@ static void locate_rows(struct builder *b, const struct flat *flat, expr first, 
     bool evenly_spaced = (source->height == 1 || source->row_step == source->width * source->pixel_step) &&
                          (images == 1 || source->image_step == image_rows * source->pixel_step);
     bool in_one_image_row = source->width % flat->nest.strip_rows == 0;
-    expr base = ir_step(b, flat->nest.channel, flat->nest.batch, source->batch_step);
+    expr base = ir_step(b, ir_scale(b, flat->nest.channel, source->channel_step), flat->nest.batch, source->batch_step);
     for (int r = 0; r < rows; r++) {
         if (r && (evenly_spaced || in_one_image_row)) {
             starts[r] = ir_offset(b, starts[0], r * source->pixel_step);
@@ -58,7 +59,8 @@ struct tap_run {
 static struct tap_run loop_over_taps(struct builder *b, const struct flat *flat)
 {
     const struct flat_source *source = &flat->source;
-    bool contiguous = source->tap_across_step == nest_channels_per_block(&flat->nest);
+    bool contiguous = nest_has_all_channels(&flat->nest) &&
+                      source->tap_across_step == flat->nest.product.channels * source->channel_step;
     int64_t run = contiguous ? source->taps_across : 1;
     expr down = ir_loop(b, "kh", flat->nest.product.taps / source->taps_across);
     expr across = ir_loop(b, "kw", source->taps_across / run);
@@ -85,7 +87,8 @@ static void pack_strip(struct builder *b, void *context, expr first, int rows)
     expr d = ir_loop_between(b, "d", ir_index(b, 0), ir_scale(b, flat->nest.channels, run.taps),
                              (double)(run.taps * nest_channels_per_block(&flat->nest)));
     for (int r = 0; r < rows; r++) {
-        expr element = ir_load_scalar(b, flat->source.x, ir_step(b, ir_step(b, starts[r], run.x_offset, 1), d, 1));
+        expr element = ir_load_scalar(b, flat->source.x,
+                                      ir_step(b, ir_step(b, starts[r], run.x_offset, 1), d, flat->source.channel_step));
         ir_store(b, flat->packed_x, ir_offset(b, ir_step(b, to, d, rows), r), 1, element);
     }
     ir_end(b);
@@ -113,7 +116,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
     nest_aim_tile(b, nest, &tile, run.tap, run.taps);
     tile.a_packed = flat->packed_x != NULL;
     tile.a = tile.a_packed ? flat->packed_x : flat->source.x;
-    tile.a_step = tile.a_packed ? rows : 1;
+    tile.a_step = tile.a_packed ? rows : flat->source.channel_step;
     expr packed = tile.a_packed ? packed_start(b, nest, run.tap, rows) : NULL;
     for (int r = 0; r < rows; r++)
         tile.a_rows[r] = packed ? ir_offset(b, packed, r) : ir_step(b, starts[r], run.x_offset, 1);

@@ -9,7 +9,7 @@
 struct flat_source {
     const struct array *x;
     int64_t height, width, taps_across;
-    int64_t batch_step, image_step, row_step, pixel_step, tap_down_step, tap_across_step;
+    int64_t batch_step, image_step, row_step, pixel_step, tap_down_step, tap_across_step, channel_step;
 };
 
 struct flat {
@@ -21,5 +21,5 @@ struct flat {
 void flat_init(struct builder *, struct flat *, const struct problem *, const int64_t knobs[]);
 void flat_lower(struct builder *, struct flat *);
 
-/* Reads a convolution's input from `x`, an image of the given size that needs no padding. */
-struct flat_source flat_image_source(const struct conv2d *, const struct array *x, int64_t height, int64_t width);
+/* For a convolution that has no padding. */
+struct flat_source flat_image_source(const struct conv2d *, const struct array *x);

@@ -1,72 +1,109 @@
 #include "host/template/image.h"
 
-bool conv_is_padded(const struct conv2d *conv)
-{
-    return conv->vertical.pad_before || conv->vertical.pad_after || conv->horizontal.pad_before ||
-           conv->horizontal.pad_after;
-}
-
-bool conv_is_depthwise(const struct conv2d *conv)
-{
-    return conv->groups > 1 && conv->groups == conv->channels && conv->groups == conv->filters;
-}
-
-bool conv_is_pointwise(const struct conv2d *conv)
-{
-    return conv->vertical.size == 1 && conv->horizontal.size == 1 && !conv_is_padded(conv) && !conv_is_depthwise(conv);
-}
-
-struct row_copy {
+struct run_copy {
     const struct array *from, *to; /* without `from`, zeros */
     expr from_start, to_start;
+    int64_t from_step;
 };
 
 static void copy_piece(struct builder *b, void *context, expr offset, int count)
 {
-    const struct row_copy *copy = context;
-    expr value = copy->from ? ir_load(b, copy->from, ir_step(b, copy->from_start, offset, 1), count) : ir_zeros(b);
+    const struct run_copy *copy = context;
+    expr value = ir_zeros(b);
+    if (copy->from) {
+        expr index = ir_step(b, copy->from_start, offset, copy->from_step);
+        value = ir_load_strided(b, (struct access){copy->from, index, count, copy->from_step}, b->lanes);
+    }
     ir_store(b, copy->to, ir_step(b, copy->to_start, offset, 1), count, value);
 }
 
-static void copy_run(struct builder *b, struct row_copy copy, int64_t count)
+expr is_below(struct builder *b, expr position, int64_t limit)
 {
-    ir_pieces(b, "i", count, b->lanes, copy_piece, &copy);
+    return ir_binary(b, OP_AND, ir_binary(b, OP_LESS_EQUAL, ir_index(b, 0), position),
+                     ir_with(b, OP_LESS, position, (double)limit));
 }
 
-static struct window without_padding(struct window window)
+static struct window padded_window(struct window window, int64_t fold)
 {
-    window.input += window.pad_before + window.pad_after;
-    window.pad_before = window.pad_after = 0;
-    return window;
+    int64_t size = divide_up(window.size, fold);
+    int64_t input = fold > 1 ? window_outputs(&window) + size - 1 : window.input + window.pad_before + window.pad_after;
+    return (struct window){input, size, window.stride / fold, window.dilation, 0, 0};
 }
 
-const struct array *lower_padded_copy(struct builder *b, const struct array *x, struct conv2d *conv)
+static struct conv2d conv_of_copy(const struct conv2d *conv, int64_t fold_down, int64_t fold_across)
 {
-    if (!conv_is_padded(conv))
-        return x;
-    const struct window v = conv->vertical, h = conv->horizontal;
-    conv->vertical = without_padding(v);
-    conv->horizontal = without_padding(h);
-    int64_t height = conv->vertical.input, row_size = conv->horizontal.input * conv->channels;
-    int64_t left = h.pad_before * conv->channels, middle = h.input * conv->channels;
-    const struct array *padded = ir_array(b, STORAGE_SHARED, "padded", DTYPE_F32, conv->batch * height * row_size);
+    struct conv2d copy = *conv;
+    copy.vertical = padded_window(conv->vertical, fold_down);
+    copy.horizontal = padded_window(conv->horizontal, fold_across);
+    copy.channels *= fold_down * fold_across;
+    copy.x_planar = copy.x_pitch = 0;
+    return copy;
+}
+
+struct conv2d conv_folded(const struct conv2d *conv)
+{
+    return conv_of_copy(conv, conv->vertical.stride, conv->horizontal.stride);
+}
+
+struct image_copy {
+    const struct conv2d *conv;
+    const struct array *x, *copy;
+    int64_t fold_across, pixel_size;
+    expr from, to; /* where the row begins */
+};
+
+/* Fills the columns [first, end) of a padded row from x, or with zeros. */
+static void copy_columns(struct builder *b, const struct image_copy *c, int64_t first, int64_t end, bool from_x)
+{
+    if (first >= end)
+        return;
+    struct image_steps steps = conv_x_steps(c->conv);
+    int64_t channels = c->conv->channels;
+    bool one_run =
+        c->pixel_size == channels * c->fold_across && (!from_x || (steps.pixel == channels && steps.channel == 1));
+    expr column = one_run ? ir_index(b, first)
+                          : ir_loop_between(b, "column", ir_index(b, first), ir_index(b, end), (double)(end - first));
+    expr to = one_run ? ir_step(b, c->to, column, channels)
+                      : ir_step(b, ir_step(b, c->to, ir_digit(b, column, c->fold_across, 0), c->pixel_size),
+                                ir_digit(b, column, 1, c->fold_across), channels);
+    struct run_copy run = {.to = c->copy, .to_start = to, .from_step = steps.channel};
+    if (from_x) {
+        run.from = c->x;
+        run.from_start = ir_step(b, c->from, ir_offset(b, column, -c->conv->horizontal.pad_before), steps.pixel);
+    }
+    ir_pieces(b, "i", one_run ? (end - first) * channels : channels, b->lanes, copy_piece, &run);
+    if (!one_run)
+        ir_end(b);
+}
+
+const struct array *lower_image_copy(struct builder *b, const struct array *x, struct conv2d *conv, bool fold)
+{
+    const struct conv2d original = *conv;
+    const struct window *v = &original.vertical, *h = &original.horizontal;
+    int64_t fold_down = fold ? v->stride : 1, fold_across = fold ? h->stride : 1;
+    *conv = conv_of_copy(&original, fold_down, fold_across);
+    struct image_steps from = conv_x_steps(&original), to = conv_x_steps(conv);
+    int64_t height = conv->vertical.input * fold_down, width = conv->horizontal.input * fold_across;
+    struct image_copy c = {&original, x, ir_array(b, STORAGE_SHARED, "padded", DTYPE_F32, conv->batch * to.image),
+                           fold_across, .pixel_size = to.pixel};
 
     expr item = ir_stage(b, "pad", conv->batch * height);
-    expr to = ir_let(b, "to", ir_scale(b, item, row_size));
-    expr row = ir_let(b, "row", ir_offset(b, ir_digit(b, item, 1, height), -v.pad_before));
-    expr inside = ir_binary(b, OP_AND, ir_binary(b, OP_LESS_EQUAL, ir_index(b, 0), row),
-                            ir_with(b, OP_LESS, row, (double)v.input));
-    ir_if(b, inside, (double)v.input / (double)height);
-    expr from =
-        ir_let(b, "from", ir_scale(b, ir_step(b, row, ir_digit(b, item, height, conv->batch), v.input), middle));
-    copy_run(b, (struct row_copy){.to = padded, .to_start = to}, left);
-    copy_run(b, (struct row_copy){x, padded, from, ir_offset(b, to, left)}, middle);
-    copy_run(b, (struct row_copy){.to = padded, .to_start = ir_offset(b, to, left + middle)}, row_size - left - middle);
+    c.to = ir_let(b, "to",
+                  ir_step(b, ir_scale(b, ir_digit(b, item, fold_down, 0), to.row), ir_digit(b, item, 1, fold_down),
+                          fold_across * original.channels));
+    expr row = ir_let(b, "row", ir_offset(b, ir_digit(b, item, 1, height), -v->pad_before));
+    ir_if(b, is_below(b, row, v->input), MIN((double)v->input / (double)height, 1));
+    c.from =
+        ir_let(b, "from", ir_step(b, ir_scale(b, row, from.row), ir_digit(b, item, height, conv->batch), from.image));
+    int64_t left = MIN(h->pad_before, width), right = MIN(h->pad_before + h->input, width);
+    copy_columns(b, &c, 0, left, false);
+    copy_columns(b, &c, left, right, true);
+    copy_columns(b, &c, right, width, false);
     ir_else(b);
-    copy_run(b, (struct row_copy){.to = padded, .to_start = to}, row_size);
+    copy_columns(b, &c, 0, width, false);
     ir_end(b);
     ir_end(b);
-    return padded;
+    return c.copy;
 }
 
 /* How many taps lie within `distance` of the first, when that is positive. */

@@ -2,15 +2,16 @@
 
 #include "host/template/operands.h"
 
-/* What the templates for convolutions share: kinds of convolution, and two ways to deal with padding. */
+/* What the templates for convolutions share: two ways to deal with padding. */
 
-bool conv_is_padded(const struct conv2d *);
-bool conv_is_pointwise(const struct conv2d *);
-bool conv_is_depthwise(const struct conv2d *);
-
-/* Adds a stage that copies x into scratch with zeros around it, unless there is no padding.
- * Returns the array to read, and makes *conv describe it. */
-const struct array *lower_padded_copy(struct builder *, const struct array *x, struct conv2d *conv);
+/* Adds a stage that copies x into scratch, channels last and with zeros around it. With `fold`, it is folded too.
+ * Returns the copy, and makes *conv describe it. */
+const struct array *lower_image_copy(struct builder *, const struct array *x, struct conv2d *conv, bool fold);
+/* The same convolution with a stride of 1, on a padded image whose pixels each hold those under one step of the old
+ * stride, as channels: [row in the step][column in the step][channel]. */
+struct conv2d conv_folded(const struct conv2d *);
+/* Whether 0 <= position < limit. */
+expr is_below(struct builder *, expr position, int64_t limit);
 
 /* Opens a loop over the taps of a window that fall inside the input, for the output position `output`.
  * Returns the tap, and sets *input to the position that it reads. */

@@ -38,6 +38,11 @@ static int64_t channel_blocks(const struct nest *nest)
     return divide_up(nest->product.channels, nest_channels_per_block(nest));
 }
 
+bool nest_has_all_channels(const struct nest *nest)
+{
+    return channel_blocks(nest) == 1;
+}
+
 static void emit_panel(struct builder *b, void *context, expr column, int columns)
 {
     struct nest *nest = context;
@@ -92,7 +97,8 @@ struct destination {
 static struct destination destination_of(struct builder *b, const struct nest *nest, expr row)
 {
     const struct product *product = &nest->product;
-    expr corner = ir_step(b, ir_step(b, nest->column, nest->batch, product->y_batch_step), row, product->y_row_step);
+    expr column = nest->y_holds_one_panel ? ir_index(b, 0) : nest->column;
+    expr corner = ir_step(b, ir_step(b, column, nest->batch, product->y_batch_step), row, product->y_row_step);
     return (struct destination){ir_let(b, "corner", corner), product->y_row_step};
 }
 
@@ -120,7 +126,8 @@ struct tile nest_begin_tile(struct builder *b, const struct nest *nest, expr row
                         .b = nest->operands.w,
                         .a_step = 1,
                         .unroll = (int)nest->knobs[KNOB_UNROLL],
-                        .prefetch = (int)nest->knobs[KNOB_PREFETCH_W]};
+                        .prefetch = (int)nest->knobs[KNOB_PREFETCH_W],
+                        .pipelined = nest->knobs[KNOB_SPLIT_LOADS]};
     tile.b_step = (int64_t)tile.vectors * b->lanes;
     struct destination destination = destination_of(b, nest, row);
     if (nest->knobs[KNOB_PREFETCH_Y])
@@ -153,6 +160,11 @@ void nest_aim_tile(struct builder *b, const struct nest *nest, struct tile *tile
     tile->depth = ir_scale(b, nest->channels, taps);
     tile->usual_depth = taps * nest->product.channels / channel_blocks(nest);
     tile->depth_multiple = (block * taps | rest) & -(block * taps | rest);
+    if (nest->knobs[KNOB_STREAM_W]) {
+        int64_t strips = nest_strips_per_block(nest);
+        tile_stream_weights(b, tile, nest->panels.depth * nest->panels.width,
+                            ir_step(b, nest->strip, nest->row_block, -strips), strips);
+    }
 }
 
 void nest_finish_tile(struct builder *b, const struct nest *nest, const struct tile *tile, expr row)

@@ -17,6 +17,7 @@ struct nest {
 
     /* The template sets these. */
     int64_t strip_rows;
+    bool y_holds_one_panel;
     void (*begin_block)(struct builder *, struct nest *); /* may be NULL */
     void (*emit_strip)(struct builder *, struct nest *);
 
@@ -32,6 +33,7 @@ void nest_lower(struct builder *, struct nest *);
 int64_t nest_strips(const struct nest *);
 int64_t nest_strips_per_block(const struct nest *);
 int64_t nest_channels_per_block(const struct nest *);
+bool nest_has_all_channels(const struct nest *);
 
 /* A tile of the current panel, from `row`. Its sums hold the bias, or what earlier channel blocks left in y. */
 struct tile nest_begin_tile(struct builder *, const struct nest *, expr row, int rows);

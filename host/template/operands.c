@@ -60,9 +60,16 @@ void declare_operands(struct builder *b, const struct task *task, const struct p
     out->w = parameter(b, OPERAND_W, panels_elements(panels));
     out->bias = parameter(b, OPERAND_BIAS, task_elements(task, OPERAND_BIAS));
     out->residual = parameter(b, OPERAND_RESIDUAL, task_elements(task, OPERAND_RESIDUAL));
+    out->next_w = parameter(b, OPERAND_NEXT_W, task_elements(task, OPERAND_NEXT_W));
+    out->next_bias = parameter(b, OPERAND_NEXT_BIAS, task_elements(task, OPERAND_NEXT_BIAS));
     out->y = parameter(b, OPERAND_Y, task_elements(task, OPERAND_Y));
-    out->activation.count = 0;
-    activation_formula(&out->activation, &task->epilogue.activation, formula_input(&out->activation, 0, DTYPE_F32));
+    set_activation(out, &task->epilogue.activation);
+}
+
+void set_activation(struct operands *operands, const struct activation *activation)
+{
+    operands->activation.count = 0;
+    activation_formula(&operands->activation, activation, formula_input(&operands->activation, 0, DTYPE_F32));
 }
 
 expr initial_sum(struct builder *b, const struct operands *operands, expr column, int count)

@@ -5,7 +5,7 @@
 /* What every template shares: its parameters, its packed weights and its epilogue. */
 
 struct operands {
-    const struct array *x, *w, *bias, *residual, *y; /* NULL where the task has none */
+    const struct array *x, *w, *bias, *residual, *next_w, *next_bias, *y; /* NULL where the task has none */
     struct formula activation;
 };
 
@@ -22,6 +22,7 @@ expr panel_start(struct builder *, const struct panels *, expr batch, expr colum
 void lower_panel_packing(struct builder *, const struct panels *);
 
 void declare_operands(struct builder *, const struct task *, const struct panels *, struct operands *out);
+void set_activation(struct operands *, const struct activation *);
 /* The vector that a sum starts from: the bias, or zeros. */
 expr initial_sum(struct builder *, const struct operands *, expr column, int count);
 /* Adds the residual at `y_index`, and applies the activation. */

@@ -1,7 +1,5 @@
 #include "host/template/product.h"
 
-#include <math.h>
-
 #define MAX_PACKED_BLOCK_BYTES (4 * MIB)
 
 struct product product_of_task(const struct task *task)
@@ -19,14 +17,14 @@ struct product product_of_task(const struct task *task)
                                 .can_pack_x = true};
     }
     const struct conv2d *conv = &task->conv;
-    int64_t pixels = task_elements(task, OPERAND_Y) / conv->filters, per_group = conv->filters / conv->groups;
+    int64_t pixels = conv_pixels(conv), per_group = conv->filters / conv->groups;
     return (struct product){.batch = conv->groups,
                             .rows = pixels,
                             .columns = per_group,
                             .channels = conv->channels / conv->groups,
                             .taps = conv->vertical.size * conv->horizontal.size,
                             .y_batch_step = per_group,
-                            .y_row_step = conv->filters,
+                            .y_row_step = conv_y_pitch(conv),
                             .bias_batch_step = per_group,
                             .row_run = pixels,
                             .can_pack_x = true};
@@ -38,27 +36,11 @@ struct panels product_panels(const struct product *product, const struct target 
                            (int)knobs[KNOB_TILE_VECTORS] * target->lanes, target->lanes};
 }
 
-/* NEON multiplies by one lane of a register, so it holds x in registers; x86 spreads each element as it loads it. */
-static bool holds_x(const struct target *target)
-{
-    return target->arch != ARCH_X86_64;
-}
-
-static int64_t registers_needed(const struct target *target, int64_t rows, int64_t vectors, bool packed)
-{
-    int64_t for_x = 1 + (target->lanes == 4); /* SSE has no multiply-add, and needs a register for the product */
-    if (holds_x(target))
-        for_x = divide_up(rows, packed ? 4 : target->arch == ARCH_ARMV7 ? 2 : 1);
-    return rows * vectors + for_x + (rows == 1 ? 1 : vectors);
-}
-
 void product_declare_knobs(struct arena *arena, const struct product *product, const struct problem *problem,
                            struct space *space)
 {
     const struct target *target = problem->target;
-    int64_t most_vectors = product->row_run <= 4 ? MAX_TILE_VECTORS : target->registers > 16 ? 6 : 4;
-    space_add_range(arena, space, "tile_rows", 1, MIN(product->row_run, target->registers > 16 ? 14 : 12));
-    space_add_range(arena, space, "tile_vectors", 1, MIN(divide_up(product->columns, target->lanes), most_vectors));
+    declare_tile_knobs(arena, target, product->row_run, product->columns, space);
     space_add_blocks(arena, space, "row_block", product->row_run < product->rows ? product->row_run : 16,
                      product->rows);
     space_add_blocks(arena, space, "column_block", 4 * (int64_t)target->lanes, product->columns);
@@ -69,6 +51,8 @@ void product_declare_knobs(struct arena *arena, const struct product *product, c
     space_add(arena, space, "prefetch_w", (const int64_t[]){0, 16, 64}, 3);
     space_add_range(arena, space, "prefetch_y", 0, 1);
     space_add_range(arena, space, "pack_x", 0, product->can_pack_x && product->rows > 1);
+    space_add_range(arena, space, "stream_w", 0, product->columns > target->lanes);
+    declare_pipeline_knob(arena, target, space);
 }
 
 bool product_valid(const struct product *product, const struct problem *problem, const int64_t knobs[])
@@ -79,53 +63,15 @@ bool product_valid(const struct product *product, const struct problem *problem,
     bool one_tile_across = rows >= product->rows || vectors * target->lanes >= knobs[KNOB_COLUMN_BLOCK];
     if ((knobs[KNOB_COLUMNS_OUTER] && one_block_across) || (knobs[KNOB_COLUMNS_INNER] && one_tile_across))
         return false; /* the same code as the other order */
+    bool planar = problem->task->kind == TASK_CONV2D && problem->task->conv.x_planar;
+    if ((knobs[KNOB_STREAM_W] && knobs[KNOB_COLUMNS_INNER]) ||
+        (knobs[KNOB_SPLIT_LOADS] && (knobs[KNOB_UNROLL] > 1 || (planar && !knobs[KNOB_PACK_X]))))
+        return false; /* they would have no effect */
     int64_t block_bytes = knobs[KNOB_ROW_BLOCK] * knobs[KNOB_CHANNEL_BLOCK] * product->taps * (int64_t)sizeof(float);
     struct panels panels = product_panels(product, target, knobs);
-    return registers_needed(target, rows, vectors, knobs[KNOB_PACK_X]) <= target->registers &&
+    return tile_fits(target, (struct tile_form){rows, vectors, knobs[KNOB_PACK_X], knobs[KNOB_SPLIT_LOADS]}) &&
            (!knobs[KNOB_PACK_X] || (rows > 1 && block_bytes <= MAX_PACKED_BLOCK_BYTES)) &&
            panels_elements(&panels) < MAX_ELEMENTS;
-}
-
-/* For one step of a tile: its multiply-adds, the wait for the last step's, and a little for each load. */
-static double step_cost(const struct target *target, int64_t rows, int64_t vectors, bool packed)
-{
-    if (!rows || !vectors)
-        return 0;
-    double sums_in_flight = 8, loads = (double)(vectors + divide_up(rows, holds_x(target) && packed ? 4
-                                                                          : holds_x(target)         ? 3
-                                                                                                    : 1));
-    return MAX((double)(rows * vectors), sums_in_flight) + (holds_x(target) ? 1 : 0.3) * loads + 0.5;
-}
-
-static double tiling_cost(const struct product *product, const struct target *target, int64_t rows, int64_t vectors,
-                          bool packed)
-{
-    int64_t all_vectors = divide_up(product->columns, target->lanes);
-    int64_t row_tiles = product->row_run / rows, last_rows = product->row_run % rows;
-    int64_t panels = all_vectors / vectors, last_vectors = all_vectors % vectors;
-    double whole =
-        (double)panels * step_cost(target, rows, vectors, packed) + step_cost(target, rows, last_vectors, packed);
-    double last = (double)panels * step_cost(target, last_rows, vectors, packed) +
-                  step_cost(target, last_rows, last_vectors, packed);
-    return (double)row_tiles * whole + last;
-}
-
-static void choose_tile(const struct product *product, const struct target *target, const struct space *space,
-                        struct config *config)
-{
-    bool packed = config_value(space, config, KNOB_PACK_X);
-    int spare = holds_x(target) && !packed ? 2 : 0; /* unrolled, it loads the next step's weights early */
-    double least = INFINITY;
-    for (int rows = 1 + packed; rows <= space->knobs[KNOB_TILE_ROWS].count; rows++) {
-        for (int vectors = 1; vectors <= space->knobs[KNOB_TILE_VECTORS].count; vectors++) {
-            double cost = tiling_cost(product, target, rows, vectors, packed);
-            if (cost < least && registers_needed(target, rows, vectors, packed) + spare <= target->registers) {
-                least = cost;
-                config_set_at_most(space, config, KNOB_TILE_ROWS, rows);
-                config_set_at_most(space, config, KNOB_TILE_VECTORS, vectors);
-            }
-        }
-    }
 }
 
 /* Halves the larger side of the block until every thread has several. */
@@ -151,7 +97,8 @@ void product_choose_default(const struct product *product, const struct problem 
     *config = (struct config){0};
     bool packed = holds_x(target) && product->rows >= 8 && product->columns >= 48 && product->taps <= 1024;
     config_set_at_most(space, config, KNOB_PACK_X, packed);
-    choose_tile(product, target, space, config);
+    packed = config_value(space, config, KNOB_PACK_X);
+    choose_tile(target, product->row_run, product->columns, packed, space, config);
     int64_t width = config_value(space, config, KNOB_TILE_VECTORS) * target->lanes;
 
     /* A Pi's L2 is slow, so a panel of weights stays in L1. On x86 panels stream from L2 at full speed. */
@@ -159,9 +106,7 @@ void product_choose_default(const struct product *product, const struct problem 
     int64_t depth = config_value(space, config, KNOB_CHANNEL_BLOCK) * product->taps;
     config_set_at_most(space, config, KNOB_ROW_BLOCK, holds_x(target) ? l2 / 2 / depth : 256);
     config_set_at_most(space, config, KNOB_COLUMN_BLOCK, holds_x(target) ? 512 : l2 / 2 / depth);
-    /* Unrolled, a packed tile spills; an unpacked one needs it on NEON, to load x as vectors. */
-    packed = config_value(space, config, KNOB_PACK_X);
-    config_set_at_most(space, config, KNOB_UNROLL, packed ? 1 : target->arch == ARCH_AARCH64 ? 4 : 2);
+    config_set_at_most(space, config, KNOB_UNROLL, usual_unroll(target, packed));
     split_for_threads(product, problem->threads, space, config);
 
     int64_t row_block = config_value(space, config, KNOB_ROW_BLOCK),
@@ -169,6 +114,9 @@ void product_choose_default(const struct product *product, const struct problem 
     config->choices[KNOB_COLUMNS_OUTER] =
         row_block < product->rows && column_block < product->columns && !holds_x(target);
     config->choices[KNOB_COLUMNS_INNER] = !holds_x(target) && width < column_block && product->rows > product->columns;
+    /* In a network, weights come from memory. Fetching them early matters where few rows share them. */
+    config->choices[KNOB_STREAM_W] =
+        !config->choices[KNOB_COLUMNS_INNER] && width < product->columns && product->rows > 1 && product->rows <= 256;
 }
 
 void flat_declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "host/template/operands.h"
+#include "host/template/tiling.h"
 
 /* A dense layer or a convolution, seen as a batch of matrix products: y[rows][columns] = x[rows][depth] . w,
  * with depth = taps x channels. These are its knobs, which several templates share. */
 
 enum product_knob {
-    KNOB_TILE_ROWS,
-    KNOB_TILE_VECTORS,
-    KNOB_ROW_BLOCK,
+    KNOB_ROW_BLOCK = KNOB_TILE_VECTORS + 1,
     KNOB_COLUMN_BLOCK,
     KNOB_CHANNEL_BLOCK,
     KNOB_COLUMNS_OUTER, /* the order of blocks */
@@ -17,6 +15,10 @@ enum product_knob {
     KNOB_PREFETCH_W,
     KNOB_PREFETCH_Y,
     KNOB_PACK_X,
+    FIRST_PRODUCT_KNOBS,
+    KNOB_STREAM_W = FIRST_PRODUCT_KNOBS, /* fetches the next panel while this one is in use */
+    KNOB_SPLIT_LOADS,
+    PRODUCT_KNOBS,
 };
 
 struct product {

@@ -1,11 +1,41 @@
 #include "host/template/template.h"
 
-extern const struct template dense_tiled, conv2d_pointwise, conv2d_depthwise, conv2d_rows, conv2d_padded;
+extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
+    conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained;
 
 const struct template *const templates[] = {
-    &dense_tiled, &conv2d_pointwise, &conv2d_depthwise, &conv2d_rows, &conv2d_padded,
+    &dense_tiled,   &dense_strassen,  &conv2d_pointwise, &conv2d_depthwise, &conv2d_rows,
+    &conv2d_padded, &conv2d_winograd, &conv2d_strassen,  &conv2d_chained,
 };
 const int template_count = COUNT_OF(templates);
+
+static bool has_threads_knob(const struct problem *problem)
+{
+    return problem->threads > 1 && task_elements(problem->task, OPERAND_Y) > 1;
+}
+
+void template_declare_knobs(struct arena *arena, const struct template *template, const struct problem *problem,
+                            struct space *space)
+{
+    template->declare_knobs(arena, problem, space);
+    int64_t counts[MAX_KNOB_VALUES];
+    int count = 0;
+    for (int threads = problem->threads; threads >= 1; threads = threads > 4 ? (threads + 1) / 2 : threads - 1)
+        counts[count++] = threads;
+    if (has_threads_knob(problem))
+        space_add(arena, space, "threads", counts, count);
+}
+
+void template_choose_default(const struct template *template, const struct problem *problem, const struct space *space,
+                             struct config *config)
+{
+    template->choose_default(problem, space, config);
+    const struct task *task = problem->task;
+    double cycles = task_flops(task) / 2 / problem->target->multiply_adds_per_cycle +
+                    memory_cycles(problem->target, (double)task_elements(task, OPERAND_W) * sizeof(float), 1);
+    if (has_threads_knob(problem) && cycles < 2 * HAND_OFF_CYCLES)
+        config->choices[space->count - 1] = (uint8_t)(space->knobs[space->count - 1].count - 1);
+}
 
 static const int64_t *values_of(const struct space *space, const struct config *config, int64_t values[MAX_KNOBS])
 {
@@ -25,6 +55,8 @@ const struct kernel *template_lower(struct arena *arena, const struct template *
 {
     struct builder builder = ir_begin(arena, problem->target->lanes);
     template->lower(&builder, problem, values_of(space, config, (int64_t[MAX_KNOBS]){0}));
+    if (has_threads_knob(problem) && config->choices[space->count - 1])
+        builder.kernel->most_threads = (int)config_value(space, config, space->count - 1);
     return builder.kernel;
 }
 

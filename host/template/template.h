@@ -16,6 +16,9 @@ struct template
 {
     const char *name;
     int version; /* raise it when a knob changes meaning */
+    /* If knobs were added since the version began: how many it had then. A record that has only those still applies,
+     * so the first value of each later knob must give the old code. */
+    int first_knobs;
     bool (*accepts)(const struct task *);
     void (*declare_knobs)(struct arena *, const struct problem *, struct space *);
     /* From registers and caches alone. */
@@ -23,13 +26,16 @@ struct template
     bool (*valid)(const struct problem *, const int64_t knobs[]);
     /* Parameters: w, packed w. */
     void (*lower_packing)(struct builder *, const struct problem *, const int64_t knobs[]);
-    /* Parameters: x, packed w, bias and residual where the task has them, y. */
+    /* Parameters: the operands that the task has, in their order, with w packed. */
     void (*lower)(struct builder *, const struct problem *, const int64_t knobs[]);
 };
 
 extern const struct template *const templates[];
 extern const int template_count;
 
+/* The template's own knobs and, where there are several threads, a last one for how many of them to use. */
+void template_declare_knobs(struct arena *, const struct template *, const struct problem *, struct space *);
+void template_choose_default(const struct template *, const struct problem *, const struct space *, struct config *);
 bool template_valid(const struct template *, const struct problem *, const struct space *, const struct config *);
 const struct kernel *template_lower(struct arena *, const struct template *, const struct problem *,
                                     const struct space *, const struct config *);

@@ -32,6 +32,7 @@ def test_layers_fuse_and_equal_ones_are_one_task(hone):
         ("conv2d:c=3,h=18,w=22,o=20,k=3,stride=2,pad=1,bias=1,act=relu", 2),
         ("conv2d:c=20,h=9,w=11,o=20,k=3,pad=1,groups=20,residual=1", 2),
         ("dense:m=1,n=7,k=20", 2),
+        ("conv2d:c=3,h=18,w=22,o=20,k=3,stride=2,pad=1,x_planar=1,bias=1,act=relu", 0),  # an alternative
     ]
 
 

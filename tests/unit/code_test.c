@@ -25,9 +25,11 @@ TEST(every_default_and_random_config_lowers_to_sound_ir)
         assert_ok(target_load(names[i % COUNT_OF(names)], &target, &test_error));
         const struct subject *subject = subject_create(&test_arena, tunables.items, &target, 1 + i % 4, &test_error);
         assert_ok(subject);
+        assert_int_equal(subject->default_count, subject->domain.family_count);
         struct search search = search_create(&test_arena, &subject->domain, (uint64_t)i);
         struct candidate candidate = subject->defaults[0];
-        for (int j = 0; j < 3 && (j == 0 || search_take_random(&search, &candidate)); j++) {
+        for (int j = 0; j < 4 && (j < subject->default_count || search_take_random(&search, &candidate)); j++) {
+            candidate = j < subject->default_count ? subject->defaults[j] : candidate;
             struct features features;
             assert_ok(kernel_verify(subject_lower(&test_arena, subject, &candidate), &test_error));
             assert_ok(kernel_verify(subject_lower_packing(&test_arena, subject, &candidate), &test_error));

@@ -31,6 +31,36 @@ static struct conv2d random_conv(struct random *random)
     return conv;
 }
 
+static struct epilogue random_epilogue(struct random *random)
+{
+    struct epilogue epilogue = {random_below(random, 2),
+                                random_below(random, 2),
+                                {.kind = (enum activation_kind)random_below(random, ACTIVATION_COUNT)}};
+    int parameters = activation_parameter_count(epilogue.activation.kind);
+    epilogue.activation.alpha = parameters > 0 ? 0.01F + (float)random_unit(random) / 4 : 0;
+    epilogue.activation.beta = parameters > 1 ? 0.5F : 0;
+    return epilogue;
+}
+
+/* The caller discards those that do not fit together. */
+static void add_layouts_and_follower(struct random *random, struct task *task)
+{
+    struct conv2d *conv = &task->conv;
+    conv->x_planar = !random_below(random, 5);
+    conv->x_pitch = random_below(random, 5) ? 0 : conv->channels + between(random, 1, 9);
+    conv->y_pitch = random_below(random, 5) ? 0 : conv->filters + between(random, 1, 9);
+    if (random_below(random, 3))
+        return;
+    task->follower.kind = random_below(random, 2) ? FOLLOWER_DEPTHWISE : FOLLOWER_MAX_POOL;
+    for (int axis = 0; axis < 2; axis++) {
+        int size = (int)between(random, 1, 5);
+        *(axis ? &task->follower.horizontal : &task->follower.vertical) = (struct window){
+            0, size, between(random, 1, 3), 1, between(random, 0, size / 2), between(random, 0, size / 2)};
+    }
+    if (task->follower.kind == FOLLOWER_DEPTHWISE)
+        task->follower.epilogue = random_epilogue(random);
+}
+
 struct task random_task(struct random *random)
 {
     for (struct error why;;) {
@@ -40,13 +70,9 @@ struct task random_task(struct random *random)
         else
             task.dense = (struct dense){between(random, 1, 2), between(random, 1, 70), between(random, 1, 150),
                                         between(random, 1, 150)};
-        struct activation *activation = &task.epilogue.activation;
-        task.epilogue.bias = random_below(random, 2);
-        task.epilogue.residual = random_below(random, 2);
-        activation->kind = (enum activation_kind)random_below(random, ACTIVATION_COUNT);
-        activation->alpha =
-            activation_parameter_count(activation->kind) > 0 ? 0.01F + (float)random_unit(random) / 4 : 0;
-        activation->beta = activation_parameter_count(activation->kind) > 1 ? 0.5F : 0;
+        task.epilogue = random_epilogue(random);
+        if (task.kind == TASK_CONV2D)
+            add_layouts_and_follower(random, &task);
         if (task_check(&task, &why) && task_flops(&task) < 2e7)
             return task;
     }

@@ -32,6 +32,9 @@ TEST(a_spelling_reads_back_as_its_task)
         assert_int_equal(again.kind, task.kind);
         assert_memory_equal(&again.conv, &task.conv, task.kind == TASK_DENSE ? sizeof task.dense : sizeof task.conv);
         assert_memory_equal(&again.epilogue.activation, &task.epilogue.activation, sizeof task.epilogue.activation);
+        assert_int_equal(again.follower.kind, task.follower.kind);
+        assert_memory_equal(&again.follower.vertical, &task.follower.vertical, 2 * sizeof(struct window));
+        assert_int_equal(again.follower.epilogue.activation.kind, task.follower.epilogue.activation.kind);
         assert_true(again.epilogue.bias == task.epilogue.bias && again.epilogue.residual == task.epilogue.residual);
     }
 }
@@ -48,6 +51,14 @@ TEST(mistakes_name_the_field)
         {"conv2d:c=4,h=2,w=2,o=4,k=3", "more than h=2"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=4", "groups=4 must divide"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3,kh=5", "'k' and 'kh' disagree"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3,y_pitch=5", "y_pitch more than o"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=2,x_planar=1", "neither groups nor x_pitch"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:stride=2", "'k' is missing"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:k=3,o=5", "unknown field 'o'"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:k=7", "more than h=6"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3+max_pool:k=2,act=relu", "no bias and no act"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3+max_pool:k=3,pad=2", "padding at most half"},
+        {"dense:m=1,n=1,k=1+max_pool:k=1", "can follow only a conv2d"},
         {"matmul:m=1", "unknown operator 'matmul'"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -69,20 +80,55 @@ static double convolve_at(const struct conv2d *conv, const float *x, const float
                 across = column * h->stride - h->pad_before + k / run % h->size * h->dilation;
         int64_t channel = filter / (conv->filters / conv->groups) * run + k % run;
         if (down >= 0 && down < v->input && across >= 0 && across < h->input)
-            sum += (double)x[((image * v->input + down) * h->input + across) * conv->channels + channel] *
+            sum += (double)x[conv->x_planar ? ((image * conv->channels + channel) * v->input + down) * h->input + across
+                                            : ((image * v->input + down) * h->input + across) *
+                                                      MAX(conv->channels, conv->x_pitch) +
+                                                  channel] *
                    w[filter * v->size * h->size * run + k];
     }
     return sum;
 }
 
+static double follow_at(const struct task *task, float *const operands[], int64_t pixel, int64_t channel)
+{
+    struct conv2d tail = task_tail(task).conv;
+    const struct window *v = &tail.vertical, *h = &tail.horizontal;
+    bool pools = task->follower.kind == FOLLOWER_MAX_POOL;
+    int64_t strip = pixel / window_outputs(h);
+    double result = pools ? -INFINITY : 0;
+    for (int64_t tap = 0; tap < v->size * h->size; tap++) {
+        int64_t down = strip % window_outputs(v) * v->stride - v->pad_before + tap / h->size,
+                across = pixel % window_outputs(h) * h->stride - h->pad_before + tap % h->size;
+        if (down < 0 || down >= v->input || across < 0 || across >= h->input)
+            continue;
+        int64_t index = ((strip / window_outputs(v) * v->input + down) * h->input + across) * tail.channels + channel;
+        double value = convolve_at(&task->conv, operands[OPERAND_X], operands[OPERAND_W], index);
+        result = pools ? fmax(result, value) : result + value * operands[OPERAND_NEXT_W][tap * tail.channels + channel];
+    }
+    return result;
+}
+
+static void check_element(const struct task *task, float *const operands[], int64_t index)
+{
+    int64_t pitch = conv_y_pitch(&task->conv), pixel = index / pitch, channel = index % pitch;
+    if (channel >= task->conv.filters) {
+        assert_true(isnan(operands[OPERAND_Y][index]));
+        return;
+    }
+    double wanted = task->follower.kind ? follow_at(task, operands, pixel, channel)
+                                        : convolve_at(&task->conv, operands[OPERAND_X], operands[OPERAND_W],
+                                                      pixel * task->conv.filters + channel);
+    assert_true(fabs(operands[OPERAND_Y][index] - wanted) < 1e-5);
+}
+
 TEST(the_blocked_reference_is_a_convolution)
 {
     struct random random = {2};
-    for (int checked = 0; checked < 40;) {
+    for (int checked = 0; checked < 120;) {
         struct task task = random_task(&random);
         if (task.kind != TASK_CONV2D)
             continue;
-        task.epilogue = (struct epilogue){0};
+        task.epilogue = task.follower.epilogue = (struct epilogue){0};
         float *operands[OPERAND_COUNT];
         for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
             struct fill fill = task_fill(&task, operand);
@@ -90,9 +136,8 @@ TEST(the_blocked_reference_is_a_convolution)
             fill_values(&fill, operands[operand], 0, task_elements(&task, operand));
         }
         assert_ok(reference_compute(&task, operands, &test_error));
-        for (int64_t i = 0; i < task_elements(&task, OPERAND_Y); i += 7)
-            assert_true(fabs(operands[OPERAND_Y][i] -
-                             convolve_at(&task.conv, operands[OPERAND_X], operands[OPERAND_W], i)) < 1e-5);
+        for (int64_t i = 0; i < task_elements(&task, OPERAND_Y); i += 23)
+            check_element(&task, operands, i);
         checked++;
     }
 }

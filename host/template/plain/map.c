@@ -3,6 +3,10 @@
 #include "host/graph/view.h"
 #include "host/loop/math.h"
 #include "host/template/plain/plain.h"
+#include "host/template/plain/shuffles.h"
+
+/* A transposition reads or writes at least this many adjacent elements before it moves on. */
+enum { LEAST_BAND = 64 };
 
 struct sweep {
     const struct formula *formula;
@@ -10,6 +14,8 @@ struct sweep {
     struct view views[MAX_FORMULA_INPUTS + 1];
     int input_count;
     expr row_starts[MAX_FORMULA_INPUTS + 1], chunk_start;
+    bool interleaves; /* there is no formula: the inputs' elements take turns in the output */
+    int rows;         /* in a transposition: how many are being done together */
 };
 
 static void drop_axis(struct sweep *sweep, int axis, int64_t merged_size)
@@ -62,22 +68,32 @@ static void choose_vector_axis(struct sweep *sweep, int lanes)
         sweep->views[i] = view_permute(sweep->views[i], order);
 }
 
+static struct access access_at(struct builder *b, const struct sweep *sweep, int operand, expr position, int count)
+{
+    int64_t stride = sweep->views[operand].strides[sweep->views[operand].shape.rank - 1];
+    return (struct access){sweep->arrays[operand], ir_step(b, sweep->row_starts[operand], position, stride), count,
+                           stride};
+}
+
+static expr load_along(struct builder *b, struct access access, int lanes)
+{
+    return access.stride ? ir_load_strided(b, access, lanes)
+                         : ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
+}
+
 static void emit_vector(struct builder *b, void *context, expr start, int count)
 {
     const struct sweep *sweep = context;
-    int lanes = count == 1 ? 1 : b->lanes;
-    expr values[MAX_FORMULA_INPUTS];
-    for (int i = 0; i <= sweep->input_count; i++) {
-        int64_t stride = sweep->views[i].strides[sweep->views[i].shape.rank - 1];
-        struct access access = {sweep->arrays[i],
-                                ir_step(b, sweep->row_starts[i], ir_step(b, sweep->chunk_start, start, 1), stride),
-                                count, stride};
-        if (i == sweep->input_count)
-            ir_store_strided(b, access, ir_formula(b, sweep->formula, values, lanes));
-        else
-            values[i] = stride ? ir_load_strided(b, access, lanes)
-                               : ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
-    }
+    int lanes = count == 1 && !sweep->interleaves ? 1 : b->lanes, inputs = sweep->input_count;
+    expr values[MAX_FORMULA_INPUTS], position = ir_step(b, sweep->chunk_start, start, 1);
+    for (int i = 0; i < inputs; i++)
+        values[i] = ir_let(b, "x", load_along(b, access_at(b, sweep, i, position, count), lanes));
+    struct access to = access_at(b, sweep, inputs, position, count);
+    if (!sweep->interleaves)
+        ir_store_strided(b, to, ir_formula(b, sweep->formula, values, lanes));
+    for (int i = 0; sweep->interleaves && i * lanes < count * inputs; i++)
+        ir_store(b, to.array, ir_offset(b, to.index, (int64_t)i * lanes), MIN(lanes, count * inputs - i * lanes),
+                 interleaved_vector(b, values, inputs, i));
 }
 
 static void emit_chunk(struct builder *b, void *context, expr start, int count)
@@ -87,28 +103,131 @@ static void emit_chunk(struct builder *b, void *context, expr start, int count)
     ir_pieces(b, "i", count, b->lanes, emit_vector, sweep);
 }
 
+/* Sets where each operand's row begins. `outer` counts through the axes before the rows'. */
+static void locate_rows(struct builder *b, struct sweep *sweep, expr outer, expr row)
+{
+    const struct shape *shape = &sweep->views[0].shape;
+    int row_axis = shape->rank - 2;
+    for (int i = 0; i <= sweep->input_count; i++) {
+        expr start = ir_step(b, ir_index(b, sweep->views[i].offset), row, sweep->views[i].strides[row_axis]);
+        for (int axis = 0; axis < row_axis; axis++)
+            start = ir_step(b, start, ir_digit(b, outer, shape_product(shape, axis + 1, row_axis), shape->sizes[axis]),
+                            sweep->views[i].strides[axis]);
+        sweep->row_starts[i] = ir_let(b, "start", start);
+    }
+}
+
+/* For a sweep of one input: the axis along which that is contiguous, if the output is so along another. Else -1. */
+static int transposed_axis(const struct sweep *sweep)
+{
+    const struct view *from = &sweep->views[0], *to = &sweep->views[1];
+    int last = from->shape.rank - 1;
+    if (sweep->input_count != 1 || sweep->arrays[0]->dtype != DTYPE_F32 || sweep->arrays[1]->dtype != DTYPE_F32 ||
+        to->strides[last] != 1 || from->strides[last] == 1 || from->strides[last] == 0)
+        return -1;
+    for (int axis = 0; axis < last; axis++)
+        if (from->strides[axis] == 1 && from->shape.sizes[axis] > 2)
+            return axis;
+    return -1;
+}
+
+/* The square is read along the rows' axis, and written along the last. */
+static void emit_square(struct builder *b, void *context, expr column, int columns)
+{
+    const struct sweep *sweep = context;
+    int row_axis = sweep->views[0].shape.rank - 2;
+    struct access from = access_at(b, sweep, 0, column, 1), to = access_at(b, sweep, 1, column, 1);
+    expr vectors[MAX_LANES], x_start = ir_let(b, "from", from.index), y_start = ir_let(b, "to", to.index);
+    for (int i = 0; i < columns; i++)
+        vectors[i] = ir_let(b, "x", ir_load(b, from.array, ir_offset(b, x_start, i * from.stride), sweep->rows));
+    transpose_vectors(b, vectors, columns);
+    for (int i = 0; i < sweep->rows; i++)
+        ir_store(b, to.array, ir_offset(b, y_start, i * sweep->views[1].strides[row_axis]), columns,
+                 ir_formula(b, sweep->formula, &vectors[i], b->lanes));
+}
+
+struct transposition {
+    struct sweep *sweep;
+    expr outer, square;
+};
+
+static void emit_square_row(struct builder *b, void *context, expr row, int rows)
+{
+    struct transposition *t = context;
+    const struct shape *shape = &t->sweep->views[0].shape;
+    t->sweep->rows = rows;
+    locate_rows(b, t->sweep, t->outer, row);
+    ir_piece(b, t->square, shape->sizes[shape->rank - 1], b->lanes, emit_square, t->sweep);
+}
+
+/* An item is a band across the longer side. In it, squares follow each other along the shorter side's lines. */
+static void lower_transposition(struct builder *b, struct sweep *sweep)
+{
+    const struct shape *shape = &sweep->views[0].shape;
+    int64_t rows = shape->sizes[shape->rank - 2], columns = shape->sizes[shape->rank - 1];
+    int64_t down = divide_up(rows, b->lanes), across = divide_up(columns, b->lanes);
+    bool tall = rows > columns;
+    int64_t band = MAX(LEAST_BAND, PLAIN_GRAIN / MIN(rows, columns)) / b->lanes;
+    int64_t bands = divide_up(tall ? down : across, band);
+    expr item = ir_stage(b, "transpose", shape_product(shape, 0, shape->rank - 2) * bands);
+    expr outer = ir_let(b, "outer", ir_digit(b, item, bands, 0));
+    expr short_side = ir_loop(b, "across", tall ? across : down);
+    expr long_side = ir_loop_in_block(b, "along", ir_digit(b, item, 1, bands), band, tall ? down : across);
+    struct transposition t = {sweep, outer, tall ? short_side : long_side};
+    ir_piece(b, tall ? long_side : short_side, rows, b->lanes, emit_square_row, &t);
+    for (int i = 0; i < 3; i++)
+        ir_end(b);
+}
+
+static void move_to_rows(struct sweep *sweep, int axis)
+{
+    int rank = sweep->views[0].shape.rank, order[MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        order[i] = i == rank - 2 ? axis : i == axis ? rank - 2 : i;
+    for (int i = 0; i <= sweep->input_count; i++)
+        sweep->views[i] = view_permute(sweep->views[i], order);
+}
+
+/* A plain copy whose short last axis is adjacent in the output becomes one input for each place along that axis. */
+static bool split_strands(struct sweep *sweep)
+{
+    struct view from = sweep->views[0], to = sweep->views[1];
+    int last = from.shape.rank - 1, strands = (int)MIN(from.shape.sizes[last], MAX_STRANDS + 1);
+    if (strands > MAX_STRANDS || to.strides[last - 1] != strands || sweep->formula->count > 1)
+        return false;
+    const struct array *source = sweep->arrays[0], *output = sweep->arrays[1];
+    for (int i = 0; i <= strands; i++) {
+        sweep->arrays[i] = i < strands ? source : output;
+        sweep->views[i] = i < strands ? view_slice(from, last, i, 1, 1) : view_slice(to, last, 0, 1, 1);
+    }
+    sweep->input_count = strands;
+    sweep->interleaves = true;
+    simplify_axes(sweep);
+    return true;
+}
+
 /* An item is a block of rows, or a chunk of one long row. */
 static void lower_sweep(struct builder *b, struct sweep *sweep)
 {
     simplify_axes(sweep);
-    choose_vector_axis(sweep, b->lanes);
+    int transposed = transposed_axis(sweep);
+    if (transposed >= 0) {
+        move_to_rows(sweep, transposed);
+        if (!split_strands(sweep)) {
+            lower_transposition(b, sweep);
+            return;
+        }
+    }
+    if (!sweep->interleaves)
+        choose_vector_axis(sweep, b->lanes);
     const struct shape *shape = &sweep->views[0].shape;
     int row_axis = shape->rank - 2;
     int64_t rows = shape->sizes[row_axis], length = shape->sizes[row_axis + 1], chunk = MIN(length, PLAIN_GRAIN);
     int64_t block = divide_up(PLAIN_GRAIN, chunk), chunks = divide_up(length, chunk), blocks = divide_up(rows, block);
 
-    expr item = ir_stage(b, "map", shape_product(shape, 0, row_axis) * blocks * chunks), position[MAX_RANK];
-    for (int axis = 0; axis < row_axis; axis++)
-        position[axis] =
-            ir_let(b, "position",
-                   ir_digit(b, item, shape_product(shape, axis + 1, row_axis) * blocks * chunks, shape->sizes[axis]));
-    position[row_axis] = ir_loop_in_block(b, "row", ir_digit(b, item, chunks, blocks), block, rows);
-    for (int i = 0; i <= sweep->input_count; i++) {
-        expr start = ir_index(b, sweep->views[i].offset);
-        for (int axis = 0; axis <= row_axis; axis++)
-            start = ir_step(b, start, position[axis], sweep->views[i].strides[axis]);
-        sweep->row_starts[i] = ir_let(b, "start", start);
-    }
+    expr item = ir_stage(b, "map", shape_product(shape, 0, row_axis) * blocks * chunks);
+    expr outer = ir_let(b, "outer", ir_digit(b, item, blocks * chunks, 0));
+    locate_rows(b, sweep, outer, ir_loop_in_block(b, "row", ir_digit(b, item, chunks, blocks), block, rows));
     ir_piece(b, ir_digit(b, item, 1, chunks), length, (int)chunk, emit_chunk, sweep);
     ir_end(b);
     ir_end(b);
@@ -127,9 +246,33 @@ void lower_map(struct builder *b, const struct plain *plain)
     lower_sweep(b, &sweep);
 }
 
+/* Whether the pieces' elements take turns, and fill the output. */
+static bool is_interleaving(const struct node *concat)
+{
+    int count = concat->input_count;
+    bool fits = count >= 2 && count <= MAX_STRANDS && concat->output->dtype == DTYPE_F32;
+    for (int i = 0; fits && i < count; i++) {
+        const struct view *place = &concat->places[i];
+        int64_t stride = count;
+        fits = place->offset == i && shape_equal(&place->shape, &concat->places[0].shape);
+        for (int axis = place->shape.rank - 1; axis >= 0; stride *= place->shape.sizes[axis--])
+            fits &= place->shape.sizes[axis] == 1 || place->strides[axis] == stride;
+    }
+    return fits;
+}
+
 void lower_concat(struct builder *b, const struct plain *plain)
 {
     const struct node *node = plain->node;
+    if (is_interleaving(node)) {
+        struct sweep sweep = {.input_count = node->input_count, .interleaves = true};
+        for (int i = 0; i <= node->input_count; i++) {
+            sweep.arrays[i] = i < node->input_count ? plain->inputs[i] : plain->output;
+            sweep.views[i] = i < node->input_count ? node->inputs[i] : node->places[0];
+        }
+        lower_sweep(b, &sweep);
+        return;
+    }
     struct formula copy = {0};
     formula_input(&copy, 0, node->output->dtype);
     for (int i = 0; i < node->input_count; i++)

@@ -13,7 +13,9 @@ const struct kernel *plain_lower(struct arena *arena, const struct node *node, i
         const struct tensor *tensor = node->inputs[i].tensor;
         plain.inputs[i] = ir_array(&b, STORAGE_PARAMETER, arena_printf(arena, "x%d", i), tensor->dtype, tensor->count);
     }
-    plain.output = ir_array(&b, STORAGE_PARAMETER, "y", node->output->dtype, node->output->count);
+    const struct tensor *y = node->output;
+    plain.output =
+        ir_array(&b, STORAGE_PARAMETER, "y", y->dtype, y->whole ? y->whole->count - y->offset_in_whole : y->count);
     lowerers[node->kind](&b, &plain);
     while (b.open_count)
         ir_end(&b);

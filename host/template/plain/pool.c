@@ -34,7 +34,7 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
     ir_end(b);
 
     expr y_start =
-        ir_step(b, channel, ir_step(b, p->column, p->strip, window_outputs(&pool->horizontal)), pool->channels);
+        ir_step(b, channel, ir_step(b, p->column, p->strip, window_outputs(&pool->horizontal)), conv_y_pitch(pool));
     for (int v = 0; v < vectors; v++)
         ir_store(b, p->plain->output, ir_offset(b, y_start, (int64_t)v * b->lanes), lanes_used(channels, v, b->lanes),
                  p->scale ? ir_binary(b, OP_MULTIPLY, sums[v], p->scale) : sums[v]);

@@ -1,0 +1,9 @@
+/* Picks among a graph's alternatives. A way whose tasks are all tuned beats one that has an untuned task; otherwise
+ * the faster wins, by the log's times or else by estimate. */
+#pragma once
+
+#include "host/compile/layers.h"
+
+/* The graph with the fusions that pay. NULL on failure. */
+const struct graph *choose_graph(struct arena *, const struct graph *, const struct target *, int threads,
+                                 const struct log *, struct error *);

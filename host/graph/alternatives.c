@@ -1,0 +1,131 @@
+#include "host/graph/alternatives.h"
+
+#include "host/graph/copies.h"
+#include "host/graph/view.h"
+
+/* An image that is no larger than this stays in cache anyway, on the smallest board. */
+#define LEAST_CHAINED_BYTES (64 * KIB)
+
+static bool is_conv(const struct node *node)
+{
+    return node && node->kind == NODE_TASK && node->task.kind == TASK_CONV2D;
+}
+
+/* The node that makes all of this one's first input, and nothing else's. */
+static const struct node *sole_source(const struct node *node)
+{
+    const struct view *x = &node->inputs[0];
+    return x->tensor->readers == 1 && view_is_whole(x) ? x->tensor->producer : NULL;
+}
+
+static struct fusion alone(struct arena *arena, const struct node *node)
+{
+    struct fusion fusion = {{node}, 1, *node};
+    fusion.fused.inputs = arena_copy(arena, node->inputs, OPERAND_Y * sizeof *node->inputs);
+    return fusion;
+}
+
+/* A convolution reads an image whose channels are planes, in place of a copy with channels last. */
+static bool fuse_layout(struct arena *arena, const struct node *node, struct fusion *out)
+{
+    const struct node *copy = is_conv(node) ? sole_source(node) : NULL;
+    const struct conv2d *conv = &node->task.conv;
+    if (!node_is_copy(copy) || conv->groups != 1 || conv->x_pitch || view_is_constant(&copy->inputs[0]))
+        return false;
+    struct shape image = {4, {conv->batch, conv->vertical.input, conv->horizontal.input, conv->channels}};
+    struct view planes;
+    if (!view_reshape(&copy->inputs[0], &image, &planes))
+        return false;
+    planes = view_permute(planes, (const int[]){0, 3, 1, 2});
+    if (!view_is_contiguous(&planes))
+        return false;
+    *out = alone(arena, node);
+    out->parts[0] = copy;
+    out->parts[out->count++] = node;
+    out->fused.task.conv.x_planar = 1;
+    out->fused.inputs[OPERAND_X] = planes;
+    return true;
+}
+
+static enum follower_kind follower_of(const struct node *node, struct task *tail)
+{
+    if (node->kind == NODE_POOL && node->input_count == 1) {
+        *tail = (struct task){TASK_CONV2D, .conv = node->pool};
+        return FOLLOWER_MAX_POOL;
+    }
+    if (!is_conv(node) || !conv_is_depthwise(&node->task.conv) || !view_is_constant(&node->inputs[OPERAND_W]))
+        return FOLLOWER_NONE;
+    *tail = node->task;
+    return FOLLOWER_DEPTHWISE;
+}
+
+static bool same_image(const struct conv2d *head, const struct conv2d *tail)
+{
+    return head->batch == tail->batch && head->filters == tail->channels && !tail->x_pitch &&
+           window_outputs(&head->vertical) == tail->vertical.input &&
+           window_outputs(&head->horizontal) == tail->horizontal.input;
+}
+
+/* Makes `node` the follower of a fusion's task. */
+static bool add_follower(struct fusion *fusion, const struct node *node)
+{
+    struct task tail;
+    struct error why;
+    struct node *fused = &fusion->fused;
+    enum follower_kind kind = follower_of(node, &tail);
+    if (!kind || !same_image(&fused->task.conv, &tail.conv) ||
+        fused->output->count * (int64_t)sizeof(float) <= LEAST_CHAINED_BYTES)
+        return false;
+    fused->task = task_chain(&fused->task, kind, &tail);
+    fused->output = node->output;
+    if (kind == FOLLOWER_DEPTHWISE) {
+        fused->inputs[OPERAND_NEXT_W] = view_permute(node->inputs[OPERAND_W], (const int[]){1, 2, 0, 3});
+        fused->inputs[OPERAND_NEXT_BIAS] = node->inputs[OPERAND_BIAS];
+    }
+    fusion->parts[fusion->count++] = node;
+    return task_check(&fused->task, &why);
+}
+
+fusion_list graph_fusions(struct arena *arena, const struct graph *graph)
+{
+    fusion_list fusions = {0};
+    const struct node **readers = ARENA_ARRAY(arena, const struct node *, graph->tensor_count);
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (sole_source(graph->nodes.items[i]))
+            readers[graph->nodes.items[i]->inputs[0].tensor->id] = graph->nodes.items[i];
+
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i], *reader = readers[node->output->id];
+        struct fusion fusion;
+        if (!is_conv(node))
+            continue;
+        if (fuse_layout(arena, node, &fusion))
+            LIST_PUSH(arena, fusions, fusion);
+        if (!fuse_layout(arena, node, &fusion))
+            fusion = alone(arena, node);
+        if (reader && add_follower(&fusion, reader))
+            LIST_PUSH(arena, fusions, fusion);
+    }
+    return fusions;
+}
+
+const struct graph *graph_with_fusions(struct arena *arena, const struct graph *graph, const fusion_list *fusions)
+{
+    struct graph *copy = arena_copy(arena, graph, sizeof *graph);
+    const struct fusion **owners = ARENA_ARRAY(arena, const struct fusion *, graph->tensor_count); /* by output */
+    for (int i = 0; i < fusions->count; i++)
+        for (int part = 0; part < fusions->items[i].count; part++)
+            owners[fusions->items[i].parts[part]->output->id] = &fusions->items[i];
+
+    copy->nodes.items = ARENA_ARRAY(arena, struct node *, graph->nodes.count);
+    copy->nodes.count = 0;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        struct node *node = graph->nodes.items[i];
+        const struct fusion *owner = owners[node->output->id];
+        if (!owner)
+            copy->nodes.items[copy->nodes.count++] = node;
+        else if (owner->fused.output == node->output)
+            copy->nodes.items[copy->nodes.count++] = arena_copy(arena, &owner->fused, sizeof *node);
+    }
+    return copy;
+}

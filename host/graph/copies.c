@@ -1,0 +1,99 @@
+#include "host/graph/copies.h"
+
+#include "host/graph/view.h"
+
+bool node_is_copy(const struct node *node)
+{
+    return node && node->kind == NODE_MAP && node->map.formula->count == 1 && node->input_count == 1;
+}
+
+/* The step between pixels, if the view is an image of these sizes with adjacent channels and evenly spaced pixels. */
+static int64_t pitch_of(const struct view *view, int64_t pixels, int64_t channels)
+{
+    struct view matrix;
+    if (shape_elements(&view->shape) != pixels * channels ||
+        !view_reshape(view, &(struct shape){2, {pixels, channels}}, &matrix) ||
+        (channels > 1 && matrix.strides[1] != 1))
+        return 0;
+    return pixels == 1 ? channels : matrix.strides[0] >= channels ? matrix.strides[0] : 0;
+}
+
+void read_slice_in_place(struct graph *graph, struct node *node)
+{
+    (void)graph;
+    if (node->kind != NODE_TASK || node->task.kind != TASK_CONV2D)
+        return;
+    struct conv2d *conv = &node->task.conv;
+    struct view *x = &node->inputs[OPERAND_X];
+    if (!node_is_copy(x->tensor->producer) || !view_is_whole(x))
+        return;
+    const struct view *slice = &x->tensor->producer->inputs[0];
+    int64_t pitch = pitch_of(slice, conv->batch * conv->vertical.input * conv->horizontal.input, conv->channels);
+    if (pitch > conv->channels && !view_is_constant(slice)) {
+        conv->x_pitch = pitch;
+        *x = *slice;
+    }
+}
+
+/* Element number `piece` of each run along the last axis. */
+static struct view strand(struct view view, int piece)
+{
+    view = view_slice(view, view.shape.rank - 1, piece, 1, 1);
+    view.shape.rank--;
+    return view;
+}
+
+void interleave_directly(struct graph *graph, struct node *node)
+{
+    if (!node_is_copy(node))
+        return;
+    struct view mixed = node->inputs[0];
+    const struct node *concat = mixed.tensor->producer;
+    while (mixed.shape.rank > 2 && mixed.shape.sizes[mixed.shape.rank - 1] == 1)
+        mixed.shape.rank--;
+    if (!concat || concat->kind != NODE_CONCAT || mixed.tensor->readers != 1 || mixed.shape.rank < 2 ||
+        mixed.shape.sizes[mixed.shape.rank - 1] != concat->input_count)
+        return;
+    struct view *inputs = ARENA_ARRAY(graph->arena, struct view, concat->input_count),
+                *places = ARENA_ARRAY(graph->arena, struct view, concat->input_count);
+    for (int i = 0; i < concat->input_count; i++) {
+        struct view wanted = strand(mixed, i), place = concat->places[i];
+        place.tensor = wanted.tensor;
+        if (shape_elements(&place.shape) != shape_elements(&wanted.shape) ||
+            !view_reshape(&place, &wanted.shape, &place) || !view_equal(&place, &wanted) ||
+            !view_reshape(&concat->inputs[i], &wanted.shape, &inputs[i]))
+            return;
+        places[i] = strand(view_contiguous(NULL, &mixed.shape), i);
+    }
+    node->kind = NODE_CONCAT;
+    node->inputs = inputs;
+    node->places = places;
+    node->input_count = concat->input_count;
+    node->label = arena_printf(graph->arena, "%.40s+shuffle", concat->label);
+}
+
+/* The sizes of a node whose results can have gaps between their pixels, or NULL. */
+static struct conv2d *pitched_writer(struct node *node)
+{
+    if (node && node->kind == NODE_POOL)
+        return &node->pool;
+    bool fits = node && node->kind == NODE_TASK && node->task.kind == TASK_CONV2D && !node->task.epilogue.residual;
+    return fits ? &node->task.conv : NULL;
+}
+
+void write_pieces_in_place(struct graph *graph, struct node *node)
+{
+    (void)graph;
+    for (int i = 0; node->kind == NODE_CONCAT && i < node->input_count; i++) {
+        struct tensor *piece = node->inputs[i].tensor;
+        struct conv2d *conv = pitched_writer(piece->producer);
+        int64_t pitch = conv && piece->readers == 1 && view_is_whole(&node->inputs[i])
+                            ? pitch_of(&node->places[i], conv_pixels(conv), conv->filters)
+                            : 0;
+        if (!pitch)
+            continue;
+        conv->y_pitch = pitch > conv->filters ? pitch : 0;
+        piece->whole = node->output;
+        piece->offset_in_whole = node->places[i].offset;
+    }
+}

@@ -1,0 +1,180 @@
+/* A convolution and the depthwise layer or pool that follows it. For one panel of channels at a time, the first
+ * layer's rows go into a ring of scratch that is just as tall as the second's window, and so stay in cache. */
+
+#include "host/template/channelwise.h"
+#include "host/template/rows.h"
+
+enum {
+    CHAIN_NEXT_PIXELS = KNOB_TILE_VECTORS + 1, /* the second layer's tile */
+    CHAIN_ROW_BLOCK,                           /* blocks compute the rows that they share twice */
+    CHAIN_PANELS_OUTER,
+    CHAIN_UNROLL,
+    CHAIN_SPLIT_LOADS,
+};
+enum { MAX_SPAN_VARIANTS = 7, MAX_NEXT_PIXELS = 14 };
+
+struct chain {
+    struct rows first;
+    struct channelwise second;
+    const int64_t *knobs;
+    expr block;
+};
+
+static bool accepts(const struct task *task)
+{
+    return task->follower.kind != FOLLOWER_NONE;
+}
+
+static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    const struct conv2d *head = &problem->task->conv;
+    struct conv2d tail = task_tail(problem->task).conv;
+    declare_tile_knobs(arena, problem->target, window_outputs(&head->horizontal), head->filters, space);
+    space_add_range(arena, space, "next_pixels", 1, MIN(window_outputs(&tail.horizontal), MAX_NEXT_PIXELS));
+    space_add_blocks(arena, space, "row_block", 4, window_outputs(&tail.vertical));
+    space_add_range(arena, space, "panels_outer", 0, 1);
+    space_add(arena, space, "unroll", (const int64_t[]){1, 2, 4}, 3);
+    declare_pipeline_knob(arena, problem->target, space);
+}
+
+static int64_t row_blocks(const struct conv2d *tail, int64_t block)
+{
+    return divide_up(window_outputs(&tail->vertical), block);
+}
+
+static bool valid(const struct problem *problem, const int64_t knobs[])
+{
+    const struct conv2d *head = &problem->task->conv;
+    struct conv2d tail = task_tail(problem->task).conv;
+    struct tile_form form = {knobs[KNOB_TILE_ROWS], knobs[KNOB_TILE_VECTORS], .pipelined = knobs[CHAIN_SPLIT_LOADS]};
+    bool one_block = tail.batch * row_blocks(&tail, knobs[CHAIN_ROW_BLOCK]) == 1;
+    bool one_panel = form.vectors * problem->target->lanes >= head->filters;
+    if ((knobs[CHAIN_PANELS_OUTER] && (one_block || one_panel)) ||
+        (form.pipelined && (knobs[CHAIN_UNROLL] > 1 || head->x_planar)))
+        return false; /* the same code as without */
+    return tile_fits(problem->target, form) &&
+           channelwise_fits(problem->target, &tail.horizontal, knobs[CHAIN_NEXT_PIXELS], form.vectors) &&
+           span_variants(&head->horizontal, (int)form.rows) <= MAX_SPAN_VARIANTS &&
+           span_variants(&tail.horizontal, (int)knobs[CHAIN_NEXT_PIXELS]) <= MAX_SPAN_VARIANTS;
+}
+
+static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
+{
+    const struct target *target = problem->target;
+    const struct conv2d *head = &problem->task->conv;
+    struct conv2d tail = task_tail(problem->task).conv;
+    *config = (struct config){0};
+    choose_tile(target, window_outputs(&head->horizontal), head->filters, false, space, config);
+    int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS);
+    config_set_at_most(space, config, CHAIN_NEXT_PIXELS, channelwise_usual_pixels(target, &tail.horizontal, vectors));
+    config_set_at_most(space, config, CHAIN_UNROLL, usual_unroll(target, false));
+
+    /* Each panel reads the block's part of x again, so that should stay in cache. */
+    int64_t row_bytes = head->horizontal.input * head->channels * (int64_t)sizeof(float);
+    int64_t rows = MAX(target->l2 / 2 / (row_bytes * head->vertical.stride * tail.vertical.stride), 8);
+    int64_t items = head->batch * divide_up(head->filters, vectors * target->lanes);
+    if (problem->threads > 1)
+        rows = MIN(rows, window_outputs(&tail.vertical) / divide_up(3 * (int64_t)problem->threads, items));
+    config_set_at_most(space, config, CHAIN_ROW_BLOCK, rows);
+}
+
+static void emit_first_rows(struct builder *b, struct chain *chain, expr done)
+{
+    struct rows *first = &chain->first;
+    struct nest *nest = &first->nest;
+    const struct window *down = &chain->second.conv.vertical;
+    expr origin = ir_let(b, "origin", ir_offset(b, ir_scale(b, chain->second.row, down->stride), -down->pad_before));
+    expr end = ir_let(b, "end", ir_with(b, OP_MIN, ir_offset(b, origin, window_reach(down)), (double)down->input));
+    double shared_rows = (double)MAX(window_reach(down) - down->stride, 0);
+    double blocks = (double)row_blocks(&chain->second.conv, chain->knobs[CHAIN_ROW_BLOCK]);
+    double trips =
+        (double)MIN(down->stride, window_reach(down)) + shared_rows * (blocks - 1) / (double)window_outputs(down);
+
+    first->row = ir_loop_between(b, "first_row", ir_let(b, "begin", ir_binary(b, OP_MAX, origin, done)), end, trips);
+    nest->strip = ir_digit(b, first->row, 1, chain->second.ring_rows);
+    rows_emit_row(b, first);
+    ir_end(b);
+    ir_assign(b, done, end);
+}
+
+static void emit_panel(struct builder *b, void *context, expr column, int columns)
+{
+    struct chain *chain = context;
+    struct channelwise *second = &chain->second;
+    int64_t height = window_outputs(&second->conv.vertical);
+    chain->first.nest.column = second->channel = second->w_start = column;
+    chain->first.nest.columns = second->channels = columns;
+
+    expr done = ir_variable(b, "done", ir_index(b, 0));
+    int64_t rows = divide_up(height, row_blocks(&second->conv, chain->knobs[CHAIN_ROW_BLOCK]));
+    second->row = ir_loop_in_block(b, "row", chain->block, rows, height);
+    second->strip = ir_step(b, second->row, chain->first.image, height);
+    emit_first_rows(b, chain, done);
+    emit_spans(b, &second->conv.horizontal, (int)chain->knobs[CHAIN_NEXT_PIXELS], channelwise_emit_tile, second);
+    ir_end(b);
+}
+
+static void product_knobs(const struct problem *problem, const int64_t knobs[], int64_t out[PRODUCT_KNOBS])
+{
+    out[KNOB_TILE_ROWS] = knobs[KNOB_TILE_ROWS];
+    out[KNOB_TILE_VECTORS] = knobs[KNOB_TILE_VECTORS];
+    out[KNOB_CHANNEL_BLOCK] = problem->task->conv.channels;
+    out[KNOB_UNROLL] = knobs[CHAIN_UNROLL];
+    out[KNOB_SPLIT_LOADS] = knobs[CHAIN_SPLIT_LOADS];
+}
+
+/* Takes over the nest's y, and gives it the ring instead. */
+static void join_layers(struct builder *b, struct chain *chain, const struct task *tail)
+{
+    struct nest *nest = &chain->first.nest;
+    const struct operands *given = &nest->operands;
+    struct channelwise *second = &chain->second;
+    *second = (struct channelwise){.conv = tail->conv,
+                                   .operands = {.w = given->next_w, .bias = given->next_bias, .y = given->y},
+                                   .x_pixel_step = nest->panels.width,
+                                   .ring_rows = window_reach(&tail->conv.vertical),
+                                   .x_start = ir_index(b, 0),
+                                   .w_tap_step = tail->conv.channels};
+    set_activation(&second->operands, &tail->epilogue.activation);
+    nest->strip_rows = tail->conv.horizontal.input;
+    nest->product.y_row_step = nest->panels.width;
+    nest->y_holds_one_panel = true;
+    nest->operands.y = second->operands.x =
+        ir_array(b, STORAGE_THREAD, "ring", DTYPE_F32, second->ring_rows * nest->strip_rows * nest->panels.width);
+    nest->batch = nest->channel_block = nest->channel = ir_index(b, 0);
+    nest->channels = ir_index(b, nest->product.channels);
+}
+
+static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
+{
+    const struct conv2d *head = &problem->task->conv;
+    struct task tail = task_tail(problem->task);
+    struct product product = product_of_task(problem->task);
+    struct chain chain = {.first.conv = head, .knobs = knobs};
+    int64_t nest_knobs[PRODUCT_KNOBS] = {0};
+    product_knobs(problem, knobs, nest_knobs);
+    nest_init(b, &chain.first.nest, problem, &product, nest_knobs);
+    join_layers(b, &chain, &tail);
+
+    int width = chain.first.nest.panels.width;
+    int64_t panels = divide_up(head->filters, width), blocks = row_blocks(&tail.conv, knobs[CHAIN_ROW_BLOCK]);
+    int64_t bands = head->batch * blocks;
+    expr item = ir_stage(b, "chain", bands * panels);
+    expr band = ir_let(b, "band", ir_digit(b, item, knobs[CHAIN_PANELS_OUTER] ? 1 : panels, bands));
+    expr panel = ir_let(b, "panel", ir_digit(b, item, knobs[CHAIN_PANELS_OUTER] ? bands : 1, panels));
+    chain.first.image = ir_let(b, "image", ir_digit(b, band, blocks, head->batch));
+    chain.block = ir_let(b, "block", ir_digit(b, band, 1, blocks));
+    ir_piece(b, panel, head->filters, width, emit_panel, &chain);
+    ir_end(b);
+}
+
+const struct template conv2d_chained = {
+    .name = "conv2d.chained",
+    .version = 1,
+    .accepts = accepts,
+    .declare_knobs = declare_knobs,
+    .choose_default = choose_default,
+    .valid = valid,
+    .lower_packing = product_lower_packing,
+    .lower = lower,
+};

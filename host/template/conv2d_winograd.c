@@ -1,0 +1,403 @@
+/* A convolution by Winograd's minimal filtering: a patch of outputs takes one multiplication for each point and
+ * channel, in place of one for each output and tap. F(4,3) along both axes takes 36 for 144.
+ * The rows of its products are the patches of all images. */
+
+#include "host/template/bilinear.h"
+#include "host/template/image.h"
+#include "host/template/toom_cook.h"
+
+#include <math.h>
+
+/* With `fold_stride`, a copy of the image has the pixels under one step of the stride as channels of one pixel.
+ * That fills the vectors of a first layer, which has few channels. */
+enum { KNOB_PATCH_HEIGHT = BILINEAR_KNOBS, KNOB_PATCH_WIDTH, KNOB_FOLD_STRIDE, KNOB_COUNT };
+enum { MAX_PATCH = 7, MAX_TAPS = 7, MAX_STRIDE = 2 };
+
+struct axis {
+    struct window window;
+    struct filtering filtering;
+    int64_t patches;
+};
+
+struct winograd {
+    const struct conv2d *original;
+    struct conv2d conv; /* as it reads `x` */
+    struct axis down, across;
+    struct operands operands;
+    const struct array *x, *halfway; /* a patch between its transforms along the two axes */
+    const struct array *weight_tables[2];
+
+    /* Of the patch being read. Rows outside the image are read as the nearest one, and masked to zero. */
+    expr x_rows[MAX_MATRIX_SIZE], row_masks[MAX_MATRIX_SIZE], left;
+};
+
+static bool suits(const struct window *window)
+{
+    return window->dilation == 1 && window->size <= MAX_TAPS && window->stride <= MIN(MAX_STRIDE, window->size);
+}
+
+static bool has_overlap(const struct window *window)
+{
+    return window->size > window->stride && window_outputs(window) > 1;
+}
+
+static bool accepts(const struct task *task)
+{
+    const struct conv2d *conv = &task->conv;
+    return task->kind == TASK_CONV2D && !task->follower.kind && conv->groups == 1 && suits(&conv->vertical) &&
+           suits(&conv->horizontal) && (has_overlap(&conv->vertical) || has_overlap(&conv->horizontal));
+}
+
+static struct conv2d conv_of(const struct problem *problem, const int64_t knobs[])
+{
+    return knobs[KNOB_FOLD_STRIDE] ? conv_folded(&problem->task->conv) : problem->task->conv;
+}
+
+static int64_t points_along(const struct window *window, int64_t patch)
+{
+    return filtering_points(patch, window->size, window->stride);
+}
+
+static struct bilinear_sizes sizes_of(const struct problem *problem, const int64_t knobs[])
+{
+    struct conv2d conv = conv_of(problem, knobs);
+    int64_t height = knobs[KNOB_PATCH_HEIGHT], width = knobs[KNOB_PATCH_WIDTH];
+    return (struct bilinear_sizes){points_along(&conv.vertical, height) * points_along(&conv.horizontal, width),
+                                   conv.batch * divide_up(window_outputs(&conv.vertical), height) *
+                                       divide_up(window_outputs(&conv.horizontal), width),
+                                   conv.channels, .columns = conv.filters};
+}
+
+static int64_t largest_patch(const struct window *window)
+{
+    int64_t patch = has_overlap(window) ? MIN(window_outputs(window), MAX_PATCH) : 1;
+    while (!filtering_create(patch, divide_up(window->size, window->stride), 1, NULL))
+        patch--;
+    return patch;
+}
+
+static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    const struct conv2d *conv = &problem->task->conv;
+    bool strided = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
+    bilinear_declare_knobs(arena, problem,
+                           &(struct bilinear_sizes){.rows = divide_up(conv_pixels(conv), 2), .columns = conv->filters},
+                           space);
+    space_add_range(arena, space, "patch_height", 1, largest_patch(&conv->vertical));
+    space_add_range(arena, space, "patch_width", 1, largest_patch(&conv->horizontal));
+    space_add_range(arena, space, "fold_stride", 0, strided && conv->channels < 2 * (int64_t)problem->target->lanes);
+}
+
+/* A patch is pointless if a smaller one covers the axis in as many steps. */
+static bool patch_valid(const struct window *window, int64_t patch)
+{
+    int64_t outputs = window_outputs(window);
+    return filtering_create(patch, window->size, window->stride, NULL) &&
+           divide_up(outputs, divide_up(outputs, patch)) == patch;
+}
+
+static bool patches_valid(const struct problem *problem, const int64_t knobs[])
+{
+    struct conv2d conv = conv_of(problem, knobs);
+    return knobs[KNOB_PATCH_HEIGHT] * knobs[KNOB_PATCH_WIDTH] > 1 &&
+           patch_valid(&conv.vertical, knobs[KNOB_PATCH_HEIGHT]) &&
+           patch_valid(&conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
+}
+
+static bool valid(const struct problem *problem, const int64_t knobs[])
+{
+    struct bilinear_sizes sizes = sizes_of(problem, knobs);
+    return patches_valid(problem, knobs) && bilinear_valid(&sizes, problem, knobs);
+}
+
+static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
+{
+    const struct knob *own = &space->knobs[KNOB_PATCH_HEIGHT];
+    double least = INFINITY;
+    *config = (struct config){0};
+    for (int i = 0; i < own[0].count * own[1].count * own[2].count; i++) {
+        int64_t knobs[KNOB_COUNT] = {[KNOB_PATCH_HEIGHT] = 1 + i % own[0].count,
+                                     1 + i / own[0].count % own[1].count,
+                                     i / own[0].count / own[1].count};
+        if (!patches_valid(problem, knobs))
+            continue;
+        struct bilinear_sizes sizes = sizes_of(problem, knobs);
+        struct config trial = {0};
+        double cycles = bilinear_choose_default(&sizes, problem, space, &trial);
+        for (int knob = KNOB_PATCH_HEIGHT; knob < KNOB_COUNT; knob++)
+            config_set_at_most(space, &trial, knob, knobs[knob]);
+        if (cycles < least) {
+            least = cycles;
+            *config = trial;
+        }
+    }
+}
+
+static void init_axis(struct axis *axis, const struct window *window, int64_t patch)
+{
+    axis->window = *window;
+    axis->patches = divide_up(window_outputs(window), patch);
+    filtering_create(patch, window->size, window->stride, &axis->filtering);
+}
+
+static void init_axes(struct winograd *w, const int64_t knobs[])
+{
+    init_axis(&w->down, &w->conv.vertical, knobs[KNOB_PATCH_HEIGHT]);
+    init_axis(&w->across, &w->conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
+}
+
+static const struct array *add_halfway(struct builder *b, int64_t vectors)
+{
+    return ir_array(b, STORAGE_THREAD, "halfway", DTYPE_F32, vectors * b->lanes);
+}
+
+struct patch {
+    expr image, down, across;
+};
+
+static struct patch patch_of(struct builder *b, const struct winograd *w, expr row)
+{
+    return (struct patch){ir_digit(b, row, w->down.patches * w->across.patches, w->conv.batch),
+                          ir_digit(b, row, w->across.patches, w->down.patches), ir_digit(b, row, 1, w->across.patches)};
+}
+
+/* Where a patch's inputs begin, which may be in the padding. */
+static expr input_origin(struct builder *b, const struct axis *axis, expr patch)
+{
+    expr first = ir_scale(b, patch, axis->filtering.outputs * axis->window.stride);
+    return ir_let(b, "origin", ir_offset(b, first, -axis->window.pad_before));
+}
+
+/* Whether a patch's input number `input` is outside the image in any patch. */
+static bool may_be_outside(const struct axis *axis, int input)
+{
+    int64_t first = input - axis->window.pad_before;
+    return first < 0 ||
+           first + (axis->patches - 1) * axis->filtering.outputs * axis->window.stride >= axis->window.input;
+}
+
+static expr clamp_to_image(struct builder *b, const struct axis *axis, expr position)
+{
+    return ir_with(b, OP_MIN, ir_with(b, OP_MAX, position, 0), (double)axis->window.input - 1);
+}
+
+static void begin_input_row(struct builder *b, void *context, expr row)
+{
+    struct winograd *w = context;
+    struct image_steps steps = conv_x_steps(&w->conv);
+    struct patch patch = patch_of(b, w, row);
+    expr top = input_origin(b, &w->down, patch.down), image = ir_let(b, "image", ir_scale(b, patch.image, steps.image));
+    expr top_start = ir_let(b, "x_row", ir_step(b, image, top, steps.row));
+    w->left = input_origin(b, &w->across, patch.across);
+    for (int i = 0; i < w->down.filtering.inputs; i++) {
+        w->x_rows[i] = ir_offset(b, top_start, i * steps.row);
+        w->row_masks[i] = NULL;
+        if (!may_be_outside(&w->down, i))
+            continue;
+        expr wanted = ir_offset(b, top, i), nearest = ir_let(b, "nearest", clamp_to_image(b, &w->down, wanted));
+        expr inside = ir_convert(b, OP_CAST, DTYPE_I32, ir_binary(b, OP_EQUAL, nearest, wanted));
+        w->x_rows[i] = ir_let(b, "x_row", ir_step(b, image, nearest, steps.row));
+        w->row_masks[i] = ir_let(b, "mask", ir_spread(b, ir_unary(b, OP_NEGATE, inside), b->lanes));
+    }
+}
+
+static void load_vectors(struct builder *b, const struct array *array, expr start, int64_t step, int count, expr out[])
+{
+    start = ir_let(b, "start", start);
+    for (int i = 0; i < count; i++)
+        out[i] = ir_let(b, "t", ir_load(b, array, ir_offset(b, start, i * step), b->lanes));
+}
+
+static void store_vectors(struct builder *b, const struct array *array, expr start, int64_t step, int count,
+                          const expr values[])
+{
+    start = ir_let(b, "start", start);
+    for (int i = 0; i < count; i++)
+        ir_store(b, array, ir_offset(b, start, i * step), b->lanes, values ? values[i] : ir_zeros(b));
+}
+
+static expr load_input(struct builder *b, const struct winograd *w, int row, expr offset, int count)
+{
+    expr value = ir_load(b, w->x, ir_step(b, w->x_rows[row], offset, 1), count);
+    if (w->row_masks[row]) {
+        expr bits = ir_binary(b, OP_AND, ir_convert(b, OP_REINTERPRET, DTYPE_I32, value), w->row_masks[row]);
+        value = ir_convert(b, OP_REINTERPRET, DTYPE_F32, bits);
+    }
+    return ir_let(b, "input", value);
+}
+
+/* Down each column into halfway[point down][column], and then along each row of that. */
+static void transform_input(struct builder *b, void *context, const struct point_vectors *v)
+{
+    const struct winograd *w = context;
+    const struct filtering *down = &w->down.filtering, *across = &w->across.filtering;
+    int64_t halfway_row = (int64_t)across->inputs * b->lanes;
+    bool may_leave = may_be_outside(&w->across, 0) || may_be_outside(&w->across, across->inputs - 1);
+    expr in[MAX_MATRIX_SIZE], out[MAX_MATRIX_SIZE];
+
+    expr i = ir_loop(b, "i", across->inputs), column = ir_let(b, "column", ir_step(b, w->left, i, 1));
+    if (may_leave)
+        ir_if(b, is_below(b, column, w->across.window.input), 0.9);
+    expr offset = ir_let(b, "offset", ir_step(b, v->first, column, conv_x_steps(&w->conv).pixel));
+    for (int row = 0; row < down->inputs; row++)
+        in[row] = load_input(b, w, row, offset, v->count);
+    emit_matrix(b, &down->in, in, out);
+    store_vectors(b, w->halfway, ir_scale(b, i, b->lanes), halfway_row, down->points, out);
+    if (may_leave) {
+        ir_else(b);
+        store_vectors(b, w->halfway, ir_scale(b, i, b->lanes), halfway_row, down->points, NULL);
+        ir_end(b);
+    }
+    ir_end(b);
+
+    expr point = ir_loop(b, "point", down->points);
+    load_vectors(b, w->halfway, ir_scale(b, point, halfway_row), b->lanes, across->inputs, in);
+    emit_matrix(b, &across->in, in, out);
+    store_vectors(b, v->array, ir_step(b, v->start, point, across->points * v->step), v->step, across->points, out);
+    ir_end(b);
+}
+
+/* The last patch of a row may reach past the image. */
+static void store_outputs(struct builder *b, const struct winograd *w, const struct point_vectors *m, expr across,
+                          expr y_start, const expr sums[])
+{
+    int outputs = w->across.filtering.outputs, in_last = (int)(window_outputs(&w->across.window) % outputs);
+    expr bias = w->operands.bias ? initial_sum(b, &w->operands, m->first, m->count) : NULL;
+    for (int i = 0; i < outputs; i++) {
+        if (in_last && i == in_last)
+            ir_if(b, ir_with(b, OP_LESS, across, (double)w->across.patches - 1), 1 - 1 / (double)w->across.patches);
+        expr index = ir_offset(b, y_start, i * conv_y_pitch(&w->conv));
+        expr sum = bias ? ir_let(b, "sum", ir_binary(b, OP_ADD, sums[i], bias)) : sums[i];
+        ir_store(b, w->operands.y, index, m->count, finished_sum(b, &w->operands, sum, index, m->count));
+    }
+    if (in_last)
+        ir_end(b);
+}
+
+/* Down each column of points into halfway[output row][point across], and then along each row of that. */
+static void transform_output(struct builder *b, void *context, const struct point_vectors *m)
+{
+    const struct winograd *w = context;
+    const struct filtering *down = &w->down.filtering, *across = &w->across.filtering;
+    int64_t halfway_row = (int64_t)across->points * b->lanes, height = window_outputs(&w->down.window);
+    expr in[MAX_MATRIX_SIZE], out[MAX_MATRIX_SIZE];
+
+    expr point = ir_loop(b, "point", across->points);
+    load_vectors(b, m->array, ir_step(b, m->start, point, m->step), across->points * m->step, down->points, in);
+    emit_matrix(b, &down->out, in, out);
+    store_vectors(b, w->halfway, ir_scale(b, point, b->lanes), halfway_row, down->outputs, out);
+    ir_end(b);
+
+    struct patch patch = patch_of(b, w, m->row);
+    expr top = ir_let(b, "top", ir_scale(b, patch.down, down->outputs)), rows = ir_index(b, down->outputs);
+    expr patch_across = ir_let(b, "across", patch.across);
+    expr first_pixel = ir_step(b, ir_scale(b, patch_across, across->outputs), ir_step(b, top, patch.image, height),
+                               window_outputs(&w->across.window));
+    expr corner = ir_let(b, "corner", ir_step(b, m->first, first_pixel, conv_y_pitch(&w->conv)));
+    if (height % down->outputs)
+        rows = ir_binary(b, OP_MIN, rows, ir_step(b, ir_index(b, height), top, -1));
+    expr row = ir_loop_between(b, "row", ir_index(b, 0), rows, (double)height / (double)w->down.patches);
+    load_vectors(b, w->halfway, ir_scale(b, row, halfway_row), b->lanes, across->points, in);
+    emit_matrix(b, &across->out, in, out);
+    expr y_start = ir_step(b, corner, row, window_outputs(&w->across.window) * conv_y_pitch(&w->conv));
+    store_outputs(b, w, m, patch_across, ir_let(b, "y_start", y_start), out);
+    ir_end(b);
+}
+
+static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
+{
+    struct winograd w = {.conv = problem->task->conv};
+    struct bilinear bilinear = {sizes_of(problem, knobs), knobs,           NULL, &w, begin_input_row,
+                                transform_input,          transform_output};
+    struct panels panels = bilinear_panels(&bilinear.sizes, b->lanes, knobs);
+    declare_operands(b, problem->task, &panels, &w.operands);
+    bilinear.u = w.operands.w;
+    w.x = w.operands.x;
+    if (knobs[KNOB_FOLD_STRIDE] || w.conv.x_planar)
+        w.x = lower_image_copy(b, w.x, &w.conv, knobs[KNOB_FOLD_STRIDE]);
+    init_axes(&w, knobs);
+    w.halfway = add_halfway(b, (int64_t)w.down.filtering.points * w.across.filtering.inputs);
+    bilinear_lower(b, &bilinear);
+}
+
+/* table[phase][point][tap of the original filter]. Only a folded stride has several phases. */
+static const struct array *weight_table(struct builder *b, const struct axis *axis, const struct window *original)
+{
+    int64_t phases = original->stride / axis->window.stride, points = axis->filtering.points;
+    float table[MAX_STRIDE * MAX_MATRIX_SIZE * MAX_TAPS] = {0};
+    for (int64_t point = 0; point < points; point++)
+        for (int64_t tap = 0; tap < original->size; tap++)
+            table[(tap % phases * points + point) * original->size + tap] =
+                (float)axis->filtering.weights.at[point][tap / phases];
+    return ir_table(b, "factors", DTYPE_F32, table, phases * points * original->size);
+}
+
+static expr weighted_sum(struct builder *b, const struct array *table, expr first_factor, const expr values[],
+                         int64_t count)
+{
+    expr sum = ir_zeros(b);
+    for (int i = 0; i < count; i++) {
+        expr factor = ir_spread(b, ir_load_scalar(b, table, ir_offset(b, first_factor, i)), b->lanes);
+        sum = ir_ternary(b, OP_MULTIPLY_ADD, values[i], factor, sum);
+    }
+    return sum;
+}
+
+/* Loops over tables keep this quick to compile; it runs once. */
+static void transform_weights(struct builder *b, void *context, const struct point_vectors *u)
+{
+    const struct winograd *w = context;
+    const struct conv2d *conv = w->original;
+    int64_t height = conv->vertical.size, width = conv->horizontal.size, taps = height * width;
+    int64_t phases_across = conv->horizontal.stride / w->across.window.stride;
+    int points_down = w->down.filtering.points, points_across = w->across.filtering.points;
+    expr channel = ir_digit(b, u->row, 1, conv->channels), phase = ir_digit(b, u->row, conv->channels, 0);
+
+    expr tap = ir_loop(b, "tap", taps);
+    ir_store(b, w->halfway, ir_scale(b, tap, b->lanes), b->lanes, ir_zeros(b));
+    expr lane = ir_loop(b, "lane", u->count);
+    expr from = ir_step(b, channel, ir_step(b, tap, ir_step(b, u->first, lane, 1), taps), conv->channels);
+    ir_store(b, w->halfway, ir_step(b, lane, tap, b->lanes), 1, ir_load_scalar(b, w->operands.w, from));
+    ir_end(b);
+    ir_end(b);
+
+    expr down = ir_loop(b, "down", points_down), values[MAX_TAPS], columns[MAX_TAPS];
+    expr factors = ir_scale(b, ir_step(b, down, ir_digit(b, phase, phases_across, 0), points_down), height);
+    factors = ir_let(b, "factors", factors);
+    for (int64_t i = 0; i < width; i++) {
+        load_vectors(b, w->halfway, ir_index(b, i * b->lanes), width * b->lanes, (int)height, values);
+        columns[i] = ir_let(b, "t", weighted_sum(b, w->weight_tables[0], factors, values, height));
+    }
+    expr across = ir_loop(b, "across", points_across);
+    factors = ir_scale(b, ir_step(b, across, ir_digit(b, phase, 1, phases_across), points_across), width);
+    ir_store(b, u->array, ir_step(b, u->start, ir_step(b, across, down, points_across), u->step), b->lanes,
+             weighted_sum(b, w->weight_tables[1], ir_let(b, "factors", factors), columns, width));
+    ir_end(b);
+    ir_end(b);
+}
+
+static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
+{
+    const struct conv2d *original = &problem->task->conv;
+    struct winograd w = {.original = original, .conv = conv_of(problem, knobs)};
+    struct bilinear_sizes sizes = sizes_of(problem, knobs);
+    struct panels panels = bilinear_panels(&sizes, b->lanes, knobs);
+    w.operands.w = ir_array(b, STORAGE_PARAMETER, "w", DTYPE_F32, task_elements(problem->task, OPERAND_W));
+    const struct array *packed = ir_array(b, STORAGE_PARAMETER, "packed", DTYPE_F32, panels_elements(&panels));
+    init_axes(&w, knobs);
+    w.halfway = add_halfway(b, original->vertical.size * original->horizontal.size);
+    w.weight_tables[0] = weight_table(b, &w.down, &original->vertical);
+    w.weight_tables[1] = weight_table(b, &w.across, &original->horizontal);
+    bilinear_lower_packing(b, &sizes, &panels, packed, transform_weights, &w);
+}
+
+const struct template conv2d_winograd = {
+    .name = "conv2d.winograd",
+    .version = 1,
+    .accepts = accepts,
+    .declare_knobs = declare_knobs,
+    .choose_default = choose_default,
+    .valid = valid,
+    .lower_packing = lower_packing,
+    .lower = lower,
+};
