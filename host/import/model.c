@@ -1,7 +1,7 @@
 #include "host/import/model.h"
 
 #include "common/base/file.h"
-#include "host/import/onnx/import.h"
+#include "host/import/onnx/onnx.h"
 
 #include <string.h>
 
@@ -43,7 +43,7 @@ struct graph *model_import_bytes(struct arena *arena, struct bytes file, const c
             memcmp(file.data + impostor->offset, impostor->magic, impostor->size) == 0)
             what = impostor->what;
     if (!what)
-        return onnx_import(arena, file, path, options, err);
+        return import_source(arena, &onnx_format, file, path, options, err);
     (void)error_input(err, "this is %s", what);
     return NULL;
 }

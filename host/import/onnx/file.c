@@ -1,9 +1,9 @@
 /* The field numbers are those of ONNX's onnx.proto. */
 
-#include "host/import/onnx/file.h"
+#include "host/import/onnx/onnx.h"
 
 #include "common/base/text.h"
-#include "host/import/onnx/fields.h"
+#include "host/import/core/fields.h"
 
 #include <string.h>
 
@@ -36,56 +36,13 @@ enum {
     SIZE_VALUE = 1,
     SIZE_SYMBOL = 2
 };
-enum { MAX_FILE_NODES = 200000 };
+enum { FIRST_OPSET = 6 };
 
-bool next_field(struct graph *graph, struct protobuf *p)
+static struct attribute decode_attribute(struct graph *graph, struct bytes message)
 {
-    bool more = protobuf_next(p);
-    GRAPH_REQUIRE(graph, !p->broken, "the file is damaged: a part of it does not decode as ONNX");
-    return more;
-}
-
-bool next_value(struct graph *graph, struct protobuf *values)
-{
-    bool more = protobuf_next_value(values);
-    GRAPH_REQUIRE(graph, !values->broken, "the file is damaged: a list of numbers in it does not decode");
-    return more;
-}
-
-const char *field_text(struct graph *graph, const struct protobuf *p)
-{
-    return arena_string(graph->arena, (const char *)p->bytes.data, p->bytes.size);
-}
-
-struct bytes find_field(struct graph *graph, struct bytes message, uint32_t tag, uint64_t *number)
-{
-    struct bytes found = {0};
-    for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
-        found = p.tag == tag ? p.bytes : found;
-        if (p.tag == tag && number)
-            *number = p.number;
-    }
-    return found;
-}
-
-const char *find_text(struct graph *graph, struct bytes message, uint32_t tag)
-{
-    struct bytes text = find_field(graph, message, tag, NULL);
-    return arena_string(graph->arena, (const char *)text.data, text.size);
-}
-
-static float float_of(uint64_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static struct onnx_attribute decode_attribute(struct graph *graph, struct bytes message)
-{
-    struct onnx_attribute attribute = {.name = find_text(graph, message, ATTRIBUTE_NAME),
-                                       .text = find_text(graph, message, ATTRIBUTE_STRING),
-                                       .tensor = find_field(graph, message, ATTRIBUTE_TENSOR, NULL)};
+    struct attribute attribute = {.name = find_text(graph, message, ATTRIBUTE_NAME),
+                                  .text = find_text(graph, message, ATTRIBUTE_STRING),
+                                  .message = find_field(graph, message, ATTRIBUTE_TENSOR, NULL)};
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
         if (p.tag == ATTRIBUTE_FLOAT) {
             attribute.real = float_of(p.number);
@@ -95,18 +52,17 @@ static struct onnx_attribute decode_attribute(struct graph *graph, struct bytes 
             for (struct protobuf values = protobuf_open_values(&p, PB_WT_32BIT); next_value(graph, &values);)
                 LIST_PUSH(graph->arena, attribute.reals, float_of(values.number));
         } else if (p.tag == ATTRIBUTE_INTS) {
-            for (struct protobuf values = protobuf_open_values(&p, PB_WT_VARINT); next_value(graph, &values);)
-                LIST_PUSH(graph->arena, attribute.integers, (int64_t)values.number);
+            add_integers(graph, &p, &attribute);
         }
     }
     return attribute;
 }
 
-static struct onnx_node decode_node(struct graph *graph, struct bytes message)
+static struct source_node decode_node(struct graph *graph, struct bytes message)
 {
-    struct onnx_node node = {.name = find_text(graph, message, NODE_NAME),
-                             .op = find_text(graph, message, NODE_OP),
-                             .domain = find_text(graph, message, NODE_DOMAIN)};
+    struct source_node node = {.name = find_text(graph, message, NODE_NAME),
+                               .op = find_text(graph, message, NODE_OP),
+                               .domain = find_text(graph, message, NODE_DOMAIN)};
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
         if (p.tag == NODE_INPUT)
             LIST_PUSH(graph->arena, node.inputs, field_text(graph, &p));
@@ -117,20 +73,23 @@ static struct onnx_node decode_node(struct graph *graph, struct bytes message)
         GRAPH_REQUIRE(graph, node.inputs.count + node.outputs.count + node.attributes.count <= MAX_NODES,
                       "a node has more than %d inputs, outputs and attributes", MAX_NODES);
     }
+    if (text_equal(node.domain, "ai.onnx"))
+        node.domain = "";
     if (!*node.name && node.outputs.count)
         node.name = node.outputs.items[0];
     return node;
 }
 
-static struct onnx_type decode_type(struct graph *graph, struct bytes message)
+static struct declaration decode_type(struct graph *graph, struct bytes message)
 {
     struct bytes tensor = find_field(graph, find_field(graph, message, VALUE_TYPE, NULL), TYPE_TENSOR, NULL);
     uint64_t element_type = 0;
     find_field(graph, tensor, TYPE_ELEMENT, &element_type);
     struct bytes shape = find_field(graph, tensor, TYPE_SHAPE, NULL);
-    struct onnx_type type = {.name = find_text(graph, message, VALUE_NAME),
-                             .element_type = (int64_t)element_type,
-                             .has_shape = shape.data != NULL};
+    struct declaration type = {.name = find_text(graph, message, VALUE_NAME),
+                               .has_type = element_type != 0,
+                               .element_type = (int64_t)element_type,
+                               .has_shape = shape.data != NULL};
     for (struct protobuf p = protobuf_open(shape); next_field(graph, &p);) {
         if (p.tag != SHAPE_SIZE)
             continue;
@@ -143,7 +102,7 @@ static struct onnx_type decode_type(struct graph *graph, struct bytes message)
     return type;
 }
 
-static void decode_graph(struct graph *graph, struct bytes message, struct onnx_file *file)
+static void decode_graph(struct graph *graph, struct bytes message, struct source *file)
 {
     int parts = 0;
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
@@ -153,22 +112,21 @@ static void decode_graph(struct graph *graph, struct bytes message, struct onnx_
             LIST_PUSH(graph->arena, file->nodes, decode_node(graph, p.bytes));
         } else if (p.tag == GRAPH_INITIALIZER) {
             const char *name = find_text(graph, p.bytes, TENSOR_NAME);
-            *table_insert(&file->initializers, name, strlen(name)) = arena_copy(graph->arena, &p.bytes, sizeof p.bytes);
+            *table_insert(&file->constants, name, strlen(name)) = arena_copy(graph->arena, &p.bytes, sizeof p.bytes);
         } else if (p.tag == GRAPH_INPUT || p.tag == GRAPH_OUTPUT || p.tag == GRAPH_VALUE) {
-            onnx_type_list *list = p.tag == GRAPH_INPUT    ? &file->inputs
-                                   : p.tag == GRAPH_OUTPUT ? &file->outputs
-                                                           : &file->others;
+            declaration_list *list = p.tag == GRAPH_INPUT    ? &file->inputs
+                                     : p.tag == GRAPH_OUTPUT ? &file->outputs
+                                                             : &file->others;
             LIST_PUSH(graph->arena, *list, decode_type(graph, p.bytes));
         }
     }
 }
 
-void onnx_decode(struct graph *graph, struct bytes bytes, struct onnx_file *out)
+static void decode(struct graph *graph, struct source *out)
 {
-    struct bytes body = {0};
+    struct bytes bytes = out->bytes, body = {0};
     struct protobuf p = protobuf_open(bytes);
     bool begins_as_onnx = bytes.data[0] == (MODEL_IR_VERSION << 3 | PB_WT_VARINT);
-    out->initializers.arena = out->external_files.arena = graph->arena;
     while (protobuf_next(&p))
         body = p.tag == MODEL_GRAPH ? p.bytes : body;
     GRAPH_REQUIRE(graph, begins_as_onnx || (body.size && !p.broken), "this is not an ONNX model");
@@ -182,4 +140,27 @@ void onnx_decode(struct graph *graph, struct bytes bytes, struct onnx_file *out)
             find_field(graph, p.bytes, OPSET_VERSION, (uint64_t *)&out->opset);
     }
     decode_graph(graph, body, out);
+    GRAPH_REQUIRE(graph, out->opset, "it names no ONNX opset: the file is truncated, or holds only custom operators");
+    GRAPH_REQUIRE(graph, out->opset >= FIRST_OPSET,
+                  "it has opset %lld, and hone reads %d and later; onnx.version_converter updates it",
+                  (long long)out->opset, FIRST_OPSET);
 }
+
+static struct view initializer(struct graph *graph, struct source *source, const void *stored)
+{
+    return onnx_tensor(graph, source, *(const struct bytes *)stored);
+}
+
+static const struct known_operator *const operators[] = {
+    onnx_arithmetic, onnx_activations, onnx_layers, onnx_reductions, onnx_shaping, onnx_slicing, onnx_resizing, NULL};
+
+const struct format onnx_format = {
+    .decode = decode,
+    .constant = initializer,
+    .dtype = onnx_dtype,
+    .operators = operators,
+    .layers = "Conv ConvTranspose Gemm MatMul",
+    .selections = "NonMaxSuppression TopK",
+    .shape_readers = "Shape Size",
+    .example_shape = "1x3x224x224",
+};

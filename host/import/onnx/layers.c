@@ -1,6 +1,6 @@
 /* Convolutions, pooling and matrix products. */
 
-#include "host/import/onnx/operator.h"
+#include "host/import/onnx/onnx.h"
 
 enum auto_pad { PAD_AS_GIVEN, PAD_NONE, PAD_SAME_UPPER, PAD_SAME_LOWER };
 
@@ -162,7 +162,7 @@ static struct view gemm(struct operation *op)
 
 #define WINDOW "auto_pad dilations kernel_shape pads strides "
 
-const struct onnx_operator onnx_layers[] = {
+const struct known_operator onnx_layers[] = {
     {"AveragePool", pool, true, WINDOW "ceil_mode count_include_pad"},
     {"Conv", convolution, false, WINDOW "group"},
     {"ConvTranspose", convolution, true, WINDOW "group output_padding output_shape"},

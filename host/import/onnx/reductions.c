@@ -1,42 +1,14 @@
 /* Reductions, and the normalizations that are built on them. */
 
-#include "host/import/onnx/operator.h"
+#include "host/import/core/reductions.h"
+#include "host/import/core/shaping.h"
+#include "host/import/onnx/onnx.h"
 
-enum composite { MEAN = REDUCE_ARGMIN + 1, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 #define SPATIAL_AXES (~0U << 2)
-
-static struct view reduce_along(struct graph *graph, int how, struct view x, unsigned axes)
-{
-    switch (how) {
-    case MEAN:
-        return graph_mean(graph, x, axes);
-    case L1:
-        return graph_reduce(graph, REDUCE_SUM, graph_unary(graph, OP_ABS, x), axes);
-    case L2:
-        return graph_unary(graph, OP_SQRT, reduce_along(graph, SUM_SQUARE, x, axes));
-    case SUM_SQUARE:
-        return graph_reduce(graph, REDUCE_SUM, graph_binary(graph, OP_MULTIPLY, x, x), axes);
-    case LOG_SUM:
-        return graph_unary(graph, OP_LOG, graph_reduce(graph, REDUCE_SUM, x, axes));
-    case LOG_SUM_EXP: {
-        /* Taking off the largest keeps exp in range. An infinite one cannot be taken off. */
-        struct view shift =
-            graph_activate(graph, graph_reduce(graph, REDUCE_MAX, x, axes), activation_clip(-1e38F, 1e38F));
-        struct view powers = graph_unary(graph, OP_EXP, graph_binary(graph, OP_SUBTRACT, x, shift));
-        return graph_binary(graph, OP_ADD, reduce_along(graph, LOG_SUM, powers, axes), shift);
-    }
-    default:
-        return graph_reduce(graph, (enum reduction)how, x, axes);
-    }
-}
 
 static struct view drop_reduced(struct operation *op, struct view y, unsigned axes)
 {
-    struct shape kept = {0};
-    for (int axis = 0; axis < y.shape.rank; axis++)
-        if (!(axes >> axis & 1))
-            kept.sizes[kept.rank++] = y.shape.sizes[axis];
-    return attribute_integer(op, "keepdims", 1) ? y : graph_reshape(op->graph, y, kept);
+    return attribute_integer(op, "keepdims", 1) ? y : without_axes(op->graph, y, axes);
 }
 
 static struct view reduce(struct operation *op)
@@ -67,31 +39,23 @@ static struct view global_pool(struct operation *op)
     return reduce_along(op->graph, op->variant, input_of(op, 0), SPATIAL_AXES);
 }
 
-static struct view scale_and_shift(struct graph *graph, struct view x, struct view scale, struct view shift)
-{
-    return graph_binary(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, x, scale), shift);
-}
-
 static double epsilon_of(struct operation *op)
 {
     return attribute_real(op, "epsilon", 1e-5);
 }
 
-/* As one scale and one shift, which a convolution before it then takes in. */
 static struct view batch_normalization(struct operation *op)
 {
     struct graph *graph = op->graph;
     bool gives_statistics = op->node->outputs.count > 1 && *op->node->outputs.items[1];
     REQUIRE(op, !attribute_integer(op, "training_mode", 0) && !gives_statistics,
             "it is in training mode; export the model after calling eval()");
-    struct view x = input_of(op, 0),
-                deviation = graph_unary(graph, OP_SQRT, graph_with(graph, OP_ADD, input_of(op, 4), epsilon_of(op)));
-    struct view scale = graph_binary(graph, OP_DIVIDE, input_of(op, 1), deviation);
-    struct view shift =
-        graph_binary(graph, OP_SUBTRACT, input_of(op, 2), graph_binary(graph, OP_MULTIPLY, input_of(op, 3), scale));
-    bool per_element = !attribute_integer(op, "spatial", 1) && scale.shape.rank > 1;
-    return per_element ? scale_and_shift(graph, x, scale, shift)
-                       : scale_and_shift(graph, x, per_channel(op, scale, &x), per_channel(op, shift, &x));
+    struct view x = input_of(op, 0);
+    struct batch_norm norm = {input_of(op, 1), input_of(op, 2), input_of(op, 3), input_of(op, 4)};
+    fold_batch_norm(graph, &norm, epsilon_of(op));
+    bool per_element = !attribute_integer(op, "spatial", 1) && norm.scale.shape.rank > 1;
+    return per_element ? scale_and_shift(graph, x, norm.scale, norm.shift)
+                       : scale_and_shift(graph, x, per_channel(op, norm.scale, &x), per_channel(op, norm.shift, &x));
 }
 
 static struct view instance_normalization(struct operation *op)
@@ -137,28 +101,18 @@ static struct view lp_normalization(struct operation *op)
     return graph_select(graph, graph_with(graph, OP_EQUAL, norm, 0), norm, graph_binary(graph, OP_DIVIDE, x, norm));
 }
 
-/* The sum over neighbouring channels is a sum of shifted views, which fuse into one pass. */
 static struct view local_response_normalization(struct operation *op)
 {
-    struct graph *graph = op->graph;
-    struct view x = graph_f32(graph, input_of(op, 0));
-    int64_t size = attribute_integer(op, "size", 0), channels = x.shape.sizes[1];
-    REQUIRE(op, x.shape.rank >= 2 && size >= 1 && size <= 255, "it needs a channel axis, and a size from 1 to 255");
-    int64_t before[MAX_RANK] = {0, (size - 1) / 2}, after[MAX_RANK] = {0, size / 2};
-    struct view squares = graph_pad(graph, graph_binary(graph, OP_MULTIPLY, x, x), before, after, PAD_CONSTANT,
-                                    graph_scalar(graph, DTYPE_F32, 0));
-    struct view sum = view_slice(squares, 1, 0, channels, 1);
-    for (int64_t shift = 1; shift < size; shift++)
-        sum = graph_binary(graph, OP_ADD, sum, view_slice(squares, 1, shift, channels, 1));
-    sum =
-        graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, sum, attribute_real(op, "alpha", 1e-4) / (double)size),
-                   attribute_real(op, "bias", 1));
-    return graph_binary(graph, OP_MULTIPLY, x, graph_with(graph, OP_POWER, sum, -attribute_real(op, "beta", 0.75)));
+    int64_t size = attribute_integer(op, "size", 0);
+    struct local_response how = {1, size, attribute_real(op, "bias", 1),
+                                 attribute_real(op, "alpha", 1e-4) / (double)MAX(size, 1),
+                                 attribute_real(op, "beta", 0.75)};
+    return normalize_locally(op->graph, input_of(op, 0), &how);
 }
 
 #define REDUCTION "axes keepdims noop_with_empty_axes"
 
-const struct onnx_operator onnx_reductions[] = {
+const struct known_operator onnx_reductions[] = {
     {"ArgMax", arg_reduce, REDUCE_ARGMAX, "axis keepdims select_last_index"},
     {"ArgMin", arg_reduce, REDUCE_ARGMIN, "axis keepdims select_last_index"},
     {"BatchNormalization", batch_normalization, 0, "epsilon momentum spatial is_test training_mode"},

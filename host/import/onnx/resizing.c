@@ -1,4 +1,4 @@
-#include "host/import/onnx/operator.h"
+#include "host/import/onnx/onnx.h"
 
 #include <math.h>
 
@@ -30,7 +30,7 @@ static struct resizing method_of(struct operation *op, bool is_old)
 
 static struct view scales_of(struct operation *op, bool is_old)
 {
-    const struct onnx_attribute *listed = find_attribute(op, "scales");
+    const struct attribute *listed = find_attribute(op, "scales");
     if (listed)
         return graph_constant(op->graph, DTYPE_F32, &(struct shape){1, {listed->reals.count}}, listed->reals.items);
     if (!find_attribute(op, "height_scale"))
@@ -80,7 +80,7 @@ static struct view resize(struct operation *op)
     return dtype_is_float(dtype) ? x : graph_cast(op->graph, x, dtype);
 }
 
-const struct onnx_operator onnx_resizing[] = {
+const struct known_operator onnx_resizing[] = {
     {"Resize", resize, false,
      "mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside extrapolation_value antialias "
      "axes keep_aspect_ratio_policy"},

@@ -3,8 +3,8 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/graph/ops.h"
-#include "host/import/onnx/fields.h"
-#include "host/import/onnx/file.h"
+#include "host/import/core/fields.h"
+#include "host/import/onnx/onnx.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -27,10 +27,7 @@ enum { ONNX_BFLOAT16 = 16 };
 
 enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
 {
-    static const struct {
-        const char *name;
-        int dtype;
-    } types[] = {
+    static const struct element_type types[] = {
         {"undefined, or not a tensor", -1},
         {"float", DTYPE_F32},
         {"uint8", DTYPE_U8},
@@ -49,17 +46,13 @@ enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
         {"complex128", -1},
         {"bfloat16", -1},
     };
-    GRAPH_REQUIRE(graph, element_type >= 0 && element_type < COUNT_OF(types),
-                  "the element type number %lld is not supported", (long long)element_type);
-    GRAPH_REQUIRE(graph, types[element_type].dtype >= 0, "the element type (%s) is not supported",
-                  types[element_type].name);
-    return (enum dtype)types[element_type].dtype;
+    return dtype_from_table(graph, types, COUNT_OF(types), element_type);
 }
 
 /* A model must not reach the user's other files, by "..", an absolute path or a link. */
-static struct bytes external_file(struct graph *graph, struct onnx_file *file, const char *location)
+static struct bytes external_file(struct graph *graph, struct source *file, const char *location)
 {
-    void **known = table_insert(&file->external_files, location, strlen(location));
+    void **known = table_insert(&file->memo, location, strlen(location));
     if (*known)
         return *(struct bytes *)*known;
     char folder[PATH_MAX], path[PATH_MAX];
@@ -84,7 +77,7 @@ static struct bytes external_file(struct graph *graph, struct onnx_file *file, c
     return *content;
 }
 
-static struct bytes external_data(struct graph *graph, struct onnx_file *file, struct bytes message, int64_t size)
+static struct bytes external_data(struct graph *graph, struct source *file, struct bytes message, int64_t size)
 {
     const char *location = "";
     int64_t offset = 0, length = size;
@@ -107,33 +100,18 @@ static struct bytes external_data(struct graph *graph, struct onnx_file *file, s
     return (struct bytes){content.data + offset, (size_t)length};
 }
 
-/* Each number holds an element's bits, or for integers its value: either way, its low bytes are the element. */
 static struct bytes listed_data(struct graph *graph, struct bytes message, enum dtype dtype, int64_t count)
 {
     uint32_t tag = dtype == DTYPE_F32   ? TENSOR_FLOATS
                    : dtype == DTYPE_F64 ? TENSOR_DOUBLES
                    : dtype == DTYPE_I64 ? TENSOR_INT64S
                                         : TENSOR_INT32S;
-    pb_wire_type_t type = dtype == DTYPE_F32 ? PB_WT_32BIT : dtype == DTYPE_F64 ? PB_WT_64BIT : PB_WT_VARINT;
-    size_t width = (size_t)dtype_size(dtype), room = MIN((size_t)count, message.size), found = 0;
+    size_t width = (size_t)dtype_size(dtype), room = MIN((size_t)count, message.size);
     uint8_t *data = arena_alloc(graph->arena, room, width);
-    for (struct protobuf p = protobuf_open(message); next_field(graph, &p);)
-        for (struct protobuf values = protobuf_open_values(&p, type); p.tag == tag && next_value(graph, &values);
-             found++)
-            if (found < room)
-                memcpy(data + found * width, &values.number, width);
-    return (struct bytes){data, found * width};
+    return (struct bytes){data, read_elements(graph, message, tag, dtype, data, room) * width};
 }
 
-static struct view widen_bfloat16(struct graph *graph, const struct shape *shape, const uint8_t *data)
-{
-    uint8_t *wide = graph_allocate(graph, DTYPE_F32, shape_elements(shape));
-    for (int64_t i = 0; i < shape_elements(shape); i++)
-        memcpy(wide + 4 * i + 2, data + 2 * i, 2);
-    return graph_constant(graph, DTYPE_F32, shape, wide);
-}
-
-struct view onnx_tensor(struct graph *graph, struct onnx_file *file, struct bytes message)
+struct view onnx_tensor(struct graph *graph, struct source *file, struct bytes message)
 {
     struct shape shape = {0};
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
@@ -154,10 +132,6 @@ struct view onnx_tensor(struct graph *graph, struct onnx_file *file, struct byte
         is_external ? external_data(graph, file, message, size) : find_field(graph, message, TENSOR_RAW, NULL);
     if (!data.size && !is_external)
         data = listed_data(graph, message, dtype, shape_elements(&shape));
-    GRAPH_REQUIRE(graph, data.size == (size_t)size, "a tensor of %s %s needs %lld bytes, but has %zu",
-                  shape_label(&shape).text, dtype_names[dtype], (long long)size, data.size);
-    if (element_type == ONNX_BFLOAT16)
-        return widen_bfloat16(graph, &shape, data.data);
-    struct view view = graph_constant(graph, dtype, &shape, data.data);
-    return dtype == DTYPE_F16 ? graph_f32(graph, view) : view;
+    return element_type == ONNX_BFLOAT16 ? constant_from_bfloat16(graph, &shape, data)
+                                         : constant_from_bytes(graph, dtype, &shape, data);
 }

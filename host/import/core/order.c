@@ -1,13 +1,22 @@
 /* Which of a file's nodes to import, and in what order. */
 
 #include "common/base/text.h"
-#include "host/import/onnx/importer.h"
+#include "host/import/core/importer.h"
 
 #include <string.h>
 
 struct value *find_value(const struct importer *importer, const char *name)
 {
     return table_find(&importer->values, name, strlen(name));
+}
+
+struct value *find_typed_value(const struct importer *importer, const char *name)
+{
+    struct value *value = find_value(importer, name);
+    if (!value && text_ends(name, ":0"))
+        value = table_find(&importer->values, name, strlen(name) - 2);
+    value = value ? value : find_value(importer, arena_printf(importer->graph->arena, "%s:0", name));
+    return value && *value->name ? value : NULL;
 }
 
 static struct value *declare(struct importer *importer, const char *name)
@@ -19,20 +28,20 @@ static struct value *declare(struct importer *importer, const char *name)
     return *place;
 }
 
-static bool is_initializer(const struct importer *importer, const char *name)
+static bool is_constant(const struct importer *importer, const char *name)
 {
-    return table_find(&importer->file.initializers, name, strlen(name)) != NULL;
+    return table_find(&importer->source.constants, name, strlen(name)) != NULL;
 }
 
 static void index_values(struct importer *importer)
 {
-    const struct onnx_file *file = &importer->file;
-    const onnx_type_list *declared[] = {&file->others, &file->outputs, &file->inputs};
+    const struct source *file = &importer->source;
+    const declaration_list *declared[] = {&file->others, &file->outputs, &file->inputs};
     for (int list = 0; list < COUNT_OF(declared); list++)
         for (int i = 0; i < declared[list]->count; i++)
             declare(importer, declared[list]->items[i].name)->type = &declared[list]->items[i];
     for (int i = 0; i < file->nodes.count; i++) {
-        const struct onnx_node *node = &file->nodes.items[i];
+        const struct source_node *node = &file->nodes.items[i];
         for (int j = 0; j < node->inputs.count; j++)
             declare(importer, node->inputs.items[j]);
         for (int j = 0; j < node->outputs.count; j++) {
@@ -46,9 +55,9 @@ static void index_values(struct importer *importer)
 
 static struct value *named_by_flag(struct importer *importer, const char *flag, const char *name)
 {
-    struct value *value = *name ? find_value(importer, name) : NULL;
-    for (int i = 0; !value && i < importer->file.nodes.count; i++) {
-        const struct onnx_node *node = &importer->file.nodes.items[i];
+    struct value *value = find_typed_value(importer, name);
+    for (int i = 0; !value && i < importer->source.nodes.count; i++) {
+        const struct source_node *node = &importer->source.nodes.items[i];
         if (text_equal(node->name, name) && node->outputs.count)
             graph_fail(importer->graph, "%s %s: that is a node; the tensor that it makes is '%s'", flag, name,
                        node->outputs.items[0]);
@@ -61,14 +70,15 @@ static void choose_ends(struct importer *importer)
 {
     struct arena *arena = importer->graph->arena;
     const struct import_options *options = importer->options;
-    const struct onnx_file *file = &importer->file;
+    const struct source *file = &importer->source;
     for (int i = 0; i < file->inputs.count + options->from.count; i++) {
         bool own = i < file->inputs.count;
         struct value *input = own ? find_value(importer, file->inputs.items[i].name)
                                   : named_by_flag(importer, "--from", options->from.items[i - file->inputs.count]);
         GRAPH_REQUIRE(importer->graph, !own || input->producer < 0, "'%s' is an input, but a node makes it too",
                       input->name);
-        if (!input->is_input && !(own && is_initializer(importer, input->name))) {
+        input->is_cut |= !own;
+        if (!input->is_input && !(own && is_constant(importer, input->name))) {
             input->is_input = true;
             LIST_PUSH(arena, importer->inputs, input);
         }
@@ -77,7 +87,7 @@ static void choose_ends(struct importer *importer)
         LIST_PUSH(arena, importer->outputs,
                   options->to.count ? named_by_flag(importer, "--to", options->to.items[i])
                                     : find_value(importer, file->outputs.items[i].name));
-    GRAPH_REQUIRE(importer->graph, importer->outputs.count, "the model has no outputs");
+    GRAPH_REQUIRE(importer->graph, importer->outputs.count, "the model has no outputs; name some with --to");
 }
 
 enum mark { UNSEEN, OPEN, PLACED };
@@ -92,13 +102,14 @@ static int need(struct importer *importer, struct value *value, const enum mark 
     value->needed = true;
     if (value->is_input || !*value->name)
         return -1;
-    GRAPH_REQUIRE(importer->graph, value->producer >= 0 || is_initializer(importer, value->name),
+    GRAPH_REQUIRE(importer->graph, value->producer >= 0 || is_constant(importer, value->name),
                   "nothing in the model makes the tensor '%s'", value->name);
     if (value->producer < 0 || marks[value->producer] == PLACED)
         return -1;
+    const struct source_node *node = &importer->source.nodes.items[value->producer];
+    GRAPH_REQUIRE(importer->graph, !node->refusal, "%s", node->refusal);
     GRAPH_REQUIRE(importer->graph, marks[value->producer] == UNSEEN,
-                  "the graph has a cycle: the node '%s' depends on its own output '%s'",
-                  importer->file.nodes.items[value->producer].name, value->name);
+                  "the graph has a cycle: the node '%s' depends on its own output '%s'", node->name, value->name);
     return value->producer;
 }
 
@@ -106,7 +117,7 @@ static int need(struct importer *importer, struct value *value, const enum mark 
 static void place_nodes(struct importer *importer, enum mark marks[])
 {
     struct arena *arena = importer->graph->arena;
-    struct visit *stack = ARENA_ARRAY(arena, struct visit, importer->file.nodes.count);
+    struct visit *stack = ARENA_ARRAY(arena, struct visit, importer->source.nodes.count);
     for (int i = 0; i < importer->outputs.count; i++) {
         int depth = 0, next = need(importer, importer->outputs.items[i], marks);
         while (next >= 0 || depth) {
@@ -115,7 +126,7 @@ static void place_nodes(struct importer *importer, enum mark marks[])
                 stack[depth++] = (struct visit){next, 0};
             }
             struct visit *top = &stack[depth - 1];
-            const string_list *inputs = &importer->file.nodes.items[top->node].inputs;
+            const string_list *inputs = &importer->source.nodes.items[top->node].inputs;
             next = -1;
             if (top->next_input < inputs->count) {
                 next = need(importer, find_value(importer, inputs->items[top->next_input++]), marks);
@@ -133,7 +144,7 @@ void choose_nodes(struct importer *importer)
     importer->values.arena = importer->graph->arena;
     index_values(importer);
     choose_ends(importer);
-    place_nodes(importer, ARENA_ARRAY(importer->graph->arena, enum mark, importer->file.nodes.count));
+    place_nodes(importer, ARENA_ARRAY(importer->graph->arena, enum mark, importer->source.nodes.count));
 
     /* A whole model keeps all its inputs, so that callers can count on their order. A part keeps those that it reads.
      */
@@ -141,10 +152,9 @@ void choose_nodes(struct importer *importer)
     int kept = 0;
     for (int i = 0; i < importer->inputs.count; i++) {
         struct value *input = importer->inputs.items[i];
-        GRAPH_REQUIRE(importer->graph,
-                      input->needed || text_index(options->from.items, options->from.count, input->name) < 0,
-                      "--from %s: no output depends on that tensor", input->name);
-        if (input->needed || (!options->from.count && !options->to.count))
+        GRAPH_REQUIRE(importer->graph, input->needed || !input->is_cut, "--from %s: no output depends on that tensor",
+                      input->name);
+        if (input->needed || (!options->from.count && !options->to.count && !importer->source.inputs_are_guessed))
             importer->inputs.items[kept++] = input;
     }
     importer->inputs.count = kept;

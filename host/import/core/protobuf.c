@@ -1,4 +1,4 @@
-#include "host/import/protobuf.h"
+#include "host/import/core/protobuf.h"
 
 struct protobuf protobuf_open(struct bytes message)
 {

@@ -1,32 +1,29 @@
 #pragma once
 
 #include "host/graph/ops.h"
-#include "host/import/onnx/file.h"
+#include "host/import/core/source.h"
 
 /* One node, while its operator adds it to the graph. */
 struct operation {
     struct graph *graph;
-    struct onnx_file *file;
-    const struct onnx_node *node;
+    struct source *source;
+    const struct source_node *node;
     int64_t opset;
     int variant;
     const struct view *inputs; /* without a tensor where one is left out */
     struct view *outputs;      /* room for at least three; the operator sets all after the first */
+    /* Bit 0: the first input's size is a guess, as a decoded image's is. Bit 1: another's is.
+     * An operator clears the bit of an input whose size does not reach its outputs. */
+    unsigned guessed;
 };
 
-struct onnx_operator {
+/* A list of these ends with one that has no name. */
+struct known_operator {
     const char *name;
     struct view (*import)(struct operation *); /* returns the first output */
     int variant;
     const char *attributes; /* all that it understands, with spaces between; a node with any other is refused */
 };
-
-/* Each list ends with an entry that has no name. */
-extern const struct onnx_operator onnx_arithmetic[], onnx_activations[], onnx_layers[], onnx_reductions[],
-    onnx_shaping[], onnx_slicing[], onnx_resizing[];
-
-const struct onnx_operator *onnx_find_operator(const struct onnx_node *);
-bool onnx_understands(const struct onnx_operator *, const char *attribute);
 
 #define REQUIRE(op, condition, ...) GRAPH_REQUIRE((op)->graph, condition, __VA_ARGS__)
 
@@ -45,7 +42,7 @@ struct view constant_input(const struct operation *, int index);
 double input_number(const struct operation *, int index);
 struct integers input_integers(const struct operation *, int index);
 
-const struct onnx_attribute *find_attribute(const struct operation *, const char *name);
+const struct attribute *find_attribute(const struct operation *, const char *name);
 int64_t attribute_integer(const struct operation *, const char *name, int64_t otherwise);
 double attribute_real(const struct operation *, const char *name, double otherwise);
 struct integers attribute_integers(const struct operation *, const char *name);

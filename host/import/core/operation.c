@@ -1,30 +1,6 @@
-#include "host/import/onnx/operator.h"
+#include "host/import/core/operation.h"
 
 #include "common/base/text.h"
-
-#include <string.h>
-
-const struct onnx_operator *onnx_find_operator(const struct onnx_node *node)
-{
-    static const struct onnx_operator *const lists[] = {
-        onnx_arithmetic, onnx_activations, onnx_layers, onnx_reductions, onnx_shaping, onnx_slicing, onnx_resizing};
-    for (int i = 0; i < COUNT_OF(lists) && (!*node->domain || text_equal(node->domain, "ai.onnx")); i++)
-        for (const struct onnx_operator *known = lists[i]; known->name; known++)
-            if (text_equal(known->name, node->op))
-                return known;
-    return NULL;
-}
-
-bool onnx_understands(const struct onnx_operator *known, const char *attribute)
-{
-    for (const char *word = known->attributes; *word; word += strspn(word, " ")) {
-        size_t length = strcspn(word, " ");
-        if (length == strlen(attribute) && text_starts(word, attribute))
-            return true;
-        word += length;
-    }
-    return false;
-}
 
 bool has_input(const struct operation *op, int index)
 {
@@ -65,36 +41,33 @@ struct integers input_integers(const struct operation *op, int index)
     return (struct integers){items, (int)count, true};
 }
 
-const struct onnx_attribute *find_attribute(const struct operation *op, const char *name)
+const struct attribute *find_attribute(const struct operation *op, const char *name)
 {
-    for (int i = 0; i < op->node->attributes.count; i++)
-        if (text_equal(op->node->attributes.items[i].name, name))
-            return &op->node->attributes.items[i];
-    return NULL;
+    return node_attribute(op->node, name);
 }
 
 int64_t attribute_integer(const struct operation *op, const char *name, int64_t otherwise)
 {
-    const struct onnx_attribute *attribute = find_attribute(op, name);
+    const struct attribute *attribute = find_attribute(op, name);
     return attribute ? attribute->integer : otherwise;
 }
 
 double attribute_real(const struct operation *op, const char *name, double otherwise)
 {
-    const struct onnx_attribute *attribute = find_attribute(op, name);
+    const struct attribute *attribute = find_attribute(op, name);
     return !attribute ? otherwise : attribute->integer ? (double)attribute->integer : attribute->real;
 }
 
 struct integers attribute_integers(const struct operation *op, const char *name)
 {
-    const struct onnx_attribute *attribute = find_attribute(op, name);
+    const struct attribute *attribute = find_attribute(op, name);
     return attribute ? (struct integers){attribute->integers.items, attribute->integers.count, true}
                      : (struct integers){0};
 }
 
 int attribute_choice(const struct operation *op, const char *name, const char *const choices[])
 {
-    const struct onnx_attribute *attribute = find_attribute(op, name);
+    const struct attribute *attribute = find_attribute(op, name);
     for (int i = 0; choices[i]; i++)
         if (!attribute || !*attribute->text || text_equal(attribute->text, choices[i]))
             return i;

@@ -1,15 +1,20 @@
 /* The shapes of a model's inputs: what the file declares, with the user's hints for what it leaves open. */
 
 #include "common/base/text.h"
-#include "host/import/onnx/importer.h"
+#include "host/import/core/importer.h"
 
 #include <string.h>
 
-static const char *declared_shape(struct arena *arena, const struct onnx_type *type)
+static const char *symbol_of(const struct declaration *type, int axis)
+{
+    return type->symbols[axis] && *type->symbols[axis] ? type->symbols[axis] : "?";
+}
+
+static const char *declared_shape(struct arena *arena, const struct declaration *type)
 {
     struct text text = {.arena = arena};
     for (int axis = 0; axis < type->shape.rank; axis++) {
-        const char *symbol = *type->symbols[axis] ? type->symbols[axis] : "?";
+        const char *symbol = symbol_of(type, axis);
         int64_t size = type->shape.sizes[axis];
         text_join(&text, "x",
                   size < 0 ? arena_printf(arena, "[%s]", symbol) : arena_printf(arena, "%lld", (long long)size));
@@ -45,13 +50,12 @@ static void assign_hints(struct importer *importer)
             struct shape_hint *hint = &hints[i];
             if ((hint->name != NULL) != named)
                 continue;
+            const struct value *value = named ? find_typed_value(importer, hint->name) : NULL;
             int input = 0;
             while (input < importer->inputs.count &&
-                   (named ? !text_equal(importer->inputs.items[input]->name, hint->name)
-                          : is_hinted(options, input, hint->is_file)))
+                   (named ? importer->inputs.items[input] != value : is_hinted(options, input, hint->is_file)))
                 input++;
-            if (input == importer->inputs.count && named && !hint->is_file && options->from.count &&
-                find_value(importer, hint->name))
+            if (input == importer->inputs.count && value && !hint->is_file && options->from.count)
                 continue; /* it shapes the part before --from */
             GRAPH_REQUIRE(importer->graph, input < importer->inputs.count,
                           "%s: the model has no %s; its inputs are: %s", hint->source,
@@ -68,7 +72,7 @@ static void apply_hint(struct importer *importer, const struct value *input, con
                        struct table *symbols)
 {
     struct arena *arena = importer->graph->arena;
-    const struct onnx_type *type = input->type;
+    const struct declaration *type = input->type;
     if (!type || !type->has_shape)
         return;
     bool fits = hint->shape.rank == type->shape.rank;
@@ -77,17 +81,17 @@ static void apply_hint(struct importer *importer, const struct value *input, con
     GRAPH_REQUIRE(importer->graph, fits, "%s has the shape %s, but the input '%s' is %s", hint->source,
                   shape_label(&hint->shape).text, input->name, declared_shape(arena, type));
     for (int axis = 0; axis < type->shape.rank; axis++)
-        if (type->shape.sizes[axis] < 0 && text_is_identifier(type->symbols[axis]))
+        if (type->shape.sizes[axis] < 0 && text_is_identifier(symbol_of(type, axis)))
             *table_insert(symbols, type->symbols[axis], strlen(type->symbols[axis])) = (void *)&hint->shape.sizes[axis];
 }
 
-static bool shape_from_type(const struct onnx_type *type, const struct table *symbols, struct shape *out)
+static bool shape_from_type(const struct declaration *type, const struct table *symbols, struct shape *out)
 {
     if (!type || !type->has_shape)
         return false;
     *out = type->shape;
     for (int axis = 0; axis < out->rank; axis++) {
-        const int64_t *known = table_find(symbols, type->symbols[axis], strlen(type->symbols[axis]));
+        const int64_t *known = table_find(symbols, symbol_of(type, axis), strlen(symbol_of(type, axis)));
         if (out->sizes[axis] < 0)
             out->sizes[axis] = known ? *known : axis == 0 ? 1 : -1; /* an open batch is 1 */
         if (out->sizes[axis] < 0)
@@ -99,10 +103,10 @@ static bool shape_from_type(const struct onnx_type *type, const struct table *sy
 static _Noreturn void ask_for_shape(struct importer *importer, const struct value *input)
 {
     struct arena *arena = importer->graph->arena;
-    const struct onnx_type *type = input->type;
+    const struct declaration *type = input->type;
     if (!type || !type->has_shape)
-        graph_fail(importer->graph, "the model does not say what shape '%s' has; give it, as in --shape %s=1x3x224x224",
-                   input->name, input->name);
+        graph_fail(importer->graph, "the model does not say what shape '%s' has; give it, as in --shape %s=%s",
+                   input->name, input->name, importer->source.format->example_shape);
     struct shape example = type->shape;
     for (int axis = 0; axis < example.rank; axis++)
         example.sizes[axis] = example.sizes[axis] >= 0 ? example.sizes[axis] : axis ? 224 : 1;
@@ -123,21 +127,18 @@ static void add_input(struct importer *importer, int position, const struct tabl
                       hint->source, shape_label(&hint->shape).text, given->source, shape_label(&given->shape).text);
         given = hint;
     }
-    struct view inferred = {0};
+    bool has_type = input->type && input->type->has_type;
+    GRAPH_REQUIRE(graph, has_type || input->is_cut || !input->type, "the input '%s' is not a tensor", input->name);
+    bool is_made = input->producer >= 0 || !input->type;
+    struct value inferred = is_made && (!given || !has_type) ? infer_value(importer, input->name) : (struct value){0};
+    enum dtype dtype = has_type               ? importer->source.format->dtype(graph, input->type->element_type)
+                       : inferred.view.tensor ? view_dtype(&inferred.view)
+                                              : DTYPE_F32;
     struct shape shape;
-    bool has_type = input->type && input->type->element_type;
-    GRAPH_REQUIRE(graph, has_type || input->producer >= 0 || !input->type, "the input '%s' is not a tensor",
-                  input->name);
-    if (input->producer >= 0 && (!given || !has_type))
-        infer_value(importer, input->name, &inferred);
-    if (given || inferred.tensor)
-        shape = given ? given->shape : inferred.shape;
+    if (given || (inferred.view.tensor && !inferred.guessed))
+        shape = given ? given->shape : inferred.view.shape;
     else if (!shape_from_type(input->type, symbols, &shape))
         ask_for_shape(importer, input);
-
-    enum dtype dtype = has_type          ? onnx_dtype(graph, input->type->element_type)
-                       : inferred.tensor ? view_dtype(&inferred)
-                                         : DTYPE_F32;
     graph->name = input->name;
     graph->label = "Cast";
     input->view = graph_add_input(graph, input->name, dtype, &shape);

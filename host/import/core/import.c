@@ -1,0 +1,178 @@
+/* From a decoded file to a graph, node by node. */
+
+#include "common/base/clock.h"
+#include "host/import/core/importer.h"
+
+#include <string.h>
+
+enum { LEAST_OUTPUT_ROOM = 3 };
+
+static void open_file(struct graph *graph, void *context)
+{
+    struct importer *importer = context;
+    struct source *source = &importer->source;
+    source->options = importer->options;
+    source->constants.arena = source->memo.arena = graph->arena;
+    source->allowance = 16 * MIB + 4 * (int64_t)source->bytes.size;
+    source->format->decode(graph, source);
+    choose_nodes(importer);
+}
+
+static void open_inputs(struct graph *graph, void *context)
+{
+    (void)graph;
+    add_inputs(context);
+}
+
+static struct view view_of(struct importer *importer, struct value *value)
+{
+    const void *stored = table_find(&importer->source.constants, value->name, strlen(value->name));
+    if (!value->view.tensor && stored && value->producer < 0 && *value->name)
+        value->view = importer->source.format->constant(importer->graph, &importer->source, stored);
+    return value->view;
+}
+
+struct step {
+    struct importer *importer;
+    const struct source_node *node;
+    const struct known_operator *known;
+    bool stands_in; /* for a front end, whose inputs may be strings */
+    bool guessed;
+};
+
+static void import_node(struct graph *graph, void *context)
+{
+    struct step *step = context;
+    struct importer *importer = step->importer;
+    const struct source_node *node = step->node;
+    struct view *inputs = ARENA_ARRAY(graph->arena, struct view, node->inputs.count + 1);
+    struct view *outputs = ARENA_ARRAY(graph->arena, struct view, MAX(node->outputs.count, LEAST_OUTPUT_ROOM));
+    struct operation op = {graph,  &importer->source, node, importer->source.opset, step->known->variant,
+                           inputs, outputs,           0};
+    for (int i = 0; i < node->inputs.count; i++) {
+        struct value *input = find_value(importer, node->inputs.items[i]);
+        inputs[i] = step->stands_in ? input->view : view_of(importer, input);
+        if (!inputs[i].tensor && *input->name && !step->stands_in)
+            return; /* an earlier node has failed, and been reported */
+        op.guessed |= (unsigned)input->guessed << MIN(i, 1);
+    }
+    step->guessed = op.guessed;
+    graph->name = node->name;
+    graph->label = node->op;
+    outputs[0] = step->known->import(&op);
+    for (int i = 0; i < node->outputs.count; i++) {
+        struct value *output = find_value(importer, node->outputs.items[i]);
+        if (!*output->name || output->is_input)
+            continue;
+        GRAPH_REQUIRE(graph, outputs[i].tensor || !output->needed, "its output number %d is not supported", i + 1);
+        output->view = outputs[i];
+        output->guessed = op.guessed;
+    }
+}
+
+static void add_problem(struct importer *importer, const struct source_node *node, const char *text)
+{
+    LIST_PUSH(importer->graph->arena, importer->problems,
+              (struct problem_report){node, arena_printf(importer->graph->arena, "%s", text)});
+}
+
+const struct known_operator *find_in_list(const struct known_operator *list, const struct source_node *node)
+{
+    for (; list && list->name && !*node->domain; list++)
+        if (strcmp(list->name, node->op) == 0)
+            return list;
+    return NULL;
+}
+
+/* False if it has reported a problem. */
+static bool look_up(struct step *step)
+{
+    struct importer *importer = step->importer;
+    const struct source_node *node = step->node;
+    int problems_before = importer->problems.count;
+    for (const struct known_operator *const *list = importer->source.format->operators; *list && !step->known; list++)
+        step->known = find_in_list(*list, node);
+    if (!step->known)
+        add_problem(importer, node, "the operator is not supported");
+    for (int i = 0; step->known && i < node->attributes.count; i++)
+        if (!is_listed(step->known->attributes, node->attributes.items[i].name))
+            add_problem(importer, node,
+                        arena_printf(importer->graph->arena, "the attribute %.200s is not supported",
+                                     node->attributes.items[i].name));
+    return importer->problems.count == problems_before;
+}
+
+/* Goes on after a failure, to find the rest. */
+static void import_nodes(struct importer *importer, struct error *scratch)
+{
+    for (int i = 0; i < importer->order.count && !interrupted(); i++) {
+        struct step step = {importer, .node = &importer->source.nodes.items[importer->order.items[i]]};
+        if (!look_up(&step)) {
+            step.known = find_in_list(importer->source.format->front_ends, step.node);
+            step.stands_in = true;
+        }
+        /* What goes wrong with a guessed size says nothing about the model. */
+        if (step.known && !graph_try(importer->graph, import_node, &step, scratch) && !step.stands_in && !step.guessed)
+            add_problem(importer, step.node, scratch->text);
+    }
+}
+
+static void finish(struct graph *graph, void *context)
+{
+    struct importer *importer = context;
+    for (int i = 0; i < importer->outputs.count; i++) {
+        struct value *output = importer->outputs.items[i];
+        struct view view = view_of(importer, output);
+        GRAPH_REQUIRE(graph, view.tensor, "an output has no name");
+        graph->name = output->name;
+        graph->label = "output";
+        if (output->type && output->type->has_type)
+            view = graph_cast(graph, view, importer->source.format->dtype(graph, output->type->element_type));
+        graph_add_output(graph, output->name, view);
+    }
+    graph_optimize(graph);
+}
+
+static bool import_values(struct arena *arena, struct importer *importer, struct error *err)
+{
+    importer->graph = graph_create(arena, (int64_t)importer->source.bytes.size);
+    if (!graph_try(importer->graph, open_file, importer, err))
+        return false;
+    /* An input that will not do, such as a JPEG file, may belong to a front end that is better cut off. */
+    if (!graph_try(importer->graph, open_inputs, importer, err))
+        importer->input_problem = arena_printf(arena, "%s", err->text);
+    import_nodes(importer, err);
+    return !interrupted() || error_set(err, ERROR_INTERRUPTED, "interrupted");
+}
+
+static void read_only_output(struct graph *graph, void *context)
+{
+    struct importer *importer = context;
+    (void)graph;
+    view_of(importer, importer->outputs.items[0]);
+}
+
+struct value infer_value(const struct importer *whole, const char *name)
+{
+    struct arena *arena = whole->graph->arena;
+    struct import_options options = {.to = {&name, 1, 1}};
+    for (int i = 0; i < whole->options->hints.count; i++)
+        if (whole->options->hints.items[i].input < 0)
+            LIST_PUSH(arena, options.hints, whole->options->hints.items[i]);
+    struct importer before = {
+        .source = {whole->source.format, .bytes = whole->source.bytes, .path = whole->source.path},
+        .options = &options};
+    struct error ignored;
+    bool ok = import_values(arena, &before, &ignored) && graph_try(before.graph, read_only_output, &before, &ignored);
+    return ok ? *before.outputs.items[0] : (struct value){0};
+}
+
+struct graph *import_source(struct arena *arena, const struct format *format, struct bytes file, const char *path,
+                            struct import_options *options, struct error *err)
+{
+    struct importer importer = {.source = {format, .bytes = file, .path = path}, .options = options};
+    bool ok = import_values(arena, &importer, err) && (!importer.problems.count || report_problems(&importer, err)) &&
+              (!importer.input_problem || error_input(err, "%s", importer.input_problem)) &&
+              graph_try(importer.graph, finish, &importer, err);
+    return ok ? importer.graph : NULL;
+}

@@ -1,0 +1,62 @@
+/* Telling the user all that is unsupported in a model at once. */
+
+#include "common/base/text.h"
+#include "host/import/core/importer.h"
+
+#include <string.h>
+
+enum { MAX_CAUSES = 48, MAX_NAMES = 12, ROOM_FOR_NAMES = 5000 };
+
+static bool advise(const struct importer *importer, struct error *err)
+{
+    struct cut cut = suggest_cut(importer);
+    if (importer->input_problem && !cut.has_front)
+        (void)error_hint(err, "%s", importer->input_problem);
+    if (!cut.flags)
+        return error_hint(err, "docs/operators.md lists what is supported; --from and --to import a part of a model");
+    const char *back = cut.selects ? "a detector's post-processing" : "what follows the last layers";
+    bool both = cut.has_front && cut.has_back;
+    return error_hint(err, "only %s%s%s %s in the way; do that in your own code, and cut it off with%s:\n%s",
+                      cut.has_front ? "the front end" : "", both ? " and " : "", cut.has_back ? back : "",
+                      both ? "are" : "is", cut.needs_shape ? " a --shape for each new input, and" : "", cut.flags);
+}
+
+struct cause {
+    const char *title;
+    string_list nodes;
+};
+
+bool report_problems(const struct importer *importer, struct error *err)
+{
+    struct arena *arena = importer->graph->arena;
+    struct table by_title = {.arena = arena};
+    LIST(struct cause *) causes = {0};
+    for (int i = 0; i < importer->problems.count; i++) {
+        const struct source_node *node = importer->problems.items[i].node;
+        const char *title = arena_printf(arena, "%.40s%s%.40s: %.300s", node->domain, *node->domain ? "." : "",
+                                         node->op, importer->problems.items[i].text);
+        struct cause **cause = (struct cause **)table_insert(&by_title, title, strlen(title));
+        if (!*cause) {
+            *cause = arena_copy(arena, &(struct cause){.title = title}, sizeof **cause);
+            LIST_PUSH(arena, causes, *cause);
+        }
+        LIST_PUSH(arena, (*cause)->nodes, node->name);
+    }
+
+    (void)error_input(err, "the model cannot be imported:");
+    for (int i = 0; i < MIN(causes.count, MAX_CAUSES); i++) {
+        const string_list *nodes = &causes.items[i]->nodes;
+        struct text names = {.arena = arena};
+        int shown = 0;
+        while (shown < MIN(nodes->count, MAX_NAMES) &&
+               (!shown || names.length < (size_t)(ROOM_FOR_NAMES / causes.count)))
+            text_join(&names, ", ", arena_printf(arena, "'%.100s'", nodes->items[shown++]));
+        if (shown < nodes->count)
+            text_add(&names, " and %d more", nodes->count - shown);
+        (void)error_hint(err, "%s (node%s %s)", causes.items[i]->title, nodes->count == 1 ? "" : "s",
+                         text_string(&names));
+    }
+    if (causes.count > MAX_CAUSES)
+        (void)error_hint(err, "and %d other causes", causes.count - MAX_CAUSES);
+    return advise(importer, err);
+}

@@ -1,0 +1,64 @@
+#include "host/import/core/source.h"
+
+#include "common/base/text.h"
+#include "host/graph/ops.h"
+
+#include <string.h>
+
+void source_spend(struct graph *graph, struct source *source, size_t bytes)
+{
+    source->allowance -= (int64_t)bytes;
+    GRAPH_REQUIRE(graph, source->allowance >= 0,
+                  "its names and lists unfold to far more than a file of its size holds");
+}
+
+const struct attribute *node_attribute(const struct source_node *node, const char *name)
+{
+    for (int i = 0; i < node->attributes.count; i++)
+        if (text_equal(node->attributes.items[i].name, name))
+            return &node->attributes.items[i];
+    return NULL;
+}
+
+bool is_listed(const char *words, const char *word)
+{
+    for (; *words; words += strspn(words, " ")) {
+        size_t length = strcspn(words, " ");
+        if (strncmp(words, word, length) == 0 && !word[length])
+            return true;
+        words += length;
+    }
+    return false;
+}
+
+static void check_size(struct graph *graph, enum dtype dtype, const struct shape *shape, struct bytes data)
+{
+    graph_check_shape(graph, shape);
+    int64_t size = shape_elements(shape) * dtype_size(dtype);
+    GRAPH_REQUIRE(graph, data.size == (size_t)size, "a tensor of %s %s needs %lld bytes, but has %zu",
+                  shape_label(shape).text, dtype_names[dtype], (long long)size, data.size);
+}
+
+struct view constant_from_bytes(struct graph *graph, enum dtype dtype, const struct shape *shape, struct bytes data)
+{
+    check_size(graph, dtype, shape, data);
+    struct view view = graph_constant(graph, dtype, shape, data.data);
+    return dtype == DTYPE_F16 ? graph_f32(graph, view) : view;
+}
+
+struct view constant_from_bfloat16(struct graph *graph, const struct shape *shape, struct bytes data)
+{
+    check_size(graph, DTYPE_F16, shape, data);
+    uint8_t *wide = graph_allocate(graph, DTYPE_F32, shape_elements(shape));
+    for (size_t i = 0; i < data.size; i += 2)
+        memcpy(wide + 2 * i + 2, data.data + i, 2);
+    return graph_constant(graph, DTYPE_F32, shape, wide);
+}
+
+enum dtype dtype_from_table(struct graph *graph, const struct element_type types[], int count, int64_t number)
+{
+    GRAPH_REQUIRE(graph, number >= 0 && number < count, "the element type number %lld is not supported",
+                  (long long)number);
+    GRAPH_REQUIRE(graph, types[number].dtype >= 0, "the element type (%s) is not supported", types[number].name);
+    return (enum dtype)types[number].dtype;
+}

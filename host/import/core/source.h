@@ -1,0 +1,85 @@
+/* A model's file, decoded as far as its structure, in terms that all formats share.
+ * Everything here fails through graph_fail. */
+#pragma once
+
+#include "common/base/table.h"
+#include "host/import/model.h"
+
+enum { MAX_FILE_NODES = 200000 };
+
+struct attribute {
+    const char *name, *text;
+    int64_t integer;
+    double real;
+    LIST(int64_t) integers;
+    LIST(float) reals;
+    struct bytes message; /* a tensor or a shape, as the file has it */
+};
+
+struct source_node {
+    const char *name, *op, *domain;
+    string_list inputs, outputs; /* "" for one that is left out */
+    LIST(struct attribute) attributes;
+    const char *refusal; /* if set, a model that needs this node is refused with these words alone */
+};
+
+/* What the file declares of a value. */
+struct declaration {
+    const char *name;
+    bool has_type, has_shape;
+    int64_t element_type;          /* in the format's own numbering */
+    struct shape shape;            /* -1 for an open size */
+    const char *symbols[MAX_RANK]; /* the names of open sizes, or NULL */
+};
+
+typedef LIST(struct declaration) declaration_list;
+
+struct source {
+    const struct format *format;
+    const struct import_options *options;
+    struct bytes bytes;
+    const char *path;
+    int64_t opset;
+    LIST(struct source_node) nodes;
+    declaration_list inputs, outputs, others;
+    bool inputs_are_guessed; /* the file has no list of them, so one that nothing reads is left out */
+    struct table constants;  /* name to what the format's `constant` takes */
+    struct table memo;       /* the format's own, while it imports */
+    int64_t allowance;       /* see source_spend */
+};
+
+struct format {
+    void (*decode)(struct graph *, struct source *);
+    /* Weights are decoded when first needed, so that those of a part that is cut off do not matter. */
+    struct view (*constant)(struct graph *, struct source *, const void *stored);
+    enum dtype (*dtype)(struct graph *, int64_t element_type);
+    const struct known_operator *const *operators; /* lists; NULL after the last */
+    /* Decoders of images and sound, or NULL. They are refused, but make a stand-in with the shape of their result. */
+    const struct known_operator *front_ends;
+    /* For suggesting cuts, operators with spaces between: those worth tuning, those with which a detector picks
+     * its boxes, and those that read only a shape. */
+    const char *layers, *selections, *shape_readers;
+    const char *example_shape;
+};
+
+struct graph *import_source(struct arena *, const struct format *, struct bytes file, const char *path,
+                            struct import_options *, struct error *);
+
+/* Where a file's parts can refer to one part many times, counts the bytes that decoding makes of them,
+ * so that a small file cannot take long. */
+void source_spend(struct graph *, struct source *, size_t bytes);
+const struct attribute *node_attribute(const struct source_node *, const char *name);
+/* Whether `word` is among `words`, which have spaces between. */
+bool is_listed(const char *words, const char *word);
+/* Borrows `data`, which must be just the right size. f16 becomes f32. */
+struct view constant_from_bytes(struct graph *, enum dtype, const struct shape *, struct bytes data);
+/* The same for bfloat16. */
+struct view constant_from_bfloat16(struct graph *, const struct shape *, struct bytes data);
+
+/* A row of a format's table of element types, which its own numbers index. */
+struct element_type {
+    const char *name;
+    int dtype; /* -1 if it is not supported */
+};
+
+enum dtype dtype_from_table(struct graph *, const struct element_type[], int count, int64_t number);
