@@ -24,12 +24,35 @@ static struct shape output_shape(const struct conv2d *conv)
         4, {conv->batch, window_outputs(&conv->vertical), window_outputs(&conv->horizontal), conv->filters}};
 }
 
+/* The padding by the axes of `x`, if that is all of the padded tensor with its axes in some order. Else NULL. */
+static const struct zero_padding *padding_of(const struct view *x, struct zero_padding *out)
+{
+    const struct zero_padding *made = x->tensor->padding;
+    if (!made || shape_elements(&x->shape) != x->tensor->count || !shape_elements(&made->source.shape))
+        return NULL;
+    *out = (struct zero_padding){.source = {made->source.tensor, x->shape, .offset = made->source.offset}};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int own = made->padded.shape.rank - 1;
+        while (own >= 0 &&
+               (made->padded.shape.sizes[own] != x->shape.sizes[axis] || made->padded.strides[own] != x->strides[axis]))
+            own--;
+        if (x->shape.sizes[axis] == 1)
+            continue;
+        if (own < 0)
+            return NULL;
+        out->source.shape.sizes[axis] = made->source.shape.sizes[own];
+        out->source.strides[axis] = made->source.strides[own];
+        out->before[axis] = made->before[own];
+        out->after[axis] = made->after[own];
+    }
+    return out;
+}
+
 /* Zeros that the model put around the image become the convolution's own padding, which costs no copy. */
 static struct view absorb_padding(struct view x, struct window *v, struct window *h)
 {
-    const struct zero_padding *padding = x.tensor->padding;
-    if (!padding || !view_equal(&x, &padding->padded) || padding->before[0] || padding->after[0] ||
-        padding->before[1] || padding->after[1] || !shape_elements(&padding->source.shape))
+    const struct zero_padding *padding = padding_of(&x, &(struct zero_padding){0});
+    if (!padding || padding->before[0] || padding->after[0] || padding->before[1] || padding->after[1])
         return x;
     for (int axis = 2; axis < 4; axis++) {
         struct window *window = axis == 2 ? v : h;
