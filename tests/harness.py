@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import platform
+import re
 import signal
 import socket
 import subprocess
@@ -31,6 +32,13 @@ def wait_until(condition, seconds=30):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def operators_of(format_name):
+    """The names in the importer's tables for "onnx", "graphdef" or "tflite"."""
+    sources = "".join(path.read_text() for path in (ROOT / "host/import").glob("*/*.c"))
+    tables = re.findall(rf"known_operator {format_name}_(?!front_ends)\w+\[\] = (.*?)\{{0\}}", sources, re.DOTALL)
+    return set(re.findall(r'\{"(\w+)", ', "".join(tables)))
 
 
 def config_of(record):

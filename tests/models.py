@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from onnx import helper, mapping, numpy_helper
+from onnx import helper, numpy_helper
 
 node = helper.make_node
 
@@ -12,7 +12,7 @@ def random(*shape, seed=0):
 
 
 def port(name, shape=None, dtype=np.float32):
-    return helper.make_tensor_value_info(name, mapping.NP_TYPE_TO_TENSOR_TYPE[np.dtype(dtype)], shape)
+    return helper.make_tensor_value_info(name, numpy_helper.from_array(np.zeros(0, dtype)).data_type, shape)
 
 
 def save(path, nodes, inputs, outputs, weights=None, opset=13, **options):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, operators_of
 
 HOST_ORDER = [
     "target",
@@ -50,11 +50,10 @@ def test_one_folder_uses_each_large_library(library, folder):
     assert {source[1] for source, included in includes("host") if included[0] == library} == {folder}
 
 
-def test_the_docs_list_exactly_the_operators_that_import():
-    sources = "".join(path.read_text() for path in (ROOT / "host/import/onnx").glob("*.c"))
-    supported = set(re.findall(r'^    \{"([A-Z]\w+)", \w+, ', sources, re.MULTILINE))
-    table = (ROOT / "docs/operators.md").read_text().split("## Supported")[1].split("\n## ")[0]
+@pytest.mark.parametrize(("name", "heading"), [("onnx", "ONNX"), ("graphdef", "Frozen graphs"), ("tflite", "TFLite")])
+def test_the_docs_list_exactly_the_operators_that_import(name, heading):
+    table = (ROOT / "docs/operators.md").read_text().split(f"\n## {heading}\n")[1].split("\n#")[0]
     listed = {
         name for row in table.splitlines() if row.count("|") > 2 for name in re.findall(r"`(\w+)`", row.split("|")[2])
     }
-    assert listed == supported
+    assert listed == operators_of(name)

@@ -1,12 +1,14 @@
+#pragma once
+
 #include "host/compile/network.h"
-#include "host/import/model.h"
+#include "host/import/core/source.h"
 #include "host/loop/verify.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
 
-/* Whatever imports must also lower to sound loops. */
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+/* Whatever imports must also lower to sound loops. Without a format, the content decides it. */
+static inline int fuzz_model(const struct format *format, struct bytes file)
 {
     static const struct target target = {.name = "fuzz",
                                          .arch = ARCH_AARCH64,
@@ -18,8 +20,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct arena arena = {0};
     struct error err;
     struct log log = log_create(&arena);
-    const struct graph *graph =
-        model_import_bytes(&arena, (struct bytes){data, size}, NULL, &(struct import_options){0}, &err);
+    struct import_options options = {0};
+    const struct graph *graph = format ? import_source(&arena, format, file, NULL, &options, &err)
+                                       : model_import_bytes(&arena, file, NULL, &options, &err);
     const struct network *network = graph ? network_plan(&arena, graph, &target, 2, &log, &err) : NULL;
     for (int i = 0; network && i < network->kernels.count; i++) {
         if (!kernel_verify(network->kernels.items[i].kernel, &err)) {

@@ -1,12 +1,18 @@
 """Writes a few well-formed inputs for each fuzzer into DIR/NAME.corpus."""
 
 import io
+import itertools
 import json
 import struct
 import sys
 from pathlib import Path
 
 import numpy as np
+
+import tensorflow_cases as cases
+import tflite
+from graphdef import constant, graph, node, placeholder
+from harness import operators_of
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data")
 
@@ -52,8 +58,31 @@ def models():
     return [path.read_bytes() for path in sorted(ONNX_CASES.glob("*/*/model.onnx")) if path.stat().st_size < 4096]
 
 
+def frozen_graphs():
+    """Whole cases, and each operator alone, with operands and attributes of the kinds that most take."""
+    yield from (case().content for case in cases.FROZEN)
+    yield from (graph(front() + cases.residual_graph()) for front in (cases.audio_front_end, cases.jpeg_front_end))
+    operands = [placeholder("x", [2, 2, 2, 2]), constant("pairs", [[0, 1]] * 2), constant("axis", 1)]
+    operands += [constant("two", [2, 2]), constant("four", [2] * 4), constant("v", [1.0, 2.0])]
+    lists = ["x x", "x axis", "axis x", "x two", "x two pairs", "x four four four", "four x x", "x v v v v"]
+    for op, inputs in itertools.product(sorted(operators_of("graphdef")), lists):
+        yield graph([*operands, node(op, "y", *inputs.split())])
+
+
+def tflite_models():
+    yield from (case().content for case in cases.TFLITE)
+    for operands in (["x", "x"], ["x", [1]], [[1], "x"], ["x", [2, 2], [[0, 1]] * 2], ["x", *[[2] * 4] * 3]):
+        for code in range(160):
+            model = tflite.Model()
+            x = model.input("x", [2, 2, 2, 2])
+            y = model.add("ADD", [x if operand == "x" else operand for operand in operands])
+            model.codes[0] = (None, None, 1, code)
+            yield model.finish(y)
+
+
 def main():
     seeds = {"frame": frames(), "blob": blobs(), "log": logs(), "pragmas": [PRAGMAS], "npy": arrays(), "onnx": models()}
+    seeds |= {"graphdef": frozen_graphs(), "tflite": tflite_models()}
     for name, inputs in seeds.items():
         folder = Path(sys.argv[1]) / f"{name}.corpus"
         folder.mkdir(parents=True, exist_ok=True)

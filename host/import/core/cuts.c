@@ -140,6 +140,14 @@ static void cut_back(struct survey *survey, struct cut *cut, struct text *flags)
     cut->has_back = any_back;
 }
 
+static bool has_fixed_shape(const struct declaration *type)
+{
+    bool fixed = type && type->has_shape;
+    for (int axis = 1; fixed && axis < type->shape.rank; axis++)
+        fixed = type->shape.sizes[axis] >= 0;
+    return fixed;
+}
+
 static void cut_front(struct survey *survey, struct cut *cut, struct text *flags)
 {
     for (int step = survey->importer->order.count - 1; step >= 0; step--) {
@@ -153,7 +161,7 @@ static void cut_front(struct survey *survey, struct cut *cut, struct text *flags
             if (!maker->in_front || !(maker->after_data || maker->is_problem))
                 continue;
             add_flag(survey, flags, "--from", value->name);
-            cut->needs_shape |= !value->view.tensor || value->guessed;
+            cut->needs_shape |= (!value->view.tensor || value->guessed) && !has_fixed_shape(value->type);
         }
         cut->has_front |= here->in_front;
     }

@@ -1,6 +1,7 @@
 /* From a decoded file to a graph, node by node. */
 
 #include "common/base/clock.h"
+#include "host/graph/zero_bias.h"
 #include "host/import/core/importer.h"
 
 #include <string.h>
@@ -131,6 +132,7 @@ static void finish(struct graph *graph, void *context)
         graph_add_output(graph, output->name, view);
     }
     graph_optimize(graph);
+    drop_zero_biases(graph);
 }
 
 static bool import_values(struct arena *arena, struct importer *importer, struct error *err)

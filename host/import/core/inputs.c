@@ -129,7 +129,7 @@ static void add_input(struct importer *importer, int position, const struct tabl
     }
     bool has_type = input->type && input->type->has_type;
     GRAPH_REQUIRE(graph, has_type || input->is_cut || !input->type, "the input '%s' is not a tensor", input->name);
-    bool is_made = input->producer >= 0 || !input->type;
+    bool is_made = input->producer >= 0 || table_find(&importer->source.constants, input->name, strlen(input->name));
     struct value inferred = is_made && (!given || !has_type) ? infer_value(importer, input->name) : (struct value){0};
     enum dtype dtype = has_type               ? importer->source.format->dtype(graph, input->type->element_type)
                        : inferred.view.tensor ? view_dtype(&inferred.view)

@@ -129,7 +129,8 @@ static void decode(struct graph *graph, struct source *out)
     bool begins_as_onnx = bytes.data[0] == (MODEL_IR_VERSION << 3 | PB_WT_VARINT);
     while (protobuf_next(&p))
         body = p.tag == MODEL_GRAPH ? p.bytes : body;
-    GRAPH_REQUIRE(graph, begins_as_onnx || (body.size && !p.broken), "this is not an ONNX model");
+    GRAPH_REQUIRE(graph, begins_as_onnx || (body.size && !p.broken),
+                  "this is not an ONNX model, a frozen TensorFlow graph or a TFLite model");
     GRAPH_REQUIRE(graph, body.size && !p.broken,
                   "the file is truncated or damaged: it begins as an ONNX model, but is incomplete at %zu bytes",
                   bytes.size);

@@ -1,0 +1,225 @@
+/* Convolutions and pooling. */
+
+#include "common/base/text.h"
+#include "host/import/tensorflow/operators.h"
+
+#include <math.h>
+
+/* How a format orders its weights. */
+enum filter_kind { GRAPHDEF_FILTER, GRAPHDEF_DEPTHWISE, TFLITE_FILTER, TFLITE_DEPTHWISE };
+enum padding { PADDING_VALID, PADDING_SAME, PADDING_EXPLICIT };
+
+/* The height's and the width's values, from a list with `width` of them for each of an image's four axes. */
+static const int64_t *spatial_values(struct operation *op, const char *name, struct integers list, int width,
+                                     int64_t neutral)
+{
+    REQUIRE(op, list.count == 4 * width, "its %s has %d values for 4 axes", name, list.count);
+    int first = channels_come_first(op) ? 2 : 1;
+    for (int i = 0; i < list.count; i++) {
+        bool is_spatial = i / width == first || i / width == first + 1;
+        REQUIRE(op, is_spatial || list.items[i] == neutral, "its %s reaches along the batch or the channels", name);
+        REQUIRE(op, list.items[i] >= neutral && list.items[i] < MAX_ELEMENTS, "its %s has the value %lld", name,
+                (long long)list.items[i]);
+    }
+    return list.items + (ptrdiff_t)first * width;
+}
+
+/* TensorFlow gives a list, as an attribute or an input. TFLite gives the height's and the width's apart. */
+static int64_t window_value(struct operation *op, const char *name, struct integers list, int axis)
+{
+    if (list.given)
+        return spatial_values(op, name, list, 1, 1)[axis];
+    int64_t value = attribute_integer(op, arena_printf(op->graph->arena, "%s_%c", name, "hw"[axis]), 1);
+    REQUIRE(op, value >= 1 && value < MAX_ELEMENTS, "its %s has the value %lld", name, (long long)value);
+    return value;
+}
+
+/* SAME puts an odd row or column of padding at the end. */
+static void pad_window(struct operation *op, struct window *window, int axis)
+{
+    enum padding padding = (enum padding)ATTRIBUTE_CHOICE(op, "padding", "VALID", "SAME", "EXPLICIT");
+    if (padding == PADDING_EXPLICIT) {
+        const int64_t *amounts =
+            spatial_values(op, "explicit_paddings", attribute_integers(op, "explicit_paddings"), 2, 0);
+        window->pad_before = amounts[axis ? 2 : 0];
+        window->pad_after = amounts[axis ? 3 : 1];
+    } else if (padding == PADDING_SAME) {
+        int64_t last_start = (divide_up(window->input, window->stride) - 1) * window->stride;
+        int64_t total = MAX(last_start + window_reach(window) - window->input, 0);
+        window->pad_before = total / 2;
+        window->pad_after = total - total / 2;
+    }
+}
+
+static struct window filter_window(struct operation *op, int64_t input, const struct view *w, int axis)
+{
+    struct window window = {.input = input,
+                            .size = w->shape.sizes[2 + axis],
+                            .stride = window_value(op, "strides", attribute_integers(op, "strides"), axis),
+                            .dilation = window_value(op, "dilations", attribute_integers(op, "dilations"), axis)};
+    pad_window(op, &window, axis);
+    return window;
+}
+
+/* As [filters][channels / groups][height][width]. */
+static struct view filter_of(struct operation *op, int index, enum filter_kind kind)
+{
+    static const int orders[][4] = {{3, 2, 0, 1}, {3, 2, 0, 1}, {0, 3, 1, 2}, {3, 0, 1, 2}};
+    struct view w = input_of(op, index);
+    const int64_t *sizes = w.shape.sizes;
+    REQUIRE(op, w.shape.rank == 4 && shape_elements(&w.shape), "its weights need 4 dimensions, but are %s",
+            shape_label(&w.shape).text);
+    if (kind == GRAPHDEF_DEPTHWISE) {
+        REQUIRE(op, sizes[2] == to_image(op, input_of(op, 0)).shape.sizes[1], "its input is %s, but its weights are %s",
+                shape_label(&op->inputs[0].shape).text, shape_label(&w.shape).text);
+        w = graph_reshape(op->graph, w, (struct shape){4, {sizes[0], sizes[1], 1, sizes[2] * sizes[3]}});
+    }
+    return view_permute(w, orders[kind]);
+}
+
+static struct view convolve(struct operation *op, struct view given, struct view w)
+{
+    struct view x = to_image(op, given);
+    int64_t groups = MAX(x.shape.sizes[1] / w.shape.sizes[1], 1);
+    struct window windows[2];
+    bool plain = !channels_come_first(op);
+    for (int axis = 0; axis < 2; axis++) {
+        windows[axis] = filter_window(op, x.shape.sizes[2 + axis], &w, axis);
+        plain &= windows[axis].stride == 1 && windows[axis].dilation == 1 && !windows[axis].pad_before &&
+                 !windows[axis].pad_after;
+    }
+    struct view y = from_image(op, graph_conv(op->graph, x, w, groups, windows));
+    const struct dilated *spread = find_dilated(op, &given);
+    if (plain && spread && !spread->weights.tensor)
+        note_dilated(op, &(struct dilated){y, spread->image, w, groups, {spread->windows[0], spread->windows[1]}});
+    return y;
+}
+
+static struct view convolution(struct operation *op)
+{
+    return add_bias(op, convolve(op, input_of(op, 0), filter_of(op, 1, (enum filter_kind)op->variant)), 2);
+}
+
+struct view apply_fused_steps(struct operation *op, struct view y)
+{
+    static const char *const names[] = {"Relu", "Relu6",     "LeakyRelu",      "Sigmoid",
+                                        "Tanh", "GeluExact", "_FusedHardSwish"};
+    static const enum activation_kind kinds[] = {ACTIVATION_RELU,      ACTIVATION_RELU6, ACTIVATION_LEAKY_RELU,
+                                                 ACTIVATION_SIGMOID,   ACTIVATION_TANH,  ACTIVATION_GELU,
+                                                 ACTIVATION_HARD_SWISH};
+    const struct attribute *steps = find_attribute(op, "fused_ops");
+    char *cursor = arena_printf(op->graph->arena, "%s", steps ? steps->text : "");
+    int next = 2;
+    for (const char *step; (step = text_word(&cursor));) {
+        int found = text_index(names, COUNT_OF(names), step);
+        if (text_equal(step, "BiasAdd")) {
+            y = graph_binary(op->graph, OP_ADD, y, along_channels(op, input_of(op, next++), &y));
+        } else if (text_equal(step, "Add")) {
+            y = graph_binary(op->graph, OP_ADD, y, input_of(op, next++));
+        } else if (text_equal(step, "FusedBatchNorm")) {
+            y = normalize_batch(op, y, next);
+            next += 4;
+        } else {
+            float slope = (float)attribute_real(op, "leakyrelu_alpha", 0.2);
+            REQUIRE(op, found >= 0 && !isnan(slope), "the fused step %s is not supported", step);
+            y = graph_activate(op->graph, y,
+                               (struct activation){kinds[found], kinds[found] == ACTIVATION_LEAKY_RELU ? slope : 0, 0});
+        }
+    }
+    return y;
+}
+
+static struct view fused_convolution(struct operation *op)
+{
+    ATTRIBUTE_CHOICE(op, "filter_format", "HWIO");
+    return apply_fused_steps(op, convolve(op, input_of(op, 0), filter_of(op, 1, (enum filter_kind)op->variant)));
+}
+
+/* What optimize_for_inference makes of a mirrored padding, and perhaps a resize, before a convolution. */
+static struct view padded_convolution(struct operation *op)
+{
+    bool resizes = op->variant;
+    struct view x = input_of(op, 0);
+    if (resizes)
+        x = resize_bilinear(op, x, attribute_integer(op, "resize_align_corners", 0));
+    return convolve(op, mirror_pad(op, x, 1 + resizes), filter_of(op, 2 + resizes, GRAPHDEF_FILTER));
+}
+
+/* The gradient of a convolution: its windows are those of the convolution that leads from the output to the input. */
+static struct view transposed_convolution(struct operation *op)
+{
+    static const int swap_roles[] = {1, 0, 2, 3};
+    struct integers wanted = input_integers(op, 0);
+    struct view given = input_of(op, 2), x = to_image(op, given), w = filter_of(op, 1, (enum filter_kind)op->variant);
+    bool is_tflite = op->variant == TFLITE_FILTER;
+    w = is_tflite ? view_permute(w, swap_roles) : w;
+    REQUIRE(op, wanted.count == 4 || wanted.count == 2, "the shape of its output has %d sizes", wanted.count);
+    struct shape shape =
+        wanted.count == 4 ? to_image(op, (struct view){.shape = shape_of(op, wanted)}).shape
+                          : (struct shape){4, {x.shape.sizes[0], w.shape.sizes[1], wanted.items[0], wanted.items[1]}};
+    graph_check_shape(op->graph, &shape);
+    struct window windows[2];
+    for (int axis = 0; axis < 2; axis++) {
+        struct window *window = &windows[axis];
+        *window = filter_window(op, shape.sizes[2 + axis], &w, axis);
+        REQUIRE(op, is_tflite || window_outputs(window) == x.shape.sizes[2 + axis],
+                "its input is %s, which does not fit the shape that it gives its output",
+                shape_label(&given.shape).text);
+        window->input = x.shape.sizes[2 + axis];
+        window->pad_after =
+            (window->input - 1) * window->stride + window_reach(window) - window->pad_before - shape.sizes[2 + axis];
+    }
+    struct view y = graph_conv_transposed(op->graph, x, w, MAX(shape.sizes[1] / w.shape.sizes[1], 1), windows);
+    REQUIRE(op, shape_equal(&y.shape, &shape), "its input is %s, which does not fit the shape that it gives its output",
+            shape_label(&given.shape).text);
+    return add_bias(op, from_image(op, y), 3);
+}
+
+enum pool_kind { POOL_MAX, POOL_MEAN, POOL_ROOT_MEAN_SQUARE };
+
+static struct view pool(struct operation *op)
+{
+    struct view x = to_image(op, input_of(op, 0));
+    struct pooling pooling = {.mean = op->variant != POOL_MAX};
+    for (int axis = 0; axis < 2; axis++) {
+        pooling.windows[axis] =
+            (struct window){.input = x.shape.sizes[2 + axis],
+                            .size = window_value(op, "ksize", attribute_or_input(op, "ksize", 1), axis),
+                            .stride = window_value(op, "strides", attribute_or_input(op, "strides", 2), axis),
+                            .dilation = 1};
+        pad_window(op, &pooling.windows[axis], axis);
+    }
+    if (op->variant != POOL_ROOT_MEAN_SQUARE)
+        return from_image(op, graph_pool(op->graph, x, &pooling));
+    x = graph_pool(op->graph, graph_binary(op->graph, OP_MULTIPLY, x, x), &pooling);
+    return from_image(op, graph_unary(op->graph, OP_SQRT, x));
+}
+
+#define WINDOW "data_format explicit_paddings padding strides "
+#define FUSED WINDOW "dilations epsilon filter_format fused_ops leakyrelu_alpha"
+
+const struct known_operator graphdef_layers[] = {
+    {"_FusedConv2D", fused_convolution, GRAPHDEF_FILTER, FUSED},
+    {"_FusedDepthwiseConv2dNative", fused_convolution, GRAPHDEF_DEPTHWISE, FUSED},
+    {"AvgPool", pool, POOL_MEAN, WINDOW "ksize"},
+    {"Conv2D", convolution, GRAPHDEF_FILTER, WINDOW "dilations"},
+    {"Conv2DBackpropInput", transposed_convolution, GRAPHDEF_FILTER, WINDOW "dilations"},
+    {"DepthwiseConv2dNative", convolution, GRAPHDEF_DEPTHWISE, WINDOW "dilations"},
+    {"FusedPadConv2D", padded_convolution, false, "mode padding strides"},
+    {"FusedResizeAndPadConv2D", padded_convolution, true, "mode padding strides resize_align_corners"},
+    {"MaxPool", pool, POOL_MAX, WINDOW "ksize"},
+    {"MaxPoolV2", pool, POOL_MAX, "data_format padding"},
+    {0},
+};
+
+#define TFLITE_WINDOW "padding strides_h strides_w "
+
+const struct known_operator tflite_layers[] = {
+    {"AVERAGE_POOL_2D", pool, POOL_MEAN, TFLITE_WINDOW "ksize_h ksize_w"},
+    {"CONV_2D", convolution, TFLITE_FILTER, TFLITE_WINDOW "dilations_h dilations_w"},
+    {"DEPTHWISE_CONV_2D", convolution, TFLITE_DEPTHWISE, TFLITE_WINDOW "dilations_h dilations_w"},
+    {"L2_POOL_2D", pool, POOL_ROOT_MEAN_SQUARE, TFLITE_WINDOW "ksize_h ksize_w"},
+    {"MAX_POOL_2D", pool, POOL_MAX, TFLITE_WINDOW "ksize_h ksize_w"},
+    {"TRANSPOSE_CONV", transposed_convolution, TFLITE_FILTER, TFLITE_WINDOW},
+    {0},
+};

@@ -1,0 +1,230 @@
+/* Operators that join tensors, pad them, or take parts of them. */
+
+#include "host/import/core/shaping.h"
+#include "host/import/tensorflow/operators.h"
+
+enum axis_place { AXIS_FIRST, AXIS_LAST, AXIS_APART };
+
+static struct view concat(struct operation *op)
+{
+    int count = op->node->inputs.count;
+    if (op->variant == AXIS_APART)
+        return join_inputs(op, 0, count, attribute_integer(op, "axis", 0));
+    bool first = op->variant == AXIS_FIRST;
+    return join_inputs(op, first, count - 1, input_integer(op, first ? 0 : MAX(count - 1, 0)));
+}
+
+static struct view pack(struct operation *op)
+{
+    int count = op->node->inputs.count, rank = input_of(op, 0).shape.rank;
+    int axis = axis_of(op, attribute_integer(op, "axis", 0), rank + 1);
+    struct view *pieces = ARENA_ARRAY(op->graph->arena, struct view, count);
+    for (int i = 0; i < count; i++) {
+        REQUIRE(op, input_of(op, i).shape.rank == rank, "its inputs differ in shape");
+        pieces[i] = graph_unsqueeze(op->graph, op->inputs[i], axis);
+    }
+    return graph_concat(op->graph, pieces, count, axis);
+}
+
+static struct view unpack(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    int axis = axis_of(op, attribute_integer(op, "axis", 0), x.shape.rank), count = op->node->outputs.count;
+    REQUIRE(op, x.shape.sizes[axis] == count && attribute_integer(op, "num", count) == count,
+            "it has %d outputs for an axis of %lld", count, (long long)x.shape.sizes[axis]);
+    for (int i = 0; i < count; i++)
+        op->outputs[i] = without_axes(op->graph, view_slice(x, axis, i, 1, 1), 1U << axis);
+    return op->outputs[0];
+}
+
+static struct view split_evenly(struct operation *op)
+{
+    struct view x = input_of(op, 1);
+    int axis = axis_of(op, input_integer(op, 0), x.shape.rank), count = op->node->outputs.count;
+    REQUIRE(op, count && x.shape.sizes[axis] % count == 0 && attribute_integer(op, "num_split", count) == count,
+            "it cannot split an axis of %lld evenly among %d outputs", (long long)x.shape.sizes[axis], count);
+    return split_among_outputs(op, x, axis, (struct integers){0});
+}
+
+/* One size may be -1, and then takes what is left. */
+static struct view split_by_sizes(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    int axis = axis_of(op, input_integer(op, 2), x.shape.rank), open = -1;
+    struct integers given = input_integers(op, 1);
+    int64_t *sizes = graph_allocate(op->graph, DTYPE_I64, given.count), left = x.shape.sizes[axis];
+    for (int i = 0; i < given.count; i++) {
+        sizes[i] = given.items[i];
+        open = sizes[i] == -1 ? i : open;
+        left -= MIN(MAX(sizes[i], 0), MAX_ELEMENTS);
+    }
+    if (open >= 0)
+        sizes[open] = left;
+    return split_among_outputs(op, x, axis, (struct integers){sizes, given.count, true});
+}
+
+static struct view slice(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    struct integers starts = input_integers(op, 1), sizes = input_integers(op, 2);
+    REQUIRE(op, starts.count == x.shape.rank && sizes.count == x.shape.rank,
+            "it needs a start and a size for each axis");
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        int64_t start = starts.items[axis], size = sizes.items[axis], length = x.shape.sizes[axis];
+        REQUIRE(op, start >= 0 && start <= length && size >= -1 && size <= length - start,
+                "it reaches outside axis %d, which has %lld", axis, (long long)length);
+        x = view_slice(x, axis, start, size < 0 ? length - start : size, 1);
+    }
+    return x;
+}
+
+static bool mask_has(struct operation *op, const char *name, int entry)
+{
+    return (uint64_t)attribute_integer(op, name, 0) >> entry & 1;
+}
+
+/* How many axes the entries after an ellipsis take. */
+static int axes_after(struct operation *op, int ellipsis, int count)
+{
+    int axes = 0;
+    for (int entry = ellipsis + 1; entry < count; entry++) {
+        REQUIRE(op, !mask_has(op, "ellipsis_mask", entry), "it has two ellipses");
+        axes += !mask_has(op, "new_axis_mask", entry);
+    }
+    return axes;
+}
+
+/* Python's x[...]: each entry is a range, an index, a new axis or an ellipsis. */
+static struct view strided_slice(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    struct integers begins = input_integers(op, 1), ends = input_integers(op, 2), steps = input_integers(op, 3);
+    REQUIRE(op, ends.count == begins.count && steps.count == begins.count && begins.count <= 2 * MAX_RANK,
+            "its begins, ends and strides differ in length, or are too many");
+    REQUIRE(op, !attribute_integer(op, "offset", 0), "the option offset=true is not supported");
+    for (int entry = 0, axis = 0; entry < begins.count; entry++) {
+        int64_t begin = begins.items[entry], end = ends.items[entry], step = steps.items[entry];
+        if (mask_has(op, "ellipsis_mask", entry)) {
+            int next = x.shape.rank - axes_after(op, entry, begins.count);
+            axis = MAX(axis, next);
+            continue;
+        }
+        if (mask_has(op, "new_axis_mask", entry)) {
+            x = graph_unsqueeze(op->graph, x, axis++);
+            continue;
+        }
+        REQUIRE(op, axis < x.shape.rank, "it has more indices than its input has axes");
+        bool from_edge = mask_has(op, "begin_mask", entry);
+        int64_t length = x.shape.sizes[axis];
+        if (mask_has(op, "shrink_axis_mask", entry)) {
+            begin = from_edge ? 0 : begin;
+            REQUIRE(op, begin >= -length && begin < length, "the index %lld is outside an axis of %lld",
+                    (long long)begin, (long long)length);
+            x = without_axes(op->graph, view_slice(x, axis, begin < 0 ? begin + length : begin, 1, 1), 1U << axis);
+        } else {
+            int64_t far = step > 0 ? MAX_ELEMENTS : -MAX_ELEMENTS;
+            x = slice_axis(op, x, axis++, from_edge ? -far : begin, mask_has(op, "end_mask", entry) ? far : end, step);
+        }
+    }
+    return x;
+}
+
+static struct view reverse(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    unsigned axes = axes_of(op, input_integers(op, 1), x.shape.rank);
+    for (int axis = 0; axis < x.shape.rank; axis++)
+        if (axes >> axis & 1)
+            x = view_slice(x, axis, x.shape.sizes[axis] - 1, x.shape.sizes[axis], -1);
+    return x;
+}
+
+/* The variant says which input is the data. */
+static struct view gather(struct operation *op)
+{
+    struct view data = input_of(op, op->variant);
+    REQUIRE(op, !attribute_integer(op, "batch_dims", 0), "the attribute batch_dims is not supported, unless it is 0");
+    int64_t axis = has_input(op, 2) ? input_integer(op, 2) : attribute_integer(op, "axis", 0);
+    return graph_gather(op->graph, data, input_of(op, 1 - op->variant), axis_of(op, axis, data.shape.rank));
+}
+
+struct margins {
+    int64_t before[MAX_RANK], after[MAX_RANK];
+};
+
+static struct margins margins_of(struct operation *op, int index, int rank)
+{
+    struct integers amounts = input_integers(op, index);
+    REQUIRE(op, amounts.count == 2 * rank, "it has %d pads for %d axes", amounts.count, rank);
+    struct margins margins = {0};
+    for (int i = 0; i < amounts.count; i++) {
+        REQUIRE(op, amounts.items[i] >= 0, "its padding is negative");
+        (i % 2 ? margins.after : margins.before)[i / 2] = amounts.items[i];
+    }
+    return margins;
+}
+
+static struct view pad(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    struct margins margins = margins_of(op, 1, x.shape.rank);
+    return graph_pad(op->graph, x, margins.before, margins.after, PAD_CONSTANT,
+                     has_input(op, 2) ? input_of(op, 2) : graph_scalar(op->graph, DTYPE_F32, 0));
+}
+
+struct view mirror_pad(struct operation *op, struct view x, int index)
+{
+    struct margins margins = margins_of(op, index, x.shape.rank);
+    bool repeats_edge = ATTRIBUTE_CHOICE(op, "mode", "REFLECT", "SYMMETRIC");
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        int64_t length = x.shape.sizes[axis], before = margins.before[axis], after = margins.after[axis];
+        REQUIRE(op, MAX(before, after) < length + repeats_edge, "its padding is wider than axis %d", axis);
+        struct view pieces[] = {view_slice(x, axis, before - 1, before, -1), x,
+                                view_slice(x, axis, length - 1, after, -1)};
+        if (repeats_edge && (before || after))
+            x = graph_concat(op->graph, pieces, COUNT_OF(pieces), axis);
+    }
+    return repeats_edge ? x : graph_pad(op->graph, x, margins.before, margins.after, PAD_REFLECT, (struct view){0});
+}
+
+static struct view mirror(struct operation *op)
+{
+    return mirror_pad(op, input_of(op, 0), 1);
+}
+
+#define MASKS "begin_mask ellipsis_mask end_mask new_axis_mask shrink_axis_mask "
+
+const struct known_operator graphdef_slicing[] = {
+    {"Concat", concat, AXIS_FIRST, ""},
+    {"ConcatV2", concat, AXIS_LAST, ""},
+    {"Gather", gather, 0, "validate_indices"},
+    {"GatherV2", gather, 0, "batch_dims"},
+    {"MirrorPad", mirror, 0, "mode"},
+    {"Pack", pack, 0, "axis"},
+    {"Pad", pad, 0, ""},
+    {"PadV2", pad, 0, ""},
+    {"ReverseV2", reverse, 0, ""},
+    {"Slice", slice, 0, ""},
+    {"Split", split_evenly, 0, "num_split"},
+    {"SplitV", split_by_sizes, 0, "num_split"},
+    {"StridedSlice", strided_slice, 0, MASKS},
+    {"Unpack", unpack, 0, "axis num"},
+    {0},
+};
+
+const struct known_operator tflite_slicing[] = {
+    {"CONCATENATION", concat, AXIS_APART, "axis"},
+    {"EMBEDDING_LOOKUP", gather, 1, ""},
+    {"GATHER", gather, 0, "axis batch_dims"},
+    {"MIRROR_PAD", mirror, 0, "mode"},
+    {"PACK", pack, 0, "axis"},
+    {"PAD", pad, 0, ""},
+    {"PADV2", pad, 0, ""},
+    {"REVERSE_V2", reverse, 0, ""},
+    {"SLICE", slice, 0, ""},
+    {"SPLIT", split_evenly, 0, "num_split"},
+    {"SPLIT_V", split_by_sizes, 0, "num_split"},
+    {"STRIDED_SLICE", strided_slice, 0, MASKS "offset"},
+    {"UNPACK", unpack, 0, "axis num"},
+    {0},
+};

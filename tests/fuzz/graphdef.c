@@ -1,0 +1,7 @@
+#include "host/import/graphdef/graphdef.h"
+#include "tests/fuzz/model.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    return fuzz_model(&graphdef_format, (struct bytes){data, size});
+}
