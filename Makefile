@@ -6,13 +6,15 @@ JOBS ?= $(shell nproc)
 BUILD := $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS)) -f toolchains/build.mk
 # The distribution's Python is the one that sees the distribution's modules.
 PYTHON ?= /usr/bin/python3
-PYTEST := $(PYTHON) -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
+PYTEST_FLAGS := -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
+PYTEST := $(PYTHON) $(PYTEST_FLAGS)
 
 SOAK_TRIALS ?= 10000
 FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
 .PHONY: all demo test conformance guest soak fuzz bench bench-networks lint format clean
+.PHONY: conformance-tensorflow bench-formats
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -61,6 +63,17 @@ build/bench/python/installed: tests/bench/requirements.txt | packages-bench
 
 bench-networks: all build/bench/python/installed
 	build/bench/python/bin/python tests/bench/networks.py $(YARDSTICK) build/bench/networks
+
+build/tensorflow/installed: tests/tensorflow-requirements.txt | packages-bench
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+conformance-tensorflow: all build/tensorflow/installed
+	build/tensorflow/bin/python $(PYTEST_FLAGS) tests/system/test_tensorflow.py
+
+bench-formats: all build/tensorflow/installed
+	build/tensorflow/bin/python -B tests/bench/formats.py build/bench/formats
 
 lint: all packages-test packages-lint
 	@$(BUILD) lint
