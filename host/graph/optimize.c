@@ -1,5 +1,6 @@
 #include "host/graph/copies.h"
 #include "host/graph/fuse.h"
+#include "host/graph/nested_concats.h"
 
 /* Counts each tensor's readers, and drops the nodes that no output depends on. */
 static void prune(struct graph *graph)
@@ -58,5 +59,6 @@ void graph_optimize(struct graph *graph)
     for_each_map(graph, fuse_arithmetic);
     for_each_node(graph, read_slice_in_place);
     for_each_node(graph, interleave_directly);
+    for_each_node(graph, flatten_concat);
     for_each_node(graph, write_pieces_in_place);
 }

@@ -73,6 +73,23 @@ def test_layers_that_tensorflow_spells_out_are_one_task(hone):
     assert [task for task in tasks if "dilation=2" in task] and [task for task in tasks if "act=leaky_relu" in task]
 
 
+def test_nested_concatenations_are_one(hone):
+    x, w = random(1, 3, 4, 2), random(1, 1, 2, 5)
+    nodes = [
+        *[constant(name, value) for name, value in {"w": w, "rows": 1, "channels": 3}.items()],
+        node("Conv2D", "y", "x", "w", strides=[1] * 4, padding="SAME"),
+        node("ConcatV2", "inner", "x", "y", "channels"),
+        node("ConcatV2", "outer", "x", "inner", "channels"),
+        node("Neg", "minus", "x"),
+        node("ConcatV2", "tall", "x", "minus", "rows"),
+        node("ConcatV2", "other", "minus", "x", "rows"),
+        node("ConcatV2", "grid", "tall", "other", "channels"),
+    ]
+    grid = np.concatenate([np.concatenate([x, -x], 1), np.concatenate([-x, x], 1)], 3)
+    check(hone, cases.frozen_case(x, {"outer": np.concatenate([x, x, x @ w[0, 0]], 3), "grid": grid}, nodes))
+    assert "y_pitch=9" in hone.json("tasks", "model.bin")[0]["task"]
+
+
 @pytest.mark.parametrize("case", [cases.residual_frozen, cases.residual_tflite])
 def test_a_part_of_a_model(hone, case):
     model, shape = write(hone, case().content), ["--shape", "image=1x18x22x3"]
