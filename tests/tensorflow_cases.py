@@ -268,6 +268,7 @@ def weights_tflite():
         model.constant(levels, scales=by_row): levels * scales[:, None],
         model.tensor("nibbles", (4, 6), "int4", nibbles, by_row): levels * scales[:, None],
         model.add("DEQUANTIZE", [model.constant((levels + 7).astype(np.uint8), scales=shifted)]): levels / 4,
+        model.constant(levels.view(np.uint8), scales=tflite.quantization([0.25])): levels / 4,
         model.add("DENSIFY", [sparse_rows(model, pruned)]): pruned,
     }
     results = {model.add("FULLY_CONNECTED", [source, w, -1]): x @ value.T for w, value in stored.items()}
@@ -286,6 +287,31 @@ def audio_front_end():
         node("Mfcc", "Mfcc", "spectrum", "sound:1", dct_coefficient_count=66),
         constant("image_shape", [-1, 18, 22, 3]),
         node("Reshape", "image", "Mfcc", "image_shape"),
+    ]
+
+
+def loop(name, op, *operands):
+    """A while loop whose result depends on the operands only through its body, as that of tf.map_fn does."""
+    return [
+        constant(f"{name}/start", 0),
+        node("Enter", f"{name}/enter", f"{name}/start"),
+        node("Merge", f"{name}/merge", f"{name}/enter", f"{name}/again"),
+        node("LoopCond", f"{name}/more", f"{name}/merge"),
+        node("Switch", f"{name}/switch", f"{name}/merge", f"{name}/more"),
+        node(op, f"{name}/body", f"{name}/switch:1", *operands),
+        node("NextIteration", f"{name}/again", f"{name}/body"),
+        node("Exit", name, f"{name}/switch"),
+    ]
+
+
+def detector():
+    return [
+        placeholder("pixels", [-1, -1, -1, 3], "uint8"),
+        *loop("image", "TensorArrayWriteV3", "pixels"),
+        *residual_graph(),
+        node("Shape", "grid", "features"),
+        node("Shape", "size", "pixels"),
+        *loop("detections", "NonMaxSuppressionV3", "pooled", "logits", "grid", "size"),
     ]
 
 

@@ -153,20 +153,8 @@ def test_a_decoded_image_has_no_size_until_it_is_given(hone):
     assert (got == pixels).all()
 
 
-def test_a_detector_with_a_loop_before_it_is_cut_at_both_ends(hone):
-    nodes = [
-        placeholder("pixels", [-1, -1, -1, 3], "uint8"),
-        node("Enter", "enter", "pixels"),
-        node("Merge", "merge", "enter", "again"),
-        node("NextIteration", "again", "merge"),
-        node("Exit", "image", "merge"),
-        *cases.residual_graph(),
-        node("Shape", "grid", "features"),
-        node("Shape", "size", "pixels"),
-        node("NonMaxSuppressionV3", "kept", "pooled", "logits", "grid", "size"),
-        node("Identity", "detections", "kept"),
-    ]
-    errors = refusal(hone, graph(nodes))
+def test_a_detector_with_loops_is_cut_at_both_ends(hone):
+    errors = refusal(hone, graph(cases.detector()))
     assert "a --shape for each new input" in errors and "cycle" not in errors
     assert suggested(errors) == ["--from", "image", "--to", "pooled", "--to", "logits"]
     assert len(hone.json("tasks", "model.bin", *suggested(errors), "--shape", "image=1x18x22x3")) == 3

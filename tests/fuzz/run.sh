@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 
 if [ $# -eq 2 ]; then
     log=build/fuzz/$2.log
-    if "build/fuzz/$2" -max_total_time="$1" -timeout=25 -max_len=8192 -artifact_prefix="build/fuzz/$2-" \
+    if "build/fuzz/$2" -max_total_time="$1" -timeout=25 -max_len=16384 -artifact_prefix="build/fuzz/$2-" \
         "build/fuzz/$2.corpus" >"$log" 2>&1; then
         echo "$2: $(grep '^Done' "$log"), no finding"
         exit 0

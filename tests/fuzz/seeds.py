@@ -62,6 +62,7 @@ def frozen_graphs():
     """Whole cases, and each operator alone, with operands and attributes of the kinds that most take."""
     yield from (case().content for case in cases.FROZEN)
     yield from (graph(front() + cases.residual_graph()) for front in (cases.audio_front_end, cases.jpeg_front_end))
+    yield graph(cases.detector())
     operands = [placeholder("x", [2, 2, 2, 2]), constant("pairs", [[0, 1]] * 2), constant("axis", 1)]
     operands += [constant("two", [2, 2]), constant("four", [2] * 4), constant("v", [1.0, 2.0])]
     lists = ["x x", "x axis", "axis x", "x two", "x two pairs", "x four four four", "four x x", "x v v v v"]

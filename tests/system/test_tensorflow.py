@@ -297,6 +297,26 @@ def test_functions_and_conditionals(hone):
     check(hone, graph.as_graph_def().SerializeToString(), [X], wanted)
 
 
+def test_the_suggested_cut_of_a_detector_that_maps_over_its_batch(hone):
+    def select(pair):
+        return tf.gather(pair[0], tf.image.non_max_suppression(*pair, 1))
+
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        files = v1.placeholder(tf.string, [None])
+        images = tf.map_fn(lambda file: tf.image.resize(tf.io.decode_png(file, 4), [7, 8]), files, tf.float32)
+        features = tf.reshape(tf.nn.conv2d(images / 2, W, 1, "SAME"), [tf.shape(images)[0], -1, 6])
+        boxes, scores = tf.tanh(features[..., :4]), tf.sigmoid(features[..., 4])
+        detections = tf.map_fn(select, (boxes, scores), tf.float32)
+        wanted = session.run([boxes, scores], {images: X})
+    v1.enable_control_flow_v2()
+    content = v1.graph_util.extract_sub_graph(graph.as_graph_def(), [detections.op.name]).SerializeToString()
+    (hone.folder / "model.pb").write_bytes(content)
+    flags = hone.run("tasks", "model.pb", status=2).stderr.splitlines()[-1].split()
+    assert flags == ["--from", images.op.name, "--to", boxes.op.name, "--to", scores.op.name]
+    check(hone, content, [X], wanted, flags)
+
+
 def test_the_shapes_of_the_audio_front_end(hone):
     def function(wav):
         sound, rate = tf.audio.decode_wav(wav, 2, 1000)

@@ -48,7 +48,8 @@ static void trace_layers(struct survey *survey)
     for (int step = 0; step < count; step++) {
         const struct source_node *node = node_at(survey, step);
         struct standing *here = standing_at(survey, step);
-        here->after_data = is_front_end(survey, node);
+        here->after_data =
+            is_front_end(survey, node) || (here->is_problem && !node->inputs.count); /* such as a queue */
         for (int i = 0; i < node->inputs.count && !is_listed(format->shape_readers, node->op); i++) {
             here->after_data |= maker_of(survey, node->inputs.items[i])->after_data;
             here->after_layer |= maker_of(survey, node->inputs.items[i])->after_layer;

@@ -126,6 +126,7 @@ static void decode(struct graph *graph, struct source *source)
     graphdef_inline_calls(&file, find_field(graph, source->bytes, GRAPHDEF_LIBRARY, NULL));
     graphdef_connect(&file);
     graphdef_settle_branches(&file);
+    graphdef_open_loops(&file);
     for (int i = 0; i < file.nodes.count; i++)
         add_to_source(&file, file.nodes.items[i], (int64_t)version);
     graphdef_nodes ends = graphdef_find_ends(&file);

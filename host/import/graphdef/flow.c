@@ -55,9 +55,6 @@ static void connect_node(struct graphdef *file, struct graphdef_node *reader)
         if (maker && is_data && !output)
             node->inputs.items[i] = maker->node.name;
     }
-    /* This edge closes a loop. Without it, the loop is reported by its operators and not as a cycle. */
-    if (is_op(reader, "NextIteration RefNextIteration"))
-        node->inputs.count = 0;
 }
 
 void graphdef_connect(struct graphdef *file)
@@ -150,6 +147,36 @@ void graphdef_settle_branches(struct graphdef *file)
                 join->inputs.items[0] = join->inputs.items[j];
         join->inputs.count = 1;
         join->op = "Identity";
+    }
+}
+
+/* The node that makes the first input, if it has one of these operators. */
+static struct graphdef_node *first_maker(const struct graphdef *file, const struct graphdef_node *node, const char *ops)
+{
+    int output;
+    struct graphdef_node *maker =
+        node && node->node.inputs.count ? graphdef_maker(file, node->node.inputs.items[0], &output) : NULL;
+    return maker && is_op(maker, ops) ? maker : NULL;
+}
+
+void graphdef_open_loops(struct graphdef *file)
+{
+    for (int i = 0; i < file->nodes.count; i++) {
+        struct graphdef_node *join = file->nodes.items[i];
+        string_list *inputs = &join->node.inputs;
+        for (int j = 0, output; j < inputs->count && is_op(join, "Merge"); j++) {
+            const struct graphdef_node *maker = graphdef_maker(file, inputs->items[j], &output);
+            if (maker && is_op(maker, "NextIteration")) {
+                join->next_iteration = inputs->items[j];
+                inputs->items[j--] = inputs->items[--inputs->count];
+            }
+        }
+    }
+    for (int i = 0; i < file->nodes.count; i++) {
+        struct graphdef_node *end = file->nodes.items[i];
+        const struct graphdef_node *join = first_maker(file, first_maker(file, end, "Switch"), "Merge");
+        if (is_op(end, "Exit") && join && join->next_iteration)
+            LIST_PUSH(file->graph->arena, end->node.inputs, join->next_iteration);
     }
 }
 

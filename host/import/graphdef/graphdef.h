@@ -25,7 +25,8 @@ struct graphdef_node {
     bool is_fed;  /* it depends on more than numeric constants */
     bool is_dead; /* it lies in a branch that is never taken */
     int dead_inputs;
-    int taken_output; /* of a Switch whose condition is a constant; else -1 */
+    const char *next_iteration; /* of a loop's Merge */
+    int taken_output;           /* of a Switch whose condition is a constant; else -1 */
 };
 
 typedef LIST(struct graphdef_node *) graphdef_nodes;
@@ -52,6 +53,9 @@ void graphdef_inline_calls(struct graphdef *, struct bytes library);
 void graphdef_connect(struct graphdef *);
 /* Keeps only the branch that is taken of each conditional whose condition is a constant. */
 void graphdef_settle_branches(struct graphdef *);
+/* Moves each edge that closes a loop to the loop's exit. A loop is then reported by its operators and not as a cycle,
+ * and what follows it still depends on all that its body reads. */
+void graphdef_open_loops(struct graphdef *);
 /* The file lists no outputs: they are the results that nothing reads. Also sets inputs_are_guessed. */
 graphdef_nodes graphdef_find_ends(struct graphdef *);
 

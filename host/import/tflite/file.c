@@ -72,7 +72,7 @@ static void decode_tensors(struct tflite *file, struct flat_vector tensors, stru
     for (int64_t i = 0; i < tensors.count; i++) {
         struct flat_table table = flat_table_at(&tensors, i);
         file->tensors[i] = (struct tflite_tensor){unique_name(file, text_of(file, &table, TENSOR_LABEL), i), table,
-                                                  buffer_of(&buffers, &table), false};
+                                                  .data = buffer_of(&buffers, &table)};
         any_sparse |= flat_has(&table, TENSOR_SPARSITY);
     }
     file->graph->constant_budget += any_sparse ? SPARSE_SAVING * (int64_t)file->source->bytes.size : 0;
@@ -161,7 +161,7 @@ static string_list tensor_names(struct tflite *file, const struct flat_vector *l
         const struct tflite_tensor *tensor = flat_integer_at(list, i) == LEFT_OUT ? NULL : tensor_at(file, list, i);
         LIST_PUSH(file->graph->arena, names, tensor ? tensor->name : "");
         if (tensor && tensor->is_computed && tflite_is_quantized(tensor) &&
-            !is_listed("QUANTIZE DEQUANTIZE DENSIFY", node->op))
+            !is_listed("QUANTIZE DEQUANTIZE DENSIFY CAST", node->op))
             node->refusal = quantized;
     }
     return names;
@@ -181,6 +181,8 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     if (!outputs.count)
         return;
     node.name = node.outputs.items[0];
+    if (inputs.count > 1 && is_listed("CONV_2D FULLY_CONNECTED", node.op))
+        tensor_at(file, &inputs, 1)->is_weights = true;
     if (inputs.count && *node.inputs.items[0])
         describe_tensors(file, &node, tensor_at(file, &inputs, 0), tensor_at(file, &outputs, 0));
     const char *activation =

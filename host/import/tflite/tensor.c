@@ -94,6 +94,8 @@ struct view tflite_constant(const struct tflite_tensor *tensor)
 
     int64_t type = flat_integer(table, TENSOR_TYPE, 1, TYPE_F32);
     enum dtype dtype = type == TYPE_BFLOAT16 ? DTYPE_F16 : type == TYPE_INT4 ? DTYPE_I8 : tflite_dtype(graph, type);
+    /* TensorFlow 1 labelled a float layer's quantized weights uint8, though they are signed. */
+    dtype = dtype == DTYPE_U8 && tensor->is_weights ? DTYPE_I8 : dtype;
     if (type == TYPE_INT4)
         data = widen_nibbles(graph, data, shape_elements(&shape));
     if (sparsity.position)

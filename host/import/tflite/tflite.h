@@ -25,6 +25,7 @@ struct tflite_tensor {
     struct flat_table table;
     struct bytes data;
     bool is_computed; /* an input of the model, or an operator's output */
+    bool is_weights;  /* a layer reads it as it is stored */
 };
 
 /* value = scale * (level - zero point), with one pair for the whole tensor, or one for each index of an axis. */
