@@ -10,10 +10,11 @@ PYTEST_FLAGS := -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
 PYTEST := $(PYTHON) $(PYTEST_FLAGS)
 
 SOAK_TRIALS ?= 10000
+RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
-.PHONY: all demo test conformance guest soak fuzz bench bench-networks lint format clean
+.PHONY: all demo test conformance guest rack image slurm soak fuzz bench bench-networks bench-rack lint format clean
 .PHONY: conformance-tensorflow bench-formats
 .NOTPARALLEL:
 
@@ -45,6 +46,17 @@ build/guest/fetched: toolchains/guest.sh toolchains/debian.sh | packages-ci
 guest: all packages-test build/guest/fetched
 	$(PYTEST) tests/system/test_guest.py
 
+rack: all packages-test packages-rack
+	RACK_BOARDS=$(RACK_BOARDS) $(PYTEST) -s tests/system/test_rack_faults.py tests/system/test_install.py
+
+image: all packages-test packages-ci
+	@$(BUILD) build/tests/tamper
+	$(PYTEST) tests/system/test_image.py
+
+slurm: all packages-test packages-slurm
+	@$(BUILD) build/demo/write-model
+	$(PYTEST) tests/system/test_slurm.py
+
 soak: all packages-test
 	SOAK_TRIALS=$(SOAK_TRIALS) $(PYTEST) -s tests/system/test_soak.py
 
@@ -74,6 +86,10 @@ conformance-tensorflow: all build/tensorflow/installed
 
 bench-formats: all build/tensorflow/installed
 	build/tensorflow/bin/python -B tests/bench/formats.py build/bench/formats
+
+bench-rack: all packages-test
+	@$(BUILD) build/bench/tracker
+	PYTHONPATH=tests $(PYTHON) -B tests/bench/rack_scale.py
 
 lint: all packages-test packages-lint
 	@$(BUILD) lint

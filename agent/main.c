@@ -1,27 +1,30 @@
+#include "agent/serve/keeper.h"
 #include "agent/serve/server.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
+#include "common/base/socket.h"
 #include "common/base/text.h"
 #include "common/wire/machine.h"
 #include "common/wire/protocol.h"
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static const char usage[] = "usage: hone-agent --config FILE [--listen ADDR:PORT]\n"
+static const char usage[] = "usage: hone-agent --config FILE (--listen ADDR:PORT | --tracker ADDR:PORT)\n"
                             "       hone-agent --version\n"
-                            "'hone enroll NAME -o DIR' writes the config; 'listen = ADDR:PORT' may stand in it.";
+                            "'hone enroll NAME -o DIR' writes the config; 'listen' or 'tracker' may stand in it.";
 
 struct arguments {
-    const char *config, *listen;
+    const char *config, *listen, *tracker;
 };
 
 static bool parse_arguments(char **argv, struct arguments *out, struct error *err)
 {
-    static const char *const flags[] = {"--config", "--listen"};
-    const char **values[] = {&out->config, &out->listen};
+    static const char *const flags[] = {"--config", "--listen", "--tracker"};
+    const char **values[] = {&out->config, &out->listen, &out->tracker};
     while (*++argv) {
         char flag[32];
         const char *equals = strchr(*argv, '=');
@@ -48,13 +51,24 @@ static bool configure(struct agent *agent, const struct arguments *arguments, st
                            role_names[identity->role], identity->name);
     if (!*config->name)
         TEXT_COPY(config->name, identity->name);
-    if (arguments->listen)
-        TEXT_COPY(config->listen, arguments->listen);
+    if (arguments->listen || arguments->tracker) { /* a flag replaces both keys of the file */
+        TEXT_COPY(config->listen, arguments->listen ? arguments->listen : "");
+        TEXT_COPY(config->tracker, arguments->tracker ? arguments->tracker : "");
+    }
+    if (*config->tracker)
+        return check_address(config->tracker, err);
     return *config->listen ||
-           error_input(err, "say where to listen, with --listen ADDR:PORT or in the config\n%s", usage);
+           error_input(err, "say where to listen or which tracker to join, with a flag or in the config\n%s", usage);
 }
 
-static bool run(struct agent *agent, char **argv, struct error *err)
+static void stop_launcher(struct agent *agent)
+{
+    if (agent->launcher.pid > 0)
+        kill_and_reap(agent->launcher.pid);
+    agent->launcher.pid = 0;
+}
+
+static bool run(struct agent *agent, char **argv, int *status, struct error *err)
 {
     struct arguments arguments = {0};
     signal(SIGPIPE, SIG_IGN);
@@ -62,7 +76,20 @@ static bool run(struct agent *agent, char **argv, struct error *err)
     if (!parse_arguments(argv, &arguments, err) || !launcher_start(&agent->launcher, err))
         return false;
     interrupt_on_signals();
-    return configure(agent, &arguments, err) && agent_share_state(agent, err) && server_run(agent, err);
+    if (!configure(agent, &arguments, err))
+        return false;
+
+    const char *keeper = getenv(KEEPER_VARIABLE);
+    agent->keeper_fd = keeper ? (int)strtol(keeper, NULL, 10) : -1;
+    if (!keeper && keeper_is_needed(&agent->config)) {
+        stop_launcher(agent);
+        *status = keeper_run(agent, argv);
+        return true;
+    }
+    if (!agent_share_state(agent, err) || !server_run(agent, err))
+        return false;
+    *status = agent->shared->exit_wanted;
+    return *status != EXIT_RESTART || keeper || error_set(err, ERROR_FAULT, "starting again, to try the upgrade");
 }
 
 int main(int argc, char **argv)
@@ -73,13 +100,15 @@ int main(int argc, char **argv)
         return printf("hone-agent %s (%.8s, %s)\n", HONE_RELEASE, source_digest, arch_names[OWN_ARCH]) < 0;
     if (argc == 2 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")))
         return puts(usage) < 0;
-    bool ok = run(&agent, argv, &err);
-    if (agent.launcher.pid > 0)
-        kill_and_reap(agent.launcher.pid);
+    int status = 0;
+    bool ok = run(&agent, argv, &status, &err);
+    stop_launcher(&agent);
     if (ok)
-        return 0;
+        return status;
 
     agent_log("%s", err.text);
+    if (err.kind == ERROR_FAULT && getenv(KEEPER_VARIABLE))
+        return EXIT_RESTART;
     if (err.kind == ERROR_FAULT) /* a new launcher must come from a process that has never held the key */
         execv("/proc/self/exe", argv);
     return err.kind == ERROR_INPUT ? 2 : 1;

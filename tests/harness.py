@@ -76,9 +76,10 @@ class Agent:
 
 
 class Hone:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, program=HONE):
+        self.folder, self.program = folder, program
         self.environment = {**os.environ, "HONE_HOME": str(folder / "home")}
+        self.environment.pop("HONE_TRACKER", None)
         self.started = []
 
     def spawn(self, command, **options):
@@ -90,7 +91,7 @@ class Hone:
         return process
 
     def start(self, *words, **options):
-        return self.spawn([HONE, *words], **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+        return self.spawn([self.program, *words], **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
 
     def finish(self, process, status=0, seconds=240):
         stdout, stderr = process.communicate(timeout=seconds)

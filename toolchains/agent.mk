@@ -7,6 +7,9 @@ LINK_aarch64 := --fix-cortex-a53-843419
 # Every core that hone generates code for can divide, so a library needs no helper for it.
 LIBRARY_armv7 := -march=armv7ve -marm
 
+# The agent makes no libffi closures. Unless these are defined, 14 KiB of allocator come with them.
+NO_CLOSURES := $(foreach name,ffi_data_to_code_pointer ffi_tramp_is_present ffi_tramp_set_parms,--defsym=$(name)=abort)
+
 cross_flags = $(CROSS_$(1)) -nostdlibinc -isystem $(DEPS)/$(1)/include
 # Ciphers and the output check are where a board spends its time between kernels.
 speed_for = $(if $(filter %/chacha20.c %/poly1305.c %/bignum.c %/sha256.c %/check.c %/dtype.c %/pool.c,$(1)),-O2,-Oz)
@@ -17,7 +20,7 @@ $(call compile_rule,$(1),$$(call cross_flags,$(1)) $$(call speed_for,$$<) -ffunc
 
 build/agent/$(1)/hone-agent: $(call objects,$(1),$(AGENT_SOURCES) $(COMMON_SOURCES))
 	$$(call announce,LINK)
-	$$(LLD) -static --gc-sections -s -z noexecstack $$(LINK_$(1)) -o $$@ \
+	$$(LLD) -static --gc-sections -s -z noexecstack $$(NO_CLOSURES) $$(LINK_$(1)) -o $$@ \
 		$(addprefix $(DEPS)/$(1)/lib/,crt1.o crti.o) $$^ \
 		$(addprefix $(DEPS)/$(1)/lib/,libffi.a libc.a libbuiltins.a crtn.o)
 

@@ -35,7 +35,7 @@ debian_apt() {
         -o Acquire::Languages=none -o Acquire::Retries=3 -o Debug::NoLocking=true "$@"
 }
 
-# Prepares debian_apt, keeping its state in the folder $1.
+# Prepares debian_apt, keeping its state in the folder $1. $2 may name a component beside main.
 debian_open() {
     need apt-get dpkg-deb tar
     [ -r "$DEBIAN_KEYRING" ] || fail "$DEBIAN_KEYRING is missing: install debian-archive-keyring"
@@ -44,7 +44,7 @@ debian_open() {
     apt_state=$(cd "$1" && pwd)
     : >"$apt_state/status"
     for kind in deb deb-src; do
-        echo "$kind [signed-by=$DEBIAN_KEYRING] $mirror $DEBIAN_RELEASE main"
+        echo "$kind [signed-by=$DEBIAN_KEYRING] $mirror $DEBIAN_RELEASE main ${2:-}"
     done >"$apt_state/sources.list"
     debian_apt --error-on=any update || fail "cannot read Debian $DEBIAN_RELEASE from $mirror; DEBIAN_MIRROR picks another mirror"
 }

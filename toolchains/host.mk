@@ -16,4 +16,8 @@ build/boards/%: boards/%
 	mkdir -p $(@D)
 	cp $< $@
 
-programs: build/hone $(patsubst %,build/%,$(wildcard boards/*.profile))
+build/boards/image/debian.sh: toolchains/debian.sh
+	mkdir -p $(@D)
+	cp $< $@
+
+programs: build/hone build/boards/image/debian.sh $(patsubst %,build/%,$(wildcard boards/*.profile boards/*/*))

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the distribution packages that a goal needs and this machine lacks.
-# Usage: packages.sh build|test|bench|lint|ci...
+# Usage: packages.sh build|test|bench|lint|ci|rack|slurm...
 set -eu
 
 packages_for() {
@@ -15,7 +15,9 @@ packages_for() {
         ;;
     bench) echo libopenblas-dev libdnnl-dev python3-venv time ;;
     lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
-    ci) echo libonnx-testdata qemu-system-arm cpio ;;
+    ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools ;;
+    rack) echo iproute2 openssh-server openssh-client sudo systemd strace ;;
+    slurm) echo slurm-wlm munge iproute2 ;;
     *)
         echo "packages.sh: unknown goal '$1'" >&2
         exit 2

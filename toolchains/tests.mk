@@ -8,7 +8,7 @@ $(eval $(call compile_rule,sanitized,$$(HOST_FLAGS) $$(SANITIZE)))
 $(eval $(call compile_rule,fuzzing,$$(HOST_FLAGS) $$(SANITIZE) -fsanitize=fuzzer-no-link))
 
 # One program holds every unit test; another holds them again under AddressSanitizer and UBSan.
-UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c agent/platform/health.c
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c agent/platform/health.c agent/platform/firmware.c
 
 build/tests/unit: $(call objects,host,$(UNIT_SOURCES))
 	$(link) -lcmocka
@@ -26,10 +26,16 @@ fuzzers: $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
 build/demo/write-model: $(call objects,host,tests/demo/write_model.c $(LIBRARY_SOURCES))
 	$(link)
 
+build/tests/tamper: $(call objects,host,tests/system/tamper.c $(LIBRARY_SOURCES))
+	$(link)
+
+build/bench/tracker: $(call objects,host,tests/bench/tracker.c $(LIBRARY_SOURCES))
+	$(link)
+
 build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))
 	$(link) -lopenblas -ldnnl
 
-OWN_FILES = $(shell find agent common host tests toolchains docs -name '$(1)')
+OWN_FILES = $(shell find agent boards common host tests toolchains docs -name '$(1)')
 LINT_TOOLS := build/lint/tools
 
 build/lint/%.tidy: %.c .clang-tidy $(call OWN_FILES,*.h) | $(GENERATED)/hone.pb.h

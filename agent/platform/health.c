@@ -1,5 +1,6 @@
 #include "agent/platform/health.h"
 
+#include "agent/platform/firmware.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 
@@ -21,7 +22,7 @@ static long read_sensor(const char *sysfs, const char *name, int base)
     return file_peek(path, value, sizeof value) ? strtol(value, NULL, base) : 0;
 }
 
-/* Mainline kernels lack the firmware's word, and report under-voltage through hwmon. */
+/* Mainline kernels lack the firmware's word, and some report under-voltage through hwmon. */
 static bool voltage_alarm(const char *sysfs)
 {
     for (int i = 0; i < MAX_HWMON_DEVICES; i++) {
@@ -35,11 +36,13 @@ static bool voltage_alarm(const char *sysfs)
     return false;
 }
 
-void health_sample(const char *sysfs, wire_Health *health)
+void health_sample(const struct sensors *sensors, wire_Health *health)
 {
+    const char *sysfs = sensors->sysfs;
     int32_t temperature = (int32_t)read_sensor(sysfs, "class/thermal/thermal_zone0/temp", 10);
     uint32_t clock = (uint32_t)read_sensor(sysfs, "devices/system/cpu/cpu0/cpufreq/scaling_cur_freq", 10);
-    long firmware = read_sensor(sysfs, "devices/platform/soc/soc:firmware/get_throttled", 16);
+    long firmware = read_sensor(sysfs, "devices/platform/soc/soc:firmware/get_throttled", 16) |
+                    (*sensors->firmware ? firmware_throttled_word(sensors->firmware) : 0);
 
     health->millidegrees = MAX(health->millidegrees, temperature);
     health->clock_khz = clock; /* the latest: before a job, an idle core may be clocked down */

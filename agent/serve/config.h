@@ -1,19 +1,27 @@
 #pragma once
 
+#include "agent/platform/health.h"
 #include "common/trust/credential.h"
 
 #include <limits.h>
 
 struct agent_config {
     char credential[PATH_MAX];
+    char state[PATH_MAX];           /* the folder for upgrades and revocations */
     char name[MAX_NAME_LENGTH + 1]; /* empty: the credential's */
     char pool[MAX_NAME_LENGTH + 1];
-    char listen[272];
+    char listen[272], tracker[272];
     char watchdog[128];
-    char sysfs[PATH_MAX / 2];
+    struct sensors sensors;
     int64_t max_memory; /* 0: no cap */
     int64_t max_temperature;
-    bool emulated;
+    bool emulated, may_reboot;
 };
 
 MUST_USE bool agent_config_read(const char *path, struct agent_config *out, struct error *);
+
+struct state_path {
+    char text[PATH_MAX + 32];
+};
+
+struct state_path state_path(const struct agent_config *, const char *name);

@@ -83,7 +83,7 @@ static bool await_runner(struct session *session, int reply_fd, double limit, wi
     for (int64_t polls = 0; (double)polls * SENSOR_INTERVAL_SECONDS < patience; polls++) {
         struct pollfd fds[] = {{.fd = reply_fd, .events = POLLIN}, {.fd = session->link.fd, .events = POLLIN}};
         poll(fds, 2, (int)(SENSOR_INTERVAL_SECONDS * 1e3));
-        health_sample(session->agent->config.sysfs, health);
+        health_sample(&session->agent->config.sensors, health);
         if (fds[0].revents)
             return socket_receive(reply_fd, result, sizeof *result, clock_now() + 1, err) ||
                    error_wrap(err, "the launcher failed");
@@ -176,7 +176,7 @@ static bool reach_verdict(struct session *session, const wire_Job *job, const st
 
     bool timed = job->timing.repeat > 0;
     verdict->has_health = true;
-    health_sample(session->agent->config.sysfs, &verdict->health);
+    health_sample(&session->agent->config.sensors, &verdict->health);
     if (!memory_suffices(session, job, &blob, verdict) || (timed && !fit_to_time(session->agent, verdict)))
         return true;
     if (!run(session, job, file, verdict, err))

@@ -2,5 +2,6 @@
 
 #include "agent/serve/agent.h"
 
-/* Accepts connections and feeds the watchdog. True after interrupt_waits(); ERROR_FAULT if the launcher died. */
+/* Starts a session for each connection or summons, and feeds the watchdog. True after interrupt_waits(), or when a
+ * session wants the agent to exit; ERROR_FAULT if the launcher died. */
 MUST_USE bool server_run(struct agent *, struct error *);

@@ -1,12 +1,9 @@
 #include "agent/serve/session.h"
 
-#include "agent/platform/cpu.h"
-#include "agent/platform/memory.h"
-#include "agent/run/sandbox.h"
+#include "agent/serve/errands.h"
 #include "agent/serve/job.h"
 #include "common/base/clock.h"
 #include "common/base/dtype.h"
-#include "common/base/file.h"
 #include "common/base/socket.h"
 #include "common/base/text.h"
 
@@ -31,16 +28,12 @@ bool session_heartbeat(struct session *session, struct error *err)
 
 uint64_t session_memory_free(const struct session *session)
 {
-    uint64_t cap = (uint64_t)session->agent->config.max_memory, available = memory_available();
-    uint64_t held = store_bytes_held(&session->store);
-    return cap ? MIN(available, cap - MIN(held, cap)) : available;
+    return agent_memory_free(session->agent, store_bytes_held(&session->store));
 }
 
 static bool send_refusal(struct session *session, const struct error *why, struct error *err)
 {
-    wire_Message message = {.which_body = wire_Message_refusal_tag};
-    message.body.refusal.temporary = why->kind != ERROR_REFUSED;
-    TEXT_COPY(message.body.refusal.reason, why->text);
+    wire_Message message = refusal_of_error(why);
     return frame_send(&session->link.stream, &message, (struct bytes){0}, err);
 }
 
@@ -103,15 +96,21 @@ static bool handle_forget(struct session *session, const wire_Message *message, 
     return handle_ping(session, message, err);
 }
 
-/* The requests allowed once the greetings are over. */
-static const struct handler {
-    bool (*handle)(struct session *, const wire_Message *, struct error *);
-    bool takes_payload;
-} handlers[] = {
+/* The requests allowed once the greetings are over, beside errands. */
+static const struct handler handlers[] = {
     [wire_Message_ping_tag] = {handle_ping, false},   [wire_Message_store_tag] = {handle_store, true},
     [wire_Message_fetch_tag] = {handle_fetch, false}, [wire_Message_forget_tag] = {handle_forget, false},
     [wire_Message_job_tag] = {handle_job, true},
 };
+
+static bool dispatch(struct session *session, const wire_Message *request, struct error *err)
+{
+    pb_size_t tag = request->which_body;
+    const struct handler *handler = tag < COUNT_OF(handlers) ? &handlers[tag] : errand_handler(tag);
+    if (!handler || !handler->handle || (session->unread && !handler->takes_payload))
+        return error_set(err, ERROR_REFUSED, "message %u is not a request that this agent takes", tag);
+    return handler->handle(session, request, err);
+}
 
 static bool serve_request(struct session *session, struct error *err)
 {
@@ -120,10 +119,8 @@ static bool serve_request(struct session *session, struct error *err)
         return false;
     session->last_heartbeat = clock_now();
 
-    const struct handler *handler = request.which_body < COUNT_OF(handlers) ? &handlers[request.which_body] : NULL;
-    if (!handler || !handler->handle || (session->unread && !handler->takes_payload))
-        (void)error_set(err, ERROR_REFUSED, "message %u is not a request that this agent takes", request.which_body);
-    else if (handler->handle(session, &request, err))
+    if (check_peer(&session->link.peer, ROLE_OPERATOR, session->verifier.revocations, err) &&
+        dispatch(session, &request, err))
         return true;
     if (err->kind != ERROR_REFUSED)
         return false;
@@ -131,59 +128,51 @@ static bool serve_request(struct session *session, struct error *err)
     return frame_skip(&session->link.stream, session->unread, err) && send_refusal(session, err, err);
 }
 
-static wire_Greeting own_greeting(const struct session *session)
-{
-    const struct agent *agent = session->agent;
-    wire_Greeting greeting = greeting_of_this_build(agent->config.name);
-    describe_cpu(&greeting);
-    greeting.memory_free = session_memory_free(session);
-    greeting.memory_capped = greeting.memory_free == (uint64_t)agent->config.max_memory;
-    greeting.emulated = agent->config.emulated;
-    greeting.sandboxed = sandbox_available();
-    file_peek("/proc/sys/kernel/random/boot_id", greeting.boot_id, sizeof "00000000-0000-0000-0000-000000000000");
-    return greeting;
-}
-
-static bool admit(struct session *session, const char *peer_address, struct error *err)
+/* Sends the agent's greeting, and takes the board if the tuner is of the same build. */
+static bool admit(struct session *session, const wire_Greeting *theirs, struct error *err)
 {
     struct stream *stream = &session->link.stream;
-    const struct identity *peer = &session->link.peer;
-    wire_Message message;
-    if (!frame_receive(stream, &message, &session->unread, err))
-        return false;
-    if (peer->role != ROLE_OPERATOR)
-        return error_set(err, ERROR_REFUSED, "'%s' is a %s's key, and only an operator's key may use a board",
-                         peer->name, role_names[peer->role]);
-    if (message.which_body != wire_Message_greeting_tag || session->unread)
-        return error_set(err, ERROR_REFUSED, "a connection must begin with a greeting");
-
-    wire_Greeting theirs = message.body.greeting;
-    message.body.greeting = own_greeting(session);
-    char holder[160];
-    snprintf(holder, sizeof holder, "%s at %s", peer->name, peer_address);
-    return frame_send(stream, &message, (struct bytes){0}, err) &&
-           greetings_match(&theirs, &message.body.greeting, err) &&
-           agent_take_board(session->agent, theirs.run, holder, err) && store_open(&session->store, err) &&
+    wire_Message own = {.which_body = wire_Message_greeting_tag, .body.greeting = agent_greeting(session->agent)};
+    return frame_send(stream, &own, (struct bytes){0}, err) && greetings_match(theirs, &own.body.greeting, err) &&
+           agent_take_board(session->agent, theirs->run, session->visitor, err) && store_open(&session->store, err) &&
            frame_send_empty(stream, wire_Message_done_tag, err);
 }
 
-void session_serve(struct agent *agent, int fd, int index)
+/* A connection is one errand, or a greeting and then requests. Fails if its first message is refused. */
+static bool converse(struct session *session, struct error *err)
 {
-    struct session session = {.agent = agent, .verifier.fleet = &agent->credential.fleet};
-    struct address_label peer = socket_peer_address(fd);
+    wire_Message first;
+    if (!frame_receive(&session->link.stream, &first, &session->unread, err) ||
+        !check_peer(&session->link.peer, ROLE_OPERATOR, session->verifier.revocations, err))
+        return false;
+    if (errand_handler(first.which_body))
+        return dispatch(session, &first, err);
+    if (first.which_body != wire_Message_greeting_tag || session->unread)
+        return error_set(err, ERROR_REFUSED, "a connection must begin with a greeting");
+    if (!admit(session, &first.body.greeting, err))
+        return false;
+    while (serve_request(session, err))
+        continue;
+    agent_log("served %s until %s", session->visitor, err->text);
+    return true;
+}
+
+void session_serve(struct agent *agent, int fd, int index, const char *peer_address)
+{
+    struct session session = {
+        .agent = agent, .verifier = {.fleet = &agent->credential.fleet, .revocations = &agent->shared->revocations}};
     struct error err, ignored;
     if (!link_open(&session.link, fd, LINK_SERVER, &agent->credential, clock_now() + SILENCE_SECONDS, &err)) {
-        agent_log("dropped %s: %s", peer.text, err.text);
+        agent_log("dropped %s: %s", peer_address, err.text);
         socket_linger(fd);
     } else {
-        agent->shared->authenticated[index] = session.link.peer.role == ROLE_OPERATOR;
-        if (admit(&session, peer.text, &err)) {
-            while (serve_request(&session, &err))
-                continue;
-            agent_log("served %s at %s until %s", session.link.peer.name, peer.text, err.text);
-        } else {
-            agent_log("refused %s: %s", peer.text, err.text);
-            if (send_refusal(&session, &err, &ignored))
+        snprintf(session.visitor, sizeof session.visitor, "%s at %s", session.link.peer.name, peer_address);
+        agent->shared->authenticated[index] =
+            check_peer(&session.link.peer, ROLE_OPERATOR, session.verifier.revocations, &err);
+        if (!converse(&session, &err)) {
+            agent_log("refused %s: %s", session.visitor, err.text);
+            if (frame_skip(&session.link.stream, MIN(session.unread, MAX_AGENT_SIZE), &ignored) &&
+                send_refusal(&session, &err, &ignored))
                 socket_linger(fd);
         }
     }

@@ -11,12 +11,19 @@ struct session {
     struct link link;
     struct verifier verifier;
     struct store store;
-    size_t unread; /* of the current request's payload */
+    char visitor[MAX_HOLDER_LENGTH]; /* who is at the other end, and where */
+    size_t unread;                   /* of the current request's payload */
     double last_heartbeat;
 };
 
 /* Serves the connection in `fd` until it ends. `index` is its place in the shared state. */
-void session_serve(struct agent *, int fd, int index);
+void session_serve(struct agent *, int fd, int index, const char *peer_address);
+
+/* A request's handler. */
+struct handler {
+    bool (*handle)(struct session *, const wire_Message *, struct error *);
+    bool takes_payload;
+};
 
 /* For request handlers, which fail with ERROR_REFUSED to answer with a refusal and go on. */
 MUST_USE bool session_read_payload(struct session *, void *out, struct error *);

@@ -19,6 +19,15 @@ double clock_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+struct timespec time_from_now(clockid_t clock, double seconds)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    int64_t nanoseconds = now.tv_nsec + (int64_t)(seconds * 1e9);
+    return (struct timespec){.tv_sec = now.tv_sec + nanoseconds / 1000000000,
+                             .tv_nsec = (long)(nanoseconds % 1000000000)};
+}
+
 void interrupt_waits(void)
 {
     interrupt_requested = true;

@@ -2,8 +2,12 @@
 
 #include "common/base/error.h"
 
+#include <time.h>
+
 /* Monotonic seconds. A deadline is a value of this clock. */
 double clock_now(void);
+/* A deadline as pthreads takes it. */
+struct timespec time_from_now(clockid_t, double seconds);
 
 /* Makes every wait in this process fail with ERROR_INTERRUPTED within a tenth of a second. */
 void interrupt_waits(void);

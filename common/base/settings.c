@@ -1,6 +1,7 @@
 #include "common/base/settings.h"
 
 #include "common/base/file.h"
+#include "common/base/socket.h"
 #include "common/base/text.h"
 
 #include <ctype.h>
@@ -41,10 +42,11 @@ static bool assign(const struct setting *setting, const char *value, struct erro
     int64_t *number = setting->value;
     switch (setting->type) {
     case SETTING_TEXT:
+    case SETTING_ADDRESS:
         if (!*value || (int64_t)strlen(value) >= setting->max)
             return error_input(err, "%s needs 1 to %d characters", setting->key, (int)setting->max - 1);
         text_copy(setting->value, (size_t)setting->max, value);
-        return true;
+        return setting->type == SETTING_TEXT || check_address(value, err);
     case SETTING_INTEGER:
         return parse_integer(value, setting->min, setting->max, number) ||
                error_input(err, "%s needs a whole number from %lld to %lld, not '%s'", setting->key,

@@ -5,7 +5,7 @@
 /* Files of "key = value" lines: agent configs and board profiles.
  * '#' starts a comment at the start of a line or after a space. Keys ignore case, and a value may be in quotes. */
 
-enum setting_type { SETTING_TEXT, SETTING_INTEGER, SETTING_BYTES, SETTING_BOOLEAN };
+enum setting_type { SETTING_TEXT, SETTING_ADDRESS, SETTING_INTEGER, SETTING_BYTES, SETTING_BOOLEAN };
 
 struct setting {
     const char *key;
@@ -16,6 +16,8 @@ struct setting {
 };
 
 #define TEXT_SETTING(name, array) .key = (name), .type = SETTING_TEXT, .value = (array), .max = sizeof(array)
+
+#define ADDRESS_SETTING(name, array) .key = (name), .type = SETTING_ADDRESS, .value = (array), .max = sizeof(array)
 
 /* Refuses unknown and repeated keys, and a "version" line above `version`. Errors name the file and line. */
 MUST_USE bool settings_read(const char *path, int version, const struct setting *, int count, struct error *);

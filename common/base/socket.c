@@ -13,6 +13,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:[]%"
+
 bool address_parse(const char *text, struct address *out, struct error *err)
 {
     const char *colon = strrchr(text, ':');
@@ -20,12 +22,25 @@ bool address_parse(const char *text, struct address *out, struct error *err)
     bool bracketed = length >= 2 && text[0] == '[' && text[length - 1] == ']';
     int64_t port;
     if (!colon || length >= sizeof out->host || !parse_integer(colon + 1, 0, 65535, &port) ||
-        (!bracketed && strcspn(text, ":[]") < length))
+        (!bracketed && strcspn(text, ":[]") < length) || strspn(text, HOST_CHARACTERS) < length)
         return error_input(err, "'%s' is not an address; write it like pi4.lan:9090, 10.0.0.7:9090 or [::1]:9090",
                            text);
     text_copy(out->host, bracketed ? length - 1 : length + 1, text + bracketed);
     snprintf(out->port, sizeof out->port, "%d", (int)port);
     return true;
+}
+
+bool check_address(const char *text, struct error *err)
+{
+    return address_parse(text, &(struct address){0}, err);
+}
+
+struct address_label address_text(const struct address *address)
+{
+    struct address_label label;
+    snprintf(label.text, sizeof label.text, strchr(address->host, ':') ? "[%s]:%s" : "%s:%s", address->host,
+             address->port);
+    return label;
 }
 
 static struct addrinfo *resolve(const struct address *address, int flags, struct error *err)
@@ -109,15 +124,15 @@ int socket_accept(int listener)
 
 static struct address_label describe(int fd, bool peer)
 {
-    struct address_label label = {"an unknown address"};
     struct sockaddr_storage storage = {0};
     struct sockaddr *address = (struct sockaddr *)&storage;
     socklen_t size = sizeof storage;
-    char host[64], port[8];
+    struct address found;
     if ((peer ? getpeername(fd, address, &size) : getsockname(fd, address, &size)) == 0 &&
-        getnameinfo(address, size, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-        snprintf(label.text, sizeof label.text, storage.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
-    return label;
+        getnameinfo(address, size, found.host, sizeof found.host, found.port, sizeof found.port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+        return address_text(&found);
+    return (struct address_label){"an unknown address"};
 }
 
 struct address_label socket_own_address(int fd)

@@ -9,10 +9,13 @@ struct address {
 };
 
 struct address_label {
-    char text[80];
+    char text[272];
 };
 
 MUST_USE bool address_parse(const char *text, struct address *out, struct error *);
+
+MUST_USE bool check_address(const char *text, struct error *);
+struct address_label address_text(const struct address *);
 
 /* These return a non-blocking descriptor, or -1. */
 int socket_listen(const struct address *, struct error *);

@@ -154,6 +154,13 @@ void text_make_printable(char *text)
     }
 }
 
+void text_make_one_line(char *text)
+{
+    text_make_printable(text);
+    while ((text = strpbrk(text, "\n\t")))
+        *text = ' ';
+}
+
 int text_index(const char *const names[], int count, const char *name)
 {
     for (int i = 0; i < count; i++)

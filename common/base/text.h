@@ -42,6 +42,8 @@ char *text_plain_spaces(char *text);
 char *text_skip_mark(char *text);
 /* Replaces control characters but newline and tab, and broken UTF-8, with '?'. For text from outside. */
 void text_make_printable(char *text);
+/* The same, and newlines and tabs become spaces. */
+void text_make_one_line(char *text);
 /* The position of `name` in `names`, or -1. */
 int text_index(const char *const names[], int count, const char *name);
 /* Whether `name` is a C identifier. */

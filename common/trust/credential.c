@@ -11,6 +11,16 @@
 
 const char *const role_names[ROLE_COUNT] = {"board", "operator", "tracker", "fleet"};
 
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+bool check_name(const char *what, const char *name, struct error *err)
+{
+    size_t length = strlen(name);
+    return (length >= 1 && length <= MAX_NAME_LENGTH && strspn(name, NAME_CHARACTERS) == length) ||
+           error_input(err, "the %s '%s' must be 1 to %d letters, digits, '.', '_' or '-'", what, name,
+                       MAX_NAME_LENGTH);
+}
+
 int trust_random(void *unused, unsigned char *out, size_t size)
 {
     (void)unused;
@@ -20,14 +30,17 @@ int trust_random(void *unused, unsigned char *out, size_t size)
 
 bool certificate_identity(const mbedtls_x509_crt *certificate, struct identity *out, struct error *err)
 {
-    char role[16] = "";
+    char role[16] = "", epoch[16] = "";
     *out = (struct identity){0};
     for (const mbedtls_x509_name *field = &certificate->subject; field; field = field->next) {
         if (MBEDTLS_OID_CMP(MBEDTLS_OID_AT_CN, &field->oid) == 0)
             memcpy(out->name, field->val.p, MIN(field->val.len, sizeof out->name - 1));
         else if (MBEDTLS_OID_CMP(MBEDTLS_OID_AT_ORG_UNIT, &field->oid) == 0)
             memcpy(role, field->val.p, MIN(field->val.len, sizeof role - 1));
+        else if (MBEDTLS_OID_CMP(MBEDTLS_OID_AT_GENERATION_QUALIFIER, &field->oid) == 0)
+            memcpy(epoch, field->val.p, MIN(field->val.len, sizeof epoch - 1));
     }
+    out->epoch = (uint32_t)strtoul(epoch, NULL, 10);
     text_make_printable(out->name);
     int index = text_index(role_names, ROLE_COUNT, role);
     if (index < 0)

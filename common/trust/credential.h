@@ -16,6 +16,7 @@ extern const char *const role_names[ROLE_COUNT];
 struct identity {
     char name[MAX_NAME_LENGTH + 1];
     enum role role;
+    uint32_t epoch; /* the number of the revocation list when it was issued */
 };
 
 /* mbedTLS caches tables inside keys, so each thread loads its own. */
@@ -30,5 +31,7 @@ MUST_USE bool credential_load(const char *path, struct credential *out, struct e
 void credential_free(struct credential *);
 
 MUST_USE bool certificate_identity(const mbedtls_x509_crt *, struct identity *out, struct error *);
+/* Names go into certificates, configs and logs, so they keep to a safe alphabet. */
+MUST_USE bool check_name(const char *what, const char *name, struct error *);
 /* Random bytes, in the form that mbedTLS asks for them. */
 int trust_random(void *unused, unsigned char *out, size_t size);

@@ -24,14 +24,9 @@ static int receive_bytes(void *context, unsigned char *data, size_t size)
     return errno == EAGAIN || errno == EINTR ? MBEDTLS_ERR_SSL_WANT_READ : MBEDTLS_ERR_NET_CONN_RESET;
 }
 
-/* Waits until a call that returned `status` can be made again, or explains why it cannot. */
-static bool await(struct link *link, int status, double deadline, struct error *err)
+bool link_explain(const struct link *link, int status, struct error *err)
 {
     switch (status) {
-    case MBEDTLS_ERR_SSL_WANT_READ:
-        return wait_for_fd(link->fd, POLLIN, deadline, err);
-    case MBEDTLS_ERR_SSL_WANT_WRITE:
-        return wait_for_fd(link->fd, POLLOUT, deadline, err);
     case 0:
     case MBEDTLS_ERR_SSL_CONN_EOF:
     case MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY:
@@ -49,6 +44,14 @@ static bool await(struct link *link, int status, double deadline, struct error *
         return error_set(err, ERROR_FAULT, "it sent damaged data, or does not speak hone's TLS (mbedTLS -0x%04X)",
                          -status);
     }
+}
+
+/* Waits until a call that returned `status` can be made again, or explains why it cannot. */
+static bool await(struct link *link, int status, double deadline, struct error *err)
+{
+    if (status != MBEDTLS_ERR_SSL_WANT_READ && status != MBEDTLS_ERR_SSL_WANT_WRITE)
+        return link_explain(link, status, err);
+    return wait_for_fd(link->fd, status == MBEDTLS_ERR_SSL_WANT_READ ? POLLIN : POLLOUT, deadline, err);
 }
 
 static bool transfer(struct link *link, uint8_t *at, size_t size, bool writing, struct error *err)
@@ -91,14 +94,19 @@ static bool configure(struct link *link, enum link_side side, struct credential 
            mbedtls_ssl_setup(&link->tls, config) == 0;
 }
 
-bool link_open(struct link *link, int fd, enum link_side side, struct credential *own, double deadline,
-               struct error *err)
+bool link_prepare(struct link *link, int fd, enum link_side side, struct credential *own, struct error *err)
 {
     *link = (struct link){.stream = {stream_read, stream_write}, .fd = fd, .patience = SILENCE_SECONDS};
     mbedtls_ssl_init(&link->tls);
     mbedtls_ssl_config_init(&link->config);
-    if (!configure(link, side, own))
-        return error_set(err, ERROR_FAULT, "out of memory for TLS");
+    return configure(link, side, own) || error_set(err, ERROR_FAULT, "out of memory for TLS");
+}
+
+bool link_open(struct link *link, int fd, enum link_side side, struct credential *own, double deadline,
+               struct error *err)
+{
+    if (!link_prepare(link, fd, side, own, err))
+        return false;
     for (int status; (status = mbedtls_ssl_handshake(&link->tls)) != 0;)
         if (!await(link, status, deadline, err))
             return false;

@@ -21,3 +21,7 @@ enum link_side { LINK_CLIENT, LINK_SERVER };
  * A peer of another fleet, or one that turns us down, is ERROR_REFUSED; other failures are ERROR_FAULT. */
 MUST_USE bool link_open(struct link *, int fd, enum link_side, struct credential *, double deadline, struct error *);
 void link_close(struct link *);
+
+/* For a caller that drives mbedTLS itself: link_open() without the handshake, and what a failed call's status means. */
+MUST_USE bool link_prepare(struct link *, int fd, enum link_side, struct credential *, struct error *);
+bool link_explain(const struct link *, int status, struct error *);

@@ -8,6 +8,35 @@
 
 _Static_assert(wire_Message_size <= MAX_MESSAGE_SIZE, "every message must fit in a frame");
 
+static uint8_t *advance(struct stream *stream, size_t size, struct error *err)
+{
+    struct memory_stream *memory = (struct memory_stream *)stream;
+    if (size > memory->left) {
+        (void)error_set(err, ERROR_FAULT, "a frame is cut short");
+        return NULL;
+    }
+    memory->left -= size;
+    memory->at += size;
+    return memory->at - size;
+}
+
+static bool read_memory(struct stream *stream, void *data, size_t size, struct error *err)
+{
+    const uint8_t *place = advance(stream, size, err);
+    return place && (!size || memcpy(data, place, size));
+}
+
+static bool write_memory(struct stream *stream, const void *data, size_t size, struct error *err)
+{
+    uint8_t *place = advance(stream, size, err);
+    return place && (!size || memcpy(place, data, size));
+}
+
+struct memory_stream memory_stream_over(void *data, size_t size)
+{
+    return (struct memory_stream){{read_memory, write_memory}, data, size};
+}
+
 bool frame_send(struct stream *stream, const wire_Message *message, struct bytes payload, struct error *err)
 {
     uint8_t frame[FRAME_HEADER_SIZE + MAX_MESSAGE_SIZE];

@@ -8,6 +8,15 @@ struct stream {
     bool (*write)(struct stream *, const void *data, size_t size, struct error *);
 };
 
+/* A stream over memory. Reading or writing past the end fails. */
+struct memory_stream {
+    struct stream stream;
+    uint8_t *at;
+    size_t left;
+};
+
+struct memory_stream memory_stream_over(void *data, size_t size);
+
 /* A frame is two little-endian 32-bit sizes, a Message of the first size, and a raw payload of the second. */
 enum { FRAME_HEADER_SIZE = 8, MAX_MESSAGE_SIZE = 16 * 1024 };
 

@@ -14,6 +14,8 @@ enum {
 };
 
 #define MAX_TENSOR_SIZE (2 * GIB - 1)
+#define MAX_AGENT_SIZE (2 * MIB)
+#define DEFAULT_POOL "default"
 
 /* Each side sends something this often, and gives up on a peer that has been silent for much longer. */
 #define HEARTBEAT_SECONDS 1.0
@@ -27,5 +29,11 @@ extern const char source_digest[];
 
 /* A greeting with this build's versions. */
 wire_Greeting greeting_of_this_build(const char *name);
-/* Refuses unless both sides are the same build, naming each and the cure. */
+bool same_build(const wire_Greeting *, const wire_Greeting *);
+/* Refuses unless both sides are the same build, naming each. */
 MUST_USE bool greetings_match(const wire_Greeting *tuner, const wire_Greeting *agent, struct error *);
+/* For a greeting from outside. */
+void greeting_make_printable(wire_Greeting *);
+/* Sets the error to what a peer said, and returns false. */
+bool refusal_to_error(const wire_Refusal *, struct error *);
+wire_Message refusal_of_error(const struct error *);

@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum flag_type { SWITCH, TEXT, TEXTS, COMPILER_FLAG, INTEGER, DURATION };
+enum flag_type { SWITCH, TEXT, NAME, TEXTS, COMPILER_FLAG, INTEGER, DURATION };
 
 #define AT(member) offsetof(struct arguments, member)
 #define LONGEST_SECONDS 1e9
+#define USUAL_WAIT_SECONDS 60.0
 
 static const struct flag {
     const char *name, *value;
@@ -30,7 +31,23 @@ static const struct flag {
     {"--trial", "ID", TEXT, AT(trial), FLAGS_REPLAY, "the trial's id, or its first few characters", 0, 0},
     {"--emit", "loops|llvm|asm", TEXT, AT(emit), FLAGS_REPLAY, "print its code in place of running it", 0, 0},
     {"--role", "board|tracker|operator", TEXT, AT(role), FLAGS_ENROLL, "what the key may do (board)", 0, 0},
-    {"--pool", "NAME", TEXT, AT(pool), FLAGS_ENROLL, "the board's pool (default)", 0, 0},
+    {"-o", "FILE", TEXT, AT(output), FLAGS_IMAGE, "the image to write", 0, 0},
+    {"--target", "rpi3|rpi4", TEXT, AT(target), FLAGS_IMAGE, "the kind of board", 0, 0},
+    {"--name", "NAME", TEXT, AT(name), FLAGS_IMAGE, "the name of the key that its boards share (image- and 6 digits)",
+     0, 0},
+    {"--name", "NAME", TEXT, AT(name), FLAGS_INSTALL, "the name of the board and its key (its HOST)", 0, 0},
+    {"--listen", "ADDR:PORT", TEXT, AT(listen), FLAGS_INSTALL,
+     "where the agent listens, without a tracker (0.0.0.0:9090)", 0, 0},
+    {"--ssh", "COMMAND", TEXT, AT(ssh), FLAGS_INSTALL, "how to run ssh, such as 'ssh -i key' (ssh)", 0, 0},
+    {"--uninstall", NULL, SWITCH, AT(uninstall), FLAGS_INSTALL, "remove the agent, its key and its user", 0, 0},
+    {"--listen", "ADDR:PORT", TEXT, AT(listen), FLAGS_SERVE, "where boards and tuners reach it", 0, 0},
+    {"--config", "FILE", TEXT, AT(config), FLAGS_SERVE, "from 'hone enroll --role tracker' (this user's keys)", 0, 0},
+    {"--reboot", "NAME", TEXTS, AT(reboot), FLAGS_ERRANDS, "reboot this board; repeatable", 0, 0},
+    {"--blink", "NAME", TEXTS, AT(blink), FLAGS_ERRANDS, "blink this board's LED for 10 s; repeatable", 0, 0},
+    {"--force", NULL, SWITCH, AT(force), FLAGS_REVOKE, "even if this machine has not enrolled that name", 0, 0},
+    {"--board", "ADDR:PORT", TEXTS, AT(boards), FLAGS_AGENT, "a board that listens; repeatable", 0, 0},
+    {"--tracker", "ADDR:PORT", TEXT, AT(tracker), FLAGS_TRACKER, "the tracker ($HONE_TRACKER)", 0, 0},
+    {"--pool", "NAME", NAME, AT(pool), FLAGS_POOL, "the tracker's pool of boards", 0, 0},
     {"--log", "FILE", TEXT, AT(log), FLAGS_LOG, "the tuning log (" DEFAULT_LOG ")", 0, 0},
     {"--board", "BOARD", TEXTS, AT(boards), FLAGS_BOARD, "local, ADDR:PORT or qemu:TARGET; repeatable (local)", 0, 0},
     {"--target", "TARGET", TEXT, AT(target), FLAGS_TARGET,
@@ -45,20 +62,21 @@ static const struct flag {
      INT32_MAX},
     {"--tuner", "xgb|random", TEXT, AT(tuner), FLAGS_SEARCH, "how candidates are chosen (xgb)", 0, 0},
     {"--seed", "N", INTEGER, AT(seed), FLAGS_SEARCH, "the tuner's random seed (0)", 0, INT64_MAX},
+    {"--shard", "K/N", TEXT, AT(shard), FLAGS_SEARCH, "tune the Kth of N shares of the tasks", 0, 0},
     {"--retry-failed", NULL, SWITCH, AT(goal.retry_failed), FLAGS_SEARCH, "measure the log's failed configs again", 0,
      0},
-    {"--number", "N", INTEGER, AT(policy.number), FLAGS_BOARD, "calls in one timed interval (1)", 1, 1000000000},
-    {"--repeat", "N", INTEGER, AT(policy.repeat), FLAGS_BOARD, "timed intervals (3)", 1, MAX_REPEAT},
-    {"--min-repeat-ms", "MS", INTEGER, AT(policy.min_repeat_ms), FLAGS_BOARD,
+    {"--number", "N", INTEGER, AT(policy.number), FLAGS_TIMING, "calls in one timed interval (1)", 1, 1000000000},
+    {"--repeat", "N", INTEGER, AT(policy.repeat), FLAGS_TIMING, "timed intervals (3)", 1, MAX_REPEAT},
+    {"--min-repeat-ms", "MS", INTEGER, AT(policy.min_repeat_ms), FLAGS_TIMING,
      "the shortest interval; calls are added to fill it (5, or 0 with --number)", 0, 3600000},
-    {"--cooldown-ms", "MS", INTEGER, AT(policy.cooldown_ms), FLAGS_BOARD, "a pause after each candidate (0)", 0,
+    {"--cooldown-ms", "MS", INTEGER, AT(policy.cooldown_ms), FLAGS_TIMING, "a pause after each candidate (0)", 0,
      3600000},
     {"--compile-timeout", "DURATION", DURATION, AT(policy.compile_seconds), FLAGS_COMPILE, "the limit for one compile",
      1, 0},
-    {"--run-timeout", "DURATION", DURATION, AT(policy.run_seconds), FLAGS_BOARD,
+    {"--run-timeout", "DURATION", DURATION, AT(policy.run_seconds), FLAGS_TIMING,
      "the limit for one trial (from the task's size and speed)", 1, 0},
-    {"--wait", "DURATION", DURATION, AT(policy.wait_seconds), FLAGS_BOARD,
-     "how long to wait for a lost, busy or hot board (60s)", 0, 0},
+    {"--wait", "DURATION", DURATION, AT(wait_seconds), FLAGS_WAIT,
+     "how long to wait for a tracker, or a lost, busy or hot board", 0, 0},
     {"--shape", "NAME=1x3x224x224", TEXTS, AT(shapes), FLAGS_MODEL, "fix an input's open sizes; repeatable", 0, 0},
     {"--from", "TENSOR", TEXTS, AT(from), FLAGS_MODEL, "start the model at this tensor; repeatable", 0, 0},
     {"--to", "TENSOR", TEXTS, AT(to), FLAGS_MODEL, "end the model at this tensor; repeatable", 0, 0},
@@ -114,8 +132,9 @@ static bool assign(struct arena *arena, const struct flag *flag, const char *val
         *(bool *)place = true;
         return !value || error_input(err, "%s takes no value", flag->name);
     case TEXT:
+    case NAME:
         *(const char **)place = value;
-        return true;
+        return flag->type == TEXT || check_name(flag->name + 2, value, err);
     case TEXTS:
     case COMPILER_FLAG:
         LIST_PUSH(arena, *(string_list *)place,
@@ -166,7 +185,8 @@ bool arguments_parse(struct arena *arena, char *const words[], unsigned groups, 
 {
     *out = (struct arguments){
         .goal = {.trials = NOT_GIVEN, .early_stop = NOT_GIVEN, .seconds = NOT_GIVEN},
-        .policy = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, .wait_seconds = 60},
+        .policy = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN},
+        .wait_seconds = NOT_GIVEN,
     };
     for (bool flags_over = false; *words; words++) {
         if (!flags_over && text_equal(*words, "--"))
@@ -176,6 +196,7 @@ bool arguments_parse(struct arena *arena, char *const words[], unsigned groups, 
         else if (!parse_flag(arena, &words, groups, out, err))
             return false;
     }
+    out->policy.wait_seconds = out->wait_seconds == NOT_GIVEN ? USUAL_WAIT_SECONDS : out->wait_seconds;
     return true;
 }
 

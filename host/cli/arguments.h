@@ -9,9 +9,11 @@
 /* Every flag of every command. Text that was not given is NULL, and a number NOT_GIVEN. */
 struct arguments {
     string_list operands;
-    bool help, json, strict, profile;
-    const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *pool;
-    string_list boards, compiler_flags, shapes, from, to, inputs;
+    bool help, json, strict, profile, force, uninstall;
+    const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *shard;
+    const char *tracker, *pool, *listen, *config, *ssh;
+    string_list boards, compiler_flags, shapes, from, to, inputs, reboot, blink;
+    double wait_seconds;
     int64_t threads, seed;
     struct goal goal;
     struct policy policy;
@@ -32,6 +34,18 @@ enum flag_group {
     FLAGS_RUN = 1 << 10,
     FLAGS_REPLAY = 1 << 11,
     FLAGS_ENROLL = 1 << 12,
+    FLAGS_TIMING = 1 << 13,
+    FLAGS_TRACKER = 1 << 14,
+    FLAGS_POOL = 1 << 15,
+    FLAGS_WAIT = 1 << 16,
+    FLAGS_SERVE = 1 << 17,
+    FLAGS_ERRANDS = 1 << 18,
+    FLAGS_REVOKE = 1 << 19,
+    FLAGS_IMAGE = 1 << 20,
+    FLAGS_INSTALL = 1 << 21,
+    FLAGS_AGENT = 1 << 22,
+    FLAGS_RACK = FLAGS_TRACKER | FLAGS_POOL,
+    FLAGS_MEASURING = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_TIMING,
 };
 
 /* `words` ends with NULL. */

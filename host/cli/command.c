@@ -2,6 +2,8 @@
 
 #include "common/base/file.h"
 
+#include <stdlib.h>
+
 bool read_logs(struct context *context, string_list paths, struct log *out, struct error *err)
 {
     *out = log_create(context->arena);
@@ -26,19 +28,56 @@ bool read_own_log(struct context *context, bool will_write, struct log *out, str
     return read_logs(context, (string_list){&path, wanted, 1}, out, err);
 }
 
-bool open_stations(struct context *context, station_list *out, struct error *err)
+const char *given_tracker(const struct context *context)
 {
     const struct arguments *arguments = &context->arguments;
-    struct target target;
-    struct station_plan plan = {arguments->boards, arguments->target ? &target : NULL, (int)arguments->threads};
-    *out = (station_list){0};
-    return (!arguments->target || target_load(arguments->target, &target, err)) &&
-           stations_open(context->arena, &plan, &arguments->policy, context->listener, out, err);
+    const char *usual = getenv("HONE_TRACKER");
+    bool names_boards = (arguments->boards.count || arguments->listen) && !arguments->pool;
+    return arguments->tracker ? arguments->tracker : usual && *usual && !names_boards ? usual : NULL;
+}
+
+const char *needed_tracker(const struct context *context, struct error *err)
+{
+    const char *tracker = given_tracker(context);
+    if (!tracker)
+        (void)error_input(err, "say which tracker, with --tracker ADDR:PORT or in HONE_TRACKER");
+    return tracker && check_address(tracker, err) ? tracker : NULL;
+}
+
+bool open_stations(struct context *context, bool just_one, struct stations *out, struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    struct target *target = arguments->target ? ARENA_NEW(context->arena, struct target) : NULL;
+    struct broker_plan rack = {given_tracker(context), arguments->pool ? arguments->pool : DEFAULT_POOL, target,
+                               just_one};
+    *out = (struct stations){.arena = context->arena,
+                             .plan = {arguments->boards, rack, (int)arguments->threads},
+                             .policy = &arguments->policy,
+                             .listener = context->listener};
+    return (!(rack.tracker || arguments->pool) || needed_tracker(context, err)) &&
+           (!target || target_load(arguments->target, target, err)) && stations_open(out, err);
 }
 
 bool check_one_board(const struct context *context, struct error *err)
 {
-    return context->arguments.boards.count <= 1 ||
-           error_input(err, "this command uses one board, but --board was given %d times",
-                       context->arguments.boards.count);
+    int named = context->arguments.boards.count;
+    if (named && given_tracker(context))
+        return error_input(err, "this command uses one board: give --board or a tracker's pool, not both");
+    return named <= 1 || error_input(err, "this command uses one board, but --board was given %d times", named);
+}
+
+bool as_operator(struct context *context, const char *tracker,
+                 bool (*job)(struct context *, struct operator_client *, struct error *), struct error *err)
+{
+    struct keys keys;
+    struct operator_client *self = ARENA_NEW(context->arena, struct operator_client);
+    bool ok = keys_open(context->arena, context->listener, &keys, err) && operator_open(self, &keys, tracker, err) &&
+              job(context, self, err);
+    operator_close(self);
+    return ok;
+}
+
+double wait_or(const struct context *context, double seconds)
+{
+    return context->arguments.wait_seconds == NOT_GIVEN ? seconds : context->arguments.wait_seconds;
 }

@@ -9,10 +9,12 @@
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3 };
 
 extern const struct command tasks_command, tune_command, best_command, replay_command, build_command, run_command,
-    enroll_command;
+    enroll_command, revoke_command, tracker_command, boards_command, image_command, install_command, upgrade_command;
 
-static const struct command *const commands[] = {&tasks_command, &tune_command, &best_command,  &replay_command,
-                                                 &build_command, &run_command,  &enroll_command};
+static const struct command *const commands[] = {&tasks_command,   &tune_command,   &best_command,   &replay_command,
+                                                 &build_command,   &run_command,    &enroll_command, &revoke_command,
+                                                 &tracker_command, &boards_command, &image_command,  &install_command,
+                                                 &upgrade_command};
 
 static void print_overview(struct arena *arena, FILE *file)
 {

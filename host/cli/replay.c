@@ -85,7 +85,7 @@ static bool rerun(struct context *context, const struct record *then, const stru
     print_verdict("then", then);
     fflush(stdout);
 
-    if (!arguments->boards.count && (then->key.emulated || subject->target.arch != OWN_ARCH))
+    if (!arguments->boards.count && !given_tracker(context) && (then->key.emulated || subject->target.arch != OWN_ARCH))
         LIST_PUSH(context->arena, arguments->boards,
                   arena_printf(context->arena, "qemu:%s", arguments->target ? arguments->target : then->key.target));
     arguments->target = arguments->target ? arguments->target : then->key.target;
@@ -95,10 +95,11 @@ static bool rerun(struct context *context, const struct record *then, const stru
     if (then->limit > 0 && *limit == NOT_GIVEN)
         *limit = then->limit;
 
-    station_list stations;
-    const struct record *now = open_stations(context, &stations, err)
-                                   ? replay(context->arena, stations.items[0], subject, &request->candidate, log, err)
-                                   : NULL;
+    struct stations stations;
+    const struct record *now =
+        open_stations(context, true, &stations, err)
+            ? replay(context->arena, stations.list.items[0], subject, &request->candidate, log, err)
+            : NULL;
     stations_close(&stations);
     if (!now)
         return false;
@@ -131,7 +132,7 @@ const struct command replay_command = {
     .operands = "LOG --trial ID",
     .summary = "Rebuild and rerun one trial, or print its code",
     .example = "hone replay hone.jsonl --trial 3fa2c41b07de --emit asm",
-    .flag_groups = FLAGS_LOG | FLAGS_REPLAY | FLAGS_TARGET | FLAGS_BOARD | FLAGS_COMPILE,
+    .flag_groups = FLAGS_LOG | FLAGS_REPLAY | FLAGS_TARGET | FLAGS_MEASURING | FLAGS_COMPILE,
     .most_operands = 1,
     .run = run,
 };

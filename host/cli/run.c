@@ -96,9 +96,9 @@ static void print_times(struct context *context, const struct inference *inferen
 static bool run_on_board(struct context *context, const struct graph *graph, const struct log *log,
                          struct inference *inference, const char *folder, struct error *err)
 {
-    station_list stations;
-    bool ok = open_stations(context, &stations, err);
-    struct station *station = ok ? stations.items[0] : NULL;
+    struct stations stations;
+    bool ok = open_stations(context, true, &stations, err);
+    struct station *station = ok ? stations.list.items[0] : NULL;
     inference->network =
         ok ? network_plan(context->arena, graph, &station->board.target, station->kind.threads, log, err) : NULL;
     ok = inference->network && infer(context->arena, station, inference, err) &&
@@ -133,7 +133,7 @@ const struct command run_command = {
     .operands = "MODEL",
     .summary = "Run a model on a board, write its outputs, and print its latency",
     .example = "hone run resnet50.onnx --input image.npy --output-dir out --profile",
-    .flag_groups = FLAGS_RUN | FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_BOARD | FLAGS_COMPILE | FLAGS_MODEL,
+    .flag_groups = FLAGS_RUN | FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_MEASURING | FLAGS_COMPILE | FLAGS_MODEL,
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

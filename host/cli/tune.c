@@ -1,7 +1,9 @@
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/cli/what.h"
 #include "host/report/results.h"
+#include "host/tune/shard.h"
 
 #include <limits.h>
 #include <string.h>
@@ -88,15 +90,12 @@ static bool check_outcome(struct context *context, const struct tuning *tuning, 
 static bool tune_on_boards(struct context *context, struct tuning *tuning, struct error *err)
 {
     struct log_writer writer;
-    station_list stations;
+    struct stations stations;
     if (!log_writer_open(&writer, own_log_path(context), err))
         return false;
     tuning->writer = &writer;
-    bool ok = open_stations(context, &stations, err);
-    if (ok)
-        ok = tune(tuning, stations, err);
-    else
-        stations_close(&stations);
+    bool ok = open_stations(context, false, &stations, err) && tune(tuning, &stations, err);
+    stations_close(&stations);
     log_writer_close(&writer);
     tuning->writer = NULL;
     return ok;
@@ -111,11 +110,22 @@ static bool run(struct context *context, struct error *err)
                             .log = &log,
                             .observer = &context->progress.observer,
                             .start = context->start};
-    if (!choose_tuner(context, &tuning.goal, err) || !load_tunables(context, &tuning.tunables, err) ||
-        !read_own_log(context, true, &log, err))
+    const char *shard_text = context->arguments.shard;
+    struct shard shard;
+    if (!choose_tuner(context, &tuning.goal, err) || (shard_text && !shard_parse(shard_text, &shard, err)) ||
+        !load_tunables(context, &tuning.tunables, err) || !read_own_log(context, true, &log, err))
         return false;
+    int all_tasks = tuning.tunables.count;
+    if (shard_text && all_tasks) {
+        tuning.tunables = shard_select(context->arena, &tuning.tunables, shard);
+        listener_note(context->listener, "shard %s has %d of the %d tasks", shard_text, tuning.tunables.count,
+                      all_tasks);
+    }
     if (!tuning.tunables.count) {
-        listener_note(context->listener, "there is nothing to tune: no layer is a convolution or a matrix product");
+        if (!all_tasks)
+            listener_note(context->listener, "there is nothing to tune: no layer is a convolution or a matrix product");
+        if (all_tasks && !file_create(own_log_path(context), bytes_of(""), 0666, err)) /* for 'cat' to find */
+            return false;
         print_results(context, &tuning);
         return true;
     }
@@ -135,8 +145,8 @@ const struct command tune_command = {
     .operands = "WHAT...",
     .summary = "Search for the fastest code, appending to the log; run again, it resumes",
     .example = "hone tune conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1 --time 30s",
-    .flag_groups =
-        FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_BOARD | FLAGS_SEARCH | FLAGS_COMPILE | FLAGS_KERNEL | FLAGS_MODEL,
+    .flag_groups = FLAGS_LOG | FLAGS_JSON | FLAGS_TARGET | FLAGS_MEASURING | FLAGS_SEARCH | FLAGS_COMPILE |
+                   FLAGS_KERNEL | FLAGS_MODEL,
     .least_operands = 1,
     .most_operands = INT_MAX,
     .run = run,

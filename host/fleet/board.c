@@ -5,6 +5,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "common/trust/signature.h"
+#include "host/fleet/enrollment.h"
 #include "host/target/support.h"
 
 #include <stdio.h>
@@ -27,7 +28,7 @@ static bool plan_local_agent(struct arena *arena, struct board *board, const str
         *word++ = board->target.qemu_cpu;
     }
     const char *program = support_path(arena, arena_printf(arena, "agent/%s/hone-agent", arch_names[arch]), err);
-    const char *config = program ? keys_local_config(arena, keys, err) : NULL;
+    const char *config = program ? local_config(arena, keys, ROLE_BOARD, err) : NULL;
     const char *rest[] = {program, "--config", config, "--listen", "127.0.0.1:0"};
     memcpy((void *)word, (const void *)rest, sizeof rest);
     return config != NULL;
@@ -36,7 +37,7 @@ static bool plan_local_agent(struct arena *arena, struct board *board, const str
 bool board_init(struct arena *arena, struct board *board, const char *spec, const struct keys *keys,
                 const struct target *wanted, struct error *err)
 {
-    *board = (struct board){.spec = spec, .emulated = text_starts(spec, QEMU_PREFIX)};
+    *board = (struct board){.spec = spec, .revocations = keys->revocations, .emulated = text_starts(spec, QEMU_PREFIX)};
     TEXT_COPY(board->name, spec);
     random_bytes(&board->run, sizeof board->run);
     if (board->emulated && !target_load(spec + strlen(QEMU_PREFIX), &board->target, err))
@@ -68,11 +69,8 @@ static bool receive(struct board *board, pb_size_t tag, double patience, wire_Me
             return error_set(err, ERROR_FAULT, "the agent is still working, long after its own limit");
     } while (reply->which_body == wire_Message_working_tag && !*payload_size);
 
-    if (reply->which_body == wire_Message_refusal_tag) {
-        text_make_printable(reply->body.refusal.reason);
-        return error_set(err, reply->body.refusal.temporary ? ERROR_FAULT : ERROR_REFUSED, "%s",
-                         reply->body.refusal.reason);
-    }
+    if (reply->which_body == wire_Message_refusal_tag)
+        return refusal_to_error(&reply->body.refusal, err);
     return reply->which_body == tag ||
            error_set(err, ERROR_FAULT, "the agent sent message %u out of turn", reply->which_body);
 }
@@ -93,45 +91,17 @@ static bool ask(struct board *board, wire_Message *request, struct bytes payload
 
 static bool settle_target(struct board *board, struct error *err)
 {
-    const wire_Greeting *greeting = &board->greeting;
-    int arch = text_index(arch_names, ARCH_COUNT, greeting->arch);
-    if (arch < 0)
-        return error_set(err, ERROR_REFUSED, "its architecture '%s' is unknown", greeting->arch);
-    struct processor processor = {(enum arch)arch, greeting->features, greeting->cpu_part,
-                                  (int)MIN(MAX(greeting->cores, 1), 1024)};
+    struct processor processor;
+    if (!processor_of(&board->greeting, &processor, err))
+        return false;
     if (board->local.pid && board->emulated)
         processor.cpu_part = board->target.cpu_part; /* qemu-user shows the host's /proc/cpuinfo */
     return *board->target.name ? target_fits(&board->target, &processor, err)
                                : target_detect(&processor, &board->target, err);
 }
 
-static void note_greeting(struct board *board, const wire_Greeting *greeting)
+static bool take_in_greeting(struct board *board, struct error *err)
 {
-    wire_Greeting *kept = &board->greeting;
-    *kept = *greeting;
-    char *texts[] = {kept->name, kept->release, kept->source_digest, kept->arch, kept->cpu_model};
-    for (int i = 0; i < COUNT_OF(texts); i++)
-        text_make_printable(texts[i]);
-}
-
-static bool greet(struct board *board, struct error *err)
-{
-    const struct identity *peer = &board->link.peer;
-    if (peer->role != ROLE_BOARD)
-        return error_set(err, ERROR_REFUSED, "it holds the key of the %s '%s', not a board's", role_names[peer->role],
-                         peer->name);
-    wire_Greeting ours = greeting_of_this_build(board->credential.identity.name);
-    ours.run = board->run;
-    wire_Message message = {.which_body = wire_Message_greeting_tag, .body.greeting = ours};
-    size_t unexpected;
-    if (!exchange(board, &message, (struct bytes){0}, wire_Message_greeting_tag, SILENCE_SECONDS, err))
-        return false;
-    note_greeting(board, &message.body.greeting);
-    if (!greetings_match(&ours, &board->greeting, err) ||
-        !receive(board, wire_Message_done_tag, SILENCE_SECONDS, &message, &unexpected, err) ||
-        !settle_target(board, err))
-        return false;
-
     char our_boot[sizeof board->greeting.boot_id];
     file_peek("/proc/sys/kernel/random/boot_id", our_boot, sizeof our_boot);
     board->shares_our_cores =
@@ -139,7 +109,40 @@ static bool greet(struct board *board, struct error *err)
     board->emulated |= board->greeting.emulated;
     if (!board->local.pid)
         TEXT_COPY(board->name, board->greeting.name);
-    return true;
+    return settle_target(board, err);
+}
+
+bool board_init_seated(struct board *board, struct seat *seat, const wire_Greeting *greeting, const struct keys *keys,
+                       const struct target *wanted, struct error *err)
+{
+    *board =
+        (struct board){.spec = "the tracker", .seat = seat, .revocations = keys->revocations, .greeting = *greeting};
+    random_bytes(&board->run, sizeof board->run);
+    if (wanted)
+        board->target = *wanted;
+    return take_in_greeting(board, err) && credential_load(keys->operator_path, &board->credential, err);
+}
+
+static bool greet(struct board *board, struct error *err)
+{
+    wire_Greeting ours = greeting_of_this_build(board->credential.identity.name);
+    ours.run = board->run;
+    wire_Message message = {.which_body = wire_Message_greeting_tag, .body.greeting = ours};
+    size_t unexpected;
+    if (!check_peer(&board->link.peer, ROLE_BOARD, board->revocations, err) ||
+        !exchange(board, &message, (struct bytes){0}, wire_Message_greeting_tag, SILENCE_SECONDS, err))
+        return false;
+    board->greeting = message.body.greeting;
+    greeting_make_printable(&board->greeting);
+    if (!greetings_match(&ours, &board->greeting, err))
+        return board->local.pid ? error_hint(err, "run 'make' again")
+                                : error_hint(err, "update it with: hone upgrade --board %s", board->spec);
+    if (!receive(board, wire_Message_done_tag, SILENCE_SECONDS, &message, &unexpected, err) ||
+        !take_in_greeting(board, err))
+        return false;
+    return board->greeting.revocations >= board->revocations->number ||
+           ask(board, &(wire_Message){.which_body = wire_Message_revocations_tag}, bytes_of(board->revocations->text),
+               err);
 }
 
 bool board_connect(struct board *board, double deadline, struct error *err)
@@ -149,12 +152,11 @@ bool board_connect(struct board *board, double deadline, struct error *err)
         return false;
     /* However short the wait, one attempt gets the time that a slow board's handshake takes. */
     double now = clock_now();
-    deadline = now + (board->local.pid ? SILENCE_SECONDS : MIN(MAX(deadline - now, 2), SILENCE_SECONDS));
-    int fd = socket_connect(&board->address, deadline, err);
-    if (fd < 0)
-        return false;
-    board->connected = true;
-    if (link_open(&board->link, fd, LINK_CLIENT, &board->credential, deadline, err) && greet(board, err))
+    deadline = now + (board->local.pid || board->seat ? SILENCE_SECONDS : MIN(MAX(deadline - now, 2), SILENCE_SECONDS));
+    int fd = board->seat ? seat_dial(board->seat, err) : socket_connect(&board->address, deadline, err);
+    board->connected = fd >= 0;
+    if (board->connected && link_open(&board->link, fd, LINK_CLIENT, &board->credential, deadline, err) &&
+        greet(board, err))
         return true;
     board_disconnect(board);
     return false;
@@ -162,6 +164,8 @@ bool board_connect(struct board *board, double deadline, struct error *err)
 
 void board_disconnect(struct board *board)
 {
+    if (board->seat)
+        seat_vacate(board->seat);
     if (board->connected)
         link_close(&board->link);
     board->connected = false;
@@ -169,6 +173,8 @@ void board_disconnect(struct board *board)
 
 void board_close(struct board *board)
 {
+    if (board->seat)
+        seat_retire(board->seat);
     board_disconnect(board);
     local_agent_stop(&board->local);
     credential_free(&board->credential);

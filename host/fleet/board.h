@@ -2,9 +2,8 @@
 
 #include "common/base/dtype.h"
 #include "common/trust/link.h"
-#include "host/fleet/keys.h"
+#include "host/fleet/broker.h"
 #include "host/fleet/local_agent.h"
-#include "host/target/target.h"
 
 /* A tuner's side of one agent. One thread at a time may use it.
  *
@@ -14,7 +13,9 @@ struct board {
     const char *spec; /* as the user wrote it */
     struct local_agent local;
     struct address address;
+    struct seat *seat; /* of a board that a tracker leases, which has no address */
     struct credential credential;
+    const struct revocations *revocations;
     uint64_t run;
     bool emulated;
 
@@ -22,7 +23,7 @@ struct board {
     struct link link;
     double last_heard;
 
-    /* Known from the first connection on. The target is known before, if it was asked for. */
+    /* Known from the first connection or lease on. The target is known before, if it was asked for. */
     wire_Greeting greeting;
     struct target target;
     char name[128];
@@ -32,9 +33,12 @@ struct board {
 /* `spec` is "local", "qemu:TARGET" or "ADDR:PORT". `wanted` may be NULL. Close the board in any case. */
 MUST_USE bool board_init(struct arena *, struct board *, const char *spec, const struct keys *,
                          const struct target *wanted, struct error *);
+/* For the board on a new seat, as the tracker describes it. */
+MUST_USE bool board_init_seated(struct board *, struct seat *, const wire_Greeting *, const struct keys *,
+                                const struct target *wanted, struct error *);
 /* One attempt, which starts the agent first if it is ours to start. */
 MUST_USE bool board_connect(struct board *, double deadline, struct error *);
-/* The agent forgets its tensors. */
+/* The agent forgets its tensors, and a lease ends. */
 void board_disconnect(struct board *);
 void board_close(struct board *);
 

@@ -14,7 +14,8 @@ struct request {
 
 static const char *distinguished_name(struct arena *arena, const struct identity *identity)
 {
-    return arena_printf(arena, "O=hone,OU=%s,CN=%s", role_names[identity->role], identity->name);
+    return arena_printf(arena, "O=hone,OU=%s,CN=%s%s", role_names[identity->role], identity->name,
+                        identity->epoch ? arena_printf(arena, ",generationQualifier=%u", identity->epoch) : "");
 }
 
 static bool certify(struct request *request, unsigned char pem[PEM_SIZE])

@@ -4,19 +4,13 @@
 #include "common/base/text.h"
 #include "host/fleet/issue.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-enum { PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700, PUBLIC_FILE = 0644 };
-
-bool check_name(const char *what, const char *name, struct error *err)
-{
-    size_t length = strlen(name);
-    return (length >= 1 && length <= MAX_NAME_LENGTH && strspn(name, NAME_CHARACTERS) == length) ||
-           error_input(err, "the %s '%s' must be 1 to %d letters, digits, '.', '_' or '-'", what, name,
-                       MAX_NAME_LENGTH);
-}
+#define ENROLLED_HEADER "# hone enrollments, version 1\n"
 
 static const char *environment(const char *name)
 {
@@ -24,94 +18,150 @@ static const char *environment(const char *name)
     return value && *value ? value : NULL;
 }
 
-static const char *keys_folder(struct arena *arena)
+static const char *user_folder(struct arena *arena, const char *own, const char *xdg_variable, const char *usual)
 {
     if (environment("HONE_HOME"))
-        return arena_printf(arena, "%s/keys", environment("HONE_HOME"));
-    if (environment("XDG_DATA_HOME"))
-        return arena_printf(arena, "%s/hone/keys", environment("XDG_DATA_HOME"));
-    return environment("HOME") ? arena_printf(arena, "%s/.local/share/hone/keys", environment("HOME")) : NULL;
+        return arena_printf(arena, "%s/%s", environment("HONE_HOME"), own);
+    if (environment(xdg_variable))
+        return arena_printf(arena, "%s/hone/%s", environment(xdg_variable), own);
+    return environment("HOME") ? arena_printf(arena, "%s/%s/hone/%s", environment("HOME"), usual, own) : NULL;
 }
 
-static const char *credential_path(struct arena *arena, const char *folder, enum role role)
+const char *cache_folder(struct arena *arena)
+{
+    return user_folder(arena, "downloads", "XDG_CACHE_HOME", ".cache");
+}
+
+const char *credential_path(struct arena *arena, const char *folder, enum role role)
 {
     return arena_printf(arena, "%s/%s.credential", folder, role_names[role]);
 }
 
-/* Keeps a credential that is already there: of two runs that start at once, the first wins. */
-static bool write_credential(struct arena *arena, const struct keys *keys, const struct identity *identity,
-                             const char *folder, struct error *err)
+bool keys_load_fleet(struct arena *arena, const struct keys *keys, struct credential *out, struct error *err)
 {
-    const char *fleet_path = credential_path(arena, keys->folder, ROLE_FLEET);
-    bool founding = identity->role == ROLE_FLEET;
-    if (!founding && !file_exists(fleet_path))
-        return error_input(err, "the fleet key %s is not here; enroll on the machine that has it", fleet_path);
-    struct credential fleet = {0};
-    const char *text = founding || credential_load(fleet_path, &fleet, err)
-                           ? issue_credential(arena, founding ? NULL : &fleet, identity, err)
-                           : NULL;
-    credential_free(&fleet);
-    return text && file_create(credential_path(arena, folder, identity->role), bytes_of(text), PRIVATE_FILE, err);
+    const char *path = credential_path(arena, keys->folder, ROLE_FLEET);
+    *out = (struct credential){0};
+    return file_exists(path)
+               ? credential_load(path, out, err)
+               : error_input(err, "the fleet key %s is not here; do this on the machine that has it", path);
 }
 
-bool keys_open(struct arena *arena, struct keys *out, struct error *err)
+static const char *enrolled_path(struct arena *arena, const struct keys *keys)
 {
-    *out = (struct keys){.folder = keys_folder(arena)};
+    return arena_printf(arena, "%s/enrolled", keys->folder);
+}
+
+const char *keys_enrolled_names(struct arena *arena, const struct keys *keys)
+{
+    struct text names = {.arena = arena};
+    struct error ignored;
+    char *rest = file_read_text(arena, enrolled_path(arena, keys), 16 * MIB, &ignored);
+    for (const char *line; rest && (line = text_split(&rest, '\n'));)
+        if (*line && *line != '#')
+            text_join(&names, ", ", line);
+    return text_string(&names);
+}
+
+bool keys_have_enrolled(struct arena *arena, const struct keys *keys, const char *name)
+{
+    return strstr(arena_printf(arena, ", %s, ", keys_enrolled_names(arena, keys)), arena_printf(arena, ", %s, ", name));
+}
+
+/* Only so that 'hone revoke' can catch a slip of the finger: nothing is lost if this fails. */
+static void note_enrollment(struct arena *arena, const struct keys *keys, const char *name)
+{
+    const char *path = enrolled_path(arena, keys);
+    const char *lines = arena_printf(arena, "%s%s\n", file_exists(path) ? "" : ENROLLED_HEADER, name);
+    int fd = keys_have_enrolled(arena, keys, name) ? -1 : open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0) {
+        (void)!write_all(fd, lines, strlen(lines));
+        close(fd);
+    }
+}
+
+const char *keys_issue(struct arena *arena, const struct keys *keys, const char *name, enum role role,
+                       struct error *err)
+{
+    struct identity identity = {.role = role, .epoch = keys->revocations->number};
+    struct credential fleet;
+    TEXT_COPY(identity.name, name);
+    const char *text =
+        keys_load_fleet(arena, keys, &fleet, err) ? issue_credential(arena, &fleet, &identity, err) : NULL;
+    credential_free(&fleet);
+    if (text)
+        note_enrollment(arena, keys, name);
+    return text;
+}
+
+/* Keeps a credential that is already there: of two runs that start at once, the first wins. */
+static bool make_first_keys(struct arena *arena, struct listener *listener, const struct keys *keys, struct error *err)
+{
+    const char *fleet_path = credential_path(arena, keys->folder, ROLE_FLEET), *user = environment("USER");
+    if (!make_folders(keys->folder, PRIVATE_FOLDER, err))
+        return false;
+    if (!file_exists(fleet_path)) {
+        const char *fleet = issue_credential(arena, NULL, &(struct identity){"hone-fleet", ROLE_FLEET, 0}, err);
+        if (!fleet || !file_create(fleet_path, bytes_of(fleet), PRIVATE_FILE, err))
+            return false;
+        listener_note(listener, "made a new fleet key and an operator key in %s; keep that folder safe", keys->folder);
+    }
+    const char *own =
+        keys_issue(arena, keys, user && check_name("user", user, err) ? user : "operator", ROLE_OPERATOR, err);
+    return own && file_create(keys->operator_path, bytes_of(own), PRIVATE_FILE, err);
+}
+
+static bool load_revocations(const struct keys *keys, const char *any_credential, struct error *err)
+{
+    struct credential credential = {0};
+    bool ok = !file_exists(keys->revocations_path) ||
+              (credential_load(any_credential, &credential, err) &&
+               revocations_load(keys->revocations, &credential.fleet, keys->revocations_path, err));
+    credential_free(&credential);
+    return ok;
+}
+
+bool keys_open(struct arena *arena, struct listener *listener, struct keys *out, struct error *err)
+{
+    *out = (struct keys){.folder = user_folder(arena, "keys", "XDG_DATA_HOME", ".local/share"),
+                         .revocations = ARENA_NEW(arena, struct revocations)};
     if (!out->folder)
         return error_input(err, "there is nowhere to keep keys: set HONE_HOME or HOME");
     out->operator_path = credential_path(arena, out->folder, ROLE_OPERATOR);
+    out->revocations_path = arena_printf(arena, "%s/" REVOCATIONS_FILE, out->folder);
     if (file_exists(out->operator_path))
+        return load_revocations(out, out->operator_path, err);
+    return load_revocations(out, credential_path(arena, out->folder, ROLE_FLEET), err) &&
+           make_first_keys(arena, listener, out, err);
+}
+
+static bool renew_if_revoked(struct arena *arena, const struct keys *keys, const char *path, struct listener *listener,
+                             struct error *err)
+{
+    struct credential own;
+    bool revoked = credential_load(path, &own, err) && is_revoked(keys->revocations, &own.identity);
+    credential_free(&own);
+    if (!revoked)
         return true;
-
-    struct identity fleet = {"hone-fleet", ROLE_FLEET}, user = {"operator", ROLE_OPERATOR};
-    if (environment("USER") && check_name("user", environment("USER"), err))
-        TEXT_COPY(user.name, environment("USER"));
-    out->created = !file_exists(credential_path(arena, out->folder, ROLE_FLEET));
-    return make_folders(out->folder, PRIVATE_FOLDER, err) &&
-           (!out->created || write_credential(arena, out, &fleet, out->folder, err)) &&
-           write_credential(arena, out, &user, out->folder, err);
+    const char *text = keys_issue(arena, keys, own.identity.name, own.identity.role, err);
+    listener_note(listener, "%s has that name, so it is replaced by a new key", path);
+    return text && file_replace(path, bytes_of(text), PRIVATE_FILE, err);
 }
 
-static const char *config_text(struct arena *arena, const struct identity *identity, const char *pool)
+bool keys_revoke(struct arena *arena, const struct keys *keys, const char *name, struct listener *listener,
+                 struct error *err)
 {
-    struct text text = {.arena = arena};
-    text_add(&text, "# The %s %s. Keep the credential secret.\nversion = 1\ncredential = %s.credential\n",
-             role_names[identity->role], identity->name, role_names[identity->role]);
-    if (identity->role == ROLE_BOARD)
-        text_add(&text,
-                 "pool = %s\n\n# listen = 0.0.0.0:9090\n# watchdog = /dev/watchdog\n# max_memory = 512M\n# "
-                 "max_temperature = 80\n",
-                 pool ? pool : "default");
-    return text_string(&text);
-}
-
-static const char *write_enrollment(struct arena *arena, const struct keys *keys, const struct identity *identity,
-                                    const char *pool, const char *folder, struct error *err)
-{
-    if (!make_folders(folder, PRIVATE_FOLDER, err) || !write_credential(arena, keys, identity, folder, err))
-        return NULL;
-    if (identity->role == ROLE_OPERATOR)
-        return credential_path(arena, folder, identity->role);
-    const char *config = arena_printf(arena, "%s/%s.conf", folder, identity->role == ROLE_BOARD ? "agent" : "tracker");
-    return file_create(config, bytes_of(config_text(arena, identity, pool)), PUBLIC_FILE, err) ? config : NULL;
-}
-
-const char *keys_enroll(struct arena *arena, const struct keys *keys, const struct identity *identity, const char *pool,
-                        const char *folder, struct error *err)
-{
-    const char *path = credential_path(arena, folder, identity->role);
-    if (!file_exists(path))
-        return write_enrollment(arena, keys, identity, pool, folder, err);
-    (void)error_input(err, "%s already exists, and hone never overwrites a key; choose another folder, or delete it",
-                      path);
-    return NULL;
-}
-
-const char *keys_local_config(struct arena *arena, const struct keys *keys, struct error *err)
-{
-    const char *folder = arena_printf(arena, "%s/local", keys->folder),
-               *config = arena_printf(arena, "%s/agent.conf", folder);
-    return file_exists(config)
-               ? config
-               : write_enrollment(arena, keys, &(struct identity){"local", ROLE_BOARD}, NULL, folder, err);
+    struct credential fleet;
+    int lock = open(keys->folder, O_RDONLY | O_CLOEXEC); /* two lists must never get one number */
+    flock(lock, LOCK_EX);
+    bool ok = keys_load_fleet(arena, keys, &fleet, err) &&
+              revocations_load(keys->revocations, &fleet.fleet, keys->revocations_path, err) &&
+              revocations_add(keys->revocations, &fleet, name, err) &&
+              revocations_save(keys->revocations, &fleet.fleet, keys->revocations_path, err);
+    credential_free(&fleet);
+    if (lock >= 0)
+        close(lock);
+    const char *local = arena_printf(arena, "%s/" LOCAL_FOLDER, keys->folder);
+    return ok && renew_if_revoked(arena, keys, keys->operator_path, listener, err) &&
+           renew_if_revoked(arena, keys, credential_path(arena, local, ROLE_BOARD), listener, err) &&
+           renew_if_revoked(arena, keys, credential_path(arena, local, ROLE_TRACKER), listener, err);
 }

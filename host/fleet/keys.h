@@ -1,24 +1,33 @@
 #pragma once
 
 #include "common/base/arena.h"
-#include "common/trust/credential.h"
+#include "common/trust/revocations.h"
+#include "host/fleet/listener.h"
+
+/* Within the keys' folder, for the agents and the tracker that this user starts on this machine. */
+#define LOCAL_FOLDER "local"
+enum { PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700, PUBLIC_FILE = 0644 };
 
 /* This user's keys: $HONE_HOME/keys, or else hone/keys in the XDG data folder. */
 struct keys {
     const char *folder;
-    const char *operator_path;
-    bool created; /* there were none, so a new fleet was founded just now */
+    const char *operator_path, *revocations_path;
+    struct revocations *revocations;
 };
 
-#define KEYS_CREATED_NOTE "made a new fleet key and an operator key in %s; keep that folder safe"
+/* Founds a fleet if there are no keys yet, and says so. */
+MUST_USE bool keys_open(struct arena *, struct listener *, struct keys *out, struct error *);
+/* Where downloads are kept: $HONE_HOME/downloads, or else hone/downloads in the XDG cache folder. NULL without a home.
+ */
+const char *cache_folder(struct arena *);
+const char *credential_path(struct arena *, const char *folder, enum role);
+/* Free it in any case. */
+MUST_USE bool keys_load_fleet(struct arena *, const struct keys *, struct credential *out, struct error *);
+/* The text of a new credential that the fleet key certifies, or NULL. */
+const char *keys_issue(struct arena *, const struct keys *, const char *name, enum role, struct error *);
 
-MUST_USE bool keys_open(struct arena *, struct keys *out, struct error *);
-/* The config of the agents that this user starts on this machine, made if need be. NULL on failure. */
-const char *keys_local_config(struct arena *, const struct keys *, struct error *);
-
-/* Writes into `folder` a credential that the fleet key certifies, and for a board or tracker its config.
- * Returns the path of the file to hand over, or NULL. `pool` may be NULL. */
-const char *keys_enroll(struct arena *, const struct keys *, const struct identity *, const char *pool,
-                        const char *folder, struct error *);
-/* Names go into certificates, configs and logs, so they keep to a safe alphabet. */
-MUST_USE bool check_name(const char *what, const char *name, struct error *);
+/* The names that this folder's fleet key has certified, with ", " between them. */
+const char *keys_enrolled_names(struct arena *, const struct keys *);
+bool keys_have_enrolled(struct arena *, const struct keys *, const char *name);
+/* Adds the name to the list of revocations. Keys of this folder's own that have that name are made anew. */
+MUST_USE bool keys_revoke(struct arena *, const struct keys *, const char *name, struct listener *, struct error *);

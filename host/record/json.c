@@ -67,6 +67,7 @@ json_t *record_to_json(const struct record *record)
                                              seconds_to_json(record->seconds, record->repeat)));
     add_if(object, record->number, "number", json_integer(record->number));
     add_if(object, record->is_default, "default", json_true());
+    add_if(object, record->pace > 0 && !record->is_default, "default_seconds", json_real(record->pace));
     add_if(object, *record->message, "message", json_text(record->message));
     add_if(object, record->limit > 0, "limit", json_real(record->limit));
     add_if(object, record->celsius != 0, "celsius", json_real(record->celsius));
@@ -174,6 +175,7 @@ bool record_from_json(struct arena *arena, json_t *object, struct record *out, s
         .status = (enum status)MAX(status, 0),
         .message = string_field(arena, object, "message"),
         .number = small_field(object, "number"),
+        .pace = number_field(object, "default_seconds"),
         .limit = number_field(object, "limit"),
         .time = number_field(object, "time"),
         .celsius = number_field(object, "celsius"),

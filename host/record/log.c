@@ -54,10 +54,28 @@ struct group *log_group(struct log *log, const struct record_key *key)
     return *place;
 }
 
+double find_pace(const pace_list *paces, const char *board, const char *cpu)
+{
+    for (int i = 0; i < paces->count; i++)
+        if (text_equal(paces->items[i].board, board) && text_equal(paces->items[i].cpu, cpu))
+            return paces->items[i].seconds;
+    return 0;
+}
+
+double scaled_seconds(const struct group *group, const struct record *record)
+{
+    double pace = group->paces.count > 1 ? find_pace(&group->paces, record->board, record->cpu) : 0;
+    return median(record->seconds, record->repeat) * (pace > 0 ? group->paces.items[0].seconds / pace : 1);
+}
+
 void log_add_record(struct log *log, const struct record *record)
 {
     struct group *group = log_group(log, &record->key);
     LIST_PUSH(log->arena, group->records, record);
+    bool sets_pace = record->is_default && record->status == STATUS_OK;
+    double pace = sets_pace ? median(record->seconds, record->repeat) : record->pace;
+    if (pace > 0 && find_pace(&group->paces, record->board, record->cpu) == 0)
+        LIST_PUSH(log->arena, group->paces, (struct pace){record->board, record->cpu, pace});
 }
 
 void log_add_retiming(struct log *log, const struct retiming *retiming)
@@ -77,22 +95,35 @@ static const struct retiming *latest_race(const struct group *group, const struc
     return latest;
 }
 
-struct standing group_standing(const struct group *group, bool (*applies)(const void *, const struct record *),
-                               const void *context)
+static struct standing standing_of_trials(const struct group *group,
+                                          bool (*applies)(const void *, const struct record *), const void *context)
 {
     struct standing standing = {0};
-    for (int i = 0; group && i < group->records.count; i++) {
+    double least = 0;
+    for (int i = 0; i < group->records.count; i++) {
         const struct record *record = group->records.items[i];
-        double seconds = median(record->seconds, record->repeat);
-        bool leads = !standing.best || (seconds < standing.seconds && !group->key.emulated);
+        double seconds = scaled_seconds(group, record);
+        bool leads = !standing.best || (seconds < least && !group->key.emulated);
         if (record->status != STATUS_OK || !(leads || record->is_default) || (applies && !applies(context, record)))
             continue;
         if (leads || (record->is_default && group->key.emulated))
-            standing.best = record, standing.seconds = seconds;
+            standing.best = record, least = seconds;
         if (record->is_default)
-            standing.baseline = record, standing.baseline_seconds = seconds;
+            standing.baseline = record;
     }
+    if (standing.best)
+        standing.seconds = median(standing.best->seconds, standing.best->repeat);
+    if (standing.best && standing.baseline)
+        standing.baseline_seconds = scaled_seconds(group, standing.baseline) * standing.seconds / least;
+    return standing;
+}
 
+struct standing group_standing(const struct group *group, bool (*applies)(const void *, const struct record *),
+                               const void *context)
+{
+    if (!group)
+        return (struct standing){0};
+    struct standing standing = standing_of_trials(group, applies, context);
     const struct retiming *race = standing.best ? latest_race(group, standing.best) : NULL;
     if (!race)
         return standing;

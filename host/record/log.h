@@ -3,11 +3,23 @@
 #include "common/base/table.h"
 #include "host/record/record.h"
 
+/* The default config's time on one board. */
+struct pace {
+    const char *board, *cpu;
+    double seconds;
+};
+
+typedef LIST(struct pace) pace_list;
+
+/* 0 if it is not there. */
+double find_pace(const pace_list *, const char *board, const char *cpu);
+
 /* All that is known under one key. */
 struct group {
     struct record_key key;
     LIST(const struct record *) records;
     LIST(const struct retiming *) retimings;
+    pace_list paces;
 };
 
 /* The records of any number of files, in memory. */
@@ -33,9 +45,13 @@ bool same_machine(const struct record_key *, const struct record_key *);
 /* A user's kernel is the same task wherever its file has moved. */
 bool same_task(const char *a, const char *b);
 
+/* Boards of one target can differ in clock. This is the record's median as the group's first board would have
+ * measured it, going by the default config's time on each. */
+double scaled_seconds(const struct group *, const struct record *);
+
 struct standing {
     const struct record *best, *baseline; /* NULL if there is none; the baseline is the default config */
-    double seconds, baseline_seconds;     /* from their latest race, if they ran one */
+    double seconds, baseline_seconds;     /* on one board; from their latest race, if they ran one */
 };
 
 /* The fastest trial is the best, unless it has been timed again beside others: then the latest such race decides.

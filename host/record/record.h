@@ -51,6 +51,7 @@ struct record {
     const double *seconds;
     int repeat;
     int64_t number;
+    double pace;               /* the default config's seconds on the same board; 0 when unknown */
     double limit;              /* the seconds that a timeout ran into */
     double time;               /* since 1970 */
     double celsius, megahertz; /* 0 when unknown */

@@ -13,17 +13,16 @@ static double claim_of(const struct study *study)
     if (!study->default_settled)
         return INFINITY;
     double seconds_per_trial = LEAST_TRIAL_SECONDS + study->board_seconds / MAX(study_finished_trials(study), 1);
-    double latency = study->subject->tunable.uses * (study->best_seconds > 0 ? study->best_seconds : 1e-3);
+    double latency = tunable_weight(&study->subject->tunable) * (study->best_seconds > 0 ? study->best_seconds : 1e-3);
     return latency / (seconds_per_trial * MAX(study->trials, 1)) / (1 + study->trials_since_gain / STALE_TRIALS);
 }
 
-struct study *budget_choose(const study_list *studies, struct pipeline *pipeline)
+struct study *budget_choose(const study_list *studies)
 {
     struct study *chosen = NULL;
     for (int i = 0; i < studies->count; i++) {
         struct study *study = studies->items[i];
-        if (study_can_propose(study) && (!chosen || claim_of(study) > claim_of(chosen)) &&
-            pipeline_room(pipeline, study))
+        if (study_can_propose(study) && (!chosen || claim_of(study) > claim_of(chosen)))
             chosen = study;
     }
     return chosen;

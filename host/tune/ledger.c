@@ -3,9 +3,9 @@
 #include <time.h>
 
 static bool enter_measurement(struct tuning *tuning, struct study *study, const struct measurement *m,
-                              const struct station *station, double board_seconds, struct error *err)
+                              double board_seconds, struct error *err)
 {
-    const struct record *record = measurement_record(tuning->arena, m, study->subject, &station->board);
+    const struct record *record = measurement_record(tuning->arena, m, study->subject);
     if (!log_write(tuning->writer, record_to_json(record), err))
         return false;
     log_add_record(tuning->log, record);
@@ -20,7 +20,7 @@ static bool enter_race(struct tuning *tuning, const struct trial *trial, struct 
     struct retiming *race = ARENA_NEW(arena, struct retiming);
     double *seconds = ARENA_ARRAY(arena, double, trial->count);
     *race = (struct retiming){.key = subject_key(trial->study->subject, false),
-                              .board = trial->station->board.name,
+                              .board = arena_printf(arena, "%s", trial->entries[0].origin.board),
                               .time = (double)time(NULL),
                               .ids = ARENA_ARRAY(arena, const char *, trial->count),
                               .seconds = seconds,
@@ -50,7 +50,7 @@ bool ledger_enter(struct tuning *tuning, const struct trial *trial, struct error
         study_withdraw(study);
         return true;
     }
-    return enter_measurement(tuning, study, m, trial->station, trial->board_seconds, err);
+    return enter_measurement(tuning, study, m, trial->board_seconds, err);
 }
 
 bool ledger_enter_shortage(struct tuning *tuning, struct study *study, const struct station *roomiest,
@@ -62,5 +62,5 @@ bool ledger_enter_shortage(struct tuning *tuning, struct study *study, const str
         return true; /* the log has its trial already */
     study->trials++;
     study->in_flight++;
-    return enter_measurement(tuning, study, &m, roomiest, 0, err);
+    return enter_measurement(tuning, study, &m, 0, err);
 }

@@ -8,6 +8,19 @@
 
 enum { STRIKES_TO_BLAME = 3 };
 
+struct origin origin_of(const struct board *board)
+{
+    struct origin origin = {.emulated = board->emulated};
+    TEXT_COPY(origin.board, board->name);
+    TEXT_COPY(origin.cpu, board->emulated && board->local.command[0] ? "QEMU" : board->greeting.cpu_model);
+    return origin;
+}
+
+static double cutoff_of(const struct measurement *m)
+{
+    return m->timing.cutoff * (m->slowness > 0 ? m->slowness : 1);
+}
+
 bool measurement_compile(struct worker *worker, const struct subject *subject, double limit_seconds,
                          struct arena *arena, struct measurement *m, struct error *err)
 {
@@ -40,7 +53,7 @@ static void take_verdict(struct measurement *m, double limit_seconds)
                  label_seconds(limit_seconds).text);
     if (m->status == STATUS_TOO_SLOW)
         snprintf(m->message, sizeof m->message, "cut short: one call took %s, and a contender takes under %s",
-                 label_seconds(m->verdict.seconds[0]).text, label_seconds(m->timing.cutoff).text);
+                 label_seconds(m->verdict.seconds[0]).text, label_seconds(cutoff_of(m)).text);
     if (status_failed(m->status))
         m->verdict.seconds_count = 0;
 }
@@ -104,6 +117,7 @@ bool measure(struct station *station, const struct exam *exam, double answer_sec
         bool suspect;
         job.has_timing = true;
         job.timing = m->timing;
+        job.timing.cutoff = cutoff_of(m);
         if (!station_run(station, &job, m->artifact.blob, &m->verdict, &suspect, err)) {
             m->strikes += suspect;
             return false;
@@ -114,17 +128,16 @@ bool measure(struct station *station, const struct exam *exam, double answer_sec
     return true;
 }
 
-struct record *measurement_record(struct arena *arena, const struct measurement *m, const struct subject *subject,
-                                  const struct board *board)
+struct record *measurement_record(struct arena *arena, const struct measurement *m, const struct subject *subject)
 {
     const wire_Verdict *verdict = &m->verdict;
     struct record *record = ARENA_NEW(arena, struct record);
     *record = (struct record){
-        .key = subject_key(subject, board->emulated),
+        .key = subject_key(subject, m->origin.emulated),
         .id = record_new_id(arena),
-        .board = arena_printf(arena, "%s", board->name),
-        .cpu =
-            arena_printf(arena, "%s", board->emulated && board->local.command[0] ? "QEMU" : board->greeting.cpu_model),
+        .board = arena_printf(arena, "%s", m->origin.board),
+        .cpu = arena_printf(arena, "%s", m->origin.cpu),
+        .pace = verdict->seconds_count ? m->pace : 0,
         .status = m->status,
         .message = arena_printf(arena, "%s", m->message),
         .seconds = arena_copy(arena, verdict->seconds, verdict->seconds_count * sizeof *verdict->seconds),

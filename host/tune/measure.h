@@ -2,6 +2,14 @@
 
 #include "host/tune/station.h"
 
+/* The board that a verdict comes from, as records name it. */
+struct origin {
+    char board[128], cpu[64];
+    bool emulated;
+};
+
+struct origin origin_of(const struct board *);
+
 /* One candidate on its way to a verdict. */
 struct measurement {
     struct candidate candidate;
@@ -9,6 +17,10 @@ struct measurement {
     wire_Timing timing;
     double limit_seconds;
     int strikes; /* how often a board has gone down under it */
+
+    struct origin origin;
+    double pace;     /* the default config's seconds on that board, or 0 */
+    double slowness; /* of that board, by which the cutoff grows; 0 is taken as 1 */
 
     enum status status;
     char message[1600];
@@ -28,5 +40,4 @@ MUST_USE bool measurement_compile(struct worker *, const struct subject *, doubl
                                   struct measurement *, struct error *);
 
 /* A record of the verdict, which borrows nothing but the subject. */
-struct record *measurement_record(struct arena *, const struct measurement *, const struct subject *,
-                                  const struct board *);
+struct record *measurement_record(struct arena *, const struct measurement *, const struct subject *);

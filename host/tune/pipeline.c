@@ -1,30 +1,36 @@
 #include "host/tune/pipeline.h"
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
+#include "host/tune/cores.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <time.h>
 
-enum { BATCH = 12, MAX_WORKERS = 16, TICK_MS = 100, JOIN_PATIENCE_MS = 500 };
+enum { BATCH = 12, LARGEST_BATCH = 128, MAX_WORKERS = 16 };
+#define TICK_SECONDS 0.1
+#define LEASE_LOOK_SECONDS 0.02
+#define JOIN_PATIENCE_SECONDS 0.5
 
 struct lane {
     struct pipeline *pipeline;
     pthread_t thread;
     struct station *station; /* or else it compiles */
     struct worker worker;
-    bool started, lost;
+    int worker_generation;
+    bool lost, dismissed;
+    double away_since; /* 0 while its board is at hand */
 };
 
 struct pipeline {
+    struct arena *arena;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct trial *trials; /* in the order of their submission */
-    struct lane *lanes;
-    int lane_count, station_count, worker_count;
-    bool alternates, stopping, failed;
+    LIST(struct lane *) lanes;
+    int station_count, local_boards, worker_generation;
+    struct core_plan cores;
+    bool stopping, failed;
     struct error failure, loss;
-    cpu_set_t all_cores;
 };
 
 bool station_suits(const struct station *station, const struct study *study)
@@ -32,47 +38,65 @@ bool station_suits(const struct station *station, const struct study *study)
     return same_machine(&station->kind, &study->group->key) && station->memory_free >= study->bytes;
 }
 
-static struct timespec from_now(clockid_t clock, long milliseconds)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    long nanoseconds = time.tv_nsec + milliseconds * 1000000;
-    return (struct timespec){time.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-}
-
 static void wait_for_change(struct pipeline *p)
 {
-    struct timespec deadline = from_now(CLOCK_MONOTONIC, TICK_MS);
+    struct timespec deadline = time_from_now(CLOCK_MONOTONIC, TICK_SECONDS);
     pthread_cond_clockwait(&p->changed, &p->lock, CLOCK_MONOTONIC, &deadline);
 }
 
-static struct trial *next_for(const struct lane *lane)
+static void announce_and_unlock(struct pipeline *p)
 {
-    const struct pipeline *p = lane->pipeline;
-    struct trial *first = NULL;
+    pthread_cond_broadcast(&p->changed);
+    pthread_mutex_unlock(&p->lock);
+}
+
+/* Among several boards, each prefers the task whose tensors it already has, so long as that keeps no trial waiting
+ * for many turns. */
+static struct trial *next_to_measure(const struct pipeline *p, const struct station *station)
+{
+    struct trial *first = NULL, *familiar = NULL;
     for (struct trial *trial = p->trials; trial; trial = trial->next) {
-        if (!lane->station && trial->state == TRIAL_QUEUED)
-            return trial;
-        if (lane->station && p->alternates && trial->state < TRIAL_COMPILED)
+        if (p->cores.alternates && trial->state < TRIAL_COMPILED)
             return NULL;
-        if (lane->station && !first && trial->state <= TRIAL_COMPILED && station_suits(lane->station, trial->study))
+        if (!first && trial->state <= TRIAL_COMPILED && station_suits(station, trial->study))
             first = trial;
+        if (!familiar && trial->state == TRIAL_COMPILED && &trial->study->exam == station->loaded)
+            familiar = trial;
+    }
+    if (first && familiar && familiar != first && first->passed_over < 2 * (p->station_count - 1)) {
+        first->passed_over++;
+        return familiar;
     }
     return first && first->state == TRIAL_COMPILED ? first : NULL;
 }
 
+static struct trial *next_for(const struct lane *lane)
+{
+    if (lane->station)
+        return next_to_measure(lane->pipeline, lane->station);
+    struct trial *trial = lane->pipeline->trials;
+    while (trial && trial->state != TRIAL_QUEUED)
+        trial = trial->next;
+    return trial;
+}
+
 /* Waits a moment for work. */
-static struct trial *claim(struct lane *lane, bool *stopping)
+static struct trial *claim(struct lane *lane)
 {
     struct pipeline *p = lane->pipeline;
     pthread_mutex_lock(&p->lock);
-    if (!p->stopping && !next_for(lane))
+    struct trial *trial = next_for(lane);
+    if (!trial && !p->stopping) {
         wait_for_change(p);
-    *stopping = p->stopping;
-    struct trial *trial = p->stopping ? NULL : next_for(lane);
+        trial = next_for(lane);
+    }
     if (trial)
         trial->state++;
+    bool stale = lane->worker_generation != p->worker_generation;
+    lane->worker_generation = p->worker_generation;
     pthread_mutex_unlock(&p->lock);
+    if (stale)
+        worker_stop(&lane->worker);
     return trial;
 }
 
@@ -81,23 +105,50 @@ static void release(struct pipeline *p, struct trial *trial, bool moved_on)
 {
     pthread_mutex_lock(&p->lock);
     trial->state = moved_on ? trial->state + 1 : trial->state - 1;
-    pthread_cond_broadcast(&p->changed);
-    pthread_mutex_unlock(&p->lock);
+    announce_and_unlock(p);
 }
 
+/* One refusing board of a rack must not end a run that the others can finish. */
 static void give_up(struct lane *lane, const struct error *why)
 {
     struct pipeline *p = lane->pipeline;
-    bool only_this_board = lane->station && why->kind == ERROR_FAULT;
-    if (only_this_board && p->station_count > 1)
-        listener_note(lane->station->listener, "%s", why->text);
+    const struct station *station = lane->station;
+    bool only_this_board = station && (why->kind == ERROR_FAULT || (station->board.seat && why->kind == ERROR_REFUSED));
     pthread_mutex_lock(&p->lock);
+    if (only_this_board && p->station_count > 1)
+        listener_note(station->listener, "%s", why->text);
     lane->lost = true;
     if (only_this_board || !p->failed)
         *(only_this_board ? &p->loss : &p->failure) = *why;
     p->failed |= !only_this_board;
-    pthread_cond_broadcast(&p->changed);
+    announce_and_unlock(p);
+}
+
+/* Says whether the lane's board is at hand, and returns whether the lane is still wanted. */
+static bool report_in(struct lane *lane, bool at_hand)
+{
+    struct pipeline *p = lane->pipeline;
+    pthread_mutex_lock(&p->lock);
+    lane->away_since = at_hand ? 0 : lane->away_since > 0 ? lane->away_since : clock_now();
+    bool wanted = !p->stopping && !lane->dismissed;
     pthread_mutex_unlock(&p->lock);
+    return wanted;
+}
+
+static bool work(struct lane *lane, struct error *err)
+{
+    struct station *station = lane->station;
+    if (station && station->board.seat && !station_connect(station, err)) /* a lease that is not used runs out */
+        return false;
+    struct trial *trial = claim(lane);
+    if (!trial) {
+        if (station)
+            station_idle(station);
+        return true;
+    }
+    bool ok = station ? trial_measure(trial, station, err) : trial_compile(trial, &lane->worker, err);
+    release(lane->pipeline, trial, ok);
+    return ok;
 }
 
 static void *lane_main(void *argument)
@@ -105,125 +156,128 @@ static void *lane_main(void *argument)
     struct lane *lane = argument;
     struct station *station = lane->station;
     struct error err;
-    for (bool stopping = false; !stopping;) {
-        struct trial *trial = claim(lane, &stopping);
-        if (!trial) {
-            if (station && !stopping)
-                station_idle(station);
-            continue;
-        }
-        bool ok = station ? trial_measure(trial, station, &err) : trial_compile(trial, &lane->worker, &err);
-        release(lane->pipeline, trial, ok);
-        if (!ok && !(station && station_recover(station, &err))) {
+    for (;;) {
+        bool at_hand = !station || station_is_at_hand(station);
+        if (!report_in(lane, at_hand) || interrupted())
+            break;
+        if (!at_hand) {
+            sleep_for(LEASE_LOOK_SECONDS);
+        } else if (!work(lane, &err) && !(station && station_recover(station, &err))) {
             give_up(lane, &err);
             break;
         }
     }
     if (station)
-        board_close(&station->board);
+        station_close(station);
     worker_stop(&lane->worker);
     return NULL;
 }
 
-/* Agents pin their threads from the last core down; the first cores are then spare. */
-static cpu_set_t spare_cores(const struct pipeline *p, station_list stations)
+static bool start_lane(struct pipeline *p, struct station *station, struct error *err)
 {
-    int measuring = 0;
-    for (int i = 0; i < stations.count; i++)
-        if (stations.items[i]->board.shares_our_cores && !stations.items[i]->board.emulated)
-            measuring = MAX(measuring, stations.items[i]->kind.threads);
-    cpu_set_t spare = p->all_cores;
-    for (int core = CPU_SETSIZE - 1; core >= 0 && measuring; core--) {
-        measuring -= CPU_ISSET(core, &spare) != 0;
-        CPU_CLR(core, &spare);
-    }
-    return spare;
+    struct lane *lane = arena_copy(p->arena, &(struct lane){.pipeline = p, .station = station}, sizeof *lane);
+    /* A thread, and what it forks, inherits the cores. */
+    sched_setaffinity(0, sizeof(cpu_set_t), station ? &p->cores.all : &p->cores.compiling);
+    pthread_mutex_lock(&p->lock);
+    bool started = pthread_create(&lane->thread, NULL, lane_main, lane) == 0;
+    if (started)
+        LIST_PUSH(p->arena, p->lanes, lane);
+    p->station_count += started && station;
+    p->local_boards += started && station && station->shares_our_cores;
+    p->cores.alternates &= p->local_boards <= 1;
+    pthread_mutex_unlock(&p->lock);
+    sched_setaffinity(0, sizeof(cpu_set_t), &p->cores.compiling);
+    return started || error_set(err, ERROR_WORK, "cannot start a thread");
 }
 
-static bool start_lanes(struct pipeline *p, int begin, int end, const cpu_set_t *cores, struct error *err)
+bool pipeline_add_station(struct pipeline *p, struct station *station, struct error *err)
 {
-    sched_setaffinity(0, sizeof *cores, cores); /* threads, and what they fork, inherit it */
-    for (struct lane *lane = &p->lanes[begin]; lane < &p->lanes[end]; lane++) {
-        lane->started = pthread_create(&lane->thread, NULL, lane_main, lane) == 0;
-        if (!lane->started)
-            return error_set(err, ERROR_WORK, "cannot start a thread");
-    }
-    return true;
+    station->handed_over = start_lane(p, station, err);
+    return station->handed_over;
 }
 
 struct pipeline *pipeline_start(struct arena *arena, station_list stations, struct error *err)
 {
     struct pipeline *p = ARENA_NEW(arena, struct pipeline);
+    p->arena = arena;
+    p->cores = plan_cores(stations);
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->changed, NULL);
-    sched_getaffinity(0, sizeof p->all_cores, &p->all_cores);
-    cpu_set_t spare = spare_cores(p, stations);
-    p->alternates = CPU_COUNT(&spare) == 0;
-    const cpu_set_t *compiling = p->alternates ? &p->all_cores : &spare;
-    p->station_count = stations.count;
-    p->worker_count = MIN(CPU_COUNT(compiling), MAX_WORKERS);
-    p->lane_count = p->station_count + p->worker_count;
-    p->lanes = ARENA_ARRAY(arena, struct lane, p->lane_count);
-
-    bool ok = true;
-    sched_setaffinity(0, sizeof *compiling, compiling);
-    for (int i = 0; i < p->lane_count; i++) {
-        p->lanes[i] = (struct lane){.pipeline = p, .station = i < stations.count ? stations.items[i] : NULL};
-        ok = ok && (p->lanes[i].station || worker_start(&p->lanes[i].worker, err));
+    for (int i = 0; i < MIN(CPU_COUNT(&p->cores.compiling), MAX_WORKERS); i++) {
+        if (!start_lane(p, NULL, err)) {
+            pipeline_stop(p);
+            return NULL;
+        }
     }
-    if (ok && start_lanes(p, 0, p->station_count, &p->all_cores, err) &&
-        start_lanes(p, p->station_count, p->lane_count, compiling, err))
-        return p;
-    pipeline_stop(p);
-    return NULL;
+    return p;
+}
+
+void pipeline_renew_workers(struct pipeline *p)
+{
+    pthread_mutex_lock(&p->lock);
+    p->worker_generation++;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static bool is_of_kind(const struct lane *lane, const struct record_key *kind)
+{
+    return lane->station && same_machine(&lane->station->kind, kind);
+}
+
+void pipeline_dismiss(struct pipeline *p, const struct record_key *kind)
+{
+    pthread_mutex_lock(&p->lock);
+    for (int i = 0; i < p->lanes.count; i++)
+        p->lanes.items[i]->dismissed |= is_of_kind(p->lanes.items[i], kind);
+    announce_and_unlock(p);
 }
 
 void pipeline_stop(struct pipeline *p)
 {
     pthread_mutex_lock(&p->lock);
     p->stopping = true;
-    pthread_cond_broadcast(&p->changed);
-    pthread_mutex_unlock(&p->lock);
+    announce_and_unlock(p);
     interrupt_waits();
 
     /* Looking up a name cannot be interrupted. A thread that is stuck there ends with the process. */
-    struct timespec deadline = from_now(CLOCK_REALTIME, JOIN_PATIENCE_MS);
+    struct timespec deadline = time_from_now(CLOCK_REALTIME, JOIN_PATIENCE_SECONDS);
     bool all_ended = true;
-    for (struct lane *lane = p->lanes; lane < p->lanes + p->lane_count; lane++) {
-        if (lane->started)
-            all_ended &= pthread_timedjoin_np(lane->thread, NULL, &deadline) == 0;
-        else if (lane->station)
-            board_close(&lane->station->board);
-        else
-            worker_stop(&lane->worker);
-    }
+    for (int i = 0; i < p->lanes.count; i++)
+        all_ended &= pthread_timedjoin_np(p->lanes.items[i]->thread, NULL, &deadline) == 0;
     for (struct trial *trial; all_ended && (trial = p->trials);) {
         p->trials = trial->next;
         trial_free(trial);
     }
-    sched_setaffinity(0, sizeof p->all_cores, &p->all_cores);
+    sched_setaffinity(0, sizeof p->cores.all, &p->cores.all);
 }
 
-/* The trials that wait for the same boards as `study`, or all of them. */
-static int count_trials(struct pipeline *p, const struct study *study)
+/* With no kind, all of them. */
+int pipeline_trials(struct pipeline *p, const struct record_key *kind)
 {
     int count = 0;
     pthread_mutex_lock(&p->lock);
     for (const struct trial *trial = p->trials; trial; trial = trial->next)
-        count += !study || same_machine(&trial->study->group->key, &study->group->key);
+        count += !kind || same_machine(&trial->study->group->key, kind);
     pthread_mutex_unlock(&p->lock);
     return count;
 }
 
-int pipeline_room(struct pipeline *p, const struct study *study)
+int pipeline_boards(struct pipeline *p, const struct record_key *kind)
 {
-    bool full = p->alternates ? count_trials(p, NULL) > 0 : count_trials(p, study) >= BATCH / 2 + p->station_count;
-    return full ? 0 : MAX(BATCH, 2 * p->station_count);
+    int count = 0;
+    pthread_mutex_lock(&p->lock);
+    for (int i = 0; i < p->lanes.count; i++)
+        count += is_of_kind(p->lanes.items[i], kind) && !p->lanes.items[i]->lost && p->lanes.items[i]->away_since == 0;
+    pthread_mutex_unlock(&p->lock);
+    return count;
 }
 
-bool pipeline_is_empty(struct pipeline *p)
+int pipeline_room(struct pipeline *p, const struct record_key *kind)
 {
-    return count_trials(p, NULL) == 0;
+    int boards = pipeline_boards(p, kind);
+    bool full = p->cores.alternates ? pipeline_trials(p, NULL) > 0
+                                    : pipeline_trials(p, kind) >= MIN(BATCH / 2 + 2 * boards - 1, 2 * LARGEST_BATCH);
+    return full || !boards ? 0 : MIN(MAX(BATCH, boards), LARGEST_BATCH);
 }
 
 void pipeline_submit(struct pipeline *p, struct trial *const trials[], int count)
@@ -236,8 +290,7 @@ void pipeline_submit(struct pipeline *p, struct trial *const trials[], int count
         *tail = trials[i];
         tail = &trials[i]->next;
     }
-    pthread_cond_broadcast(&p->changed);
-    pthread_mutex_unlock(&p->lock);
+    announce_and_unlock(p);
 }
 
 static struct trial *unlink_finished(struct pipeline *p)
@@ -278,20 +331,30 @@ void pipeline_cancel(struct pipeline *p, const struct study *study)
             study_withdraw(trial->study);
         trial_free(trial);
     }
-    pthread_cond_broadcast(&p->changed);
     pthread_mutex_unlock(&p->lock);
 }
 
 bool pipeline_serves(struct pipeline *p, const struct study *study, struct error *why_not)
 {
     bool served = false;
+    struct seat *empty = NULL;
+    double wait = study->policy->wait_seconds;
     pthread_mutex_lock(&p->lock);
-    for (const struct lane *lane = p->lanes; lane < p->lanes + p->station_count; lane++)
-        served |= !lane->lost && station_suits(lane->station, study);
+    for (int i = 0; i < p->lanes.count && !served; i++) {
+        const struct lane *lane = p->lanes.items[i];
+        if (lane->station && !lane->lost && station_suits(lane->station, study)) {
+            served = lane->away_since == 0 || clock_now() - lane->away_since < wait;
+            empty = lane->station->board.seat;
+        }
+    }
     if (!served)
         *why_not = p->loss;
     pthread_mutex_unlock(&p->lock);
-    return served;
+    if (served || !empty)
+        return served;
+    seat_explain(empty, why_not);
+    return error_hint(why_not, "gave up after %s without a board of the target %s; --wait raises this limit",
+                      label_seconds(wait).text, study->group->key.target);
 }
 
 bool pipeline_check(struct pipeline *p, struct error *err)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/tune/stations.h"
 #include "host/tune/trial.h"
 
 /* Carries trials through compile workers to boards, with a thread for each of those. One thread calls it.
@@ -8,22 +9,30 @@
  * boards start once all that was submitted has compiled, and there is room for more once they have finished. */
 struct pipeline;
 
-/* Forks the workers, so every subject must exist by now. Takes the stations. NULL on failure. */
+/* Lays the cores out for these stations, but takes none of them yet. NULL on failure. */
 struct pipeline *pipeline_start(struct arena *, station_list, struct error *);
+/* Takes the station, and closes it in the end. */
+MUST_USE bool pipeline_add_station(struct pipeline *, struct station *, struct error *);
+/* Workers are copies of this process, so they must start afresh to know of what has been made since. */
+void pipeline_renew_workers(struct pipeline *);
+/* Lets go of the boards of one kind. */
+void pipeline_dismiss(struct pipeline *, const struct record_key *kind);
 /* Ends the threads, cutting short whatever they are doing. */
 void pipeline_stop(struct pipeline *);
 
-/* How many of a study's trials are worth submitting now; 0 while its boards have enough on their way. */
-int pipeline_room(struct pipeline *, const struct study *);
-bool pipeline_is_empty(struct pipeline *);
-/* Takes the trials. Each board starts those that suit it in this order. */
+/* How many trials are worth submitting now for a kind of board; 0 while it has enough on their way. */
+int pipeline_room(struct pipeline *, const struct record_key *kind);
+/* How many are on their way, and how many boards are at hand for them. */
+int pipeline_trials(struct pipeline *, const struct record_key *kind);
+int pipeline_boards(struct pipeline *, const struct record_key *kind);
+/* Takes the trials. Boards start those that suit them in about this order. */
 void pipeline_submit(struct pipeline *, struct trial *const trials[], int count);
 /* A finished trial, which the caller then owns, or NULL. It may wait a moment for one. */
 struct trial *pipeline_collect(struct pipeline *, bool wait);
 /* Drops those of a study's trials that are waiting. */
 void pipeline_cancel(struct pipeline *, const struct study *);
 
-/* Whether a board that suits the study is still at work; if not, why the last was given up. */
+/* Whether a board that suits the study is at work or still waited for; if not, why the last was given up. */
 bool pipeline_serves(struct pipeline *, const struct study *, struct error *why_not);
 /* False, with the reason, once the run cannot go on: a refusal, or no compiler. */
 MUST_USE bool pipeline_check(struct pipeline *, struct error *);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/base.h"
+#include "host/fleet/listener.h"
 
 #define NOT_GIVEN (-1)
 
@@ -10,10 +10,3 @@ struct policy {
     double compile_seconds, run_seconds;
     double wait_seconds;
 };
-
-/* Where a long job says what is going on. Any thread may call it. */
-struct listener {
-    void (*note)(struct listener *, const char *text);
-};
-
-PRINTF_LIKE(2, 3) void listener_note(struct listener *, const char *format, ...);

@@ -21,7 +21,7 @@ const struct record *replay(struct arena *arena, struct station *station, const 
     if (study->bytes > station->memory_free) {
         struct measurement shortage = study_shortage(study, station);
         shortage.candidate = *candidate;
-        return measurement_record(arena, &shortage, subject, &station->board);
+        return measurement_record(arena, &shortage, subject);
     }
     if (!study_prepare(study, err))
         return NULL;
@@ -29,8 +29,8 @@ const struct record *replay(struct arena *arena, struct station *station, const 
     struct trial *trial = trial_create(study, candidate);
     const struct measurement *m = &trial->entries[0];
     trial->entries[0].timing.cutoff = 0;
-    const struct record *record =
-        run(trial, station, err) ? measurement_record(arena, m, subject, &station->board) : NULL;
+    trial->usual_pace = 0;
+    const struct record *record = run(trial, station, err) ? measurement_record(arena, m, subject) : NULL;
     if (record && m->reference_failed && !study_blames_default(study, m)) {
         (void)error_set(err, ERROR_WORK, "%s", study_explain_reference(study, m));
         record = NULL;

@@ -2,7 +2,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/runtime/pool.h"
 
 #include <stdio.h>
 
@@ -92,78 +91,16 @@ bool station_run(struct station *station, const wire_Job *job, struct bytes blob
     return out->outcome < wire_Verdict_Outcome_THROTTLED || error_set(err, ERROR_FAULT, "%s", out->message);
 }
 
-static void welcome(struct station *station, int threads)
+bool station_is_at_hand(struct station *station)
 {
-    const struct board *board = &station->board;
-    int cores = (int)MIN(MAX(board->greeting.cores, 1), POOL_MAX_THREADS);
-    if (board->emulated)
-        cores = board->local.pid ? board->target.cores : cores; /* stand in for the real board */
-    station->kind = (struct record_key){"", board->target.name, threads ? MIN(threads, cores) : cores, board->emulated};
-    station->memory_free = (int64_t)MIN(board->greeting.memory_free, INT64_MAX);
-    station->troubled_since = 0;
-    listener_note(
-        station->listener, "board %s: %s, %d of %d cores%s%s", board->name, board->target.name, station->kind.threads,
-        cores, board->emulated ? ", emulated: its times are not a real board's" : "",
-        board->greeting.sandboxed || board->emulated ? "" : "; its Linux has no seccomp, so kernels run unconfined");
+    struct board *board = &station->board;
+    if (board->seat && board->connected && seat_is_recalled(board->seat))
+        board_disconnect(board);
+    return !board->seat || board->connected || seat_has_lease(board->seat);
 }
 
-/* The boards take turns, so that all are waited for at once. */
-static bool connect_all(struct arena *arena, station_list waiting, int threads, station_list *connected,
-                        struct error *err)
+void station_close(struct station *station)
 {
-    while (waiting.count) {
-        int still_waiting = 0;
-        for (int i = 0; i < waiting.count; i++) {
-            struct station *station = waiting.items[i];
-            if (station_connect(station, err)) {
-                welcome(station, threads);
-                LIST_PUSH(arena, *connected, station);
-            } else if (station_recover(station, err)) {
-                waiting.items[still_waiting++] = station;
-            } else if (err->kind != ERROR_FAULT) {
-                return false;
-            } else if (connected->count || still_waiting || i + 1 < waiting.count) {
-                listener_note(station->listener, "%s", err->text);
-            }
-            for (int j = 0; j < connected->count; j++)
-                station_idle(connected->items[j]);
-        }
-        waiting.count = still_waiting;
-    }
-    return connected->count > 0;
-}
-
-bool stations_open(struct arena *arena, const struct station_plan *plan, const struct policy *policy,
-                   struct listener *listener, station_list *out, struct error *err)
-{
-    struct keys keys;
-    *out = (station_list){0};
-    if (!keys_open(arena, &keys, err))
-        return false;
-    if (keys.created)
-        listener_note(listener, KEYS_CREATED_NOTE, keys.folder);
-
-    station_list waiting = {0}, connected = {0};
-    for (int i = 0; i < MAX(plan->specs.count, 1); i++) {
-        struct station *station =
-            arena_copy(arena, &(struct station){.policy = policy, .listener = listener}, sizeof *station);
-        LIST_PUSH(arena, *out, station);
-        LIST_PUSH(arena, waiting, station);
-        if (!board_init(arena, &station->board, plan->specs.count ? plan->specs.items[i] : "local", &keys, plan->target,
-                        err))
-            return false;
-    }
-    if (!connect_all(arena, waiting, plan->threads, &connected, err))
-        return false;
-    for (int i = 0; i < out->count; i++)
-        if (!out->items[i]->kind.threads)
-            board_close(&out->items[i]->board);
-    *out = connected;
-    return true;
-}
-
-void stations_close(const station_list *stations)
-{
-    for (int i = 0; i < stations->count; i++)
-        board_close(&stations->items[i]->board);
+    board_close(&station->board);
+    arena_free(&station->arena);
 }

@@ -7,28 +7,23 @@
  * and gives up when one has been no use for --wait. One thread at a time. */
 struct station {
     struct board board;
-    struct record_key kind; /* without a task; this and the memory stay as they were at the start */
+    struct record_key kind; /* without a task; this and the next two stay as they were at the start */
     int64_t memory_free;
+    bool shares_our_cores;
+    bool handed_over; /* to a thread that closes it */
     const struct policy *policy;
     struct listener *listener;
     const struct exam *loaded;
     double troubled_since; /* 0 while all is well */
     double pause;
+
+    struct arena arena;
+    struct table paces; /* from an exam to its default config's seconds on this board */
 };
 
-typedef LIST(struct station *) station_list;
-
-struct station_plan {
-    string_list specs;
-    const struct target *target; /* NULL: whatever each board is */
-    int threads;                 /* 0: all of each board's cores */
-};
-
-/* Connects to every board, waiting for those that are not there yet. It goes on without one that never comes,
- * if another has. Close them in any case. Local agents live no longer than the calling thread. */
-MUST_USE bool stations_open(struct arena *, const struct station_plan *, const struct policy *, struct listener *,
-                            station_list *out, struct error *);
-void stations_close(const station_list *);
+void station_close(struct station *);
+/* False while a leased board is lost or another tuner's. It hands back a board that has been recalled. */
+bool station_is_at_hand(struct station *);
 
 /* After the fault in *err: true once it is worth trying again; false, with the reason, when the wait is over. */
 MUST_USE bool station_recover(struct station *, struct error *);

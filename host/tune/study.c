@@ -18,18 +18,18 @@ enum {
 #define CUTOFF_RATIO 2.0
 #define CUTOFF_SLACK_SECONDS 5e-6
 
-static bool is_default(const struct study *study, const struct candidate *candidate)
+bool study_is_default(const struct study *study, const struct candidate *candidate)
 {
     return memcmp(candidate, &study->subject->defaults[0], sizeof *candidate) == 0;
 }
 
 static void learn(struct study *study, const struct candidate *candidate, const struct record *record)
 {
-    double seconds = status_failed(record->status) ? INFINITY : median(record->seconds, record->repeat);
+    double seconds = status_failed(record->status) ? INFINITY : scaled_seconds(study->group, record);
     bool emulated = study->group->key.emulated, ok = record->status == STATUS_OK;
     if (!emulated)
         search_observe(&study->search, candidate, seconds);
-    if (is_default(study, candidate)) {
+    if (study_is_default(study, candidate)) {
         study->default_settled = true;
         study->default_seconds = ok ? seconds : study->default_seconds;
     }
@@ -91,7 +91,7 @@ static int next_retry(const struct study *study)
     for (int i = study->retries.count - 1; i >= 0; i--) {
         if (!deserves_retry(study, &study->retries.items[i]))
             continue;
-        if (is_default(study, &study->retries.items[i].candidate))
+        if (study_is_default(study, &study->retries.items[i].candidate))
             return i;
         found = i;
     }
@@ -108,13 +108,14 @@ struct study *study_create(struct arena *arena, const struct subject *subject, b
     study->goal = goal;
     study->policy = policy;
     study->group = log_group(log, &key);
+    study->logged_paces = study->group->paces; /* a list only grows, and leaves its old items in place */
     study->search = search_create(arena, &subject->domain, goal->seed);
     exam_describe(&study->exam, subject);
     struct artifact sizes = artifact_sizes(subject, &subject->defaults[0]);
     study->bytes = exam_bytes(&study->exam, &sizes);
     resume(study);
     int retry = next_retry(study);
-    study->default_settled &= retry < 0 || !is_default(study, &study->retries.items[retry].candidate);
+    study->default_settled &= retry < 0 || !study_is_default(study, &study->retries.items[retry].candidate);
     return study;
 }
 
@@ -148,6 +149,14 @@ bool study_prepare(struct study *study, struct error *err)
     study->prepared = true;
     struct worker worker = {0};
     enum work_outcome outcome = build_known_good(study, &worker, err);
+    study->default_code = study->exam.known_good;
+    if (study->exam.known_good.is_reference) {
+        struct artifact_request request = {study->subject, study->subject->defaults[0], PRODUCE_BLOB};
+        struct error ignored; /* its own trial tells why it does not compile */
+        if (artifact_build(&worker, &request, policy_compile_limit(study->policy), study->arena, &study->default_code,
+                           &ignored) != WORK_DONE)
+            study->default_code = (struct artifact){0};
+    }
     worker_stop(&worker);
     if (outcome == WORK_LOST)
         return false;
@@ -206,7 +215,8 @@ void study_withdraw(struct study *study)
 
 struct measurement study_shortage(const struct study *study, const struct station *station)
 {
-    struct measurement m = {.candidate = study->subject->defaults[0], .status = STATUS_OUT_OF_MEMORY};
+    struct measurement m = {
+        .candidate = study->subject->defaults[0], .origin = origin_of(&station->board), .status = STATUS_OUT_OF_MEMORY};
     TEXT_COPY(m.message, station_shortage(station, study->bytes).text);
     return m;
 }
@@ -252,7 +262,7 @@ bool study_propose(struct study *study, struct candidate out[], int *count, stru
 
 struct measurement study_measurement(const struct study *study, const struct candidate *candidate)
 {
-    bool emulated = study->group->key.emulated, is_baseline = is_default(study, candidate);
+    bool emulated = study->group->key.emulated, is_baseline = study_is_default(study, candidate);
     struct measurement m = {.candidate = *candidate,
                             .timing = policy_timing(study->policy, emulated),
                             .limit_seconds = run_limit(study, is_baseline)};
@@ -274,7 +284,8 @@ double study_answer_limit(const struct study *study)
 
 bool study_blames_default(const struct study *study, const struct measurement *m)
 {
-    return is_default(study, &m->candidate) && !study->exam.known_good.is_reference && !study->exam.compile_failure;
+    return study_is_default(study, &m->candidate) && !study->exam.known_good.is_reference &&
+           !study->exam.compile_failure;
 }
 
 const char *study_explain_reference(const struct study *study, const struct measurement *m)
@@ -329,7 +340,7 @@ int study_finalists(const struct study *study, const struct record *out[MAX_FINA
         double least = INFINITY;
         for (int i = 0; i < group->records.count; i++) {
             const struct record *record = group->records.items[i];
-            double seconds = median(record->seconds, record->repeat);
+            double seconds = scaled_seconds(group, record);
             if (record->status == STATUS_OK && seconds < least &&
                 subject_recognize(study->subject, record, &(struct candidate){0}) &&
                 !is_among(study, record, out, count))

@@ -23,7 +23,9 @@ struct study {
     struct group *group;
     struct search search;
     struct exam exam;
-    int64_t bytes; /* that a board needs for it */
+    struct artifact default_code;
+    pace_list logged_paces; /* as they were at the start, for other threads to read */
+    int64_t bytes;          /* that a board needs for it */
     bool prepared, exhausted;
     bool stranded;       /* no board is left for it */
     const char *failure; /* why it was given up, or NULL */
@@ -36,7 +38,7 @@ struct study {
     int trials; /* distinct configs: in the log, or on their way there */
     int in_flight;
     bool default_settled;
-    double default_seconds, best_seconds; /* 0 until known */
+    double default_seconds, best_seconds; /* 0 until known; scaled to one board, as all of its times are */
     int trials_since_gain;
 
     /* Of this run alone. */
@@ -54,6 +56,7 @@ struct study *study_create(struct arena *, const struct subject *, bool emulated
  */
 MUST_USE bool study_prepare(struct study *, struct error *);
 
+bool study_is_default(const struct study *, const struct candidate *);
 /* In this run. */
 int study_finished_trials(const struct study *);
 /* At least this many, unless the time runs out first. */

@@ -15,6 +15,7 @@ static struct trial *allocate(struct study *study)
     trial->arena = arena;
     trial->study = study;
     trial->answer_seconds = study_answer_limit(study);
+    trial->usual_pace = study->group->key.emulated ? 0 : study->default_seconds;
     return trial;
 }
 
@@ -55,6 +56,7 @@ struct trial *trial_create_race(struct study *study)
         *entry = study_measurement(study, &candidate);
         entry->timing.repeat = 1;
         entry->timing.cutoff = 0;
+        entry->timing.cooldown_ms = 0; /* they take turns, so heat is the same for all */
         entry->timing.min_repeat_ms = MAX(entry->timing.min_repeat_ms, RACE_MIN_REPEAT_MS);
     }
     if (trial->count)
@@ -87,16 +89,52 @@ bool trial_compile(struct trial *trial, struct worker *worker, struct error *err
     return true;
 }
 
+static double *pace_of(struct station *station, const struct study *study)
+{
+    const struct exam *exam = &study->exam;
+    station->paces.arena = &station->arena;
+    double **pace = (double **)table_insert(&station->paces, (const void *)&exam, sizeof(void *));
+    if (!*pace) {
+        *pace = ARENA_NEW(&station->arena, double);
+        **pace = find_pace(&study->logged_paces, origin_of(&station->board).board, origin_of(&station->board).cpu);
+    }
+    return *pace;
+}
+
+/* Boards of one kind can differ in clock, so a board times the default config before any other of a task. */
+static bool take_pace(struct trial *trial, struct station *station, double *pace, struct error *err)
+{
+    const struct study *study = trial->study;
+    struct measurement m = {.artifact = study->default_code,
+                            .timing = policy_timing(study->policy, false),
+                            .limit_seconds = trial->answer_seconds};
+    m.timing.cooldown_ms = 0;
+    if (*pace > 0 || trial->usual_pace == 0 || !m.artifact.blob.size)
+        return true;
+    if (!measure(station, &study->exam, trial->answer_seconds, &m, err))
+        return false;
+    *pace = m.status == STATUS_OK ? median(m.verdict.seconds, m.verdict.seconds_count) : trial->usual_pace;
+    return true;
+}
+
 bool trial_measure(struct trial *trial, struct station *station, struct error *err)
 {
-    double start = clock_now();
-    trial->station = station;
+    double start = clock_now(), *pace = pace_of(station, trial->study);
+    for (int i = 0; i < trial->count; i++)
+        trial->entries[i].origin = origin_of(&station->board);
+    if (trial_is_sound(trial) && !take_pace(trial, station, pace, err))
+        return false;
     for (int turn = 0; turn < trial->rounds * trial->count && trial_is_sound(trial); turn++) {
         struct measurement *entry = &trial->entries[turn % trial->count];
+        entry->pace = *pace;
+        entry->slowness = *pace > 0 && trial->usual_pace > 0 ? *pace / trial->usual_pace : 1;
         if (!measure(station, &trial->study->exam, trial->answer_seconds, entry, err))
             return false;
         trial->seconds[turn % trial->count][turn / trial->count] = entry->verdict.seconds[0];
     }
+    const struct measurement *first = &trial->entries[0];
+    if (*pace == 0 && first->status == STATUS_OK && study_is_default(trial->study, &first->candidate))
+        *pace = median(first->verdict.seconds, first->verdict.seconds_count);
     trial->board_seconds = clock_now() - start;
     return true;
 }

@@ -17,7 +17,8 @@ struct trial {
     const struct record *finalists[MAX_FINALISTS]; /* of a race */
     double seconds[MAX_FINALISTS][MAX_RACE_ROUNDS];
 
-    const struct station *station; /* where it ran */
+    double usual_pace; /* the default config's seconds, on the board that the study's times are scaled to; or 0 */
+    int passed_over;
     double board_seconds;
 };
 

@@ -3,8 +3,8 @@
 #include "host/tune/tune.h"
 
 #include "common/base/clock.h"
+#include "host/tune/cohort.h"
 #include "host/tune/ledger.h"
-#include "host/tune/pipeline.h"
 
 #include <math.h>
 
@@ -12,37 +12,102 @@ enum { MAX_BATCH = 256 };
 
 struct run {
     struct tuning *tuning;
+    struct stations *stations;
     struct pipeline *pipeline;
-    int boards;
+    double deadline;
+    int admitted;
+    LIST(struct cohort *) cohorts;
     const struct study *latest;
+    bool busy; /* in this round, so that there is no need to wait */
     bool lost_boards;
     struct error loss;
 };
 
-static double deadline_of(const struct tuning *tuning)
+/* Puts each new board to work. The first of a kind brings a cohort of studies into being. */
+static bool admit_boards(struct run *run, struct error *err)
 {
-    return tuning->goal.seconds == NOT_GIVEN ? INFINITY : tuning->start + tuning->goal.seconds;
+    const station_list *stations = &run->stations->list;
+    bool ok = stations_admit(run->stations, err);
+    for (; ok && run->admitted < stations->count; run->admitted++) {
+        struct station *station = stations->items[run->admitted];
+        struct cohort *cohort = NULL;
+        for (int i = 0; i < run->cohorts.count; i++)
+            cohort = same_machine(&run->cohorts.items[i]->kind, &station->kind) ? run->cohorts.items[i] : cohort;
+        if (!cohort) {
+            cohort = cohort_create(run->tuning, &station->kind, *stations, err);
+            if (!cohort)
+                return false;
+            LIST_PUSH(run->tuning->arena, run->cohorts, cohort);
+            pipeline_renew_workers(run->pipeline);
+        }
+        ok = pipeline_add_station(run->pipeline, station, err);
+        if (cohort->phase == PHASE_DONE)
+            pipeline_dismiss(run->pipeline, &cohort->kind);
+    }
+    return ok;
 }
 
-/* Sends a study's next batch on its way. */
-static bool propose(struct run *run, struct study *study, struct error *err)
+/* Takes back the waiting trials of studies that have failed or lost their last board, or of all. */
+static void withdraw(struct run *run, const struct cohort *cohort, bool all)
 {
+    for (int i = 0; i < cohort->studies.count; i++) {
+        struct study *study = cohort->studies.items[i];
+        if (!study->failure && !study->stranded && !pipeline_serves(run->pipeline, study, &run->loss)) {
+            study->stranded = true;
+            run->lost_boards |= cohort->phase == PHASE_SEARCH && (study->in_flight || study_has_work(study));
+        }
+        if (all || study->failure || study->stranded)
+            pipeline_cancel(run->pipeline, study);
+    }
+}
+
+/* Sends the next batch on its way, from the study where it should gain most. */
+static bool search(struct run *run, struct cohort *cohort, struct error *err)
+{
+    struct pipeline *pipeline = run->pipeline;
+    bool closing = clock_now() > run->deadline - budget_for_races(&cohort->studies, fabs(run->tuning->goal.seconds),
+                                                                  MAX(pipeline_boards(pipeline, &cohort->kind), 1));
+    withdraw(run, cohort, closing);
+    struct study *study = closing ? NULL : budget_choose(&cohort->studies);
+    if (!study && !pipeline_trials(pipeline, &cohort->kind))
+        cohort->phase = PHASE_RACES;
+    int room = study ? pipeline_room(pipeline, &cohort->kind) : 0, count = MIN(room, MAX_BATCH);
+    if (!count)
+        return true;
+
     struct candidate candidates[MAX_BATCH];
     struct trial *trials[MAX_BATCH];
-    int room = pipeline_room(run->pipeline, study), count = MIN(room, MAX_BATCH);
     if (!study_prepare(study, err) || !study_propose(study, candidates, &count, err))
         return false;
     for (int i = 0; i < count; i++)
         trials[i] = trial_create(study, &candidates[i]);
-    pipeline_submit(run->pipeline, trials, count);
+    pipeline_submit(pipeline, trials, count);
+    run->busy = true;
     return true;
 }
 
+/* Times each study's finalists side by side, so that luck does not pick the winner. */
+static void race(struct run *run, struct cohort *cohort)
+{
+    withdraw(run, cohort, false);
+    while (cohort->next_race < cohort->studies.count) {
+        struct study *study = cohort->studies.items[cohort->next_race];
+        struct trial *trial = study->stranded ? NULL : trial_create_race(study);
+        if (trial)
+            pipeline_submit(run->pipeline, &trial, 1);
+        cohort->next_race++;
+    }
+    if (!pipeline_trials(run->pipeline, &cohort->kind)) {
+        cohort->phase = PHASE_DONE;
+        pipeline_dismiss(run->pipeline, &cohort->kind);
+    }
+}
+
 /* Logs every trial that has finished, and learns from it. */
-static bool collect(struct run *run, bool wait, struct error *err)
+static bool collect(struct run *run, struct error *err)
 {
     bool ok = true;
-    for (struct trial *trial; ok && (trial = pipeline_collect(run->pipeline, wait)); wait = false) {
+    for (struct trial *trial; ok && (trial = pipeline_collect(run->pipeline, !run->busy)); run->busy = true) {
         run->latest = trial->study;
         ok = ledger_enter(run->tuning, trial, err);
         trial_free(trial);
@@ -52,98 +117,38 @@ static bool collect(struct run *run, bool wait, struct error *err)
            pipeline_check(run->pipeline, err);
 }
 
-/* Takes back the waiting trials of studies that have failed or lost their last board, or of all. */
-static void withdraw(struct run *run, bool all)
+static bool loop(struct run *run, struct error *err)
 {
-    for (int i = 0; i < run->tuning->studies.count; i++) {
-        struct study *study = run->tuning->studies.items[i];
-        if (!study->failure && !study->stranded && !pipeline_serves(run->pipeline, study, &run->loss)) {
-            study->stranded = true;
-            run->lost_boards |= study->in_flight || study_has_work(study);
+    for (int round = 0; admit_boards(run, err); round++) {
+        bool done = true;
+        run->busy = false;
+        for (int i = 0; i < run->cohorts.count; i++) {
+            struct cohort *cohort = run->cohorts.items[(round + i) % run->cohorts.count];
+            if (cohort->phase == PHASE_SEARCH && !search(run, cohort, err))
+                return false;
+            if (cohort->phase == PHASE_RACES)
+                race(run, cohort);
+            done &= cohort->phase == PHASE_DONE;
         }
-        if (all || study->failure || study->stranded)
-            pipeline_cancel(run->pipeline, study);
-    }
-}
-
-static bool search(struct run *run, struct error *err)
-{
-    struct tuning *tuning = run->tuning;
-    while (clock_now() < deadline_of(tuning)) {
-        bool closing = clock_now() > deadline_of(tuning) -
-                                         budget_for_races(&tuning->studies, fabs(tuning->goal.seconds), run->boards);
-        withdraw(run, closing);
-        struct study *study = closing ? NULL : budget_choose(&tuning->studies, run->pipeline);
-        if (!study && pipeline_is_empty(run->pipeline))
+        if (done)
             return true;
-        if ((study && !propose(run, study, err)) || !collect(run, !study, err))
+        if (!collect(run, err))
             return false;
+        if (clock_now() >= run->deadline)
+            return true;
     }
-    return true;
+    return false;
 }
 
-/* Times each study's finalists side by side, so that luck does not pick the winner. */
-static bool decide(struct run *run, struct error *err)
+bool tune(struct tuning *tuning, struct stations *stations, struct error *err)
 {
-    const study_list *studies = &run->tuning->studies;
-    for (int next = 0;
-         clock_now() < deadline_of(run->tuning) && (next < studies->count || !pipeline_is_empty(run->pipeline));) {
-        bool room = next < studies->count && pipeline_room(run->pipeline, studies->items[next]);
-        struct trial *race = room ? trial_create_race(studies->items[next++]) : NULL;
-        if (race)
-            pipeline_submit(run->pipeline, &race, 1);
-        withdraw(run, false);
-        if (!collect(run, !room, err))
-            return false;
-    }
-    return true;
-}
-
-static bool add_studies(struct tuning *tuning, const struct station *roomiest, struct error *err)
-{
-    for (int i = 0; i < tuning->tunables.count; i++) {
-        const struct subject *subject = subject_create(tuning->arena, &tuning->tunables.items[i],
-                                                       &roomiest->board.target, roomiest->kind.threads, err);
-        if (!subject)
-            return false;
-        struct study *study =
-            study_create(tuning->arena, subject, roomiest->board.emulated, tuning->log, &tuning->goal, tuning->policy);
-        LIST_PUSH(tuning->arena, tuning->studies, study);
-        if (!station_suits(roomiest, study) && study_has_work(study) &&
-            !ledger_enter_shortage(tuning, study, roomiest, err))
-            return false;
-        study->stranded = !station_suits(roomiest, study);
-    }
-    return true;
-}
-
-/* One study for each tunable and each kind of board. */
-static bool plan(struct tuning *tuning, station_list stations, struct error *err)
-{
-    for (int i = 0; i < stations.count; i++) {
-        const struct station *station = stations.items[i];
-        bool roomiest = true;
-        for (int j = 0; j < stations.count; j++) {
-            int64_t more = stations.items[j]->memory_free - station->memory_free;
-            roomiest &= !same_machine(&station->kind, &stations.items[j]->kind) || more < 0 || (more == 0 && j >= i);
-        }
-        if (roomiest && !add_studies(tuning, station, err))
-            return false;
-    }
-    return true;
-}
-
-bool tune(struct tuning *tuning, station_list stations, struct error *err)
-{
-    struct run run = {.tuning = tuning, .boards = stations.count};
-    if (!plan(tuning, stations, err)) {
-        stations_close(&stations);
-        return false;
-    }
-    run.pipeline = pipeline_start(tuning->arena, stations, err);
+    struct run run = {.tuning = tuning,
+                      .stations = stations,
+                      .pipeline = pipeline_start(tuning->arena, stations->list, err),
+                      .deadline = tuning->goal.seconds == NOT_GIVEN ? INFINITY : tuning->start + tuning->goal.seconds};
     if (!run.pipeline)
         return false;
-    bool ok = search(&run, err) && decide(&run, err);
+    bool ok = loop(&run, err);
     pipeline_stop(run.pipeline);
     if (ok && run.lost_boards)
         *err = run.loss;

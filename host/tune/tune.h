@@ -26,5 +26,5 @@ struct tuning {
     study_list studies; /* filled in: each tunable on each kind of board */
 };
 
-/* Tunes until the goal is met, and closes the stations. The studies tell how far it came, whether or not it fails. */
-MUST_USE bool tune(struct tuning *, station_list, struct error *);
+/* Tunes until the goal is met. The studies tell how far it came, whether or not it fails. */
+MUST_USE bool tune(struct tuning *, struct stations *, struct error *);

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import AGENT, QUICK, ROOT, SMALL, Hone, free_port, wait_until
+from rack import DIGEST, old_agent
 
 PT_INTERP = 3
 
@@ -87,14 +88,10 @@ def test_an_ipv6_address(hone):
 
 
 def test_an_agent_of_another_version_is_explained(hone):
-    digest = re.search(r'"(\w+)"', (ROOT / "build/generated/source_digest.c").read_text())[1]
-    program = hone.folder / "old-agent"
-    program.write_bytes(AGENT.read_bytes().replace(digest.encode(), b"0" * len(digest)))
-    program.chmod(0o755)
-    agent = hone.agent(program=program)
+    agent = hone.agent(program=old_agent(hone))
     for _ in range(2):
         errors = tune_on(hone, agent, "--wait", "1h", status=3).stderr
-        assert all(part in errors for part in ("version mismatch", "00000000", digest[:8], "hone-agent"))
+        assert all(part in errors for part in ("version mismatch", "00000000", DIGEST[:8], "hone upgrade --board"))
 
 
 def test_a_board_of_another_target_is_refused(hone):

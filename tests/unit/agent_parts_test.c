@@ -66,7 +66,9 @@ static const char *trouble_with(const char *sensor, const char *value)
     assert_ok(make_folders(path_folder(&test_arena, test_path(sensor)), 0700, &test_error));
     test_file(sensor, value);
     wire_Health health = {0};
-    health_sample(test_path("sys"), &health);
+    struct sensors sensors = {.firmware = "/dev/null"}; /* which is no VCHIQ device, and so has no complaint */
+    TEXT_COPY(sensors.sysfs, test_path("sys"));
+    health_sample(&sensors, &health);
     return health_spoils_timing(&health, 80, why, sizeof why) ? why : "none";
 }
 

@@ -38,6 +38,15 @@ TEST(a_race_overrules_a_lucky_time_until_a_faster_trial_comes)
     assert_string_equal(standing_in(RACED TRIAL("c", "0.5", "")).best->id, "c");
 }
 
+TEST(a_time_counts_against_the_default_on_its_own_board)
+{
+#define ON(board, pace) ",\"board\":\"" board "\",\"default_seconds\":" pace
+    struct standing standing = standing_in(TRIAL("a", "10", ",\"board\":\"fast\",\"default\":true") "\n" TRIAL(
+        "b", "8", ON("fast", "10")) "\n" TRIAL("c", "12", ON("slow", "20")) "\n" TRIAL("d", "7", ON("faster", "7.5")));
+    assert_string_equal(standing.best->id, "c");
+    assert_true(standing.seconds == 12 && standing.baseline_seconds == 20);
+}
+
 TEST(emulated_times_pick_nothing)
 {
     assert_string_equal(
@@ -93,6 +102,7 @@ int run_log_tests(void)
 {
     const struct CMUnitTest logs[] = {UNIT_TEST(the_best_has_the_least_median),
                                       UNIT_TEST(a_race_overrules_a_lucky_time_until_a_faster_trial_comes),
+                                      UNIT_TEST(a_time_counts_against_the_default_on_its_own_board),
                                       UNIT_TEST(emulated_times_pick_nothing),
                                       UNIT_TEST(damage_costs_only_the_damaged_line),
                                       UNIT_TEST(other_files_and_newer_logs_are_refused),

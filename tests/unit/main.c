@@ -7,6 +7,13 @@ struct arena test_arena;
 struct error test_error;
 static char folder[] = "/tmp/hone-unit-XXXXXX";
 
+static void ignore(struct listener *listener, const char *text)
+{
+    (void)listener, (void)text;
+}
+
+struct listener test_listener = {ignore};
+
 int end_test(void **state)
 {
     (void)state;
@@ -44,7 +51,8 @@ int main(void)
     if (!mkdtemp(folder))
         return 1;
     int failures = run_base_tests() + run_workload_tests() + run_agent_part_tests() + run_refusal_tests() +
-                   run_code_tests() + run_search_tests() + run_log_tests() + run_pragma_tests() + run_graph_tests();
+                   run_revocation_tests() + run_code_tests() + run_search_tests() + run_log_tests() +
+                   run_pragma_tests() + run_graph_tests();
     remove_tree(folder);
     return failures != 0;
 }

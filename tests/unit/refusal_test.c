@@ -1,9 +1,12 @@
 /* What a real agent refuses, each time with its own message, and that it then still serves. */
 
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/trust/signature.h"
 #include "common/wire/blob.h"
 #include "host/fleet/board.h"
+#include "host/fleet/enrollment.h"
+#include "host/fleet/errand.h"
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
@@ -22,7 +25,7 @@ static struct keys keys_in(const char *folder)
 {
     struct keys keys;
     setenv("HONE_HOME", test_path(folder), true);
-    assert_ok(keys_open(&lasting, &keys, &test_error));
+    assert_ok(keys_open(&lasting, &test_listener, &keys, &test_error));
     return keys;
 }
 
@@ -165,10 +168,11 @@ TEST(a_kernel_that_never_returns)
 /* Connects with one credential's key, while trusting our fleet, so that it is the agent that must refuse. */
 static void assert_turned_away(const char *credential_path, const char *reason, enum error_kind kind)
 {
+    static struct revocations none;
     struct board visitor;
     const char *address = arena_printf(&test_arena, "%s:%s", board.address.host, board.address.port);
-    assert_ok(board_init(&test_arena, &visitor, address, &(struct keys){.operator_path = credential_path}, NULL,
-                         &test_error));
+    assert_ok(board_init(&test_arena, &visitor, address,
+                         &(struct keys){.operator_path = credential_path, .revocations = &none}, NULL, &test_error));
     mbedtls_x509_crt_parse_der(&visitor.credential.fleet, board.credential.fleet.raw.p, board.credential.fleet.raw.len);
     assert_fails(board_connect(&visitor, clock_now() + 5, &test_error), reason);
     assert_int_equal(test_error.kind, kind);
@@ -183,7 +187,7 @@ TEST(a_connection_from_another_fleet)
 
 TEST(a_connection_with_a_boards_key)
 {
-    assert_turned_away(board_credential(), "only an operator's key may use a board", ERROR_REFUSED);
+    assert_turned_away(board_credential(), "only an operator's key will do", ERROR_REFUSED);
 }
 
 TEST(a_second_tuner)
@@ -209,6 +213,69 @@ TEST(a_tuner_of_another_version)
     assert_still_serving();
 }
 
+static bool send_errand(const wire_Message *request, struct bytes payload)
+{
+    struct operator_client *self = ARENA_NEW(&test_arena, struct operator_client);
+    bool ok =
+        operator_open(self, &our_keys, NULL, &test_error) &&
+        errand_run(self, (struct contact){.address = address_text(&board.address).text}, request, payload, &test_error);
+    operator_close(self);
+    return ok;
+}
+
+static wire_Message upgrade_signed_by(const char *credential_path, uint64_t number, enum arch arch)
+{
+    struct credential signer;
+    wire_Message request = {.which_body = wire_Message_upgrade_tag, .body.upgrade.number = number};
+    TEXT_COPY(request.body.upgrade.arch, arch_names[arch]);
+    assert_ok(credential_load(credential_path, &signer, &test_error) &&
+              upgrade_sign(&signer, sound_blob(), &request.body.upgrade, &test_error));
+    credential_free(&signer);
+    return request;
+}
+
+static void assert_upgrade_refused(wire_Message request, struct bytes program, const char *reason)
+{
+    assert_fails(send_errand(&request, program), reason);
+    assert_false(file_exists(test_path("ours/keys/local/upgrade.new")));
+    assert_still_serving();
+    board_disconnect(&board);
+}
+
+TEST(upgrades_that_are_changed_old_or_not_an_operators)
+{
+    const char *ours = our_keys.operator_path;
+    wire_Message sound = upgrade_signed_by(ours, 8, OWN_ARCH), renumbered = sound, as_blob = sound;
+    renumbered.body.upgrade.number++;
+    as_blob.body.upgrade.signature = signed_by(ours, sound_blob()).signature;
+    test_file("ours/keys/local/upgrade.txt", "number = 7\n");
+
+    assert_upgrade_refused(sound, sound_blob(), "it is in use by");
+    assert_upgrade_refused(sound, blob_of(spins, sizeof spins, OWN_ARCH, 0), "changed after it was signed");
+    assert_upgrade_refused(renumbered, sound_blob(), "changed after it was signed");
+    assert_upgrade_refused(as_blob, sound_blob(), "changed after it was signed");
+    assert_upgrade_refused(upgrade_signed_by(ours, 7, OWN_ARCH), sound_blob(), "only those above 7");
+    assert_upgrade_refused(upgrade_signed_by(ours, 8, ARCH_ARMV7), sound_blob(), "is for armv7");
+    assert_upgrade_refused(upgrade_signed_by(board_credential(), 8, OWN_ARCH), sound_blob(),
+                           "only an operator may sign");
+    assert_upgrade_refused(upgrade_signed_by(other_keys.operator_path, 8, OWN_ARCH), sound_blob(), "another fleet");
+}
+
+TEST(a_revoked_operator_and_what_it_signed)
+{
+    const struct enrollment member = {.name = "leaver", .role = ROLE_OPERATOR};
+    const char *path = enroll(&test_arena, &our_keys, &member, test_path("leaver"), &test_error);
+    wire_Job job = signed_by(path, sound_blob());
+    assert_still_serving();
+    assert_ok(board_run(&board, &job, sound_blob(), &(wire_Verdict){0}, &test_error));
+
+    assert_ok(
+        keys_revoke(&test_arena, &our_keys, member.name, &test_listener, &test_error) &&
+        send_errand(&(wire_Message){.which_body = wire_Message_revocations_tag}, bytes_of(our_keys.revocations->text)));
+    assert_refused(&job, sound_blob(), "whose key was revoked");
+    assert_turned_away(path, "the key of the operator 'leaver' was revoked", ERROR_REFUSED);
+}
+
 int run_refusal_tests(void)
 {
     const struct CMUnitTest refusals[] = {
@@ -225,6 +292,8 @@ int run_refusal_tests(void)
         UNIT_TEST(a_connection_with_a_boards_key),
         UNIT_TEST(a_second_tuner),
         UNIT_TEST(a_tuner_of_another_version),
+        UNIT_TEST(upgrades_that_are_changed_old_or_not_an_operators),
+        UNIT_TEST(a_revoked_operator_and_what_it_signed),
     };
     return cmocka_run_group_tests(refusals, start_agent, stop_agent);
 }

@@ -3,6 +3,7 @@
 #include "common/base/arena.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "host/fleet/listener.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -13,6 +14,8 @@
 /* For the test that is running. Both are cleared after each. */
 extern struct arena test_arena;
 extern struct error test_error;
+/* Ignores what it hears. */
+extern struct listener test_listener;
 
 int end_test(void **state);
 #define UNIT_TEST(function) cmocka_unit_test_teardown(function, end_test)
@@ -35,6 +38,7 @@ int run_base_tests(void);
 int run_workload_tests(void);
 int run_agent_part_tests(void);
 int run_refusal_tests(void);
+int run_revocation_tests(void);
 int run_code_tests(void);
 int run_search_tests(void);
 int run_log_tests(void);

@@ -1,4 +1,4 @@
-#include "host/tune/policy.h"
+#include "host/fleet/listener.h"
 
 #include <stdarg.h>
 #include <stdio.h>

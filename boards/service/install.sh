@@ -1,0 +1,79 @@
+#!/bin/sh
+# Runs on a board, in a temporary folder that 'hone install' has filled. Usage: install.sh install|remove
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+here=$(dirname "$0")
+program=/usr/local/bin/hone-agent
+unit=/etc/systemd/system/hone-agent.service
+
+fail() {
+    echo "hone: $(uname -n): $1" >&2
+    exit 1
+}
+
+# The shell's own ELF header tells a 32-bit system on a 64-bit kernel from a 64-bit one, which uname does not.
+system_arch() {
+    case $(od -An -tx1 -j18 -N1 /bin/sh | tr -d ' '):$(uname -m) in
+    3e:*) echo x86_64 ;;
+    b7:*) echo aarch64 ;;
+    28:armv[56]*) fail "this board has an ARMv6 core, and hone needs ARMv7 with NEON or later" ;;
+    28:*) echo armv7 ;;
+    *) fail "hone has no agent for this system ($(uname -m), $(getconf LONG_BIT)-bit)" ;;
+    esac
+}
+
+# The keys that hone sets, and then whatever else the owner has put there.
+merged_config() {
+    cat "$here/agent.conf"
+    [ ! -f /etc/hone/agent.conf ] ||
+        grep -Eiv '^[[:space:]]*(version|credential|state|may_reboot|pool|tracker|listen)[[:space:]]*=' /etc/hone/agent.conf ||
+        true
+}
+
+install_agent() {
+    arch=$(system_arch)
+    id hone >/dev/null 2>&1 ||
+        useradd --system --user-group --home-dir /var/lib/hone --no-create-home --shell /usr/sbin/nologin hone
+    merged_config >"$here/merged.conf"
+    install -d -m 750 -g hone /etc/hone
+    install -m 640 -g hone "$here/merged.conf" /etc/hone/agent.conf
+    install -m 640 -g hone "$here/board.credential" /etc/hone
+    [ ! -f "$here/revocations" ] || install -m 640 -g hone "$here/revocations" /etc/hone
+    install -D -m 755 "$here/hone-agent.$arch" "$program"
+    install -D -m 644 "$here/hone-agent.service" "$unit"
+    rm -f /var/lib/hone/upgrade.bin /var/lib/hone/upgrade.new
+    systemctl daemon-reload
+    systemctl --quiet enable hone-agent.service
+    systemctl restart hone-agent.service
+    sleep 1
+    if ! systemctl --quiet is-active hone-agent.service; then
+        journalctl --no-pager --lines=5 --unit=hone-agent.service >&2 || true
+        fail "the agent does not stay up"
+    fi
+    echo "$(uname -n) runs $("$program" --version)"
+}
+
+remove_agent() {
+    [ ! -f "$unit" ] || systemctl --quiet disable --now hone-agent.service
+    # An account of that name with another home is not ours.
+    if getent passwd hone | grep -q ':/var/lib/hone:'; then userdel hone; fi
+    rm -rf "$unit" "$program" /etc/hone /var/lib/hone
+    systemctl daemon-reload
+    echo "$(uname -n) no longer has hone's agent"
+}
+
+trap 'rm -rf "$here"' EXIT
+command -v systemctl >/dev/null || fail "this system has no systemd; 'hone enroll' makes the files to start the agent another way"
+if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null || fail "sudo is missing; install it, or connect as root"
+    if [ -t 0 ]; then
+        sudo sh "$0" "$1"
+    else
+        sudo -n true || fail "sudo needs a password or turns this user down; run hone in a terminal, as a user who may use it"
+        sudo -n sh "$0" "$1"
+    fi
+elif [ "$1" = remove ]; then
+    remove_agent
+else
+    install_agent
+fi

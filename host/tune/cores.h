@@ -1,0 +1,13 @@
+#pragma once
+
+#include "host/tune/stations.h"
+
+#include <sched.h>
+
+/* How this machine's cores are split between compiling and the boards that measure on it. */
+struct core_plan {
+    cpu_set_t all, compiling;
+    bool alternates; /* none is spare */
+};
+
+struct core_plan plan_cores(station_list);
