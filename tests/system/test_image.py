@@ -52,7 +52,7 @@ class Card:
             initramfs.write_bytes(initramfs.read_bytes() + self.freezer())
         command = ["qemu-system-aarch64", *words.split(), "-display", "none", "-serial", "stdio", "-monitor", "none"]
         with open(self.log, "w") as console:
-            line = f"console={'ttyAMA0' if self.target == 'rpi4' else 'ttyAMA1'} quiet" + freezable * " rdinit=/freezer"
+            line = "console=ttyAMA0 quiet" + freezable * " rdinit=/freezer"
             self.machine = self.hone.spawn([*command, "-append", line], stdin=subprocess.PIPE, stdout=console)
 
     def freezer(self):
