@@ -15,7 +15,7 @@ FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
 .PHONY: all demo test conformance guest rack image slurm soak fuzz bench bench-networks bench-rack lint format clean
-.PHONY: conformance-tensorflow bench-formats
+.PHONY: conformance-tensorflow bench-formats bench-layers bench-peers
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -64,7 +64,13 @@ fuzz: all packages-test packages-ci
 	@$(BUILD) fuzzers
 	@tests/fuzz/run.sh $(FUZZ_SECONDS)
 
-bench: all packages-bench
+bench: bench-layers bench-peers
+
+bench-peers: all packages-bench
+	@$(BUILD) build/bench/machine
+	@tests/bench/peers.sh $(BENCH_FLAGS)
+
+bench-layers: all packages-bench
 	@$(BUILD) build/bench/layers
 	@tests/bench/layers.sh
 

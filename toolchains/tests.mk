@@ -35,6 +35,9 @@ build/bench/tracker: $(call objects,host,tests/bench/tracker.c $(LIBRARY_SOURCES
 build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))
 	$(link) -lopenblas -ldnnl
 
+build/bench/machine: $(call objects,host,tests/bench/machine.c $(LIBRARY_SOURCES))
+	$(link)
+
 OWN_FILES = $(shell find agent boards common host tests toolchains docs -name '$(1)')
 LINT_TOOLS := build/lint/tools
 

@@ -24,8 +24,9 @@ static const char *llvm_features(const struct target *target)
 {
     if (target->arch == ARCH_AARCH64)
         return "+neon,+fix-cortex-a53-835769";
-    /* LLVM's names for ARMv8 cores imply cryptography, which a Pi lacks. */
-    return target->arch == ARCH_ARMV7 ? "+neon,+vfp4,+hwdiv-arm,-crypto" : "";
+    /* LLVM's names for ARMv8 cores imply cryptography, which a Pi lacks. For a Cortex-A7 it would also split each
+     * multiply-add in two, and then run out of registers. */
+    return target->arch == ARCH_ARMV7 ? "+neon,+vfp4,+hwdiv-arm,-crypto,-slowfpvmlx,-vmlx-hazards" : "";
 }
 
 static bool take_message(char *message, const char *context, struct error *err)

@@ -68,7 +68,7 @@ static int b_register(const struct pipeline *p, int step, int vector)
 static void list_loads(struct pipeline *p)
 {
     const struct tile *tile = p->tile;
-    int rows_each = tile->a_packed ? LANES : 1, steps_each = tile->a_packed ? 1 : p->steps;
+    int rows_each = tile->a_packed ? LANES : 1, steps_each = LANES / rows_each;
     for (int step = 0; step <= p->steps; step++) {
         int now = step * p->sums;
         for (int v = 0; v < tile->vectors; v++)
@@ -130,6 +130,14 @@ static struct load *next_load(struct pipeline *p, int now)
     return NULL;
 }
 
+static int loads_left(const struct pipeline *p)
+{
+    int left = 0;
+    for (int i = 0; i < p->load_count; i++)
+        left += !p->loads[i].issued;
+    return left;
+}
+
 /* Whatever the schedule has managed, what is needed now must be there. */
 static void catch_up(struct pipeline *p, int now, bool all)
 {
@@ -175,7 +183,8 @@ static void add_round(struct pipeline *p, bool last)
     for (struct load *load = p->loads; load < p->loads + p->load_count; load++)
         load->issued = load->needed_at < end ? is_early(load, 0) : last || !is_early(load, end);
     for (int now = 0; now < end; now++, since_load++) {
-        struct load *load = since_load >= LOAD_SPACING ? next_load(p, now) : NULL;
+        bool in_haste = since_load > 0 && loads_left(p) * LOAD_SPACING > end - now;
+        struct load *load = since_load >= LOAD_SPACING || in_haste ? next_load(p, now) : NULL;
         if (load) {
             begin_load(p, load);
             since_load = 0;

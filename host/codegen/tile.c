@@ -1,8 +1,9 @@
 /* The inner loop of a register tile, in the form that each instruction set runs best. */
 
+#include "common/base/text.h"
 #include "host/codegen/llvm.h"
 
-enum { LINE_BYTES = 64, NEON_LANES = 4 };
+enum { LINE_BYTES = 64, NEON_LANES = 4, MAX_STEPS = 4, MAX_PINNED = 32 };
 
 struct tile_emitter {
     struct emitter *emitter;
@@ -12,7 +13,8 @@ struct tile_emitter {
     LLVMValueRef ahead_start;
     LLVMValueRef a_moved, b_here; /* in the loop: how many bytes each row of a has moved on, and where b is */
     LLVMValueRef sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
-    LLVMValueRef held[MAX_TILE_ROWS]; /* on NEON: the vector that holds each row's element of a */
+    /* What each step of the loop's body loads. On NEON, one vector of a serves several rows or steps. */
+    LLVMValueRef a[MAX_STEPS][MAX_TILE_ROWS], b[MAX_STEPS][MAX_TILE_VECTORS];
 };
 
 static int64_t bytes_in(int64_t floats)
@@ -31,43 +33,129 @@ static LLVMValueRef b_address(struct tile_emitter *t, int step, int64_t offset)
     return offset_pointer(t->module, t->b_here, bytes_in(step * t->tile->b_step + offset));
 }
 
+/* The load that brings an element of a: that of which row and step, how long it is, and the element's lane in it. */
+struct source {
+    int row, step, count, lane;
+};
+
 /* x86 spreads an element as it loads it. NEON multiplies by a lane of a register, but only if the load was a
  * vector's: either of adjacent rows, or of one row's next few steps. */
-static LLVMValueRef element_of_a(struct tile_emitter *t, int row, int step, int steps)
+static struct source source_of(const struct tile_emitter *t, int row, int step, int steps)
 {
     const struct tile *tile = t->tile;
     enum arch arch = t->module->target.arch;
-    int count = 1, lane = 0;
     if (arch != ARCH_X86_64 && tile->a_packed) {
-        lane = row % NEON_LANES;
-        count = tile->rows - (row - lane) <= 2 ? 2 : NEON_LANES;
-    } else if (arch != ARCH_X86_64 && tile->a_step == 1) {
-        count = MIN(steps, arch == ARCH_ARMV7 ? 2 : NEON_LANES);
-        lane = step % count;
+        int first = row - row % NEON_LANES;
+        return (struct source){first, step, tile->rows - first <= 2 ? 2 : NEON_LANES, row - first};
     }
-    int owner = tile->a_packed ? row - lane : row;
-    if (lane == 0)
-        t->held[owner] = load_elements(t->module, DTYPE_F32, count, a_address(t, row, step));
-    return emit_spread(t->module, t->held[owner], lane, tile->sums[0][0]->lanes);
+    int count = arch == ARCH_X86_64 || tile->a_step != 1 ? 1 : MIN(steps, arch == ARCH_ARMV7 ? 2 : NEON_LANES);
+    return (struct source){row, step - step % count, count, step % count};
 }
 
-static void emit_step(struct tile_emitter *t, int step, int steps)
+/* False if an earlier load brought the element. */
+static bool load_element(struct tile_emitter *t, int row, int step, int steps)
+{
+    struct source source = source_of(t, row, step, steps);
+    if (!source.lane)
+        t->a[step][row] = load_elements(t->module, DTYPE_F32, source.count, a_address(t, row, step));
+    return !source.lane;
+}
+
+static void multiply_row(struct tile_emitter *t, int row, int step, int steps)
+{
+    struct source source = source_of(t, row, step, steps);
+    LLVMValueRef a = emit_spread(t->module, t->a[source.step][source.row], source.lane, t->tile->sums[0][0]->lanes);
+    LLVMTypeRef type = LLVMTypeOf(a);
+    for (int v = 0; v < t->tile->vectors; v++)
+        t->sums[row][v] =
+            call_intrinsic(t->module, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){t->b[step][v], a, t->sums[row][v]});
+}
+
+static void load_weights(struct tile_emitter *t, int step)
 {
     const struct tile *tile = t->tile;
-    struct module *module = t->module;
     int lanes = tile->sums[0][0]->lanes;
-    LLVMTypeRef type = value_type(module, DTYPE_F32, lanes);
-    LLVMValueRef b[MAX_TILE_VECTORS];
     for (int v = 0; v < tile->vectors; v++) {
         int64_t offset = (int64_t)v * lanes;
-        b[v] = load_elements(module, DTYPE_F32, lanes, b_address(t, step, offset));
+        t->b[step][v] = load_elements(t->module, DTYPE_F32, lanes, b_address(t, step, offset));
         if (tile->prefetch && bytes_in(step * tile->b_step + offset) % LINE_BYTES == 0)
-            emit_prefetch(module, b_address(t, step + tile->prefetch, offset), INTO_EVERY_CACHE);
+            emit_prefetch(t->module, b_address(t, step + tile->prefetch, offset), INTO_EVERY_CACHE);
     }
-    for (int r = 0; r < tile->rows; r++) {
-        LLVMValueRef a = element_of_a(t, r, step, steps);
+}
+
+/* Emits no instruction, but what makes the values comes before it, and what uses them or reads memory after. */
+static void pin(struct module *module, LLVMValueRef *values[], int count)
+{
+    struct arena scratch = {0};
+    struct text constraints = {.arena = &scratch};
+    LLVMValueRef inputs[MAX_PINNED];
+    LLVMTypeRef types[MAX_PINNED] = {0};
+    for (int i = 0; i < count; i++) {
+        inputs[i] = *values[i];
+        types[i] = LLVMTypeOf(inputs[i]);
+        text_add(&constraints, "=w,");
+    }
+    for (int i = 0; i < count; i++)
+        text_add(&constraints, "%d,", i);
+    text_add(&constraints, "~{memory}");
+    LLVMTypeRef result = count > 1 ? LLVMStructTypeInContext(module->context, types, (unsigned)count, false) : types[0];
+    LLVMTypeRef type = LLVMFunctionType(result, types, (unsigned)count, false);
+    LLVMValueRef code = LLVMGetInlineAsm(type, "", 0, constraints.data, constraints.length, true, false,
+                                         LLVMInlineAsmDialectATT, false);
+    LLVMValueRef outputs = LLVMBuildCall2(module->builder, type, code, inputs, (unsigned)count, "");
+    for (int i = 0; i < count; i++)
+        *values[i] = count > 1 ? LLVMBuildExtractValue(module->builder, outputs, (unsigned)i, "") : outputs;
+    arena_free(&scratch);
+}
+
+/* On AArch64: how many steps' operands fit the registers together. Otherwise 0. */
+static int steps_per_group(const struct tile_emitter *t, int steps)
+{
+    const struct tile *tile = t->tile;
+    if (t->module->target.arch != ARCH_AARCH64 || steps == 1 || !(tile->a_packed || tile->a_step == 1))
+        return 0;
+    int spare = MAX_PINNED - tile->rows * tile->vectors - (tile->a_packed ? 0 : tile->rows);
+    int fit = spare / (tile->vectors + (tile->a_packed ? (int)divide_up(tile->rows, NEON_LANES) : 0));
+    return MIN(steps, fit >= 4 ? 4 : fit >= 2 ? 2 : fit);
+}
+
+/* All loads of some steps, and then all their multiply-adds. Left alone, LLVM either spills in order to load early,
+ * or scatters the loads so that an in-order core waits for each. */
+static void emit_group(struct tile_emitter *t, int first, int end, int steps)
+{
+    const struct tile *tile = t->tile;
+    LLVMValueRef *values[MAX_PINNED];
+    int count = 0;
+    for (int step = first; step < end; step++) {
+        load_weights(t, step);
         for (int v = 0; v < tile->vectors; v++)
-            t->sums[r][v] = call_intrinsic(module, "llvm.fmuladd", &type, 1, (LLVMValueRef[]){b[v], a, t->sums[r][v]});
+            values[count++] = &t->b[step][v];
+        for (int r = 0; r < tile->rows; r++)
+            if (load_element(t, r, step, steps))
+                values[count++] = &t->a[step][r];
+    }
+    if (end - first > 1)
+        pin(t->module, values, count);
+    for (int step = first; step < end; step++)
+        for (int r = 0; r < tile->rows; r++)
+            multiply_row(t, r, step, steps);
+    for (count = 0; count < tile->rows * tile->vectors; count++)
+        values[count] = &t->sums[count / tile->vectors][count % tile->vectors];
+    if (end < steps)
+        pin(t->module, values, count);
+}
+
+static void emit_steps(struct tile_emitter *t, int steps)
+{
+    int group = steps_per_group(t, steps);
+    for (int step = 0; group > 0 && step < steps; step += group)
+        emit_group(t, step, step + group, steps);
+    for (int step = 0; group <= 0 && step < steps; step++) {
+        load_weights(t, step);
+        for (int r = 0; r < t->tile->rows; r++) {
+            load_element(t, r, step, steps);
+            multiply_row(t, r, step, steps);
+        }
     }
 }
 
@@ -104,8 +192,7 @@ static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValu
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = emit_expr(e, tile->sums[r][v]);
-    for (int step = 0; step < steps; step++)
-        emit_step(t, step, steps);
+    emit_steps(t, steps);
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             LLVMBuildStore(e->builder, t->sums[r][v], e->variables[tile->sums[r][v]->variable.id]);

@@ -25,7 +25,7 @@ static double cycles_of(const struct chooser *c, const struct kernel *kernel)
 {
     struct features features;
     features_of_kernel(kernel, c->target, c->threads, &features);
-    return exp2(features.values[FEATURE_ESTIMATE]);
+    return exp2f(features.values[FEATURE_ESTIMATE]);
 }
 
 static bool add_cost(struct chooser *c, const struct node *node, struct cost *total)

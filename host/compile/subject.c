@@ -136,7 +136,7 @@ struct record_key subject_key(const struct subject *subject, bool emulated)
     return (struct record_key){subject->tunable.name, subject->target.name, subject->problem.threads, emulated};
 }
 
-static const char *family_name(const struct subject *subject, int family)
+const char *subject_template_name(const struct subject *subject, int family)
 {
     return subject->templates[family] ? subject->templates[family]->name : USER_TEMPLATE;
 }
@@ -149,7 +149,7 @@ static int family_version(const struct subject *subject, int family)
 void subject_describe(struct arena *arena, const struct subject *subject, const struct candidate *candidate,
                       struct record *record)
 {
-    record->template = family_name(subject, candidate->family);
+    record->template = subject_template_name(subject, candidate->family);
     record->template_version = family_version(subject, candidate->family);
     record->is_default = memcmp(candidate, &subject->defaults[0], sizeof *candidate) == 0;
     record_set_config(arena, record, &subject->domain.spaces[candidate->family], &candidate->config);
@@ -169,7 +169,7 @@ bool subject_recognize(const struct subject *subject, const struct record *recor
 {
     for (int family = 0; family < subject->domain.family_count; family++) {
         out->family = (uint8_t)family;
-        if (text_equal(record->template, family_name(subject, family)) &&
+        if (text_equal(record->template, subject_template_name(subject, family)) &&
             record->template_version == family_version(subject, family))
             return read_config(subject, record, out) && valid(&subject->domain, out);
     }

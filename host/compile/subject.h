@@ -44,6 +44,7 @@ const struct subject *subject_create(struct arena *, const struct tunable *, con
                                      struct error *);
 struct record_key subject_key(const struct subject *, bool emulated);
 
+const char *subject_template_name(const struct subject *, int family);
 /* Fills in the record's template and config. */
 void subject_describe(struct arena *, const struct subject *, const struct candidate *, struct record *);
 /* The candidate that a record is about. False if its template, version or knobs are not this hone's. */

@@ -224,7 +224,7 @@ static void describe_tile(const struct survey *s, float values[])
     values[FEATURE_TILE_UNROLL] = (float)tile->unroll;
     values[FEATURE_TILE_PREFETCH] = (float)tile->prefetch;
     values[FEATURE_TILE_PACKED] = tile->a_packed;
-    values[FEATURE_TILE_STREAMS] = tile->ahead != NULL;
+    values[FEATURE_TILE_STREAMS] = tile->ahead ? 1 : 0;
     values[FEATURE_TILE_PIPELINED] = tile->pipelined;
     values[FEATURE_WEIGHTS] = coarse_log(weight_bytes(s) / s->tile_work);
     bool shared = last == first || (last->kind == EXPR_APPLY && last->apply.operands[1]->kind == EXPR_CONSTANT);

@@ -75,6 +75,7 @@ static void verify_tile(struct verifier *v, const struct tile *tile)
         verify_index(v, tile->ahead);
     require(v, tile->rows >= 1 && tile->vectors >= 1 && tile->unroll >= 1 && tile->depth_multiple >= 1,
             "a tile is empty");
+    require(v, tile->unroll == 1 || tile->unroll == 2 || tile->unroll == 4, "a tile's unrolling is not 1, 2 or 4");
     for (int row = 0; row < tile->rows; row++) {
         verify_index(v, tile->a_rows[row]);
         for (int vector = 0; vector < tile->vectors; vector++) {

@@ -40,9 +40,10 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
         COLUMNS_ROW(&table, name_of(layer), task_title(&scratch, layer_title(layer)), state,
                     choice->record ? label_seconds(choice->seconds).text : choice->reason);
         json_t *object = layer_to_json(layer);
-        json_object_update_new(object,
-                               json_pack("{ss so si}", "state", state, "target", json_text(layer->subject->target.name),
-                                         "threads", layer->subject->problem.threads));
+        json_object_update_new(object, json_pack("{ss ss so si}", "state", state, "template",
+                                                 subject_template_name(layer->subject, choice->candidate.family),
+                                                 "target", json_text(layer->subject->target.name), "threads",
+                                                 layer->subject->problem.threads));
         json_object_update_new(object, choice->record ? json_pack("{sf so}", "seconds", choice->seconds, "id",
                                                                   json_text(choice->record->id))
                                                       : json_pack("{so}", "reason", json_text(choice->reason)));

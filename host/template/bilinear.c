@@ -117,7 +117,7 @@ static void choose_blocks(const struct bilinear_sizes *sizes, const struct probl
     while (split_columns && threads > 1 && 2 * knobs[BILINEAR_COLUMN_PARTS] <= MIN(panels, 2 * threads))
         knobs[BILINEAR_COLUMN_PARTS] *= 2;
     knobs[BILINEAR_SHARE_X] = knobs[BILINEAR_COLUMN_PARTS] > 1 && sizes->rows * row_bytes < MAX_SCRATCH_BYTES * 3 / 4;
-    knobs[BILINEAR_STREAM_W] = heavy_weights;
+    knobs[BILINEAR_STREAM_W] = point_bytes * sizes->channels * sizes->columns > target->l2 / 4;
 }
 
 double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct problem *problem,

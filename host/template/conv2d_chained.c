@@ -64,7 +64,13 @@ static void choose_default(const struct problem *problem, const struct space *sp
     const struct conv2d *head = &problem->task->conv;
     struct conv2d tail = task_tail(problem->task).conv;
     *config = (struct config){0};
-    choose_tile(target, window_outputs(&head->horizontal), head->filters, false, space, config);
+    /* The panel is no wider than keeps the ring in L1, but wide enough to feed a tile. */
+    int64_t ring_floats = window_reach(&tail.vertical) * tail.horizontal.input;
+    int64_t widest =
+        MAX(target->l1 / 2 / (int64_t)sizeof(float) / ring_floats / target->lanes, target->lanes < 16 ? 2 : 1);
+    struct space narrowed = *space;
+    narrowed.knobs[KNOB_TILE_VECTORS].count = (int)MIN(widest, space->knobs[KNOB_TILE_VECTORS].count);
+    choose_tile(target, window_outputs(&head->horizontal), head->filters, false, &narrowed, config);
     int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS);
     config_set_at_most(space, config, CHAIN_NEXT_PIXELS, channelwise_usual_pixels(target, &tail.horizontal, vectors));
     config_set_at_most(space, config, CHAIN_UNROLL, usual_unroll(target, false));

@@ -34,9 +34,14 @@ static double step_cost(const struct target *target, int64_t rows, int64_t vecto
 {
     if (!rows || !vectors)
         return 0;
-    int64_t rows_per_load = !holds_x(target) ? 1 : packed ? 4 : 3;
-    double sums_in_flight = 8, loads = (double)(vectors + divide_up(rows, rows_per_load));
-    return MAX((double)(rows * vectors), sums_in_flight) + (holds_x(target) ? 1 : 0.3) * loads + 0.5;
+    double x_loads = !holds_x(target) ? (double)rows
+                     : packed         ? (double)divide_up(rows, 4)
+                                      : (double)rows / (double)usual_unroll(target, false);
+    double sums_in_flight = 8, loads = (double)vectors + x_loads;
+    /* An in-order core waits once for each group of loads, and a group is as large as the spare registers allow. */
+    int64_t spare = target->registers - rows * vectors - rows, group = spare / vectors;
+    double wait = target->arch != ARCH_AARCH64 || packed ? 0 : group >= 4 ? 1 : group >= 2 ? 2 : 4;
+    return MAX((double)(rows * vectors), sums_in_flight) + wait + (holds_x(target) ? 1 : 0.3) * loads + 0.5;
 }
 
 static double tiling_cost(const struct target *target, int64_t rows, int64_t columns, struct tile_form form)
@@ -70,10 +75,10 @@ double choose_tile(const struct target *target, int64_t rows, int64_t columns, b
     return least;
 }
 
-/* Unrolled, a packed tile spills; an unpacked one needs it on NEON, to load x as vectors. */
+/* On NEON an unpacked tile needs it, to load x as vectors. On ARMv7 a packed one would spill. */
 int64_t usual_unroll(const struct target *target, bool packed)
 {
-    return packed ? 1 : target->arch == ARCH_AARCH64 ? 4 : 2;
+    return target->arch == ARCH_AARCH64 ? 4 : packed ? 1 : 2;
 }
 
 void tile_stream_weights(struct builder *b, struct tile *tile, int64_t distance, expr strip, int64_t strips)

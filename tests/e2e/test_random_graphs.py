@@ -1,5 +1,6 @@
 """Random chains of operators, which stress views, layouts and fusion, against NumPy."""
 
+import os
 import random as dice_module
 
 import numpy as np
@@ -80,6 +81,20 @@ class Chain:
         axis, other = self.dice.randrange(4), self.activate(name, x)
         return self.add("Concat", [other, name], np.concatenate([self.values[other], x], axis), axis=axis)
 
+    def branch(self, name, x):
+        pieces = [self.dice.choice([self.convolve, self.convolve, self.activate])(name, x) for _ in range(2)]
+        alike = self.values[pieces[0]].shape == self.values[pieces[1]].shape
+        axis = self.dice.randrange(4) if alike else 1
+        return self.add("Concat", pieces, np.concatenate([self.values[piece] for piece in pieces], axis), axis=axis)
+
+    def shuffle(self, name, x):
+        pieces = [name, *(self.activate(name, x) for _ in range(self.dice.randint(1, 4)))]
+        joined = np.concatenate([self.values[piece] for piece in pieces], 1)
+        apart = joined.reshape(len(x), len(pieces), *x.shape[1:])
+        name = self.add("Reshape", [self.add("Concat", pieces, joined, axis=1), self.constant(apart.shape)], apart)
+        name = self.add("Transpose", [name], apart.swapaxes(1, 2), perm=[0, 2, 1, 3, 4])
+        return self.add("Reshape", [name, self.constant(joined.shape)], self.values[name].reshape(joined.shape))
+
     def pad(self, name, x):
         pads, mode = [0, 0, 1, 2, 0, 0, 2, 0], self.dice.choice(["constant", "edge"])
         return self.add("Pad", [name, self.constant(pads)], np.pad(x, np.reshape(pads, (2, 4)).T, mode), mode=mode)
@@ -109,6 +124,8 @@ class Chain:
             self.reshape,
             self.slice,
             self.join,
+            self.branch,
+            self.shuffle,
             self.pad,
             self.gather,
             self.reduce,
@@ -120,7 +137,7 @@ class Chain:
         return [name, self.dice.choice(list(self.values))]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(40 * int(os.environ.get("RANDOM_ROUNDS", "1"))))
 def test_a_random_chain(hone, seed):
     chain = Chain(seed)
     outputs = chain.grow(16)
