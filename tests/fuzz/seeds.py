@@ -70,13 +70,28 @@ def frozen_graphs():
         yield graph([*operands, node(op, "y", *inputs.split())])
 
 
+# For operators that no case has: the kind of their options, and how many fields those have.
+TFLITE_OPTIONS = {
+    5: (94, 1),
+    13: (13, 4),
+    26: (19, 1),
+    36: (23, 2),
+    45: (32, 6),
+    83: (59, 2),
+    88: (64, 2),
+    100: (77, 1),
+}
+
+
 def tflite_models():
     yield from (case().content for case in cases.TFLITE)
     for operands in (["x", "x"], ["x", [1]], [[1], "x"], ["x", [2, 2], [[0, 1]] * 2], ["x", *[[2] * 4] * 3]):
         for code in range(160):
             model = tflite.Model()
             x = model.input("x", [2, 2, 2, 2])
+            kind, count = TFLITE_OPTIONS.get(code, (0, 0))
             y = model.add("ADD", [x if operand == "x" else operand for operand in operands])
+            model.operators[0] = (*model.operators[0][:3], np.uint8(kind), (0,) * count)
             model.codes[0] = (None, None, 1, code)
             yield model.finish(y)
 

@@ -351,6 +351,18 @@ def test_compressed_weights(hone, storage):
     check(hone, content, [X], [network(X)])
 
 
+def test_a_saved_model_converts_as_the_messages_say(hone):
+    a, b = keras.Input(X.shape[1:], name="a"), keras.Input(X.shape[1:], name="b")
+    x = layers.BatchNormalization()(layers.Conv2D(5, 3)(layers.Dropout(0.5)(a - b)))
+    keras.Model([a, b], [x, layers.Dense(2)(x), layers.ReLU()(x)]).export(hone.folder / "saved")
+    model = tf.saved_model.load(hone.folder / "saved")
+    function = convert_variables_to_constants_v2(model.signatures["serving_default"])
+    tf.io.write_graph(function.graph, str(hone.folder), "model.pb", as_text=False)
+    compare(run(hone, "model.pb", X, Y), function(tf.constant(X), tf.constant(Y)))
+    content = tf.lite.TFLiteConverter.from_saved_model(str(hone.folder / "saved")).convert()
+    check(hone, content, [X, Y], interpret(content, [X, Y]))
+
+
 def test_what_is_not_a_float_model_is_named(hone):
     network = keras.Sequential([keras.Input([4]), layers.Dense(3)])
     network.export(hone.folder / "saved")

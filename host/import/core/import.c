@@ -14,7 +14,7 @@ static void open_file(struct graph *graph, void *context)
     struct source *source = &importer->source;
     source->options = importer->options;
     source->constants.arena = source->memo.arena = graph->arena;
-    source->allowance = 16 * MIB + 4 * (int64_t)source->bytes.size;
+    source->allowance = 64 * MIB + 4 * (int64_t)source->bytes.size;
     source->format->decode(graph, source);
     choose_nodes(importer);
 }

@@ -69,7 +69,7 @@ static struct view quantize(struct operation *op)
     enum dtype dtype = op->source->format->dtype(graph, attribute_integer(op, "out_type", -1));
     REQUIRE(op, find_attribute(op, "scale") && (dtype == DTYPE_U8 || dtype == DTYPE_I8 || dtype == DTYPE_I16),
             "its output needs one scale, and 8 or 16 bits");
-    float last = dtype == DTYPE_U8 ? UINT8_MAX : dtype == DTYPE_I8 ? INT8_MAX : INT16_MAX;
+    float last = (float)(dtype == DTYPE_U8 ? UINT8_MAX : dtype == DTYPE_I8 ? INT8_MAX : INT16_MAX);
     struct view x = graph_with(graph, OP_DIVIDE, graph_f32(graph, input_of(op, 0)), attribute_real(op, "scale", 1));
     x = graph_with(graph, OP_ADD, graph_unary(graph, OP_ROUND, x), attribute_real(op, "zero_point", 0));
     return graph_cast(graph, clip_between(op, x, dtype == DTYPE_U8 ? 0 : -last - 1, last), dtype);

@@ -178,12 +178,12 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     name_operator(file, table, &node);
     node.inputs = tensor_names(file, &inputs, &node);
     node.outputs = tensor_names(file, &outputs, &node);
-    if (!outputs.count)
+    if (!node.outputs.count)
         return;
     node.name = node.outputs.items[0];
     if (inputs.count > 1 && is_listed("CONV_2D FULLY_CONNECTED", node.op))
         tensor_at(file, &inputs, 1)->is_weights = true;
-    if (inputs.count && *node.inputs.items[0])
+    if (node.inputs.count && *node.inputs.items[0])
         describe_tensors(file, &node, tensor_at(file, &inputs, 0), tensor_at(file, &outputs, 0));
     const char *activation =
         tflite_add_options(file->source, (uint8_t)flat_integer(table, OPERATOR_OPTIONS_KIND, 1, 0), &options, &node);
