@@ -33,7 +33,7 @@ demo: all
 	@tests/demo/demo.sh
 
 test: all packages-test
-	@$(BUILD) unit-tests
+	@$(BUILD) unit-tests build/demo/write-model
 	$(PYTEST) tests/e2e
 
 conformance: all packages-test packages-ci

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const char usage[] = "usage: hone-agent --config FILE (--listen ADDR:PORT | --tracker ADDR:PORT)\n"
@@ -71,6 +72,7 @@ static void stop_launcher(struct agent *agent)
 static bool run(struct agent *agent, char **argv, int *status, struct error *err)
 {
     struct arguments arguments = {0};
+    prctl(PR_SET_NAME, "hone-agent"); /* which it loses when it is started from a descriptor */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     if (!parse_arguments(argv, &arguments, err) || !launcher_start(&agent->launcher, err))

@@ -4,6 +4,7 @@
 #include "agent/run/call.h"
 #include "agent/run/check.h"
 #include "agent/run/crash.h"
+#include "agent/run/eviction.h"
 #include "agent/run/sandbox.h"
 #include "agent/run/timing.h"
 #include "common/base/clock.h"
@@ -23,6 +24,7 @@ struct runner {
     struct buffers buffers;
     struct call prepare, call;
     struct pool pool;
+    struct eviction eviction;
 };
 
 /* When memory runs out, Linux should take this process and spare the agent. */
@@ -50,6 +52,7 @@ static bool set_up(struct runner *runner, const struct order *order, int store_f
         return verdict_set(verdict, wire_Verdict_Outcome_OUT_OF_MEMORY, "%s", err.text);
     if (!buffers_map(&runner->buffers, order, store_fd, verdict))
         return false;
+    runner->eviction = eviction_prepare(job->timing.evict_bytes, (int)job->threads);
     close_other_fds(-1);
     if (!pool_start(&runner->pool, (int)job->threads, pin_thread))
         return verdict_set(verdict, wire_Verdict_Outcome_OUT_OF_MEMORY, "cannot start %u threads", job->threads);
@@ -68,7 +71,15 @@ static double run_timed(struct timed *timed, uint32_t count)
 {
     struct runner *runner = (struct runner *)timed;
     buffers_restore(&runner->buffers);
-    return call_repeatedly(&runner->call, count);
+    if (!runner->eviction.sweep)
+        return call_repeatedly(&runner->call, count);
+    double start = clock_now(), seconds = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        evict(&runner->eviction, &runner->buffers, &runner->pool.services);
+        seconds += call_repeatedly(&runner->call, 1);
+    }
+    timed->between_calls = clock_now() - start - seconds;
+    return seconds;
 }
 
 static bool check_outputs(const struct buffers *buffers, double tolerance, wire_Verdict *verdict)

@@ -31,11 +31,16 @@ void time_calls(struct timed *timed, const wire_Timing *timing, double first_sec
     verdict->number = MAX(timing->number, 1);
     while (verdict->seconds_count < timing->repeat) {
         double number = verdict->number, interval = timed->run(timed, verdict->number);
-        if (interval >= shortest || number >= MAX_NUMBER) {
-            verdict->seconds[verdict->seconds_count++] = MAX(interval, 1e-9) / number;
-        } else {
-            double enough = shortest / (MAX(interval, 1e-9) / number);
-            verdict->number = (uint32_t)MIN(MAX(enough, number * GROWTH) + 1, MAX_NUMBER);
+        double elapsed = MAX(interval + timed->between_calls, 1e-9);
+        if (elapsed < shortest && number < MAX_NUMBER) {
+            verdict->number = (uint32_t)MIN(MAX(shortest / (elapsed / number), number * GROWTH) + 1, MAX_NUMBER);
+            continue;
+        }
+        verdict->seconds[verdict->seconds_count++] = MAX(interval, 1e-9) / number;
+        if (verdict->seconds_count == 1 && timing->second_cutoff > 0 &&
+            MIN(warm, verdict->seconds[0]) > timing->second_cutoff) {
+            verdict->outcome = wire_Verdict_Outcome_TOO_SLOW;
+            return;
         }
     }
 }

@@ -5,6 +5,7 @@
 /* What is timed: makes `count` calls, and returns the seconds that they took together. */
 struct timed {
     double (*run)(struct timed *, uint32_t count);
+    double between_calls; /* the last run's other seconds, which also fill an interval */
 };
 
 /* Fills in the verdict's times, and cuts a kernel that is slower than the cutoff.

@@ -81,7 +81,7 @@ static bool await_runner(struct session *session, int reply_fd, double limit, wi
     /* Counted in polls, not read from the clock, so that time in which the whole agent stood still is left out. */
     double patience = STARVATION_ALLOWANCE * limit + SILENCE_SECONDS;
     for (int64_t polls = 0; (double)polls * SENSOR_INTERVAL_SECONDS < patience; polls++) {
-        struct pollfd fds[] = {{.fd = reply_fd, .events = POLLIN}, {.fd = session->link.fd, .events = POLLIN}};
+        struct pollfd fds[] = {{.fd = reply_fd, .events = POLLIN}, {.fd = session->link.fd, .events = POLLRDHUP}};
         poll(fds, 2, (int)(SENSOR_INTERVAL_SECONDS * 1e3));
         health_sample(&session->agent->config.sensors, health);
         if (fds[0].revents)

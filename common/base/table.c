@@ -22,6 +22,11 @@ static uint64_t hash_bytes(const uint8_t *bytes, size_t size)
     return hash;
 }
 
+uint64_t hash_text(const char *text)
+{
+    return hash_bytes((const uint8_t *)text, strlen(text));
+}
+
 static struct table_entry *probe(const struct table *table, const void *key, size_t size, uint64_t hash)
 {
     for (size_t at = (size_t)hash;; at++) {

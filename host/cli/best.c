@@ -24,9 +24,15 @@ static bool run(struct context *context, struct error *err)
             listener_note(context->listener, "%s on %s has no good trial among its %d",
                           task_title(context->arena, group->key.task), group->key.target, group->records.count);
     }
-    if (!log.groups.count)
+    for (int i = 0; i < log.autotvm.results.count; i++) {
+        const struct autotvm_result *result = log.autotvm.results.items[i];
+        if (result->seconds == 0)
+            listener_note(context->listener, "%s on %s has no good trial among its %d", result->name, result->target,
+                          result->trials);
+    }
+    if (!log.groups.count && !log.autotvm.records)
         listener_note(context->listener, "the log has no trials");
-    results_print(&results, context->arguments.json, stdout);
+    results_print_with_autotvm(&results, &log.autotvm, context->arguments.json, stdout);
     return true;
 }
 

@@ -4,15 +4,24 @@
 
 #include <stdlib.h>
 
+void note_skipped(struct context *context, const struct log *log)
+{
+    const struct autotvm_log *autotvm = &log->autotvm;
+    if (log->skipped)
+        listener_note(context->listener, "skipped %d line%s of the log, first at %s", log->skipped,
+                      log->skipped == 1 ? "" : "s", log->first_skipped);
+    if (autotvm->skipped.total)
+        listener_note(context->listener, "skipped %lld of %lld AutoTVM records: %s", (long long)autotvm->skipped.total,
+                      (long long)autotvm->records, tally_text(context->arena, &autotvm->skipped));
+}
+
 bool read_logs(struct context *context, string_list paths, struct log *out, struct error *err)
 {
     *out = log_create(context->arena);
     for (int i = 0; i < paths.count; i++)
         if (!log_read(out, paths.items[i], err))
             return false;
-    if (out->skipped)
-        listener_note(context->listener, "skipped %d line%s of the log, first at %s", out->skipped,
-                      out->skipped == 1 ? "" : "s", out->first_skipped);
+    note_skipped(context, out);
     return true;
 }
 
@@ -25,7 +34,16 @@ bool read_own_log(struct context *context, bool will_write, struct log *out, str
 {
     const char *path = own_log_path(context);
     bool wanted = file_exists(path) || (context->arguments.log && !will_write);
-    return read_logs(context, (string_list){&path, wanted, 1}, out, err);
+    if (!read_logs(context, (string_list){&path, wanted, 1}, out, err))
+        return false;
+    if (out->autotvm.records && !out->record_count && will_write)
+        return error_input(
+            err, "%s is an AutoTVM log, and hone keeps its own apart\n'hone tune %s' tunes its workloads", path, path);
+    if (out->autotvm.records)
+        listener_note(context->listener,
+                      "%s has %lld AutoTVM records; their configs belong to other templates, and are never applied",
+                      path, (long long)out->autotvm.records);
+    return true;
 }
 
 const char *given_tracker(const struct context *context)

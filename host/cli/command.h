@@ -22,6 +22,7 @@ struct command {
     bool (*run)(struct context *, struct error *);
 };
 
+void note_skipped(struct context *, const struct log *);
 /* Reads logs, and says what had to be skipped. */
 MUST_USE bool read_logs(struct context *, string_list paths, struct log *out, struct error *);
 /* Reads --log. The default log need not exist, and neither need one that is about to be written. */

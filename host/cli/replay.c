@@ -98,7 +98,7 @@ static bool rerun(struct context *context, const struct record *then, const stru
     struct stations stations;
     const struct record *now =
         open_stations(context, true, &stations, err)
-            ? replay(context->arena, stations.list.items[0], subject, &request->candidate, log, err)
+            ? replay(context->arena, stations.list.items[0], subject, &request->candidate, then->evicted, log, err)
             : NULL;
     stations_close(&stations);
     if (!now)

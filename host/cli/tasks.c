@@ -36,13 +36,14 @@ static json_t *describe_tuning(struct context *context, const struct log *log, c
 static bool run(struct context *context, struct error *err)
 {
     struct arena *arena = context->arena;
-    tunable_list tunables;
+    struct whats whats;
     struct log log;
     struct target target;
-    if (!load_tunables(context, &tunables, err) || !read_own_log(context, false, &log, err) ||
+    if (!load_whats(context, &whats, err) || !read_own_log(context, false, &log, err) ||
         (context->arguments.target && !target_load(context->arguments.target, &target, err)))
         return false;
 
+    const tunable_list tunables = whats.tunables;
     struct columns table = {.arena = arena, .alignment = "lrrl"};
     json_t *array = json_array();
     double total = 0;

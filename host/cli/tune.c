@@ -14,14 +14,14 @@ static bool choose_tuner(struct context *context, struct goal *goal, struct erro
     struct text names = {.arena = context->arena};
     for (int i = 0; i < tuner_count; i++) {
         goal->tuner = text_equal(name, tuners[i]->name) ? tuners[i] : goal->tuner;
-        text_join(&names, " or ", tuners[i]->name);
+        text_join(&names, i + 1 < tuner_count ? ", " : " or ", tuners[i]->name);
     }
     goal->seed = (uint64_t)context->arguments.seed;
     return goal->tuner || error_input(err, "--tuner needs %s, not '%s'\nexample: --tuner %s", text_string(&names), name,
                                       tuners[0]->name);
 }
 
-static void print_results(struct context *context, const struct tuning *tuning)
+static void print_results(struct context *context, const struct tuning *tuning, const struct whats *whats)
 {
     result_list results = {0};
     for (int i = 0; i < tuning->studies.count; i++) {
@@ -30,7 +30,7 @@ static void print_results(struct context *context, const struct tuning *tuning)
                   (struct result){study->group, subject_standing(study->subject, study->group),
                                   study->subject->tunable.flops});
     }
-    results_print(&results, context->arguments.json, stdout);
+    results_print_beside_autotvm(&results, &whats->autotvm_logs.autotvm, context->arguments.json, stdout);
     fflush(stdout);
 }
 
@@ -101,39 +101,71 @@ static bool tune_on_boards(struct context *context, struct tuning *tuning, struc
     return ok;
 }
 
+/* Only a name that leads nowhere is an error, since that is a slip. */
+static bool read_history(struct context *context, struct transfer *transfer, struct log *history, struct error *err)
+{
+    const string_list *paths = &context->arguments.history;
+    for (int i = 0; i < paths->count; i++) {
+        if (log_read(history, paths->items[i], err))
+            continue;
+        if (err->kind != ERROR_INPUT || !file_exists(paths->items[i]))
+            return false;
+        listener_note(context->listener, "history: skipped %s", err->text);
+    }
+    struct tally skipped = {0};
+    int64_t usable = transfer_survey(transfer, &skipped);
+    if (history->skipped)
+        tally_add(context->arena, &skipped,
+                  arena_printf(context->arena, "damaged, first at %s", history->first_skipped), history->skipped);
+    if (paths->count)
+        listener_note(context->listener, "history: %lld records to learn from, %lld skipped%s%s", (long long)usable,
+                      (long long)skipped.total, skipped.total ? ": " : "", tally_text(context->arena, &skipped));
+    return true;
+}
+
+static bool choose_tasks(struct context *context, struct tuning *tuning, struct whats *whats, struct error *err)
+{
+    const char *shard_text = context->arguments.shard;
+    struct shard shard = {1, 1};
+    if ((shard_text && !shard_parse(shard_text, &shard, err)) || !load_whats(context, whats, err))
+        return false;
+    tuning->models = whats->models;
+    tuning->is_shard = shard.count > 1;
+    tuning->tunables = tuning->is_shard ? shard_select(context->arena, &whats->tunables, shard) : whats->tunables;
+    if (!whats->tunables.count)
+        listener_note(context->listener, "there is nothing to tune: no layer is a convolution or a matrix product");
+    else if (shard_text)
+        listener_note(context->listener, "shard %s has %d of the %d tasks", shard_text, tuning->tunables.count,
+                      whats->tunables.count);
+    return !tuning->is_shard || file_exists(own_log_path(context)) ||
+           file_create(own_log_path(context), bytes_of(""), 0666, err); /* an empty shard's too is there for 'cat' */
+}
+
 static bool run(struct context *context, struct error *err)
 {
-    struct log log;
+    struct log log, history = log_create(context->arena);
+    struct transfer transfer = transfer_create(context->arena, &log, &history);
+    struct whats whats;
     struct tuning tuning = {.arena = context->arena,
                             .goal = context->arguments.goal,
                             .policy = &context->arguments.policy,
                             .log = &log,
+                            .transfer = &transfer,
                             .observer = &context->progress.observer,
                             .start = context->start};
-    const char *shard_text = context->arguments.shard;
-    struct shard shard;
-    if (!choose_tuner(context, &tuning.goal, err) || (shard_text && !shard_parse(shard_text, &shard, err)) ||
-        !load_tunables(context, &tuning.tunables, err) || !read_own_log(context, true, &log, err))
+    if (!choose_tuner(context, &tuning.goal, err) || !choose_tasks(context, &tuning, &whats, err) ||
+        !read_own_log(context, true, &log, err) || !read_history(context, &transfer, &history, err))
         return false;
-    int all_tasks = tuning.tunables.count;
-    if (shard_text && all_tasks) {
-        tuning.tunables = shard_select(context->arena, &tuning.tunables, shard);
-        listener_note(context->listener, "shard %s has %d of the %d tasks", shard_text, tuning.tunables.count,
-                      all_tasks);
-    }
     if (!tuning.tunables.count) {
-        if (!all_tasks)
-            listener_note(context->listener, "there is nothing to tune: no layer is a convolution or a matrix product");
-        if (all_tasks && !file_create(own_log_path(context), bytes_of(""), 0666, err)) /* for 'cat' to find */
-            return false;
-        print_results(context, &tuning);
+        print_results(context, &tuning, &whats);
         return true;
     }
     bool ok = tune_on_boards(context, &tuning, err);
+    transfer_free(&transfer);
     progress_finish(&context->progress);
     if (!tuning.studies.count)
         return ok;
-    print_results(context, &tuning);
+    print_results(context, &tuning, &whats);
     print_counts(context, &tuning);
     if (!ok && err->kind != ERROR_WORK && err->kind != ERROR_INPUT)
         return error_hint(err, "finished trials are in %s; the same command resumes", own_log_path(context));

@@ -55,6 +55,9 @@ bool what_load(struct context *context, const char *text, struct what *out, stru
         return is_kernel_task ? user_kernel_from_task(arena, text, kernel, err)
                               : user_kernel_load(arena, text, context->arguments.compiler_flags, kernel, err);
     }
+    if (file_is_autotvm_log(text))
+        return error_input(
+            err, "%s is an AutoTVM log; 'hone tasks' lists its workloads, and this command takes one of those", text);
     if (is_workload(text)) {
         struct task *task = ARENA_NEW(arena, struct task);
         out->task = task;
@@ -73,14 +76,40 @@ void what_add_tunables(struct arena *arena, const struct what *what, tunable_lis
         tunables_add_graph(arena, list, what->graph);
 }
 
-bool load_tunables(struct context *context, tunable_list *out, struct error *err)
+static bool add_autotvm_log(struct context *context, const char *path, struct whats *whats, struct error *err)
 {
-    *out = (tunable_list){0};
-    for (int i = 0; i < context->arguments.operands.count; i++) {
-        struct what what;
-        if (!what_load(context, context->arguments.operands.items[i], &what, err))
+    const struct autotvm_log *log = &whats->autotvm_logs.autotvm;
+    int64_t usable_before = log->records - log->skipped.total;
+    if (!log_read(&whats->autotvm_logs, path, err))
+        return false;
+    if (log->records - log->skipped.total == usable_before)
+        return error_input(err, "%s has no workload that hone can tune%s%s", path,
+                           log->skipped.total ? "; its records: " : "", tally_text(context->arena, &log->skipped));
+    for (int i = 0; i < log->results.count; i++)
+        if (tunables_find(&whats->tunables, log->results.items[i]->name) < 0)
+            tunables_add_task(context->arena, &whats->tunables, &log->results.items[i]->task);
+    return true;
+}
+
+static bool add_what(struct context *context, const char *text, struct whats *whats, struct error *err)
+{
+    struct what what;
+    if (!text_ends(text, ".c") && file_is_autotvm_log(text))
+        return add_autotvm_log(context, text, whats, err);
+    if (!what_load(context, text, &what, err))
+        return false;
+    what_add_tunables(context->arena, &what, &whats->tunables);
+    if (what.graph && !what.task)
+        LIST_PUSH(context->arena, whats->models, (struct model_file){path_name(text), what.graph});
+    return true;
+}
+
+bool load_whats(struct context *context, struct whats *out, struct error *err)
+{
+    *out = (struct whats){.autotvm_logs = log_create(context->arena)};
+    for (int i = 0; i < context->arguments.operands.count; i++)
+        if (!add_what(context, context->arguments.operands.items[i], out, err))
             return false;
-        what_add_tunables(context->arena, &what, out);
-    }
+    note_skipped(context, &out->autotvm_logs);
     return true;
 }

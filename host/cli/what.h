@@ -9,7 +9,14 @@ struct what {
     const struct task *task;
 };
 
+/* Refuses an AutoTVM log, which is many things. */
 MUST_USE bool what_load(struct context *, const char *text, struct what *out, struct error *);
 void what_add_tunables(struct arena *, const struct what *, tunable_list *);
-/* The distinct tasks of every operand. */
-MUST_USE bool load_tunables(struct context *, tunable_list *out, struct error *);
+/* What all the operands come to. */
+struct whats {
+    tunable_list tunables; /* distinct */
+    model_list models;
+    struct log autotvm_logs;
+};
+
+MUST_USE bool load_whats(struct context *, struct whats *out, struct error *);

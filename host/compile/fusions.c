@@ -1,6 +1,8 @@
 #include "host/compile/fusions.h"
 
+#include "common/base/text.h"
 #include "host/graph/alternatives.h"
+#include "host/op/workload.h"
 #include "host/template/plain/plain.h"
 
 #include <math.h>
@@ -75,8 +77,8 @@ static bool is_better(const struct cost *a, const struct cost *b)
     return a->untuned != b->untuned ? b->untuned : amount_of(a) < amount_of(b);
 }
 
-const struct graph *choose_graph(struct arena *arena, const struct graph *graph, const struct target *target,
-                                 int threads, const struct log *log, struct error *err)
+static const struct graph *fuse_by_log(struct arena *arena, const struct graph *graph, const struct target *target,
+                                       int threads, const struct log *log, struct error *err)
 {
     struct arena scratch = {0};
     struct chooser c = {&scratch, target, threads, log, .err = err};
@@ -100,4 +102,28 @@ const struct graph *choose_graph(struct arena *arena, const struct graph *graph,
     }
     arena_free(&scratch);
     return ok ? graph_with_fusions(arena, graph, &chosen) : NULL;
+}
+
+const char *graph_digest(struct arena *arena, const struct graph *graph)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->kind == NODE_TASK)
+            hash = hash_mix(hash ^ hash_text(workload_spell(arena, &graph->nodes.items[i]->task)));
+    return arena_printf(arena, "%016llx", (unsigned long long)hash);
+}
+
+const struct graph *choose_graph(struct arena *arena, const struct graph *graph, const struct target *target,
+                                 int threads, const struct log *log, struct error *err)
+{
+    const struct graph *chosen = fuse_by_log(arena, graph, target, threads, log, err);
+    const struct record_key machine = {"", target->name, threads, false};
+    const char *digest = chosen ? graph_digest(arena, chosen) : NULL;
+    for (int i = 0; digest && i < log->confirmations.count; i++) {
+        const struct confirmation *confirmation = &log->confirmations.items[i];
+        struct log none = log_create(arena);
+        if (same_machine(&confirmation->key, &machine) && text_equal(confirmation->slower_fusions, digest))
+            return fuse_by_log(arena, graph, target, threads, &none, err);
+    }
+    return chosen;
 }

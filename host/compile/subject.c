@@ -9,13 +9,21 @@
 #define USER_TEMPLATE "user.kernel"
 enum { USER_TEMPLATE_VERSION = 1, ORDERLY_TRIES = 4096 };
 
+int tunables_find(const tunable_list *list, const char *task)
+{
+    for (int i = 0; i < list->count; i++)
+        if (same_task(list->items[i].name, task))
+            return i;
+    return -1;
+}
+
 static int add(struct arena *arena, tunable_list *list, struct tunable tunable)
 {
-    int position = 0;
-    while (position < list->count && !same_task(list->items[position].name, tunable.name))
-        position++;
-    if (position == list->count)
+    int position = tunables_find(list, tunable.name);
+    if (position < 0) {
+        position = list->count;
         LIST_PUSH(arena, *list, tunable);
+    }
     list->items[position].uses++;
     return position;
 }
@@ -104,6 +112,17 @@ static void add_user_space(struct subject *subject)
     }
 }
 
+static int digest_default(const struct subject *subject)
+{
+    struct arena scratch = {0};
+    struct record record = {0};
+    subject_describe(&scratch, subject, &subject->defaults[0], &record);
+    uint64_t hash =
+        hash_text(arena_printf(&scratch, "%s %d %s", record.template, record.template_version, record.knob_values));
+    arena_free(&scratch);
+    return 1 + (int)(hash % 999999);
+}
+
 const struct subject *subject_create(struct arena *arena, const struct tunable *tunable, const struct target *target,
                                      int threads, struct error *err)
 {
@@ -120,8 +139,10 @@ const struct subject *subject_create(struct arena *arena, const struct tunable *
         struct search search = search_create(arena, &subject->domain, 0);
         subject->default_count = search_take_random(&search, &subject->defaults[0]);
     }
-    if (subject->default_count)
+    if (subject->default_count) {
+        subject->default_digest = digest_default(subject);
         return subject;
+    }
     if (tunable->kernel)
         (void)error_set(err, ERROR_WORK, "%s has no valid config: none meets all of its 'require' lines",
                         tunable->kernel->path);
@@ -152,6 +173,7 @@ void subject_describe(struct arena *arena, const struct subject *subject, const 
     record->template = subject_template_name(subject, candidate->family);
     record->template_version = family_version(subject, candidate->family);
     record->is_default = memcmp(candidate, &subject->defaults[0], sizeof *candidate) == 0;
+    record->yardstick = subject->default_digest;
     record_set_config(arena, record, &subject->domain.spaces[candidate->family], &candidate->config);
 }
 
@@ -165,15 +187,49 @@ static bool read_config(const struct subject *subject, const struct record *reco
     return record_get_config(record, &space, &out->config);
 }
 
+int subject_family(const struct subject *subject, const struct record *record)
+{
+    for (int family = 0; family < subject->domain.family_count; family++)
+        if (text_equal(record->template, subject_template_name(subject, family)))
+            return family;
+    return -1;
+}
+
+bool subject_is_outdated(const struct subject *subject, const struct record *record)
+{
+    int family = subject_family(subject, record);
+    return family >= 0 && record->template_version != family_version(subject, family);
+}
+
 bool subject_recognize(const struct subject *subject, const struct record *record, struct candidate *out)
 {
-    for (int family = 0; family < subject->domain.family_count; family++) {
-        out->family = (uint8_t)family;
-        if (text_equal(record->template, subject_template_name(subject, family)) &&
-            record->template_version == family_version(subject, family))
-            return read_config(subject, record, out) && valid(&subject->domain, out);
+    int family = subject_family(subject, record);
+    out->family = (uint8_t)MAX(family, 0);
+    return family >= 0 && record->template_version == family_version(subject, family) &&
+           read_config(subject, record, out) && valid(&subject->domain, out);
+}
+
+/* Knobs that only fit together are kept if all can be. Otherwise the default takes on one at a time. */
+bool subject_adapt(const struct subject *subject, const struct record *record, struct candidate *out)
+{
+    int family = subject_family(subject, record), start = 0;
+    while (start < subject->default_count && subject->defaults[start].family != family)
+        start++;
+    if (start == subject->default_count)
+        return false;
+    const struct space *space = &subject->domain.spaces[family];
+    struct candidate whole = *out = subject->defaults[start];
+    for (int pass = 0; pass < 2; pass++) {
+        for (int knob = 0; knob < space->count; knob++) {
+            int choice = record_choice(record, &space->knobs[knob]);
+            struct candidate step = *out;
+            if (choice >= 0)
+                whole.config.choices[knob] = step.config.choices[knob] = (uint8_t)choice;
+            *out = valid(&subject->domain, &step) ? step : *out;
+        }
     }
-    return false;
+    *out = valid(&subject->domain, &whole) ? whole : *out;
+    return true;
 }
 
 static bool recognized(const void *subject, const struct record *record)

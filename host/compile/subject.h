@@ -23,6 +23,8 @@ static inline int tunable_weight(const struct tunable *tunable)
 
 typedef LIST(struct tunable) tunable_list;
 
+/* Its position, or -1. */
+int tunables_find(const tunable_list *, const char *task);
 /* Adds to the uses of an equal one, if there is one. Returns its position. */
 int tunables_add_task(struct arena *, tunable_list *, const struct task *);
 int tunables_add_kernel(struct arena *, tunable_list *, const struct user_kernel *);
@@ -37,6 +39,7 @@ struct subject {
     /* One for each family that has a valid one. The first is the default config: the fastest by estimate. */
     struct candidate defaults[MAX_FAMILIES];
     int default_count;
+    int default_digest; /* of the default config; above 0 */
 };
 
 /* NULL if no config is valid. */
@@ -49,6 +52,11 @@ const char *subject_template_name(const struct subject *, int family);
 void subject_describe(struct arena *, const struct subject *, const struct candidate *, struct record *);
 /* The candidate that a record is about. False if its template, version or knobs are not this hone's. */
 bool subject_recognize(const struct subject *, const struct record *, struct candidate *out);
+/* The family of the record's template, whatever its version; or -1. */
+int subject_family(const struct subject *, const struct record *);
+bool subject_is_outdated(const struct subject *, const struct record *);
+/* The valid candidate that keeps most of a record's knobs, from another version or task. False without its template. */
+bool subject_adapt(const struct subject *, const struct record *, struct candidate *out);
 /* Among the records that this hone recognizes. */
 struct standing subject_standing(const struct subject *, const struct group *);
 

@@ -4,14 +4,13 @@
 #include <string.h>
 #include <xgboost/c_api.h>
 
-enum { ROUNDS = 40 };
-
 /* One thread: the other cores may be measuring, and a process that has run OpenMP threads cannot safely fork. */
 static const char *const parameters[][2] = {
     {"objective", "reg:squarederror"},
     {"tree_method", "exact"},
     {"max_depth", "5"},
-    {"eta", "0.2"},
+    {"eta", "0.25"},
+    {"min_child_weight", "2"},
     {"base_score", "0"},
     {"colsample_bytree", "0.7"},
     {"nthread", "1"},
@@ -29,24 +28,25 @@ static bool make_matrix(const struct features rows[], int count, DMatrixHandle *
     return succeeded(XGDMatrixCreateFromMat_omp(rows->values, (bst_ulong)count, FEATURE_COUNT, NAN, out, 1), err);
 }
 
-static bool boost(struct model *model, DMatrixHandle matrix, struct error *err)
+static bool boost(struct model *model, DMatrixHandle matrix, int rounds, struct error *err)
 {
     bool ok = succeeded(XGBoosterCreate(&matrix, 1, &model->booster), err);
     for (int i = 0; ok && i < COUNT_OF(parameters); i++)
         ok = succeeded(XGBoosterSetParam(model->booster, parameters[i][0], parameters[i][1]), err);
-    for (int round = 0; ok && round < ROUNDS; round++)
+    for (int round = 0; ok && round < rounds; round++)
         ok = succeeded(XGBoosterUpdateOneIter(model->booster, round, matrix), err);
     return ok;
 }
 
-bool model_train(struct model *model, const struct features rows[], const float labels[], int count, struct error *err)
+bool model_train(struct model *model, const struct features rows[], const float labels[], int count, int rounds,
+                 struct error *err)
 {
     DMatrixHandle matrix;
     model_free(model);
     if (!make_matrix(rows, count, &matrix, err))
         return false;
-    bool ok =
-        succeeded(XGDMatrixSetFloatInfo(matrix, "label", labels, (bst_ulong)count), err) && boost(model, matrix, err);
+    bool ok = succeeded(XGDMatrixSetFloatInfo(matrix, "label", labels, (bst_ulong)count), err) &&
+              boost(model, matrix, rounds, err);
     XGDMatrixFree(matrix);
     return ok;
 }
@@ -57,7 +57,7 @@ bool model_predict(const struct model *model, const struct features rows[], int 
         "{\"type\":0,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,\"strict_shape\":false}";
     memset(out, 0, (size_t)count * sizeof *out);
     DMatrixHandle matrix;
-    if (!model->booster || !count)
+    if (!model || !model->booster || !count)
         return true;
     if (!make_matrix(rows, count, &matrix, err))
         return false;

@@ -3,13 +3,13 @@
 #include "common/base/error.h"
 #include "host/cost/features.h"
 
-/* Boosted trees from features to a number. Start from {0}; until it is trained, it predicts 0. */
+/* Boosted trees from features to a number. Start from {0}; until it is trained, it predicts 0, as NULL does. */
 struct model {
     void *booster;
 };
 
 /* Replaces what the model knew. */
-MUST_USE bool model_train(struct model *, const struct features rows[], const float labels[], int count,
+MUST_USE bool model_train(struct model *, const struct features rows[], const float labels[], int count, int rounds,
                           struct error *);
 MUST_USE bool model_predict(const struct model *, const struct features rows[], int count, float out[], struct error *);
 void model_free(struct model *);

@@ -169,6 +169,7 @@ void board_disconnect(struct board *board)
     if (board->connected)
         link_close(&board->link);
     board->connected = false;
+    board->awaited_count = 0;
 }
 
 void board_close(struct board *board)
@@ -222,7 +223,7 @@ bool board_fetch(struct board *board, uint32_t slot, void *out, size_t size, str
                         : error_set(err, ERROR_FAULT, "the agent sent %zu bytes, not %zu", sent, size);
 }
 
-bool board_run(struct board *board, const wire_Job *job, struct bytes blob, wire_Verdict *out, struct error *err)
+bool board_send_job(struct board *board, const wire_Job *job, struct bytes blob, struct error *err)
 {
     wire_Message message = {.which_body = wire_Message_job_tag, .body.job = *job};
     message.body.job.has_signature = true;
@@ -230,13 +231,25 @@ bool board_run(struct board *board, const wire_Job *job, struct bytes blob, wire
         return false;
     double patience =
         (STARVATION_ALLOWANCE * (double)job->timeout_ms + job->timing.cooldown_ms) / 1e3 + REQUEST_SECONDS;
-    if (!exchange(board, &message, blob, wire_Message_verdict_tag, patience, err))
+    board->awaited[board->awaited_count++] = (struct awaited_job){patience, job->timing.repeat > 0};
+    return frame_send(&board->link.stream, &message, blob, err);
+}
+
+bool board_await_verdict(struct board *board, wire_Verdict *out, struct error *err)
+{
+    struct awaited_job job = board->awaited[0];
+    wire_Message message;
+    size_t unexpected;
+    board->awaited[0] = board->awaited[1];
+    board->awaited_count--;
+    if (!receive(board, wire_Message_verdict_tag, job.patience, &message, &unexpected, err) ||
+        !frame_skip(&board->link.stream, unexpected, err))
         return false;
     *out = message.body.verdict;
     text_make_printable(out->message);
 
     bool sound = (uint32_t)out->outcome <= _wire_Verdict_Outcome_MAX &&
-                 (out->outcome > wire_Verdict_Outcome_TOO_SLOW || out->seconds_count || !job->timing.repeat);
+                 (out->outcome > wire_Verdict_Outcome_TOO_SLOW || out->seconds_count || !job.timed);
     for (int i = 0; i < out->seconds_count; i++)
         sound &= out->seconds[i] > 0 && out->seconds[i] < 1e9;
     return sound || error_set(err, ERROR_FAULT, "the agent's verdict makes no sense");

@@ -22,6 +22,11 @@ struct board {
     bool connected;
     struct link link;
     double last_heard;
+    struct awaited_job {
+        double patience;
+        bool timed;
+    } awaited[2]; /* oldest first */
+    int awaited_count;
 
     /* Known from the first connection or lease on. The target is known before, if it was asked for. */
     wire_Greeting greeting;
@@ -48,5 +53,6 @@ MUST_USE bool board_forget(struct board *, struct error *);
 MUST_USE bool board_store(struct board *, uint32_t slot, struct bytes, struct error *);
 MUST_USE bool board_fill(struct board *, uint32_t slot, const struct fill *, int64_t size, struct error *);
 MUST_USE bool board_fetch(struct board *, uint32_t slot, void *out, size_t size, struct error *);
-/* Signs the blob, unless the job has a signature, and waits for the verdict. */
-MUST_USE bool board_run(struct board *, const wire_Job *, struct bytes blob, wire_Verdict *out, struct error *);
+/* Signs the blob, unless the job has a signature. A second job may follow before the first has its verdict. */
+MUST_USE bool board_send_job(struct board *, const wire_Job *, struct bytes blob, struct error *);
+MUST_USE bool board_await_verdict(struct board *, wire_Verdict *out, struct error *);

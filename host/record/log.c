@@ -7,7 +7,11 @@
 
 struct log log_create(struct arena *arena)
 {
-    return (struct log){.arena = arena, .groups_by_key.arena = arena};
+    return (struct log){.arena = arena,
+                        .autotvm.by_key.arena = arena,
+                        .groups_by_key.arena = arena,
+                        .strings.arena = arena,
+                        .knob_lists.arena = arena};
 }
 
 static int identity_length(const char *task)
@@ -54,28 +58,34 @@ struct group *log_group(struct log *log, const struct record_key *key)
     return *place;
 }
 
-double find_pace(const pace_list *paces, const char *board, const char *cpu)
+const struct yardstick *find_yardstick(const struct group *group, int digest)
 {
-    for (int i = 0; i < paces->count; i++)
-        if (text_equal(paces->items[i].board, board) && text_equal(paces->items[i].cpu, cpu))
-            return paces->items[i].seconds;
-    return 0;
+    for (int i = 0; i < group->yardsticks.count; i++)
+        if (group->yardsticks.items[i].digest == digest)
+            return &group->yardsticks.items[i];
+    return NULL;
+}
+
+static double pace_of(const struct record *record)
+{
+    return record->is_default && record->status == STATUS_OK ? median(record->seconds, record->repeat) : record->pace;
 }
 
 double scaled_seconds(const struct group *group, const struct record *record)
 {
-    double pace = group->paces.count > 1 ? find_pace(&group->paces, record->board, record->cpu) : 0;
-    return median(record->seconds, record->repeat) * (pace > 0 ? group->paces.items[0].seconds / pace : 1);
+    double pace = pace_of(record);
+    const struct yardstick *yardstick = pace > 0 ? find_yardstick(group, record->yardstick) : NULL;
+    return median(record->seconds, record->repeat) * (yardstick ? yardstick->seconds / pace : 1);
 }
 
 void log_add_record(struct log *log, const struct record *record)
 {
+    enum { MAX_YARDSTICKS = 64 };
     struct group *group = log_group(log, &record->key);
     LIST_PUSH(log->arena, group->records, record);
-    bool sets_pace = record->is_default && record->status == STATUS_OK;
-    double pace = sets_pace ? median(record->seconds, record->repeat) : record->pace;
-    if (pace > 0 && find_pace(&group->paces, record->board, record->cpu) == 0)
-        LIST_PUSH(log->arena, group->paces, (struct pace){record->board, record->cpu, pace});
+    log->record_count++;
+    if (!find_yardstick(group, record->yardstick) && pace_of(record) > 0 && group->yardsticks.count < MAX_YARDSTICKS)
+        LIST_PUSH(log->arena, group->yardsticks, (struct yardstick){record->yardstick, pace_of(record), record->board});
 }
 
 void log_add_retiming(struct log *log, const struct retiming *retiming)
@@ -84,13 +94,15 @@ void log_add_retiming(struct log *log, const struct retiming *retiming)
     LIST_PUSH(log->arena, group->retimings, retiming);
 }
 
-static const struct retiming *latest_race(const struct group *group, const struct record *record)
+/* Its position, or -1. Races of one second keep the order of their lines. */
+static int latest_race(const struct group *group, const struct record *record)
 {
-    const struct retiming *latest = NULL;
+    int latest = -1;
     for (int i = 0; i < group->retimings.count; i++) {
         const struct retiming *race = group->retimings.items[i];
-        if (text_index(race->ids, race->count, record->id) >= 0 && (!latest || race->time >= latest->time))
-            latest = race;
+        if (text_index(race->ids, race->count, record->id) >= 0 &&
+            (latest < 0 || race->time >= group->retimings.items[latest]->time))
+            latest = i;
     }
     return latest;
 }
@@ -118,23 +130,31 @@ static struct standing standing_of_trials(const struct group *group,
     return standing;
 }
 
+static void follow_race(const struct group *group, const struct retiming *race,
+                        bool (*applies)(const void *, const struct record *), const void *context,
+                        struct standing *standing)
+{
+    double seconds = race->seconds[text_index(race->ids, race->count, standing->best->id)];
+    standing->baseline_seconds *= seconds / standing->seconds; /* in case it did not take part */
+    standing->seconds = seconds;
+    for (int i = 0; i < group->records.count; i++) {
+        const struct record *record = group->records.items[i];
+        int place = record->status == STATUS_OK ? text_index(race->ids, race->count, record->id) : -1;
+        if (place >= 0 && race->seconds[place] < standing->seconds && (!applies || applies(context, record)))
+            standing->best = record, standing->seconds = race->seconds[place];
+        if (place >= 0 && record == standing->baseline)
+            standing->baseline_seconds = race->seconds[place];
+    }
+}
+
 struct standing group_standing(const struct group *group, bool (*applies)(const void *, const struct record *),
                                const void *context)
 {
     if (!group)
         return (struct standing){0};
     struct standing standing = standing_of_trials(group, applies, context);
-    const struct retiming *race = standing.best ? latest_race(group, standing.best) : NULL;
-    if (!race)
-        return standing;
-    standing.seconds = race->seconds[text_index(race->ids, race->count, standing.best->id)];
-    for (int i = 0; i < group->records.count; i++) {
-        const struct record *record = group->records.items[i];
-        int place = record->status == STATUS_OK ? text_index(race->ids, race->count, record->id) : -1;
-        if (place >= 0 && race->seconds[place] < standing.seconds && (!applies || applies(context, record)))
-            standing.best = record, standing.seconds = race->seconds[place];
-        if (place >= 0 && record == standing.baseline)
-            standing.baseline_seconds = race->seconds[place];
-    }
+    for (int followed = -1, next; standing.best && (next = latest_race(group, standing.best)) != followed;
+         followed = next)
+        follow_race(group, group->retimings.items[next], applies, context, &standing);
     return standing;
 }

@@ -1,32 +1,32 @@
 #pragma once
 
-#include "common/base/table.h"
+#include "host/record/autotvm.h"
 #include "host/record/record.h"
 
-/* The default config's time on one board. */
-struct pace {
-    const char *board, *cpu;
+/* The first time that a group had for a default config. All that was measured beside that config is scaled to it.
+ * There are several only where releases have had different defaults. */
+struct yardstick {
+    int digest;
     double seconds;
+    const char *board;
 };
-
-typedef LIST(struct pace) pace_list;
-
-/* 0 if it is not there. */
-double find_pace(const pace_list *, const char *board, const char *cpu);
 
 /* All that is known under one key. */
 struct group {
     struct record_key key;
     LIST(const struct record *) records;
     LIST(const struct retiming *) retimings;
-    pace_list paces;
+    LIST(struct yardstick) yardsticks;
 };
 
 /* The records of any number of files, in memory. */
 struct log {
     struct arena *arena;
     LIST(struct group *) groups;
-    struct table groups_by_key;
+    int64_t record_count;
+    LIST(struct confirmation) confirmations;
+    struct autotvm_log autotvm;
+    struct table groups_by_key, strings, knob_lists;
     int skipped;               /* lines that were torn or damaged */
     const char *first_skipped; /* where the first is, and why */
 };
@@ -45,8 +45,10 @@ bool same_machine(const struct record_key *, const struct record_key *);
 /* A user's kernel is the same task wherever its file has moved. */
 bool same_task(const char *a, const char *b);
 
-/* Boards of one target can differ in clock. This is the record's median as the group's first board would have
- * measured it, going by the default config's time on each. */
+/* NULL if the group has none of that digest. */
+const struct yardstick *find_yardstick(const struct group *, int digest);
+/* Boards of one target can differ in clock, and runs in their caches. This is the record's median as the group's first
+ * board would have measured it, going by the default config's time there and then. */
 double scaled_seconds(const struct group *, const struct record *);
 
 struct standing {
@@ -54,7 +56,8 @@ struct standing {
     double seconds, baseline_seconds;     /* on one board; from their latest race, if they ran one */
 };
 
-/* The fastest trial is the best, unless it has been timed again beside others: then the latest such race decides.
+/* The fastest trial is the best, unless it has been timed again beside others: then the latest such race decides,
+ * and so on for the winner of that.
  * Emulated times decide nothing, so there the default config stands. `applies` may be NULL. */
 struct standing group_standing(const struct group *, bool (*applies)(const void *context, const struct record *),
                                const void *context);

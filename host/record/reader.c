@@ -1,32 +1,55 @@
-#include "host/record/log.h"
-
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "host/record/decode.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define LINE_START "{\"v\":"
-enum { MAX_LINE_LENGTH = 256 * 1024 };
+enum { MAX_LINE_LENGTH = 256 * 1024, BUFFER_SIZE = 2 * MAX_LINE_LENGTH };
 
 struct reader {
     struct log *log;
     const char *path;
     long line_number;
-    bool found_own, found_foreign;
+    bool found_records, found_other_text;
+
+    FILE *file;
+    char *buffer, *next, *end;
+    bool in_long_line;
 };
 
-/* A crash of the machine can leave NULs in a file; they read as spaces. A line that is too long is cut. */
-static bool next_line(FILE *file, char line[MAX_LINE_LENGTH + 1])
+/* A crash of the machine can leave NULs in a file; they read as spaces. */
+static bool refill(struct reader *reader)
 {
-    size_t length = 0;
-    int character;
-    while ((character = getc_unlocked(file)) != EOF && character != '\n')
-        if (length < MAX_LINE_LENGTH)
-            line[length++] = (char)(character ? character : ' ');
-    line[length] = '\0';
-    return character != EOF || length;
+    size_t kept = (size_t)(reader->end - reader->next);
+    memmove(reader->buffer, reader->next, kept);
+    size_t got = fread(reader->buffer + kept, 1, BUFFER_SIZE - kept, reader->file);
+    reader->next = reader->buffer;
+    reader->end = reader->buffer + kept + got;
+    for (char *at = reader->buffer + kept; (at = memchr(at, 0, (size_t)(reader->end - at)));)
+        *at = ' ';
+    return got > 0;
+}
+
+/* NULL at the end. A line that is too long is cut. */
+static char *next_line(struct reader *reader)
+{
+    for (;;) {
+        char *line = reader->next, *end = memchr(line, '\n', (size_t)(reader->end - line));
+        if (!end && reader->end - line < MAX_LINE_LENGTH && refill(reader))
+            continue;
+        line = reader->next;
+        if (line == reader->end)
+            return NULL;
+        bool is_rest = reader->in_long_line;
+        reader->in_long_line = !end;
+        reader->next = end ? end + 1 : reader->end;
+        line[MIN((end ? end : reader->end) - line, MAX_LINE_LENGTH)] = '\0';
+        if (!is_rest)
+            return line;
+    }
 }
 
 static void skip(struct reader *reader, const char *why)
@@ -36,63 +59,59 @@ static void skip(struct reader *reader, const char *why)
             arena_printf(reader->log->arena, "%s:%ld: %s", reader->path, reader->line_number, why);
 }
 
-static bool add_object(struct log *log, json_t *object, struct error *err)
+static void read_other_text(struct reader *reader, char *text, bool is_object)
 {
-    const char *kind = json_string_value(json_object_get(object, "kind"));
-    if (json_object_get(object, "status")) {
-        struct record *record = ARENA_NEW(log->arena, struct record);
-        if (!record_from_json(log->arena, object, record, err))
-            return false;
-        log_add_record(log, record);
-    } else if (kind && text_equal(kind, "retiming")) {
-        struct retiming *retiming = ARENA_NEW(log->arena, struct retiming);
-        if (!retiming_from_json(log->arena, object, retiming, err))
-            return false;
-        log_add_retiming(log, retiming);
-    }
-    return true;
+    bool torn = !is_object && strncmp(text, LINE_START, MIN(strlen(text), strlen(LINE_START))) == 0;
+    enum autotvm_line kind = autotvm_read_line(&reader->log->autotvm, text);
+    reader->found_records |= kind == AUTOTVM_RECORD;
+    reader->found_other_text |= kind != AUTOTVM_RECORD && !torn;
+    if (kind != AUTOTVM_RECORD)
+        skip(reader, torn                      ? "it is cut short"
+                     : kind == AUTOTVM_DAMAGED ? "it is an AutoTVM record that is cut short or damaged"
+                                               : "it is not a record");
 }
 
-static bool read_object(struct reader *reader, const char *text, size_t length, struct error *err)
+static bool read_object(struct reader *reader, char *text, struct error *err)
 {
-    json_t *object = json_loadb(text, length, 0, NULL);
-    double version = json_number_value(json_object_get(object, "v"));
-    bool readable = version <= (double)LOG_VERSION;
+    struct line line;
+    bool is_object = line_split(text, &line);
+    double version = is_object ? span_number(line.fields[FIELD_VERSION]) : 0;
+    if (version > (double)LOG_VERSION)
+        return error_input(err, "%s:%ld: a newer hone wrote this record (format %g; this hone reads %d)", reader->path,
+                           reader->line_number, version, LOG_VERSION);
     if (version < 1) {
-        bool torn = !object && strncmp(text, LINE_START, MIN(length, strlen(LINE_START))) == 0;
-        reader->found_foreign |= !torn;
-        skip(reader, torn ? "it is cut short" : "it is not a hone record");
-    } else if (readable) {
-        reader->found_own = true;
-        if (!add_object(reader->log, object, err))
-            skip(reader, err->text);
+        read_other_text(reader, text, is_object);
+        return true;
     }
-    json_decref(object);
-    return readable || error_input(err, "%s:%ld: a newer hone wrote this record (format %g; this hone reads %d)",
-                                   reader->path, reader->line_number, version, LOG_VERSION);
+    reader->found_records = true;
+    if (!line_decode(reader->log, &line, err))
+        skip(reader, err->text);
+    return true;
 }
 
 /* 'cat' glues a log that lacks its last newline to the next. Inside a JSON string, LINE_START cannot occur. */
 static bool read_line(struct reader *reader, char *line, struct error *err)
 {
     line = text_trim(text_skip_mark(line));
-    if (*line == '#')
-        return true;
-    for (const char *start = line, *end; *start; start = end) {
-        end = strstr(start + 1, LINE_START);
-        end = end ? end : start + strlen(start);
-        if (!read_object(reader, start, (size_t)(end - start), err))
+    for (char *start = *line && *line != '#' ? line : NULL, *next; start; start = next) {
+        next = strstr(start + 1, LINE_START);
+        if (next)
+            *next = '\0';
+        if (!read_object(reader, start, err))
             return false;
+        if (next)
+            *next = *LINE_START;
     }
     return true;
 }
 
-static bool read_lines(struct reader *reader, FILE *file, char *line, struct error *err)
+static bool read_lines(struct reader *reader, struct error *err)
 {
     struct stat info;
-    if (fstat(fileno(file), &info) == 0 && S_ISCHR(info.st_mode))
+    if (fstat(fileno(reader->file), &info) == 0 && S_ISCHR(info.st_mode))
         return true; /* such as /dev/null */
-    for (reader->line_number = 1; next_line(file, line); reader->line_number++) {
+    reader->line_number = 1;
+    for (char *line; (line = next_line(reader)); reader->line_number++) {
         if (interrupted())
             return error_set(err, ERROR_INTERRUPTED, "interrupted");
         if (reader->line_number == 1 && (text_starts(line, "\xFF\xFE") || text_starts(line, "\xFE\xFF")))
@@ -100,22 +119,21 @@ static bool read_lines(struct reader *reader, FILE *file, char *line, struct err
         if (!read_line(reader, line, err))
             return false;
     }
-    if (ferror(file))
+    if (ferror(reader->file))
         return error_errno(err, ERROR_INPUT, "cannot read %s", reader->path);
-    return reader->found_own || !reader->found_foreign ||
-           error_input(err, "%s is not a hone log: no line of it is a JSON object with a number in \"v\"",
-                       reader->path);
+    return reader->found_records || !reader->found_other_text ||
+           error_input(err, "%s is not a hone log, nor one of AutoTVM: no line of it is a whole record", reader->path);
 }
 
 bool log_read(struct log *log, const char *path, struct error *err)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
+    struct reader reader = {.log = log, .path = path, .file = fopen(path, "re")};
+    if (!reader.file)
         return error_errno(err, ERROR_INPUT, "cannot read the log %s", path);
     struct arena scratch = {0};
-    bool ok = read_lines(&(struct reader){.log = log, .path = path}, file,
-                         arena_alloc(&scratch, MAX_LINE_LENGTH + 1, 1), err);
+    reader.buffer = reader.next = reader.end = arena_alloc(&scratch, BUFFER_SIZE + 1, 1);
+    bool ok = read_lines(&reader, err);
     arena_free(&scratch);
-    fclose(file);
+    fclose(reader.file);
     return ok;
 }

@@ -35,47 +35,83 @@ const char *record_new_id(struct arena *arena)
     return arena_printf(arena, "%0*llx", ID_LENGTH, bits);
 }
 
+struct knob_reader record_knobs(const struct record *record)
+{
+    return (struct knob_reader){.name = record->knob_names, .value = record->knob_values};
+}
+
+bool knobs_next(struct knob_reader *knobs)
+{
+    knobs->name += knobs->name_length + knobs->started;
+    knobs->value += knobs->value_length + knobs->started;
+    knobs->started = true;
+    knobs->name_length = (size_t)(strchrnul(knobs->name, '\n') - knobs->name);
+    knobs->value_length = (size_t)(strchrnul(knobs->value, '\n') - knobs->value);
+    return knobs->name[knobs->name_length] && knobs->value[knobs->value_length];
+}
+
 const char *record_config_text(struct arena *arena, const struct record *record)
 {
     struct text text = {.arena = arena};
-    for (int i = 0; i < record->knob_count; i++)
-        text_add(&text, "%s%s=%s", i ? " " : "", record->config[i].name, record->config[i].value);
+    for (struct knob_reader knobs = record_knobs(record); knobs_next(&knobs);)
+        text_add(&text, "%s%.*s=%.*s", text.length ? " " : "", (int)knobs.name_length, knobs.name,
+                 (int)knobs.value_length, knobs.value);
     return text_string(&text);
 }
 
 void record_set_config(struct arena *arena, struct record *record, const struct space *space,
                        const struct config *config)
 {
-    struct knob_setting *settings = ARENA_ARRAY(arena, struct knob_setting, space->count);
-    for (int i = 0; i < space->count; i++)
-        settings[i] = (struct knob_setting){space->knobs[i].name, config_word(arena, space, config, i)};
-    record->config = settings;
+    struct arena scratch = {0};
+    struct text names = {.arena = &scratch}, values = {.arena = &scratch};
+    for (int i = 0; i < space->count; i++) {
+        text_add(&names, "%s\n", space->knobs[i].name);
+        text_add(&values, "%s\n", config_word(&scratch, space, config, i));
+    }
+    record->knob_names = arena_printf(arena, "%s", text_string(&names));
+    record->knob_values = arena_printf(arena, "%s", text_string(&values));
     record->knob_count = space->count;
+    arena_free(&scratch);
 }
 
-static int choice_of(const struct knob *knob, const char *value)
+static bool spells(const char *text, size_t length, const char *word)
 {
-    int64_t number;
-    if (knob->words)
-        return text_index(knob->words, knob->count, value);
-    bool is_number = parse_integer(value, INT64_MIN, INT64_MAX, &number);
-    for (int i = 0; is_number && i < knob->count; i++)
-        if (knob->values[i] == number)
+    return strncmp(text, word, length) == 0 && !word[length];
+}
+
+static int choice_of(const struct knob *knob, const struct knob_reader *setting)
+{
+    char *end;
+    int64_t number = strtoll(setting->value, &end, 10);
+    bool is_number = setting->value_length && end == setting->value + setting->value_length;
+    for (int i = 0; i < knob->count; i++)
+        if (knob->words ? spells(setting->value, setting->value_length, knob->words[i])
+                        : is_number && knob->values[i] == number)
             return i;
+    return -1;
+}
+
+int record_choice(const struct record *record, const struct knob *knob)
+{
+    for (struct knob_reader knobs = record_knobs(record); knobs_next(&knobs);)
+        if (spells(knobs.name, knobs.name_length, knob->name))
+            return choice_of(knob, &knobs);
     return -1;
 }
 
 bool record_get_config(const struct record *record, const struct space *space, struct config *out)
 {
     *out = (struct config){0};
+    struct knob_reader knobs = record_knobs(record);
+    if (record->knob_count != space->count)
+        return false;
     for (int i = 0; i < space->count; i++) {
-        int choice = -1;
-        for (int j = 0; j < record->knob_count && choice < 0; j++)
-            if (text_equal(record->config[j].name, space->knobs[i].name))
-                choice = choice_of(&space->knobs[i], record->config[j].value);
+        const struct knob *knob = &space->knobs[i];
+        bool in_order = knobs_next(&knobs) && spells(knobs.name, knobs.name_length, knob->name);
+        int choice = in_order ? choice_of(knob, &knobs) : record_choice(record, knob);
         if (choice < 0)
             return false;
         out->choices[i] = (uint8_t)choice;
     }
-    return record->knob_count == space->count;
+    return true;
 }

@@ -34,28 +34,21 @@ struct record_key {
     bool emulated;
 };
 
-struct knob_setting {
-    const char *name, *value;
-};
-
-/* One trial. */
+/* One trial. A log may hold millions, so the fields are in an order that leaves no gaps. */
 struct record {
     struct record_key key;
-    const char *id, *template, *board, *cpu;
-    int template_version;
-    const struct knob_setting *config;
-    int knob_count;
-    bool is_default;
-    enum status status;
-    const char *message;
+    const char *id, *template, *board, *cpu, *message;
+    const char *knob_names, *knob_values; /* each followed by a newline */
     const double *seconds;
-    int repeat;
-    int64_t number;
-    double pace;               /* the default config's seconds on the same board; 0 when unknown */
+    double pace;               /* the default config's seconds on the same board, at about that time; 0 when unknown */
     double limit;              /* the seconds that a timeout ran into */
     double time;               /* since 1970 */
     double celsius, megahertz; /* 0 when unknown */
-    bool under_voltage;
+    int template_version, knob_count, repeat, number;
+    int yardstick; /* a digest of that default config */
+    int evicted;   /* bytes of other work that stood between its calls */
+    enum status status;
+    bool is_default, under_voltage;
 };
 
 /* Finalists timed side by side. */
@@ -68,10 +61,32 @@ struct retiming {
     int count;
 };
 
+/* A whole network, timed in turn with default and tuned configs. */
+struct confirmation {
+    struct record_key key; /* its task is the model's file name */
+    const char *id;        /* a digest of the configs that it left standing */
+    const char *board;
+    double default_seconds, tuned_seconds;
+    const char *slower_fusions; /* a digest of the tuned graph if its fusions lost to the default's; else "" */
+    double time;
+};
+
 double median(const double values[], int count);
 const char *record_new_id(struct arena *);
 /* "tile_rows=6 tile_vectors=4 ..." */
 const char *record_config_text(struct arena *, const struct record *);
+
+/* Steps through a record's config. The texts have no NUL at their ends. */
+struct knob_reader {
+    const char *name, *value;
+    size_t name_length, value_length;
+    bool started;
+};
+
+struct knob_reader record_knobs(const struct record *);
+bool knobs_next(struct knob_reader *);
+/* The position of the record's value among the knob's, or -1. */
+int record_choice(const struct record *, const struct knob *);
 
 void record_set_config(struct arena *, struct record *, const struct space *, const struct config *);
 /* False unless the record names exactly this space's knobs, each with one of its values. */
@@ -80,7 +95,6 @@ bool record_get_config(const struct record *, const struct space *, struct confi
 json_t *record_config_to_json(const struct record *);
 json_t *record_to_json(const struct record *);
 json_t *retiming_to_json(const struct retiming *);
-MUST_USE bool record_from_json(struct arena *, json_t *, struct record *out, struct error *);
-MUST_USE bool retiming_from_json(struct arena *, json_t *, struct retiming *out, struct error *);
+json_t *confirmation_to_json(const struct confirmation *);
 /* Any bytes as a JSON string: what is not UTF-8 becomes '?'. */
 json_t *json_text(const char *);

@@ -6,11 +6,14 @@ void columns_add(struct columns *columns, const char *const cells[MAX_COLUMNS])
 {
     for (size_t i = 0; i < strlen(columns->alignment); i++) {
         char *cell = arena_printf(columns->arena, "%s", cells[i] ? cells[i] : "");
-        text_make_printable(cell);
-        for (char *newline; (newline = strchr(cell, '\n'));)
-            *newline = ' ';
+        text_make_one_line(cell);
         LIST_PUSH(columns->arena, columns->cells, cell);
     }
+}
+
+int columns_rows(const struct columns *columns)
+{
+    return columns->cells.count / (int)strlen(columns->alignment);
 }
 
 void columns_print(const struct columns *columns, FILE *file)

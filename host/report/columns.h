@@ -16,4 +16,5 @@ struct columns {
 #define COLUMNS_ROW(columns, ...) columns_add(columns, (const char *const[MAX_COLUMNS]){__VA_ARGS__})
 /* Copies a row. A cell may be NULL. */
 void columns_add(struct columns *, const char *const cells[MAX_COLUMNS]);
+int columns_rows(const struct columns *);
 void columns_print(const struct columns *, FILE *);

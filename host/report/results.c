@@ -20,10 +20,11 @@ static json_t *result_to_json(const struct result *result)
     const struct record_key *key = &result->group->key;
     const struct standing *standing = &result->standing;
     const struct record *best = standing->best;
-    json_t *object = json_pack(
-        "{so so si sf sb so so so si}", "task", json_text(key->task), "target", json_text(key->target), "threads",
-        key->threads, "seconds", standing->seconds, "emulated", key->emulated, "id", json_text(best->id), "template",
-        json_text(best->template), "config", record_config_to_json(best), "trials", result->group->records.count);
+    json_t *object =
+        json_pack("{so so si sf sb so so so si so}", "task", json_text(key->task), "target", json_text(key->target),
+                  "threads", key->threads, "seconds", standing->seconds, "emulated", key->emulated, "id",
+                  json_text(best->id), "template", json_text(best->template), "config", record_config_to_json(best),
+                  "trials", result->group->records.count, "cpu", json_text(best->cpu));
     if (standing->baseline)
         json_object_set_new(object, "default_seconds", json_real(standing->baseline_seconds));
     if (has_speed(result))
@@ -47,22 +48,93 @@ static void add_row(struct columns *table, const struct result *result)
                 standing->best->id);
 }
 
-void results_print(const result_list *results, bool json, FILE *file)
+static json_t *autotvm_to_json(const struct autotvm_result *result)
 {
-    struct arena scratch = {0};
-    struct columns table = {.arena = &scratch, .alignment = "llrrrrrrl"};
-    json_t *array = json_array();
-    COLUMNS_ROW(&table, "task", "target", "threads", "trials", "default", "best", "gain", "GFLOPS", "trial");
+    return json_pack("{so so sf so si sf ss}", "task", json_text(result->name), "target", json_text(result->target),
+                     "seconds", result->seconds, "template", json_text(result->template), "trials", result->trials,
+                     "gflops", task_flops(&result->task) / result->seconds / 1e9, "source", "autotvm");
+}
+
+/* Two tables for people, or one array for programs. */
+struct output {
+    struct arena scratch;
+    struct columns own, autotvm;
+    json_t *array;
+};
+
+static void add_own_results(struct output *out, const result_list *results, const char *autotvm_alignment)
+{
+    out->own = (struct columns){.arena = &out->scratch, .alignment = "llrrrrrrl"};
+    out->autotvm = (struct columns){.arena = &out->scratch, .alignment = autotvm_alignment};
+    out->array = json_array();
+    COLUMNS_ROW(&out->own, "task", "target", "threads", "trials", "default", "best", "gain", "GFLOPS", "trial");
     for (int i = 0; i < results->count; i++) {
         if (!results->items[i].standing.best)
             continue;
-        add_row(&table, &results->items[i]);
-        json_array_append_new(array, result_to_json(&results->items[i]));
+        add_row(&out->own, &results->items[i]);
+        json_array_append_new(out->array, result_to_json(&results->items[i]));
     }
+}
+
+static void finish(struct output *out, bool json, FILE *file)
+{
+    bool has_own = columns_rows(&out->own) > 1, has_autotvm = columns_rows(&out->autotvm) > 1;
     if (json)
-        print_json(json_incref(array), file);
-    else if (json_array_size(array))
-        columns_print(&table, file);
-    json_decref(array);
-    arena_free(&scratch);
+        print_json(json_incref(out->array), file);
+    if (!json && has_own)
+        columns_print(&out->own, file);
+    if (!json && has_own && has_autotvm)
+        fputc('\n', file);
+    if (!json && has_autotvm)
+        columns_print(&out->autotvm, file);
+    json_decref(out->array);
+    arena_free(&out->scratch);
+}
+
+void results_print_with_autotvm(const result_list *results, const struct autotvm_log *log, bool json, FILE *file)
+{
+    struct output out = {0};
+    add_own_results(&out, results, "lrrrl");
+    COLUMNS_ROW(&out.autotvm, "task", "trials", "best", "GFLOPS", "AutoTVM's target");
+    for (int i = 0; i < log->results.count; i++) {
+        const struct autotvm_result *result = log->results.items[i];
+        if (result->seconds == 0)
+            continue;
+        COLUMNS_ROW(&out.autotvm, result->name, arena_printf(&out.scratch, "%d", result->trials),
+                    label_seconds(result->seconds).text,
+                    arena_printf(&out.scratch, "%.1f", task_flops(&result->task) / result->seconds / 1e9),
+                    result->target);
+        json_array_append_new(out.array, autotvm_to_json(result));
+    }
+    finish(&out, json, file);
+}
+
+/* There is no ratio, since the two rarely ran on the same hardware. */
+static json_t *compare(struct output *out, const struct result *own, const struct autotvm_log *log)
+{
+    const struct record_key *key = &own->group->key;
+    const char *hardware = arena_printf(&out->scratch, "%s, %s, %d thread%s", own->standing.best->cpu, key->target,
+                                        key->threads, key->threads == 1 ? "" : "s");
+    json_t *others = json_array();
+    for (int i = 0; i < log->results.count; i++) {
+        const struct autotvm_result *other = log->results.items[i];
+        if (other->seconds == 0 || !text_equal(other->name, key->task))
+            continue;
+        COLUMNS_ROW(&out->autotvm, key->task, key->emulated ? "emulated" : label_seconds(own->standing.seconds).text,
+                    hardware, label_seconds(other->seconds).text, other->target);
+        json_array_append_new(others, autotvm_to_json(other));
+    }
+    return others;
+}
+
+void results_print_beside_autotvm(const result_list *results, const struct autotvm_log *log, bool json, FILE *file)
+{
+    struct output out = {0};
+    add_own_results(&out, results, "lrlrl");
+    COLUMNS_ROW(&out.autotvm, "task", "hone", "on", "AutoTVM", "as recorded on");
+    for (int i = 0, listed = 0; i < results->count && log->results.count; i++)
+        if (results->items[i].standing.best)
+            json_object_set_new(json_array_get(out.array, (size_t)listed++), "autotvm",
+                                compare(&out, &results->items[i], log));
+    finish(&out, json, file);
 }

@@ -13,7 +13,9 @@ struct result {
 
 typedef LIST(struct result) result_list;
 
-/* A table, or with `json` an array. Tasks without a good trial are left out. */
-void results_print(const result_list *, bool json, FILE *);
+/* A table, or with `json` an array. Tasks without a good trial are left out. AutoTVM's results follow hone's. */
+void results_print_with_autotvm(const result_list *, const struct autotvm_log *, bool json, FILE *);
+/* The same, but with AutoTVM's times beside hone's for each task that both have. */
+void results_print_beside_autotvm(const result_list *, const struct autotvm_log *, bool json, FILE *);
 /* Prints and frees a JSON value. */
 void print_json(json_t *, FILE *);

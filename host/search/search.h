@@ -11,6 +11,8 @@ struct candidate {
     struct config config;
 };
 
+typedef LIST(struct candidate) candidate_list;
+
 /* What is searched. */
 struct domain {
     struct space spaces[MAX_FAMILIES];
@@ -25,20 +27,32 @@ struct observation {
     const struct features *features; /* NULL until a tuner needs them */
 };
 
+typedef LIST(struct observation) observation_list;
+
 struct search {
     struct arena *arena;
     const struct domain *domain;
     struct random random;
     struct table taken;
-    LIST(struct observation) observations;
     int scan_family; /* everything before here is known to be taken or invalid */
     int64_t scan_index;
+
+    /* Only so many observations are kept, so that a proposal costs the same however long the log is. */
+    observation_list leaders; /* fastest first */
+    observation_list others;  /* an even sample of the rest */
+    int others_seen;
+
+    /* The caller may set these before any proposal. */
+    const struct model *prior; /* of other tasks, trained on rows from score_rows(); or NULL */
+    candidate_list hints;      /* what won on similar tasks */
+    bool finishing;            /* the budget is nearly spent */
 };
 
 /* A tuner does no I/O, and keeps no state but the search's: the log is enough to resume it. */
 struct tuner {
     const char *name;
-    /* Takes up to *count candidates, and sets *count to how many. None means that the space is exhausted. */
+    bool uses_prior;
+    /* Takes up to *count candidates, and sets *count to how many. Fewer means that the space is exhausted. */
     bool (*propose)(struct search *, struct candidate out[], int *count, struct error *);
 };
 
@@ -53,7 +67,11 @@ void search_observe(struct search *, const struct candidate *, double seconds);
 
 /* A valid candidate at random, taken or not. False if none turned up. */
 bool search_sample(struct search *, struct candidate *out);
-/* Takes a valid candidate at random. False when there is none left. */
+/* These take a valid candidate, at random or in the space's order. False when there is none left. */
 bool search_take_random(struct search *, struct candidate *out);
+bool search_take_next(struct search *, struct candidate *out);
+/* A whole proposal, from a way to take one candidate. Returns true. */
+bool search_take_each(struct search *, bool (*take)(struct search *, struct candidate *out), struct candidate out[],
+                      int *count);
 /* Changes a knob or two, to another valid candidate if one turns up. */
 void search_mutate(struct search *, struct candidate *);

@@ -1,19 +1,17 @@
-/* Simulated annealing over a learned model of speed.
- *
- * A candidate's score is the logarithm of its speed over the best speed. The estimate from its loops gives a first
- * guess, and the trees learn by how much measurements differ from that. */
+/* Simulated annealing over a predicted score: the first guess, plus a model of other tasks, plus a model of what those
+ * two miss on this task. */
 
+#include "host/search/score.h"
 #include "host/search/search.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { CHAINS = 24, STEPS = 24, MAX_TRAINING_ROWS = 512, LEAST_TRAINING_ROWS = 4 };
-#define WORST_SCORE (-1.5) /* how much slower than this a candidate is does not matter */
-#define START_TEMPERATURE 0.15
-#define RANDOM_SHARE 0.08
-#define NEIGHBOUR_SHARE 0.25
+enum { CHAINS = 32, STEPS = 14, LEAST_TRAINING_ROWS = 4, LOCAL_ROUNDS = 24, DESCENT_STARTS = 4 };
+#define START_TEMPERATURE 0.1
+#define RANDOM_SHARE 0.05
+#define NEIGHBOUR_SHARE 0.15
+#define TWIN_PENALTY 0.03
 
 struct scored {
     struct candidate candidate;
@@ -23,28 +21,14 @@ struct scored {
 struct annealer {
     struct search *search;
     struct arena scratch;
-    struct model model;
-    float best_estimate;
-    struct table seen; /* candidate to struct scored */
-    LIST(struct scored *) fresh;
-    const struct observation **ranked; /* fastest first */
-    int ranked_count;
+    struct model local;
+    float anchor;
+    struct table seen;           /* candidate to struct scored */
+    LIST(struct scored *) fresh; /* scored, and not taken */
 };
 
-static float first_guess(const struct annealer *a, const struct features *features)
+static const struct features *features_of(struct search *search, struct observation *observation)
 {
-    return fmaxf(a->best_estimate - features->values[FEATURE_ESTIMATE], (float)WORST_SCORE);
-}
-
-static int faster_first(const void *a, const void *b)
-{
-    const struct observation *x = *(const struct observation *const *)a, *y = *(const struct observation *const *)b;
-    return x->seconds != y->seconds ? (x->seconds > y->seconds) - (x->seconds < y->seconds) : (x > y) - (x < y);
-}
-
-static const struct features *features_of(struct search *search, const struct observation *observed)
-{
-    struct observation *observation = &search->observations.items[observed - search->observations.items];
     if (!observation->features) {
         struct features *features = ARENA_NEW(search->arena, struct features);
         search->domain->describe(search->domain, &observation->candidate, features);
@@ -53,83 +37,127 @@ static const struct features *features_of(struct search *search, const struct ob
     return observation->features;
 }
 
-/* Beyond MAX_TRAINING_ROWS: the fastest half of that many, and an even sample of the rest. */
 static bool train(struct annealer *a, struct error *err)
 {
     struct search *search = a->search;
-    int total = a->ranked_count = search->observations.count, count = MIN(total, MAX_TRAINING_ROWS), top = count / 2;
-    a->ranked = ARENA_ARRAY(&a->scratch, const struct observation *, total);
-    for (int i = 0; i < total; i++)
-        a->ranked[i] = &search->observations.items[i];
-    qsort((void *)a->ranked, (size_t)total, sizeof *a->ranked, faster_first);
-    if (!total || isinf(a->ranked[0]->seconds))
-        return true;
-    a->best_estimate = features_of(search, a->ranked[0])->values[FEATURE_ESTIMATE];
-
-    struct features *rows = ARENA_ARRAY(&a->scratch, struct features, count);
-    float *labels = ARENA_ARRAY(&a->scratch, float, count);
+    int leaders = search->leaders.count, count = leaders + search->others.count;
+    struct features *rows = ARENA_ARRAY(&a->scratch, struct features, count + 1);
+    double *seconds = ARENA_ARRAY(&a->scratch, double, count);
+    float *labels = ARENA_ARRAY(&a->scratch, float, count), *expected = ARENA_ARRAY(&a->scratch, float, count);
     for (int i = 0; i < count; i++) {
-        const struct observation *observation =
-            a->ranked[i < top ? i : top + (int64_t)(i - top) * (total - top) / (count - top)];
+        struct observation *observation = i < leaders ? &search->leaders.items[i] : &search->others.items[i - leaders];
         rows[i] = *features_of(search, observation);
-        labels[i] =
-            (float)fmax(log2(a->ranked[0]->seconds / observation->seconds), WORST_SCORE) - first_guess(a, &rows[i]);
+        seconds[i] = observation->seconds;
     }
-    return count < LEAST_TRAINING_ROWS || model_train(&a->model, rows, labels, count, err);
+    if (!count || isinf(seconds[0])) { /* with no time to go by, any candidate can be the anchor */
+        struct candidate any;
+        if (search_sample(search, &any))
+            search->domain->describe(search->domain, &any, &rows[0]);
+        a->anchor = rows[0].values[FEATURE_ESTIMATE];
+        return true;
+    }
+    a->anchor = score_rows(rows, seconds, count, labels);
+    if (!model_predict(search->prior, rows, count, expected, err))
+        return false;
+    for (int i = 0; i < count; i++)
+        labels[i] -= expected[i];
+    return count < LEAST_TRAINING_ROWS || model_train(&a->local, rows, labels, count, LOCAL_ROUNDS, err);
 }
 
-static bool score(struct annealer *a, struct scored chains[CHAINS], struct error *err)
+static bool score(struct annealer *a, struct scored batch[], int size, struct error *err)
 {
     const struct domain *domain = a->search->domain;
     struct features rows[CHAINS];
     struct scored *entries[CHAINS], *unscored[CHAINS];
-    float learned[CHAINS];
+    float expected[CHAINS], learned[CHAINS];
     int count = 0;
-    for (int i = 0; i < CHAINS; i++) {
-        void **place = table_insert(&a->seen, &chains[i].candidate, sizeof chains[i].candidate);
+    for (int i = 0; i < size; i++) {
+        void **place = table_insert(&a->seen, &batch[i].candidate, sizeof batch[i].candidate);
         if (!*place) {
-            *place = unscored[count] = arena_copy(&a->scratch, &chains[i], sizeof chains[i]);
-            domain->describe(domain, &chains[i].candidate, &rows[count++]);
+            *place = unscored[count] = arena_copy(&a->scratch, &batch[i], sizeof batch[i]);
+            domain->describe(domain, &batch[i].candidate, &rows[count]);
+            unscored[count]->score = guess_score(&rows[count], a->anchor);
+            count++;
         }
         entries[i] = *place;
     }
-    if (!model_predict(&a->model, rows, count, learned, err))
+    if (!model_predict(a->search->prior, rows, count, expected, err) ||
+        !model_predict(&a->local, rows, count, learned, err))
         return false;
     for (int i = 0; i < count; i++) {
-        unscored[i]->score = first_guess(a, &rows[i]) + learned[i];
+        unscored[i]->score += expected[i] + learned[i];
         if (!search_is_taken(a->search, &unscored[i]->candidate))
             LIST_PUSH(&a->scratch, a->fresh, unscored[i]);
     }
-    for (int i = 0; i < CHAINS; i++)
-        chains[i].score = entries[i]->score;
+    for (int i = 0; i < size; i++)
+        batch[i].score = entries[i]->score;
     return true;
 }
 
-/* Half of the chains start from the best results so far, and half from anywhere. */
+/* Chains start from the best results so far, from what won elsewhere, and from anywhere. */
+static bool start_chains(struct search *search, struct scored chains[CHAINS])
+{
+    int count = 0;
+    for (int i = 0; i < MIN(search->leaders.count, CHAINS / 3); i++)
+        chains[count++].candidate = search->leaders.items[i].candidate;
+    for (int i = 0; i < MIN(search->hints.count, CHAINS / 4); i++)
+        chains[count++].candidate = search->hints.items[i];
+    while (count < CHAINS)
+        if (!search_sample(search, &chains[count++].candidate))
+            return false;
+    return true;
+}
+
 static bool anneal(struct annealer *a, struct error *err)
 {
     struct search *search = a->search;
     struct scored chains[CHAINS], moved[CHAINS];
-    for (int i = 0; i < CHAINS; i++) {
-        if (i < MIN(CHAINS / 2, a->ranked_count))
-            chains[i].candidate = a->ranked[i]->candidate;
-        else if (!search_sample(search, &chains[i].candidate))
-            return true;
-    }
-    if (!score(a, chains, err))
+    if (!start_chains(search, chains))
+        return true;
+    if (!score(a, chains, CHAINS, err))
         return false;
     for (int step = 0; step < STEPS; step++) {
         double temperature = START_TEMPERATURE * pow(1 - step / (double)STEPS, 2);
         memcpy(moved, chains, sizeof moved);
         for (int i = 0; i < CHAINS; i++)
             search_mutate(search, &moved[i].candidate);
-        if (!score(a, moved, err))
+        if (!score(a, moved, CHAINS, err))
             return false;
         for (int i = 0; i < CHAINS; i++)
             if (random_unit(&search->random) < exp((moved[i].score - chains[i].score) / temperature))
                 chains[i] = moved[i];
     }
     return true;
+}
+
+/* Scores all that differ from `centre` in one knob. */
+static bool score_around(struct annealer *a, const struct candidate *centre, struct error *err)
+{
+    const struct domain *domain = a->search->domain;
+    const struct space *space = &domain->spaces[centre->family];
+    struct scored batch[CHAINS];
+    int count = 0;
+    for (int knob = 0; knob < space->count; knob++) {
+        for (int choice = 0; choice < space->knobs[knob].count; choice++) {
+            batch[count].candidate = *centre;
+            batch[count].candidate.config.choices[knob] = (uint8_t)choice;
+            count += domain->valid(domain, &batch[count].candidate);
+            if (count == CHAINS && !score(a, batch, count, err))
+                return false;
+            count %= CHAINS;
+        }
+    }
+    return score(a, batch, count, err);
+}
+
+/* The last trials go to the best's neighbours, likeliest first; each gain moves the centre. */
+static bool descend(struct annealer *a, int wanted, struct error *err)
+{
+    const observation_list *leaders = &a->search->leaders;
+    for (int i = 0; i < MIN(leaders->count, DESCENT_STARTS) && a->fresh.count < 2 * wanted; i++)
+        if (!score_around(a, &leaders->items[i].candidate, err))
+            return false;
+    return a->fresh.count >= wanted || anneal(a, err);
 }
 
 static int knobs_apart(const struct candidate *a, const struct candidate *b)
@@ -149,7 +177,7 @@ static bool take_promising(struct annealer *a, struct candidate batch[], int cou
         const struct scored *entry = a->fresh.items[i];
         double merit = entry->score;
         for (int j = 0; j < count && merit > best_merit; j++)
-            merit -= 0.03 / MAX(1, knobs_apart(&entry->candidate, &batch[j]));
+            merit -= TWIN_PENALTY / MAX(1, knobs_apart(&entry->candidate, &batch[j]));
         if (merit > best_merit && !search_is_taken(a->search, &entry->candidate)) {
             best = entry;
             best_merit = merit;
@@ -161,32 +189,38 @@ static bool take_promising(struct annealer *a, struct candidate batch[], int cou
 }
 
 /* A step from one of the leaders, which finds what the features cannot tell apart. */
-static bool take_neighbour(struct annealer *a, struct candidate *out)
+static bool take_neighbour(struct search *search, struct candidate *out)
 {
-    if (!a->ranked_count)
+    if (!search->leaders.count)
         return false;
-    *out = a->ranked[random_below(&a->search->random, MIN(3, a->ranked_count))]->candidate;
-    search_mutate(a->search, out);
-    return search_take(a->search, out);
+    *out = search->leaders.items[random_below(&search->random, MIN(3, search->leaders.count))].candidate;
+    search_mutate(search, out);
+    return search_take(search, out);
+}
+
+/* The first few of a batch are the model's own favourites. */
+static bool take_one(struct annealer *a, struct candidate batch[], int count)
+{
+    struct search *search = a->search;
+    double dice = search->finishing || count < 2 ? 1 : random_unit(&search->random);
+    if (dice < RANDOM_SHARE)
+        return search_take_random(search, &batch[count]);
+    return (dice < RANDOM_SHARE + NEIGHBOUR_SHARE && take_neighbour(search, &batch[count])) ||
+           take_promising(a, batch, count) || search_take_random(search, &batch[count]);
 }
 
 static bool propose(struct search *search, struct candidate out[], int *count, struct error *err)
 {
     struct annealer a = {.search = search};
     a.seen.arena = &a.scratch;
-    bool ok = train(&a, err) && anneal(&a, err);
+    bool ok = train(&a, err) && (search->finishing ? descend(&a, *count, err) : anneal(&a, err));
     int taken = 0;
-    for (; ok && taken < *count; taken++) {
-        double dice = random_unit(&search->random);
-        if (dice > 1 - NEIGHBOUR_SHARE && take_neighbour(&a, &out[taken]))
-            continue;
-        if ((dice < RANDOM_SHARE || !take_promising(&a, out, taken)) && !search_take_random(search, &out[taken]))
-            break;
-    }
+    while (ok && taken < *count && take_one(&a, out, taken))
+        taken++;
     *count = taken;
-    model_free(&a.model);
+    model_free(&a.local);
     arena_free(&a.scratch);
     return ok;
 }
 
-const struct tuner xgb_tuner = {.name = "xgb", .propose = propose};
+const struct tuner xgb_tuner = {.name = "xgb", .uses_prior = true, .propose = propose};

@@ -36,6 +36,7 @@ static void describe_layer(struct exam *exam, const struct task *task)
     wire_Job *job = &exam->job;
     exam_add_buffer(exam, "packed w", wire_Role_SCRATCH, DTYPE_F32, 0);
     exam_add_buffer(exam, "scratch", wire_Role_SCRATCH, DTYPE_F32, 0);
+    job->buffers[PACKED_BUFFER].reuse = wire_Reuse_ONCE_A_RUN;
     job->has_prepare = exam->is_layer = true;
     job->prepare.entry = ENTRY_PACK;
     job->tolerance = DEFAULT_TOLERANCE;
@@ -48,6 +49,7 @@ static void describe_layer(struct exam *exam, const struct task *task)
         int position = exam_add_buffer(exam, operand_names[operand],
                                        operand == OPERAND_Y ? wire_Role_OUTPUT : wire_Role_INPUT, DTYPE_F32, size);
         exam->contents[position].fill = task_fill(task, operand);
+        job->buffers[position].reuse = operand == OPERAND_X ? wire_Reuse_FRESH : wire_Reuse_RECENTLY;
         pass_buffer(&job->call, operand == OPERAND_W ? PACKED_BUFFER : position);
         if (operand == OPERAND_W)
             pass_buffer(&job->prepare, position);

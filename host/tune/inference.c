@@ -30,15 +30,12 @@ static bool compile_in_worker(struct arena *arena, const void *request, struct b
     return ok;
 }
 
-/* The buffers are the network's regions, in their order. */
-static void describe(struct exam *exam, const struct inference *inference, const uint8_t *weights)
+void exam_describe_network(struct exam *exam, const struct network *network)
 {
-    const struct network *network = inference->network;
     const struct network_facts *facts = &network->facts;
     const struct graph *graph = network->graph;
     *exam = (struct exam){.job = {.has_call = true, .call.entry = ENTRY_NETWORK, .threads = facts->threads}};
     exam_add_buffer(exam, "weights", wire_Role_INPUT, DTYPE_U8, MAX(network->weight_bytes, 1));
-    exam->contents[REGION_WEIGHTS].data = weights;
     exam_add_buffer(exam, "workspace", wire_Role_SCRATCH, DTYPE_F32,
                     (int64_t)MAX(facts->workspace_bytes, sizeof(float)));
     exam_add_buffer(
@@ -51,9 +48,8 @@ static void describe(struct exam *exam, const struct inference *inference, const
         bool is_input = i < graph->inputs.count;
         int position = exam_add_buffer(exam, port->name, is_input ? wire_Role_INPUT : wire_Role_OUTPUT, dtype,
                                        port->view.tensor->count * dtype_size(dtype));
-        exam->contents[position] = (struct contents){
-            .fill = {dtype, (uint64_t)i + 1, dtype_is_float(dtype) ? -1 : 0, dtype == DTYPE_U8 ? 255 : 1},
-            .data = is_input ? inference->inputs[i] : NULL};
+        exam->contents[position].fill =
+            (struct fill){dtype, (uint64_t)i + 1, dtype_is_float(dtype) ? -1 : 0, dtype == DTYPE_U8 ? 255 : 1};
     }
     call_add_argument(&exam->job.call, wire_Argument_Kind_SERVICES, DTYPE_F32, 0);
     for (uint64_t i = 0; i < exam->job.buffers_count; i++)
@@ -69,9 +65,10 @@ struct outing {
     wire_Job job;
 };
 
-static bool run_job(struct outing *o, const wire_Job *job, wire_Verdict *verdict, struct error *err)
+static bool run_job(struct station *station, const wire_Job *job, struct bytes blob, wire_Verdict *verdict,
+                    struct error *err)
 {
-    if (!station_run(o->station, job, o->code.blob, verdict, &(bool){0}, err))
+    if (!station_run(station, job, blob, verdict, &(bool){0}, err))
         return false;
     if (verdict->outcome == wire_Verdict_Outcome_TIMEOUT)
         return error_set(err, ERROR_WORK, "the network was still running after %s; --run-timeout raises this limit",
@@ -80,37 +77,45 @@ static bool run_job(struct outing *o, const wire_Job *job, wire_Verdict *verdict
            error_set(err, ERROR_WORK, "the network failed: %s", verdict->message);
 }
 
-static bool fetch(struct outing *o, int position, void *out, struct error *err)
+static bool fetch(struct station *station, const wire_Buffer *buffer, void *out, struct error *err)
 {
-    const wire_Buffer *buffer = &o->job.buffers[position];
-    if (board_fetch(&o->station->board, buffer->keep, out, buffer->size, err))
+    if (board_fetch(&station->board, buffer->keep, out, buffer->size, err))
         return true;
-    board_disconnect(&o->station->board);
+    board_disconnect(&station->board);
     return false;
 }
 
-/* Each layer's median over several runs, each after a run that warms the caches. */
+bool profile_once(struct station *station, const wire_Job *plain, struct bytes blob, double out[], struct error *err)
+{
+    wire_Job job = *plain;
+    job.has_prepare = true;
+    job.prepare = job.call;
+    job.call.entry = ENTRY_PROFILE;
+    job.timing.repeat = 0;
+    return run_job(station, &job, blob, &(wire_Verdict){0}, err) &&
+           fetch(station, &job.buffers[REGION_TIMES], out, err);
+}
+
+double *medians_of_runs(struct arena *arena, const double times[], int layers, int runs)
+{
+    double *medians = ARENA_ARRAY(arena, double, layers), *samples = ARENA_ARRAY(arena, double, runs);
+    for (int layer = 0; layer < layers; layer++) {
+        for (int run = 0; run < runs; run++)
+            samples[run] = times[run * layers + layer];
+        medians[layer] = median(samples, runs);
+    }
+    return medians;
+}
+
 static bool profile(struct outing *o, struct error *err)
 {
     int count = o->inference->network->graph->nodes.count,
         runs = o->inference->seconds > SLOW_NETWORK_SECONDS ? 1 : PROFILE_RUNS;
     double *times = ARENA_ARRAY(o->arena, double, (int64_t)count *runs);
-    wire_Job job = o->job;
-    wire_Verdict verdict;
-    job.has_prepare = true;
-    job.prepare = job.call;
-    job.call.entry = ENTRY_PROFILE;
-    job.timing.repeat = 0;
     for (int run = 0; run < runs; run++)
-        if (!run_job(o, &job, &verdict, err) || !fetch(o, REGION_TIMES, &times[(int64_t)run * count], err))
+        if (!profile_once(o->station, &o->job, o->code.blob, &times[(int64_t)run * count], err))
             return false;
-    o->inference->layer_seconds = ARENA_ARRAY(o->arena, double, count);
-    for (int layer = 0; layer < count; layer++) {
-        double samples[PROFILE_RUNS];
-        for (int run = 0; run < runs; run++)
-            samples[run] = times[run * count + layer];
-        o->inference->layer_seconds[layer] = median(samples, runs);
-    }
+    o->inference->layer_seconds = medians_of_runs(o->arena, times, count, runs);
     return true;
 }
 
@@ -119,13 +124,13 @@ static bool attempt(struct outing *o, struct error *err)
     const struct graph *graph = o->inference->network->graph;
     wire_Verdict verdict;
     if (!station_connect(o->station, err) || !station_load(o->station, &o->exam, err) ||
-        !run_job(o, &o->job, &verdict, err))
+        !run_job(o->station, &o->job, o->code.blob, &verdict, err))
         return false;
     o->inference->seconds = median(verdict.seconds, verdict.seconds_count);
     for (int i = 0; i < graph->outputs.count; i++) {
         int position = REGION_FIRST_PORT + graph->inputs.count + i;
         o->inference->outputs[i] = arena_alloc(o->arena, o->job.buffers[position].size, 1);
-        if (!fetch(o, position, o->inference->outputs[i], err))
+        if (!fetch(o->station, &o->job.buffers[position], o->inference->outputs[i], err))
             return false;
     }
     return !o->inference->profile || profile(o, err);
@@ -137,7 +142,9 @@ bool infer(struct arena *arena, struct station *station, struct inference *infer
     const struct policy *policy = station->policy;
     struct outing *o =
         arena_copy(arena, &(struct outing){.arena = arena, .station = station, .inference = inference}, sizeof *o);
-    describe(&o->exam, inference, NULL);
+    exam_describe_network(&o->exam, network);
+    for (int i = 0; i < network->graph->inputs.count; i++)
+        o->exam.contents[REGION_FIRST_PORT + i].data = inference->inputs[i];
     int64_t bytes = exam_bytes(&o->exam, &o->code);
     if (bytes > station->memory_free)
         return error_set(err, ERROR_WORK, "the network %s", station_shortage(station, bytes).text);

@@ -16,3 +16,10 @@ struct inference {
 };
 
 MUST_USE bool infer(struct arena *, struct station *, struct inference *, struct error *);
+
+/* The buffers are the network's regions, in their order, with seeded inputs and no weights yet. */
+void exam_describe_network(struct exam *, const struct network *);
+/* Each layer's seconds in one run of an answering job, after a run that brings the caches to their usual state. */
+MUST_USE bool profile_once(struct station *, const wire_Job *, struct bytes blob, double out[], struct error *);
+/* `times` is [runs][layers]. */
+double *medians_of_runs(struct arena *, const double times[], int layers, int runs);

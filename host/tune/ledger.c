@@ -1,5 +1,7 @@
 #include "host/tune/ledger.h"
 
+#include "host/tune/confirmation.h"
+
 #include <time.h>
 
 static bool enter_measurement(struct tuning *tuning, struct study *study, const struct measurement *m,
@@ -9,41 +11,50 @@ static bool enter_measurement(struct tuning *tuning, struct study *study, const 
     if (!log_write(tuning->writer, record_to_json(record), err))
         return false;
     log_add_record(tuning->log, record);
-    study_observe(study, &m->candidate, record, board_seconds);
+    study_observe(study, m, record, board_seconds);
     tuning->observer->on_trial(tuning->observer, study, record);
     return true;
 }
 
-static bool enter_race(struct tuning *tuning, const struct trial *trial, struct error *err)
+bool ledger_enter_race(struct tuning *tuning, const struct record_key *key, const char *board,
+                       const struct record *const entrants[], const double seconds[], int count, struct error *err)
 {
     struct arena *arena = tuning->arena;
     struct retiming *race = ARENA_NEW(arena, struct retiming);
-    double *seconds = ARENA_ARRAY(arena, double, trial->count);
-    *race = (struct retiming){.key = subject_key(trial->study->subject, false),
-                              .board = arena_printf(arena, "%s", trial->entries[0].origin.board),
+    *race = (struct retiming){.key = *key,
+                              .board = arena_printf(arena, "%s", board),
                               .time = (double)time(NULL),
-                              .ids = ARENA_ARRAY(arena, const char *, trial->count),
-                              .seconds = seconds,
-                              .count = trial->count};
-    for (int i = 0; i < trial->count; i++) {
-        race->ids[i] = trial->finalists[i]->id;
-        seconds[i] = median(trial->seconds[i], trial->rounds);
-    }
+                              .ids = ARENA_ARRAY(arena, const char *, count),
+                              .seconds = arena_copy(arena, seconds, (size_t)count * sizeof *seconds),
+                              .count = count};
+    for (int i = 0; i < count; i++)
+        race->ids[i] = entrants[i]->id;
     log_add_retiming(tuning->log, race);
     return log_write(tuning->writer, retiming_to_json(race), err);
+}
+
+static bool enter_finalists(struct tuning *tuning, const struct trial *trial, struct error *err)
+{
+    double seconds[MAX_FINALISTS];
+    for (int i = 0; i < trial->count; i++) {
+        seconds[i] = median(trial->seconds[i], trial->rounds);
+        if (status_failed(trial->entries[i].status))
+            listener_note(&tuning->observer->listener, "trial %s passed at first, but not when timed again: %s",
+                          trial->finalists[i]->id, trial->entries[i].message);
+    }
+    struct record_key key = subject_key(trial->study->subject, false);
+    return !trial_is_sound(trial) || ledger_enter_race(tuning, &key, trial->entries[0].origin.board, trial->finalists,
+                                                       seconds, trial->count, err);
 }
 
 bool ledger_enter(struct tuning *tuning, const struct trial *trial, struct error *err)
 {
     struct study *study = trial->study;
     const struct measurement *m = &trial->entries[0];
-    if (trial_is_race(trial)) {
-        for (int i = 0; i < trial->count; i++)
-            if (status_failed(trial->entries[i].status))
-                listener_note(&tuning->observer->listener, "trial %s passed at first, but not when timed again: %s",
-                              trial->finalists[i]->id, trial->entries[i].message);
-        return !trial_is_sound(trial) || enter_race(tuning, trial, err);
-    }
+    if (trial->showdown)
+        return ledger_enter_showdown(tuning, trial->showdown, err);
+    if (!trial_is_single(trial))
+        return enter_finalists(tuning, trial, err);
     if (m->reference_failed || study->exam.compile_failure)
         study->failure = study_explain_reference(study, m);
     if (m->reference_failed && !study_blames_default(study, m)) {

@@ -16,9 +16,12 @@ struct origin origin_of(const struct board *board)
     return origin;
 }
 
-static double cutoff_of(const struct measurement *m)
+static wire_Timing timing_of(const struct measurement *m)
 {
-    return m->timing.cutoff * (m->slowness > 0 ? m->slowness : 1);
+    wire_Timing timing = m->timing;
+    timing.cutoff *= m->slowness > 0 ? m->slowness : 1;
+    timing.second_cutoff *= m->slowness > 0 ? m->slowness : 1;
+    return timing;
 }
 
 bool measurement_compile(struct worker *worker, const struct subject *subject, double limit_seconds,
@@ -53,7 +56,8 @@ static void take_verdict(struct measurement *m, double limit_seconds)
                  label_seconds(limit_seconds).text);
     if (m->status == STATUS_TOO_SLOW)
         snprintf(m->message, sizeof m->message, "cut short: one call took %s, and a contender takes under %s",
-                 label_seconds(m->verdict.seconds[0]).text, label_seconds(cutoff_of(m)).text);
+                 label_seconds(m->verdict.seconds[0]).text,
+                 label_seconds(m->timing.second_cutoff > 0 ? timing_of(m).second_cutoff : timing_of(m).cutoff).text);
     if (status_failed(m->status))
         m->verdict.seconds_count = 0;
 }
@@ -88,8 +92,47 @@ static bool board_is_sound(struct station *station, const struct exam *exam, dou
     return !exam->known_good.blob.size || station_run(station, &job, exam->known_good.blob, &verdict, &(bool){0}, err);
 }
 
+static bool send_job(struct station *station, const struct exam *exam, const struct measurement *m, struct error *err)
+{
+    wire_Job job = with_limit(exam_job(exam, &m->artifact), m->limit_seconds);
+    job.has_timing = true;
+    job.timing = timing_of(m);
+    return station_send(station, &job, m->artifact.blob, err);
+}
+
+static bool run_candidate(struct station *station, const struct exam *exam, struct measurement *m,
+                          const struct measurement *next, struct error *err)
+{
+    enum early_job own = station->early;
+    bool suspect = false;
+    station->early = EARLY_NONE;
+    if (own == EARLY_NONE && !send_job(station, exam, m, err))
+        return false;
+    if (next && !send_job(station, exam, next, err))
+        return false;
+    station->early = next ? EARLY_SENT : EARLY_NONE;
+    if (own == EARLY_ANSWERED)
+        m->verdict = station->early_verdict;
+    bool ok = own == EARLY_ANSWERED || station_await(station, &m->verdict, &suspect, err);
+    m->strikes += suspect;
+    return ok;
+}
+
+/* A job that comes between two of a row has to wait for the one that was sent early. */
 bool measure(struct station *station, const struct exam *exam, double answer_seconds, struct measurement *m,
              struct error *err)
+{
+    bool interrupts = station->early != EARLY_NONE;
+    if (station->early == EARLY_SENT && !station_await(station, &station->early_verdict, &(bool){0}, err))
+        return false;
+    station->early = EARLY_NONE;
+    bool ok = measure_in_turn(station, exam, answer_seconds, m, NULL, err);
+    station->early = interrupts ? EARLY_ANSWERED : EARLY_NONE;
+    return ok;
+}
+
+bool measure_in_turn(struct station *station, const struct exam *exam, double answer_seconds, struct measurement *m,
+                     const struct measurement *next, struct error *err)
 {
     if (exam->compile_failure) {
         m->reference_failed = true;
@@ -112,16 +155,8 @@ bool measure(struct station *station, const struct exam *exam, double answer_sec
         m->verdict = (wire_Verdict){.outcome = wire_Verdict_Outcome_CRASHED};
         snprintf(m->verdict.message, sizeof m->verdict.message,
                  "it took the board down %d times, while the default config runs there", m->strikes);
-    } else {
-        wire_Job job = with_limit(exam_job(exam, &m->artifact), m->limit_seconds);
-        bool suspect;
-        job.has_timing = true;
-        job.timing = m->timing;
-        job.timing.cutoff = cutoff_of(m);
-        if (!station_run(station, &job, m->artifact.blob, &m->verdict, &suspect, err)) {
-            m->strikes += suspect;
-            return false;
-        }
+    } else if (!run_candidate(station, exam, m, next, err)) {
+        return false;
     }
     take_verdict(m, m->limit_seconds);
     station_succeeded(station);
@@ -142,7 +177,8 @@ struct record *measurement_record(struct arena *arena, const struct measurement 
         .message = arena_printf(arena, "%s", m->message),
         .seconds = arena_copy(arena, verdict->seconds, verdict->seconds_count * sizeof *verdict->seconds),
         .repeat = verdict->seconds_count,
-        .number = verdict->number,
+        .number = (int)verdict->number,
+        .evicted = (int)m->timing.evict_bytes,
         .limit = m->status == STATUS_COMPILE_TIMEOUT || m->status == STATUS_RUN_TIMEOUT ? m->limit_seconds : 0,
         .time = (double)time(NULL),
         .celsius = verdict->health.millidegrees / 1e3,

@@ -34,6 +34,10 @@ struct measurement {
  * may be tried again. */
 MUST_USE bool measure(struct station *, const struct exam *, double answer_seconds, struct measurement *,
                       struct error *);
+/* The same for one of a row of candidates. The job of `next`, if there is one, is sent at once, so that the board need
+ * not wait for it; it must then be the station's next in turn, or else station_forget_early() must be called. */
+MUST_USE bool measure_in_turn(struct station *, const struct exam *, double answer_seconds, struct measurement *,
+                              const struct measurement *next, struct error *);
 
 /* Compiles the candidate. True with an empty artifact means a verdict; false, that no compiler could be run. */
 MUST_USE bool measurement_compile(struct worker *, const struct subject *, double limit_seconds, struct arena *,

@@ -135,6 +135,44 @@ static bool report_in(struct lane *lane, bool at_hand)
     return wanted;
 }
 
+/* A trial to send while `running` runs, if enough are ready that no other board goes without. */
+static struct trial *claim_follower(struct lane *lane, const struct trial *running)
+{
+    struct pipeline *p = lane->pipeline;
+    struct trial *follower = NULL;
+    int ready = 0;
+    if (station_is_recalled(lane->station))
+        return NULL;
+    pthread_mutex_lock(&p->lock);
+    for (struct trial *trial = p->trials; trial; trial = trial->next) {
+        bool waits = trial->state == TRIAL_COMPILED && station_suits(lane->station, trial->study);
+        follower = waits && !ready ? trial : follower;
+        ready += waits;
+    }
+    if (follower && !p->stopping && ready >= p->station_count && trial_can_follow(running, follower, lane->station))
+        follower->state++;
+    else
+        follower = NULL;
+    pthread_mutex_unlock(&p->lock);
+    return follower;
+}
+
+static bool measure_in_a_row(struct lane *lane, struct trial *trial, struct error *err)
+{
+    for (struct trial *next; trial; trial = next) {
+        next = claim_follower(lane, trial);
+        bool ok = trial_measure(trial, lane->station, next, err);
+        release(lane->pipeline, trial, ok);
+        if (!ok && next)
+            release(lane->pipeline, next, false);
+        if (!ok) {
+            station_forget_early(lane->station);
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool work(struct lane *lane, struct error *err)
 {
     struct station *station = lane->station;
@@ -146,7 +184,9 @@ static bool work(struct lane *lane, struct error *err)
             station_idle(station);
         return true;
     }
-    bool ok = station ? trial_measure(trial, station, err) : trial_compile(trial, &lane->worker, err);
+    if (station)
+        return measure_in_a_row(lane, trial, err);
+    bool ok = trial_compile(trial, &lane->worker, err);
     release(lane->pipeline, trial, ok);
     return ok;
 }
@@ -327,7 +367,7 @@ void pipeline_cancel(struct pipeline *p, const struct study *study)
             continue;
         }
         *place = trial->next;
-        if (!trial_is_race(trial))
+        if (trial_is_single(trial))
             study_withdraw(trial->study);
         trial_free(trial);
     }

@@ -8,16 +8,17 @@ static bool run(struct trial *trial, struct station *station, struct error *err)
     bool ok = trial_compile(trial, &worker, err);
     worker_stop(&worker);
     station_idle(station);
-    while (ok && !trial_measure(trial, station, err))
+    while (ok && !trial_measure(trial, station, NULL, err))
         ok = station_recover(station, err);
     return ok;
 }
 
 const struct record *replay(struct arena *arena, struct station *station, const struct subject *subject,
-                            const struct candidate *candidate, struct log *log, struct error *err)
+                            const struct candidate *candidate, int evicted, struct log *log, struct error *err)
 {
     static const struct goal no_goal = {.trials = NOT_GIVEN, .early_stop = NOT_GIVEN, .seconds = NOT_GIVEN};
     struct study *study = study_create(arena, subject, station->board.emulated, log, &no_goal, station->policy);
+    study->evicted = evicted;
     if (study->bytes > station->memory_free) {
         struct measurement shortage = study_shortage(study, station);
         shortage.candidate = *candidate;
@@ -28,8 +29,8 @@ const struct record *replay(struct arena *arena, struct station *station, const 
 
     struct trial *trial = trial_create(study, candidate);
     const struct measurement *m = &trial->entries[0];
-    trial->entries[0].timing.cutoff = 0;
-    trial->usual_pace = 0;
+    trial->entries[0].timing.cutoff = trial->entries[0].timing.second_cutoff = 0;
+    trial->yardstick.seconds = 0;
     const struct record *record = run(trial, station, err) ? measurement_record(arena, m, subject) : NULL;
     if (record && m->reference_failed && !study_blames_default(study, m)) {
         (void)error_set(err, ERROR_WORK, "%s", study_explain_reference(study, m));

@@ -82,7 +82,21 @@ void station_idle(struct station *station)
 bool station_run(struct station *station, const wire_Job *job, struct bytes blob, wire_Verdict *out, bool *suspect,
                  struct error *err)
 {
-    if (!board_run(&station->board, job, blob, out, err)) {
+    *suspect = false;
+    return station_send(station, job, blob, err) && station_await(station, out, suspect, err);
+}
+
+bool station_send(struct station *station, const wire_Job *job, struct bytes blob, struct error *err)
+{
+    if (board_send_job(&station->board, job, blob, err))
+        return true;
+    board_disconnect(&station->board);
+    return false;
+}
+
+bool station_await(struct station *station, wire_Verdict *out, bool *suspect, struct error *err)
+{
+    if (!board_await_verdict(&station->board, out, err)) {
         *suspect = err->kind == ERROR_FAULT;
         board_disconnect(&station->board);
         return false;
@@ -91,10 +105,22 @@ bool station_run(struct station *station, const wire_Job *job, struct bytes blob
     return out->outcome < wire_Verdict_Outcome_THROTTLED || error_set(err, ERROR_FAULT, "%s", out->message);
 }
 
+void station_forget_early(struct station *station)
+{
+    if (station->board.awaited_count)
+        board_disconnect(&station->board);
+    station->early = EARLY_NONE;
+}
+
+bool station_is_recalled(struct station *station)
+{
+    return station->board.seat && seat_is_recalled(station->board.seat);
+}
+
 bool station_is_at_hand(struct station *station)
 {
     struct board *board = &station->board;
-    if (board->seat && board->connected && seat_is_recalled(board->seat))
+    if (board->connected && station_is_recalled(station))
         board_disconnect(board);
     return !board->seat || board->connected || seat_has_lease(board->seat);
 }

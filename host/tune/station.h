@@ -14,14 +14,19 @@ struct station {
     const struct policy *policy;
     struct listener *listener;
     const struct exam *loaded;
+    enum early_job { EARLY_NONE, EARLY_SENT, EARLY_ANSWERED } early; /* of the next measurement in turn */
+    wire_Verdict early_verdict;
     double troubled_since; /* 0 while all is well */
     double pause;
 
     struct arena arena;
-    struct table paces; /* from an exam to its default config's seconds on this board */
+    struct table paces; /* from a study to its pacing */
+    const struct pacing *last_paced;
+    double pace_interval;
 };
 
 void station_close(struct station *);
+bool station_is_recalled(struct station *);
 /* False while a leased board is lost or another tuner's. It hands back a board that has been recalled. */
 bool station_is_at_hand(struct station *);
 
@@ -34,6 +39,11 @@ void station_idle(struct station *);
  * *suspect; a board that went down under the job sets it. */
 MUST_USE bool station_run(struct station *, const wire_Job *, struct bytes blob, wire_Verdict *out, bool *suspect,
                           struct error *);
+/* The same in two halves. */
+MUST_USE bool station_send(struct station *, const wire_Job *, struct bytes blob, struct error *);
+MUST_USE bool station_await(struct station *, wire_Verdict *out, bool *suspect, struct error *);
+/* After a failure: drops a job that was sent early, whose verdict would be taken for another's. */
+void station_forget_early(struct station *);
 /* Makes sure of a connection. */
 MUST_USE bool station_connect(struct station *, struct error *);
 /* Makes sure that the board has the exam's tensors. */

@@ -16,6 +16,9 @@ enum {
 #define REAL_GAIN 0.99
 /* A candidate whose warm call is this much slower than the best is not worth timing with care. */
 #define CUTOFF_RATIO 2.0
+#define SECOND_CUTOFF_RATIO 1.3 /* nor, after one interval, one that is this much slower */
+#define GAIN_MEMORY 24.0        /* in trials */
+#define FINISHING_SHARE 0.2     /* of the trials */
 #define CUTOFF_SLACK_SECONDS 5e-6
 
 bool study_is_default(const struct study *study, const struct candidate *candidate)
@@ -36,34 +39,38 @@ static void learn(struct study *study, const struct candidate *candidate, const 
     bool first = study->best_seconds == 0;
     study->trials_since_gain =
         ok && (first || (seconds < REAL_GAIN * study->best_seconds && !emulated)) ? 0 : study->trials_since_gain + 1;
-    if (ok && (first || (seconds < study->best_seconds && !emulated)))
+    double gain = ok && !first && !emulated ? fmax(1 - seconds / study->best_seconds, 0) : 0;
+    study->recent_gain += (gain - study->recent_gain) / GAIN_MEMORY;
+    if (ok && (first || gain > 0))
         study->best_seconds = seconds;
 }
 
+/* A failure stands until a later record of the same candidate replaces it. */
 static void resume(struct study *study)
 {
     struct arena scratch = {0};
-    struct table latest = {.arena = &scratch}; /* by candidate: its last record, unless one has succeeded */
-    LIST(struct candidate) order = {0};
+    struct table failed = {.arena = &scratch}; /* from a candidate to its position among the retries */
     for (int i = 0; i < study->group->records.count; i++) {
         const struct record *record = study->group->records.items[i];
         struct candidate candidate;
-        if (!subject_recognize(study->subject, record, &candidate))
+        if (!subject_recognize(study->subject, record, &candidate)) {
+            study->has_outdated_records |= subject_is_outdated(study->subject, record);
             continue;
-        const struct record **known = (const struct record **)table_insert(&latest, &candidate, sizeof candidate);
-        if (!*known)
-            LIST_PUSH(&scratch, order, candidate);
-        if (!*known || status_failed((*known)->status))
-            *known = record;
+        }
+        bool is_new = search_take(&study->search, &candidate);
+        const int *position = is_new ? NULL : table_find(&failed, &candidate, sizeof candidate);
+        struct retry *retry = position ? &study->retries.items[*position] : NULL;
+        study->trials += is_new;
+        if (is_new || (retry && status_failed(retry->record->status) && !status_failed(record->status)))
+            learn(study, &candidate, record);
+        if (retry && status_failed(retry->record->status))
+            retry->record = record;
+        if (is_new && status_failed(record->status)) {
+            *table_insert(&failed, &candidate, sizeof candidate) =
+                arena_copy(&scratch, &study->retries.count, sizeof(int));
+            LIST_PUSH(study->arena, study->retries, (struct retry){candidate, record});
+        }
     }
-    for (int i = 0; i < order.count; i++) {
-        const struct record *record = table_find(&latest, &order.items[i], sizeof order.items[i]);
-        search_take(&study->search, &order.items[i]);
-        learn(study, &order.items[i], record);
-        if (status_failed(record->status))
-            LIST_PUSH(study->arena, study->retries, (struct retry){order.items[i], record});
-    }
-    study->trials = order.count;
     arena_free(&scratch);
 }
 
@@ -84,18 +91,24 @@ static bool deserves_retry(const struct study *study, const struct retry *retry)
            (record->status == STATUS_OUT_OF_MEMORY && record->is_default); /* this board may be a larger one */
 }
 
-/* The position of the next failure to try again, or -1. The default config's comes first. */
-static int next_retry(const struct study *study)
+/* Limits only shrink as a run learns, so a failure that deserves no retry now never will. The default config goes
+ * last, where the next one is taken from. */
+static void choose_retries(struct study *study)
 {
-    int found = -1;
-    for (int i = study->retries.count - 1; i >= 0; i--) {
-        if (!deserves_retry(study, &study->retries.items[i]))
-            continue;
-        if (study_is_default(study, &study->retries.items[i].candidate))
-            return i;
-        found = i;
+    struct retry *retries = study->retries.items;
+    int kept = 0;
+    for (int i = 0; i < study->retries.count; i++)
+        if (status_failed(retries[i].record->status) && deserves_retry(study, &retries[i]))
+            retries[kept++] = retries[i];
+    study->retries.count = kept;
+    for (int i = 0; i < kept; i++) {
+        if (study_is_default(study, &retries[i].candidate)) {
+            struct retry last = retries[kept - 1];
+            retries[kept - 1] = retries[i];
+            retries[i] = last;
+            study->default_settled = false;
+        }
     }
-    return found;
 }
 
 struct study *study_create(struct arena *arena, const struct subject *subject, bool emulated, struct log *log,
@@ -108,14 +121,14 @@ struct study *study_create(struct arena *arena, const struct subject *subject, b
     study->goal = goal;
     study->policy = policy;
     study->group = log_group(log, &key);
-    study->logged_paces = study->group->paces; /* a list only grows, and leaves its old items in place */
     study->search = search_create(arena, &subject->domain, goal->seed);
     exam_describe(&study->exam, subject);
     struct artifact sizes = artifact_sizes(subject, &subject->defaults[0]);
     study->bytes = exam_bytes(&study->exam, &sizes);
+    study->contenders.arena = arena;
+    study->weight = study->importance = 1;
     resume(study);
-    int retry = next_retry(study);
-    study->default_settled &= retry < 0 || !study_is_default(study, &study->retries.items[retry].candidate);
+    choose_retries(study);
     return study;
 }
 
@@ -168,18 +181,28 @@ bool study_prepare(struct study *study, struct error *err)
     return true;
 }
 
-/* How many trials without a gain end a task that was given no other end: fewer, where each takes long. */
-static int64_t default_patience(const struct study *study)
+/* How many trials without a gain end a task, or NOT_GIVEN. With no other end: fewer, where each takes long or the task
+ * is a small part of its network. */
+static int64_t patience_of(const struct study *study)
 {
+    const struct goal *goal = study->goal;
+    if (goal->early_stop != NOT_GIVEN || goal->trials != NOT_GIVEN || goal->seconds != NOT_GIVEN)
+        return goal->early_stop;
     double affordable = PATIENCE_SECONDS / MAX(study->default_seconds, 1e-9);
-    return (int64_t)MAX(MIN(affordable, MOST_PATIENCE), LEAST_PATIENCE);
+    return (int64_t)fmax(fmin(affordable, MOST_PATIENCE * sqrt(study->importance)), LEAST_PATIENCE);
+}
+
+static bool is_finishing(const struct study *study, int batch)
+{
+    int64_t trials = study->goal->trials, patience = patience_of(study);
+    return (trials != NOT_GIVEN && study->trials + batch / 2.0 > (1 - FINISHING_SHARE) * (double)trials) ||
+           (patience != NOT_GIVEN && study->trials_since_gain + batch > (1 - 2 * FINISHING_SHARE) * (double)patience);
 }
 
 static int64_t new_configs_wanted(const struct study *study)
 {
     const struct goal *goal = study->goal;
-    bool unbounded = goal->trials == NOT_GIVEN && goal->seconds == NOT_GIVEN;
-    int64_t patience = goal->early_stop == NOT_GIVEN && unbounded ? default_patience(study) : goal->early_stop;
+    int64_t patience = patience_of(study);
     int64_t by_count = goal->trials == NOT_GIVEN ? INT32_MAX : goal->trials - study->trials;
     int64_t by_patience = patience == NOT_GIVEN ? INT32_MAX : patience - study->trials_since_gain - study->in_flight;
     return study->exhausted || study->failure ? 0 : MAX(MIN(by_count, by_patience), 0);
@@ -200,7 +223,7 @@ int study_finished_trials(const struct study *study)
 
 bool study_has_work(const struct study *study)
 {
-    return !study->failure && (new_configs_wanted(study) || next_retry(study) >= 0);
+    return !study->failure && (new_configs_wanted(study) || study->retries.count);
 }
 
 bool study_can_propose(const struct study *study)
@@ -224,14 +247,15 @@ struct measurement study_shortage(const struct study *study, const struct statio
 static bool propose_one_known(struct study *study, struct candidate *out)
 {
     const struct subject *subject = study->subject;
-    int retry = search_is_taken(&study->search, &subject->defaults[0]) ? next_retry(study) : -1;
-    if (retry >= 0) {
-        *out = study->retries.items[retry].candidate;
-        study->retries.items[retry] = study->retries.items[--study->retries.count];
+    const candidate_list *carried = &study->carried;
+    if (study->retries.count && search_is_taken(&study->search, &subject->defaults[0])) {
+        *out = study->retries.items[--study->retries.count].candidate;
         return true;
     }
-    for (int i = 0; i < subject->default_count && (i == 0 || new_configs_wanted(study)); i++) {
-        *out = subject->defaults[i];
+    for (int i = 0; i < subject->default_count + carried->count && (i == 0 || new_configs_wanted(study)); i++) {
+        *out = i == 0                ? subject->defaults[0]
+               : i <= carried->count ? carried->items[i - 1]
+                                     : subject->defaults[i - carried->count];
         if (search_take(&study->search, out)) {
             study->trials++;
             return true;
@@ -240,7 +264,7 @@ static bool propose_one_known(struct study *study, struct candidate *out)
     return false;
 }
 
-bool study_propose(struct study *study, struct candidate out[], int *count, struct error *err)
+bool study_propose(struct study *study, bool late, struct candidate out[], int *count, struct error *err)
 {
     const struct goal *goal = study->goal;
     int room = study->failure ? 0 : study->default_settled ? *count : 1;
@@ -251,6 +275,7 @@ bool study_propose(struct study *study, struct candidate out[], int *count, stru
         return true;
 
     int fresh = (int)wanted;
+    study->search.finishing = study->trials > LEAST_PATIENCE && (late || is_finishing(study, fresh));
     if (!goal->tuner->propose(&study->search, &out[*count], &fresh, err))
         return false;
     study->exhausted = fresh < wanted;
@@ -266,8 +291,14 @@ struct measurement study_measurement(const struct study *study, const struct can
     struct measurement m = {.candidate = *candidate,
                             .timing = policy_timing(study->policy, emulated),
                             .limit_seconds = run_limit(study, is_baseline)};
-    if (study->best_seconds > 0 && !emulated && !is_baseline)
+    const struct artifact *kept = table_find(&study->contenders, candidate, sizeof *candidate);
+    m.artifact = kept ? *kept : is_baseline ? study->default_code : (struct artifact){0};
+    m.timing.evict_bytes = (uint64_t)study->evicted;
+    if (study->best_seconds > 0 && !emulated && !is_baseline) {
         m.timing.cutoff = CUTOFF_RATIO * study->best_seconds + CUTOFF_SLACK_SECONDS;
+        if (study->policy->repeat == NOT_GIVEN)
+            m.timing.second_cutoff = SECOND_CUTOFF_RATIO * study->best_seconds + CUTOFF_SLACK_SECONDS;
+    }
     return m;
 }
 
@@ -296,11 +327,21 @@ const char *study_explain_reference(const struct study *study, const struct meas
                         m->message);
 }
 
-void study_observe(struct study *study, const struct candidate *candidate, const struct record *record,
-                   double board_seconds)
+static void keep_contender(struct study *study, const struct measurement *m)
+{
+    struct artifact *kept = arena_copy(study->arena, &m->artifact, sizeof *kept);
+    kept->blob.data = arena_copy(study->arena, kept->blob.data, kept->blob.size);
+    *table_insert(&study->contenders, &m->candidate, sizeof m->candidate) = kept;
+}
+
+void study_observe(struct study *study, const struct measurement *m, const struct record *record, double board_seconds)
 {
     enum status status = record->status;
-    learn(study, candidate, record);
+    learn(study, &m->candidate, record);
+    const observation_list *leaders = &study->search.leaders;
+    if (status == STATUS_OK && leaders->count &&
+        scaled_seconds(study->group, record) <= leaders->items[MIN(leaders->count, MAX_FINALISTS) - 1].seconds)
+        keep_contender(study, m);
     study->in_flight--;
     study->counts[status]++;
     study->examples[status] = study->examples[status] ? study->examples[status] : record;
@@ -311,44 +352,4 @@ void study_observe(struct study *study, const struct candidate *candidate, const
     if (study->streak >= LONGEST_STREAK && !study->failure)
         study->failure = arena_printf(study->arena, "%d trials in a row ended in %s, the last with: %s", study->streak,
                                       status_names[status], record->message);
-}
-
-static bool is_among(const struct study *study, const struct record *record, const struct record *const list[],
-                     int count)
-{
-    struct candidate candidate, other;
-    subject_recognize(study->subject, record, &candidate);
-    for (int i = 0; i < count; i++)
-        if (subject_recognize(study->subject, list[i], &other) && memcmp(&candidate, &other, sizeof other) == 0)
-            return true;
-    return false;
-}
-
-int study_finalists(const struct study *study, const struct record *out[MAX_FINALISTS])
-{
-    const struct group *group = study->group;
-    struct standing standing = subject_standing(study->subject, group);
-    if (group->key.emulated || !study->counts[STATUS_OK] || !standing.best)
-        return 0;
-    int count = 0;
-    if (standing.baseline)
-        out[count++] = standing.baseline;
-    if (!is_among(study, standing.best, out, count))
-        out[count++] = standing.best;
-    while (count < MAX_FINALISTS) {
-        const struct record *next = NULL;
-        double least = INFINITY;
-        for (int i = 0; i < group->records.count; i++) {
-            const struct record *record = group->records.items[i];
-            double seconds = scaled_seconds(group, record);
-            if (record->status == STATUS_OK && seconds < least &&
-                subject_recognize(study->subject, record, &(struct candidate){0}) &&
-                !is_among(study, record, out, count))
-                next = record, least = seconds;
-        }
-        if (!next)
-            break;
-        out[count++] = next;
-    }
-    return count > 1 ? count : 0;
 }

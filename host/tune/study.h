@@ -3,7 +3,7 @@
 #include "host/tune/limits.h"
 #include "host/tune/measure.h"
 
-enum { MAX_FINALISTS = 5 };
+enum { MAX_FINALISTS = 7 };
 
 /* When a search ends. */
 struct goal {
@@ -24,9 +24,9 @@ struct study {
     struct search search;
     struct exam exam;
     struct artifact default_code;
-    pace_list logged_paces; /* as they were at the start, for other threads to read */
-    int64_t bytes;          /* that a board needs for it */
-    bool prepared, exhausted;
+    int64_t bytes; /* that a board needs for it */
+    int evicted;   /* bytes of the rest of its network, or 0 */
+    bool prepared, exhausted, has_outdated_records;
     bool stranded;       /* no board is left for it */
     const char *failure; /* why it was given up, or NULL */
 
@@ -35,11 +35,19 @@ struct study {
         const struct record *record;
     })
     retries;
+    candidate_list carried; /* earlier winners, to measure right after the default */
+    int64_t advised_at;
     int trials; /* distinct configs: in the log, or on their way there */
     int in_flight;
     bool default_settled;
     double default_seconds, best_seconds; /* 0 until known; scaled to one board, as all of its times are */
     int trials_since_gain;
+    double recent_gain; /* as a share of its time, for each trial */
+
+    /* For the budget to set. */
+    bool in_use;
+    double weight;     /* how many times its seconds count */
+    double importance; /* its part of the latency, over the largest part */
 
     /* Of this run alone. */
     int counts[STATUS_COUNT];
@@ -47,6 +55,7 @@ struct study {
     int streak;
     enum status streak_status;
     double board_seconds, ok_board_seconds;
+    struct table contenders; /* from a candidate to its artifact, which a race will need again */
 };
 
 /* Picks up where the log's records leave off. */
@@ -64,12 +73,13 @@ int64_t study_trials_left(const struct study *);
 /* Whether it wants more trials, and whether it can propose them now. */
 bool study_has_work(const struct study *);
 bool study_can_propose(const struct study *);
-/* The default config first and alone, then failures to retry, the other templates' defaults, and the tuner's ideas. */
-MUST_USE bool study_propose(struct study *, struct candidate out[], int *count, struct error *);
+/* The default config first and alone; then failures to retry, earlier winners, the other templates' defaults, and the
+ * tuner's ideas. `late` says that the run's time is nearly up. */
+MUST_USE bool study_propose(struct study *, bool late, struct candidate out[], int *count, struct error *);
 /* Limits and timing that suit what is known so far. */
 struct measurement study_measurement(const struct study *, const struct candidate *);
 double study_answer_limit(const struct study *);
-void study_observe(struct study *, const struct candidate *, const struct record *, double board_seconds);
+void study_observe(struct study *, const struct measurement *, const struct record *, double board_seconds);
 /* Takes back a trial that will have no verdict. */
 void study_withdraw(struct study *);
 
@@ -79,6 +89,3 @@ struct measurement study_shortage(const struct study *, const struct station *);
  * say. */
 bool study_blames_default(const struct study *, const struct measurement *);
 const char *study_explain_reference(const struct study *, const struct measurement *);
-
-/* The leaders and the default, if there is anything to decide between them. Returns how many. */
-int study_finalists(const struct study *, const struct record *out[MAX_FINALISTS]);

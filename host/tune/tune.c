@@ -9,6 +9,8 @@
 #include <math.h>
 
 enum { MAX_BATCH = 256 };
+#define WEIGHING_SECONDS 3.0
+#define FINISHING_SHARE 0.2 /* of the time */
 
 struct run {
     struct tuning *tuning;
@@ -62,45 +64,56 @@ static void withdraw(struct run *run, const struct cohort *cohort, bool all)
 }
 
 /* Sends the next batch on its way, from the study where it should gain most. */
-static bool search(struct run *run, struct cohort *cohort, struct error *err)
+static bool propose(struct run *run, struct cohort *cohort, struct study *study, bool finishing, struct error *err)
 {
-    struct pipeline *pipeline = run->pipeline;
-    bool closing = clock_now() > run->deadline - budget_for_races(&cohort->studies, fabs(run->tuning->goal.seconds),
-                                                                  MAX(pipeline_boards(pipeline, &cohort->kind), 1));
-    withdraw(run, cohort, closing);
-    struct study *study = closing ? NULL : budget_choose(&cohort->studies);
-    if (!study && !pipeline_trials(pipeline, &cohort->kind))
-        cohort->phase = PHASE_RACES;
-    int room = study ? pipeline_room(pipeline, &cohort->kind) : 0, count = MIN(room, MAX_BATCH);
-    if (!count)
-        return true;
-
     struct candidate candidates[MAX_BATCH];
     struct trial *trials[MAX_BATCH];
-    if (!study_prepare(study, err) || !study_propose(study, candidates, &count, err))
+    int room = pipeline_room(run->pipeline, &cohort->kind), count = MIN(room, MAX_BATCH);
+    if (!count)
+        return true;
+    bool learns = run->tuning->goal.tuner->uses_prior && study->default_settled;
+    if (!study_prepare(study, err) || (learns && !transfer_advise(run->tuning->transfer, study, err)) ||
+        !study_propose(study, finishing, candidates, &count, err))
         return false;
     for (int i = 0; i < count; i++)
         trials[i] = trial_create(study, &candidates[i]);
-    pipeline_submit(pipeline, trials, count);
+    pipeline_submit(run->pipeline, trials, count);
     run->busy = true;
     return true;
 }
 
-/* Times each study's finalists side by side, so that luck does not pick the winner. */
-static void race(struct run *run, struct cohort *cohort)
+/* A cohort searches while it has work and time; then it races its finalists; then it tries the winners as networks. */
+static bool advance(struct run *run, struct cohort *cohort, struct error *err)
 {
-    withdraw(run, cohort, false);
-    while (cohort->next_race < cohort->studies.count) {
-        struct study *study = cohort->studies.items[cohort->next_race];
-        struct trial *trial = study->stranded ? NULL : trial_create_race(study);
-        if (trial)
-            pipeline_submit(run->pipeline, &trial, 1);
-        cohort->next_race++;
+    struct tuning *tuning = run->tuning;
+    if (cohort->phase == PHASE_SEARCH && clock_now() >= cohort->next_weighing) {
+        double start = clock_now();
+        budget_weigh(&cohort->studies, &tuning->models, tuning->log);
+        cohort->next_weighing = clock_now() + fmax(WEIGHING_SECONDS, 50 * (clock_now() - start));
     }
-    if (!pipeline_trials(run->pipeline, &cohort->kind)) {
-        cohort->phase = PHASE_DONE;
+    double whole = run->deadline - tuning->start, left = run->deadline - clock_now();
+    struct reserve reserve = budget_reserve(&cohort->studies, cohort_showdowns(cohort, tuning), whole,
+                                            pipeline_boards(run->pipeline, &cohort->kind));
+    double search_left = left - reserve.races - reserve.showdowns;
+    withdraw(run, cohort,
+             cohort->phase == PHASE_SEARCH ? search_left < 0
+                                           : cohort->phase == PHASE_RACES && left < reserve.showdowns);
+    struct study *study = cohort->phase == PHASE_SEARCH && search_left >= 0 ? budget_choose(&cohort->studies) : NULL;
+    if (study)
+        return propose(run, cohort, study, search_left < FINISHING_SHARE * whole, err);
+    if (pipeline_trials(run->pipeline, &cohort->kind))
+        return true;
+
+    run->busy = true;
+    if (++cohort->phase == PHASE_RACES)
+        cohort_start_races(cohort, run->pipeline);
+    else if (cohort->phase == PHASE_DONE)
         pipeline_dismiss(run->pipeline, &cohort->kind);
-    }
+    else if (reserve.showdowns > 0)
+        cohort_start_showdowns(cohort, tuning, run->pipeline);
+    else if (cohort_showdowns(cohort, tuning))
+        listener_note(&tuning->observer->listener, "--time is too short to confirm the winners on the whole network");
+    return true;
 }
 
 /* Logs every trial that has finished, and learns from it. */
@@ -124,10 +137,8 @@ static bool loop(struct run *run, struct error *err)
         run->busy = false;
         for (int i = 0; i < run->cohorts.count; i++) {
             struct cohort *cohort = run->cohorts.items[(round + i) % run->cohorts.count];
-            if (cohort->phase == PHASE_SEARCH && !search(run, cohort, err))
+            if (cohort->phase != PHASE_DONE && !advance(run, cohort, err))
                 return false;
-            if (cohort->phase == PHASE_RACES)
-                race(run, cohort);
             done &= cohort->phase == PHASE_DONE;
         }
         if (done)

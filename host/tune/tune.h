@@ -2,6 +2,7 @@
 
 #include "host/record/writer.h"
 #include "host/tune/budget.h"
+#include "host/tune/transfer.h"
 
 struct tuning;
 
@@ -16,9 +17,12 @@ struct observer {
 struct tuning {
     struct arena *arena;
     tunable_list tunables;
+    model_list models; /* that they come from */
+    bool is_shard;     /* so that other hosts have some of the models' tasks */
     struct goal goal;
     const struct policy *policy;
     struct log *log;
+    struct transfer *transfer;
     const struct log_writer *writer;
     struct observer *observer;
     double start;

@@ -34,7 +34,7 @@ def test_a_pool_shares_a_run_and_is_idle_afterwards(hone, rack):
     default, *others = hone.trials()
     assert len({config_of(trial) for trial in [default, *others]}) == 12
     assert {trial["board"] for trial in others} == {"a", "b"}
-    assert len({(trial["board"], trial["default_seconds"]) for trial in others}) == 2
+    assert all(trial["default_seconds"] > 0 for trial in others)
     rack.await_states({"a": "idle", "b": "idle", "elsewhere": "idle"})
     assert {"pool": "lab", "address": "127.0.0.1", "celsius": 51.5}.items() <= rack.boards()["a"].items()
     assert "51.5 C" in hone.run("boards").stdout

@@ -82,7 +82,7 @@ def test_a_terminal_gets_a_live_line_and_a_pipe_plain_ones(hone):
         (["tune", SMALL, "--trails", "5"], "did you mean --trials N"),
         (["tune", SMALL, "--time", "soon"], "--time needs a duration"),
         (["tune", SMALL, "--trials"], "--trials needs a value"),
-        (["tune", SMALL, "--tuner", "best"], "--tuner needs xgb or random"),
+        (["tune", SMALL, "--tuner", "best"], "--tuner needs xgb, ga, random or grid"),
     ],
 )
 def test_a_mistake_is_named_with_an_example(hone, words, message):

@@ -47,6 +47,42 @@ TEST(a_time_counts_against_the_default_on_its_own_board)
     assert_true(standing.seconds == 12 && standing.baseline_seconds == 20);
 }
 
+TEST(a_ratio_to_an_older_slower_default_is_no_advantage)
+{
+#define BESIDE(digest, pace) ",\"default_digest\":" digest ",\"default_seconds\":" pace
+    assert_string_equal(
+        standing_in(TRIAL("old", "6", BESIDE("1", "10")) "\n" TRIAL("new", "4", BESIDE("2", "5"))).best->id, "new");
+}
+
+TEST(a_later_race_of_the_winner_counts_too)
+{
+    struct standing standing =
+        standing_in(TRIAL("a", "1", "") "\n" TRIAL("b", "2", "") "\n" TRIAL("c", "3", ",\"default\":true") "\n" RACE(
+            "\"a\",\"b\",\"c\"", "4,3,5", "10") "\n" RACE("\"c\",\"b\"", "6,7", "10"));
+    assert_string_equal(standing.best->id, "c");
+    assert_true(standing.seconds == 6);
+}
+
+TEST(a_line_reads_the_same_however_its_json_is_spelled)
+{
+    struct log log = log_of("{ \"seconds\" : [ 2E0 , 0.3e1 ] , \"more\": {\"a\": [\"}\\\"\", null]}, \"status\": "
+                            "\"ok\", \"id\": \"\\u0061\", "
+                            "\"config\": {\"n\": -3, \"t\": \"x y\"}, \"template\": \"t\", " KEY ", \"v\": 1.0 }");
+    const struct record *record = log.groups.items[0]->records.items[0];
+    assert_string_equal(record->id, "a");
+    assert_string_equal(record_config_text(&test_arena, record), "n=-3 t=x y");
+    assert_true(record->repeat == 2 && record->seconds[1] == 3);
+}
+
+TEST(no_part_of_a_line_passes_for_a_record)
+{
+    static const char line[] = TRIAL("a", "1,2", ",\"message\":\"}\\\"}\"");
+    for (int length = 1; length < (int)sizeof line - 1; length++) {
+        struct log log = log_of(arena_printf(&test_arena, "%.*s\n%s", length, line, line));
+        assert_true(log.record_count == 1 && log.skipped == 1);
+    }
+}
+
 TEST(emulated_times_pick_nothing)
 {
     assert_string_equal(
@@ -81,7 +117,8 @@ TEST(a_writer_ends_a_torn_line_and_what_it_writes_reads_back)
                             .template_version = 7,
                             .board = "pi",
                             .cpu = "",
-                            .config = (struct knob_setting[]){{"N", "-3"}, {"TYPE", "float"}},
+                            .knob_names = "N\nTYPE\n",
+                            .knob_values = "-3\nfloat\n",
                             .knob_count = 2,
                             .status = STATUS_RUN_TIMEOUT,
                             .message = "two\nlines {\"v\": \xFF",
@@ -103,6 +140,10 @@ int run_log_tests(void)
     const struct CMUnitTest logs[] = {UNIT_TEST(the_best_has_the_least_median),
                                       UNIT_TEST(a_race_overrules_a_lucky_time_until_a_faster_trial_comes),
                                       UNIT_TEST(a_time_counts_against_the_default_on_its_own_board),
+                                      UNIT_TEST(a_ratio_to_an_older_slower_default_is_no_advantage),
+                                      UNIT_TEST(a_later_race_of_the_winner_counts_too),
+                                      UNIT_TEST(a_line_reads_the_same_however_its_json_is_spelled),
+                                      UNIT_TEST(no_part_of_a_line_passes_for_a_record),
                                       UNIT_TEST(emulated_times_pick_nothing),
                                       UNIT_TEST(damage_costs_only_the_damaged_line),
                                       UNIT_TEST(other_files_and_newer_logs_are_refused),

@@ -69,6 +69,11 @@ static struct bytes sound_blob(void)
 
 static const wire_Job plain_job = {.has_call = true, .threads = 1, .timeout_ms = 5000};
 
+static bool board_run(struct board *on, const wire_Job *job, struct bytes blob, wire_Verdict *out, struct error *err)
+{
+    return board_send_job(on, job, blob, err) && board_await_verdict(on, out, err);
+}
+
 static void assert_still_serving(void)
 {
     wire_Verdict verdict;

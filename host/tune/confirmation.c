@@ -1,0 +1,110 @@
+#include "host/tune/confirmation.h"
+
+#include "common/base/text.h"
+#include "host/compile/fusions.h"
+#include "host/tune/ledger.h"
+
+#include <time.h>
+
+/* A smaller loss is within what two runs of the same code differ by. */
+#define REAL_LOSS 1.01
+
+/* The mean over the side's layers of this task; 0 if it has none. */
+static double seconds_of_task(const struct showdown *showdown, enum side side, const char *task)
+{
+    const struct network *network = showdown->networks[side];
+    double sum = 0, count = 0;
+    for (int i = 0; i < network->graph->nodes.count; i++) {
+        if (network->layers[i].subject && text_equal(network->layers[i].subject->tunable.name, task)) {
+            sum += showdown->layer_seconds[side][i];
+            count++;
+        }
+    }
+    return count > 0 ? sum / count : 0;
+}
+
+/* Sets *saved to what going back to the default config gains in each such layer. */
+static bool enter_layer(struct tuning *tuning, const struct showdown *showdown, const struct layer *layer,
+                        double *saved, struct error *err)
+{
+    const struct subject *subject = layer->subject;
+    struct record_key key = subject_key(subject, false);
+    const struct record *entrants[SIDES] = {subject_standing(subject, log_find(tuning->log, &key)).baseline,
+                                            layer->choice.record};
+    double seconds[SIDES] = {seconds_of_task(showdown, SIDE_DEFAULT, key.task),
+                             seconds_of_task(showdown, SIDE_TUNED, key.task)};
+    if (!entrants[SIDE_DEFAULT] || entrants[SIDE_DEFAULT] == entrants[SIDE_TUNED] || seconds[SIDE_DEFAULT] <= 0 ||
+        seconds[SIDE_TUNED] <= 0)
+        return true;
+    *saved = MAX(seconds[SIDE_TUNED] - seconds[SIDE_DEFAULT], 0);
+    return ledger_enter_race(tuning, &key, showdown->origin.board, entrants, seconds, SIDES, err);
+}
+
+static bool enter_layers(struct tuning *tuning, const struct showdown *showdown, int *dropped, double *saved,
+                         struct error *err)
+{
+    const struct network *tuned = showdown->networks[SIDE_TUNED];
+    for (int i = 0; i < tuned->graph->nodes.count; i++) {
+        const struct layer *layer = &tuned->layers[i];
+        int first = 0;
+        while (tuned->layers[first].subject != layer->subject)
+            first++;
+        double each = 0;
+        if (layer->subject && layer->choice.record && first == i && !enter_layer(tuning, showdown, layer, &each, err))
+            return false;
+        for (int same = i; each > 0 && same < tuned->graph->nodes.count; same++) {
+            *saved += tuned->layers[same].subject == layer->subject ? each : 0;
+            *dropped += tuned->layers[same].subject == layer->subject;
+        }
+    }
+    return true;
+}
+
+static double latency_of(const struct showdown *showdown, enum side side)
+{
+    double sum = 0;
+    for (int i = 0; i < showdown->networks[side]->graph->nodes.count; i++)
+        sum += showdown->layer_seconds[side][i];
+    return MAX(sum, 1e-9);
+}
+
+bool ledger_enter_showdown(struct tuning *tuning, const struct showdown *showdown, struct error *err)
+{
+    struct arena *arena = tuning->arena;
+    struct listener *listener = &tuning->observer->listener;
+    const struct network *tuned = showdown->networks[SIDE_TUNED];
+    const char *name = showdown->model->name;
+    if (*showdown->failure) {
+        listener_note(listener, "%s: its configs are not confirmed on the whole network: %s", name, showdown->failure);
+        return true;
+    }
+    int dropped = 0;
+    double saved = 0;
+    if (!enter_layers(tuning, showdown, &dropped, &saved, err))
+        return false;
+    struct confirmation result = {.key = {name, tuned->target.name, (int)tuned->facts.threads, false},
+                                  .id = "",
+                                  .board = arena_printf(arena, "%s", showdown->origin.board),
+                                  .default_seconds = latency_of(showdown, SIDE_DEFAULT),
+                                  .tuned_seconds = latency_of(showdown, SIDE_TUNED),
+                                  .slower_fusions = graph_digest(arena, tuned->graph),
+                                  .time = (double)time(NULL)};
+    if (result.tuned_seconds - saved < REAL_LOSS * result.default_seconds ||
+        text_equal(result.slower_fusions, graph_digest(arena, showdown->networks[SIDE_DEFAULT]->graph)))
+        result.slower_fusions = "";
+    LIST_PUSH(arena, tuning->log->confirmations, result);
+    const struct network *final =
+        network_plan(arena, showdown->model->graph, &tuned->target, result.key.threads, tuning->log, err);
+    if (!final)
+        return false;
+    result.id = tuning->log->confirmations.items[tuning->log->confirmations.count - 1].id =
+        network_digest(arena, final);
+
+    listener_note(listener, "%s on %s: the whole network takes %s with default configs and %s tuned (%.2fx)", name,
+                  tuned->target.name, label_seconds(result.default_seconds).text,
+                  label_seconds(result.tuned_seconds).text, result.default_seconds / result.tuned_seconds);
+    if (dropped || *result.slower_fusions)
+        listener_note(listener, "%s: %d layer%s%s go back to the default, which was faster there", name, dropped,
+                      dropped == 1 ? "" : "s", *result.slower_fusions ? " and the fusions" : "");
+    return log_write(tuning->writer, confirmation_to_json(&result), err);
+}

@@ -1,0 +1,250 @@
+#include "host/tune/transfer.h"
+
+#include "common/base/text.h"
+#include "common/runtime/pool.h"
+#include "host/op/workload.h"
+#include "host/search/score.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The limits keep training to a fraction of a second, however long the logs are. */
+enum { MAX_TEACHERS = 256, MAX_ROWS = 2048, MOST_ROWS_EACH = 128, MAX_RANKED = 4096 };
+enum { LEAST_ROWS = 3, LEAST_NEW_RECORDS = 48, GLOBAL_ROUNDS = 48, HINTS = 8 };
+
+/* A group of records, as something to learn from. */
+struct teacher {
+    const struct group *group;
+    const struct subject *subject; /* NULL, for this reason */
+    const char *why_not;
+    const struct record *best; /* as of the last training */
+};
+
+typedef LIST(struct teacher *) teacher_list;
+
+struct transfer transfer_create(struct arena *arena, const struct log *own, const struct log *history)
+{
+    return (struct transfer){.arena = arena, .logs = {own, history}, .teachers.arena = arena};
+}
+
+void transfer_free(struct transfer *transfer)
+{
+    model_free(&transfer->model);
+}
+
+static const char *find_subject(struct arena *arena, const struct record_key *key, const struct subject **out)
+{
+    struct task task;
+    struct target target;
+    struct error err;
+    tunable_list one = {0};
+    if (key->emulated)
+        return "emulated";
+    if (text_starts(key->task, KERNEL_TASK_PREFIX))
+        return "of users' kernels";
+    if (!workload_parse(key->task, &task, &err))
+        return "of tasks that this hone does not know";
+    if (strchr(key->target, '/') || key->threads > POOL_MAX_THREADS || !target_load(key->target, &target, &err))
+        return arena_printf(arena, "of the unknown target %.40s", key->target);
+    tunables_add_task(arena, &one, &task);
+    *out = subject_create(arena, &one.items[0], &target, key->threads, &err);
+    return *out ? NULL : "of tasks that no template takes";
+}
+
+static struct teacher *teacher_of(struct transfer *transfer, const struct group *group)
+{
+    struct teacher **teacher =
+        (struct teacher **)table_insert(&transfer->teachers, (const void *)&group, sizeof(void *));
+    if (!*teacher) {
+        *teacher = arena_copy(transfer->arena, &(struct teacher){.group = group}, sizeof **teacher);
+        (*teacher)->why_not = find_subject(transfer->arena, &group->key, &(*teacher)->subject);
+    }
+    return *teacher;
+}
+
+static const char *why_unusable(const struct teacher *teacher, const struct record *record)
+{
+    if (!teacher->subject || subject_recognize(teacher->subject, record, &(struct candidate){0}))
+        return teacher->why_not;
+    if (subject_family(teacher->subject, record) < 0)
+        return "of unknown templates";
+    return subject_is_outdated(teacher->subject, record) ? "of other template versions"
+                                                         : "with configs that their templates do not have";
+}
+
+int64_t transfer_survey(struct transfer *transfer, struct tally *skipped)
+{
+    const struct log *history = transfer->logs[1];
+    int64_t usable = 0;
+    for (int i = 0; i < history->groups.count; i++) {
+        const struct group *group = history->groups.items[i];
+        const struct teacher *teacher = i < 4 * MAX_TEACHERS ? teacher_of(transfer, group) : NULL;
+        for (int j = 0; j < group->records.count; j++) {
+            const char *why = teacher ? why_unusable(teacher, group->records.items[j]) : "beyond the limit on tasks";
+            if (why)
+                tally_add(transfer->arena, skipped, why, 1);
+            usable += !why;
+        }
+    }
+    if (history->autotvm.records)
+        tally_add(transfer->arena, skipped, "of AutoTVM, whose configs belong to other templates",
+                  history->autotvm.records);
+    return usable;
+}
+
+/* Those of the study's own target come first, and within each log the latest. */
+static teacher_list choose_teachers(struct transfer *transfer, struct arena *scratch, const char *target)
+{
+    teacher_list chosen = {0};
+    for (int pass = 0; pass < 2 * COUNT_OF(transfer->logs); pass++) {
+        const struct log *log = transfer->logs[pass % COUNT_OF(transfer->logs)];
+        for (int i = log->groups.count - 1; i >= 0 && chosen.count < MAX_TEACHERS; i--) {
+            const struct group *group = log->groups.items[i];
+            if (group->records.count && text_equal(group->key.target, target) == (pass < COUNT_OF(transfer->logs)) &&
+                teacher_of(transfer, group)->subject)
+                LIST_PUSH(scratch, chosen, teacher_of(transfer, group));
+        }
+    }
+    return chosen;
+}
+
+struct ranked {
+    double seconds;
+    const struct record *record;
+    struct candidate candidate;
+};
+
+static int faster_first(const void *first, const void *second)
+{
+    const struct ranked *a = first, *b = second;
+    return (a->seconds > b->seconds) - (a->seconds < b->seconds);
+}
+
+/* Up to `quota` rows: half the fastest, and half spread over the rest. Returns how many. */
+static int add_rows(struct teacher *teacher, int quota, struct features rows[], float labels[])
+{
+    const struct group *group = teacher->group;
+    struct arena scratch = {0};
+    struct ranked *ranked = ARENA_ARRAY(&scratch, struct ranked, MIN(group->records.count, MAX_RANKED));
+    int total = 0;
+    for (int i = 0; i < group->records.count; i += (int)divide_up(group->records.count, MAX_RANKED)) {
+        const struct record *record = group->records.items[i];
+        ranked[total] = (struct ranked){.seconds = scaled_seconds(group, record), .record = record};
+        total +=
+            !status_failed(record->status) && subject_recognize(teacher->subject, record, &ranked[total].candidate);
+    }
+    qsort(ranked, (size_t)total, sizeof *ranked, faster_first);
+    teacher->best = total ? ranked[0].record : NULL;
+
+    double seconds[MOST_ROWS_EACH];
+    int count = total < LEAST_ROWS ? 0 : MIN(total, quota), top = count / 2;
+    for (int i = 0; i < count; i++) {
+        const struct ranked *pick = &ranked[i < top ? i : top + (i - top) * (total - top) / (count - top)];
+        teacher->subject->domain.describe(&teacher->subject->domain, &pick->candidate, &rows[i]);
+        seconds[i] = pick->seconds;
+    }
+    if (count)
+        score_rows(rows, seconds, count, labels);
+    arena_free(&scratch);
+    return count;
+}
+
+static bool train(struct transfer *transfer, struct arena *scratch, const teacher_list *teachers, struct error *err)
+{
+    struct features *rows = ARENA_ARRAY(scratch, struct features, MAX_ROWS);
+    float *labels = ARENA_ARRAY(scratch, float, MAX_ROWS);
+    int count = 0;
+    for (int i = 0; i < teachers->count; i++) {
+        int share = (MAX_ROWS - count) / (teachers->count - i);
+        count += add_rows(teachers->items[i], MIN(share, MOST_ROWS_EACH), &rows[count], &labels[count]);
+    }
+    return !count || model_train(&transfer->model, rows, labels, count, GLOBAL_ROUNDS, err);
+}
+
+static double apart(double a, double b)
+{
+    return fabs(log2(a / b));
+}
+
+static double distance(const struct subject *a, const struct subject *b)
+{
+    const struct task *x = a->tunable.task, *y = b->tunable.task;
+    return apart(a->tunable.flops, b->tunable.flops) + apart((double)task_depth(x), (double)task_depth(y)) +
+           apart((double)task_columns(x), (double)task_columns(y)) + 4 * !text_equal(a->target.name, b->target.name) +
+           (a->problem.threads != b->problem.threads);
+}
+
+static void give_hints(struct arena *scratch, const teacher_list *teachers, struct study *study)
+{
+    struct ranked *near = ARENA_ARRAY(scratch, struct ranked, teachers->count);
+    int count = 0;
+    for (int i = 0; i < teachers->count; i++) {
+        const struct teacher *teacher = teachers->items[i];
+        if (teacher->best && teacher->group != study->group)
+            near[count++] =
+                (struct ranked){.seconds = distance(teacher->subject, study->subject), .record = teacher->best};
+    }
+    qsort(near, (size_t)count, sizeof *near, faster_first);
+    candidate_list *hints = &study->search.hints;
+    hints->count = 0;
+    for (int i = 0; i < count && hints->count < HINTS; i++)
+        if (subject_adapt(study->subject, near[i].record, &near[i].candidate))
+            LIST_PUSH(study->arena, *hints, near[i].candidate);
+}
+
+static int64_t count_records(const struct transfer *transfer)
+{
+    return transfer->logs[0]->record_count + transfer->logs[1]->record_count;
+}
+
+bool transfer_advise(struct transfer *transfer, struct study *study, struct error *err)
+{
+    int64_t records = count_records(transfer), trained_at = transfer->trained_at;
+    bool alone = records == study->group->records.count;
+    bool due = !trained_at || records - trained_at >= MAX(trained_at / 2, LEAST_NEW_RECORDS);
+    if (!study->subject->tunable.task || study->group->key.emulated || alone ||
+        (!due && study->advised_at == trained_at))
+        return true;
+    struct arena scratch = {0};
+    teacher_list teachers = choose_teachers(transfer, &scratch, study->group->key.target);
+    bool ok = !due || train(transfer, &scratch, &teachers, err);
+    study->advised_at = transfer->trained_at = due ? records : trained_at;
+    study->search.prior = &transfer->model;
+    give_hints(&scratch, &teachers, study);
+    arena_free(&scratch);
+    return ok;
+}
+
+struct outdated_family {
+    const struct subject *subject;
+    int family;
+};
+
+static bool is_outdated(const void *context, const struct record *record)
+{
+    const struct outdated_family *wanted = context;
+    return subject_is_outdated(wanted->subject, record) && subject_family(wanted->subject, record) == wanted->family;
+}
+
+static int carry(struct study *study, const struct record *winner)
+{
+    struct candidate candidate;
+    if (!winner || !subject_adapt(study->subject, winner, &candidate) || search_is_taken(&study->search, &candidate))
+        return 0;
+    LIST_PUSH(study->arena, study->carried, candidate);
+    return 1;
+}
+
+int transfer_carry_over(const struct transfer *transfer, struct study *study)
+{
+    const struct subject *subject = study->subject;
+    const struct record *overall = group_standing(study->group, NULL, NULL).best;
+    int count = overall && subject_is_outdated(subject, overall) ? carry(study, overall) : 0;
+    for (int family = 0; family < subject->domain.family_count && study->has_outdated_records; family++) {
+        const struct record *best =
+            group_standing(study->group, is_outdated, &(struct outdated_family){subject, family}).best;
+        count += best == overall ? 0 : carry(study, best);
+    }
+    return count + carry(study, group_standing(log_find(transfer->logs[1], &study->group->key), NULL, NULL).best);
+}

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "host/record/tally.h"
+#include "host/tune/study.h"
+
+/* What other tasks, boards and runs have to teach: one model of them all, and their winners. */
+struct transfer {
+    struct arena *arena;
+    const struct log *logs[2]; /* the run's own, and --history */
+    struct model model;
+    int64_t trained_at; /* how many records there were */
+    struct table teachers;
+};
+
+struct transfer transfer_create(struct arena *, const struct log *own, const struct log *history);
+void transfer_free(struct transfer *);
+
+/* Counts the history's records that can be learned from, and the others by reason. */
+int64_t transfer_survey(struct transfer *, struct tally *skipped);
+/* Gives the study's search a model and hints. The model is trained again whenever the logs have grown by half. */
+MUST_USE bool transfer_advise(struct transfer *, struct study *, struct error *);
+/* Has the study begin with its task's winners from older template versions and from the history. Returns how many. */
+int transfer_carry_over(const struct transfer *, struct study *);
