@@ -10,7 +10,10 @@ enum {
     CHUNKS_PER_THREAD = 8,
     /* Long enough to bridge the gap between two layers, short enough that an idle pool soon sleeps. */
     SPINS_BEFORE_SLEEP = 1 << 13,
+    SPINS_BEFORE_YIELD = 1 << 9,
 };
+
+enum { IDLE, OFFERED, TAKEN };
 
 static void relax(void)
 {
@@ -21,24 +24,40 @@ static void relax(void)
 #endif
 }
 
-static void wait_until(struct signal_word *word, int wanted)
+/* Yielding lets the caller run, should the system have put it on the same core. */
+static void wait_until(const atomic_int *state, int wanted, atomic_int *asleep, bool yields)
 {
-    for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
-        if (atomic_load_explicit(&word->value, memory_order_acquire) == wanted)
-            return;
+    for (int spin = 1; atomic_load_explicit(state, memory_order_acquire) != wanted; spin++) {
         relax();
+        if (yields && spin % SPINS_BEFORE_YIELD == 0)
+            syscall(SYS_sched_yield);
+        if (spin < SPINS_BEFORE_SLEEP)
+            continue;
+        *asleep = true;
+        if (*state != wanted)
+            syscall(SYS_futex, asleep, FUTEX_WAIT_PRIVATE, true, NULL);
+        *asleep = false;
+        spin = 0;
     }
-    word->sleeping = true;
-    for (int seen; (seen = word->value) != wanted;)
-        syscall(SYS_futex, &word->value, FUTEX_WAIT_PRIVATE, seen, NULL);
-    word->sleeping = false;
 }
 
-static void advance(struct signal_word *word)
+static void announce(atomic_int *state, int value, atomic_int *asleep)
 {
-    word->value++;
-    if (word->sleeping)
-        syscall(SYS_futex, &word->value, FUTEX_WAKE_PRIVATE, 1);
+    *state = value;
+    if (*asleep && atomic_exchange(asleep, false))
+        syscall(SYS_futex, asleep, FUTEX_WAKE_PRIVATE, 1);
+}
+
+/* The thread and the caller both try, and one of them succeeds. */
+static bool settle_offer(struct pool_thread *thread, int outcome)
+{
+    int offered = OFFERED;
+    return atomic_compare_exchange_strong(&thread->state, &offered, outcome);
+}
+
+static void offer(struct pool_thread *thread)
+{
+    announce(&thread->state, OFFERED, &thread->thread_asleep);
 }
 
 /* A thread starts on its own share, which keeps data in its cache from one layer to the next. */
@@ -60,9 +79,11 @@ static void *thread_main(void *argument)
     struct pool *pool = self->pool;
     if (pool->on_thread_start)
         pool->on_thread_start(self->index);
-    for (unsigned loop = 2;; loop++) { /* loop 1 was starting up */
-        advance(&self->finished);
-        wait_until(&self->started, (int)loop);
+    for (;;) {
+        announce(&self->state, IDLE, &self->caller_asleep);
+        do
+            wait_until(&self->state, OFFERED, &self->thread_asleep, !pool->on_thread_start);
+        while (!settle_offer(self, TAKEN));
         if (!pool->body)
             return NULL;
         work(pool, self->index);
@@ -72,7 +93,8 @@ static void *thread_main(void *argument)
 static void wait_for_threads(struct pool *pool, int32_t count)
 {
     for (int32_t i = 1; i < count; i++)
-        wait_until(&pool->threads[i].finished, pool->threads[i].started.value);
+        if (!settle_offer(&pool->threads[i], IDLE))
+            wait_until(&pool->threads[i].state, IDLE, &pool->threads[i].caller_asleep, false);
 }
 
 static void parallel_for(struct services *services, parallel_body *body, void *const *captures, int32_t count,
@@ -95,7 +117,7 @@ static void parallel_for(struct services *services, parallel_body *body, void *c
         pool->threads[i].end = begin;
     }
     for (int32_t i = 1; i < active; i++)
-        advance(&pool->threads[i].started);
+        offer(&pool->threads[i]);
     work(pool, 0);
     wait_for_threads(pool, active);
 }
@@ -106,7 +128,7 @@ bool pool_start(struct pool *pool, int threads, void (*on_thread_start)(int inde
     pool->on_thread_start = on_thread_start;
     for (pool->thread_count = 1; pool->thread_count < MIN(threads, POOL_MAX_THREADS); pool->thread_count++) {
         struct pool_thread *thread = &pool->threads[pool->thread_count];
-        *thread = (struct pool_thread){.started.value = 1, .index = pool->thread_count, .pool = pool};
+        *thread = (struct pool_thread){.state = TAKEN, .index = pool->thread_count, .pool = pool};
         if (pthread_create(&thread->handle, NULL, thread_main, thread) != 0) {
             pool_stop(pool);
             return false;
@@ -118,9 +140,10 @@ bool pool_start(struct pool *pool, int threads, void (*on_thread_start)(int inde
 
 void pool_stop(struct pool *pool)
 {
+    wait_for_threads(pool, pool->thread_count); /* after a failed start, some may still be starting */
     pool->body = NULL;
     for (int32_t i = 1; i < pool->thread_count; i++) {
-        advance(&pool->threads[i].started);
+        offer(&pool->threads[i]);
         pthread_join(pool->threads[i].handle, NULL);
     }
     pool->thread_count = 1;

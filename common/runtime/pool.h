@@ -11,20 +11,16 @@
 
 enum { POOL_MAX_THREADS = 64, CACHE_LINE = 64 };
 
-/* A word that one thread waits on: spinning first, then asleep. */
-struct signal_word {
-    atomic_int value;
-    atomic_bool sleeping;
-};
-
 struct pool_thread {
-    _Alignas(CACHE_LINE) struct signal_word started; /* counts the loops handed to this thread */
-    atomic_int next;                                 /* its share of the loop; idle threads steal from it */
-    int32_t end;
+    /* The caller offers each loop to the thread. If the thread has not taken it by the time the work is done, perhaps
+     * because another program has its core, the caller withdraws the offer and does not wait. */
+    _Alignas(CACHE_LINE) atomic_int state;
+    atomic_int thread_asleep, caller_asleep;
     int32_t index;
     struct pool *pool;
     pthread_t handle;
-    _Alignas(CACHE_LINE) struct signal_word finished;
+    _Alignas(CACHE_LINE) atomic_int next; /* its share of the loop; idle threads steal from it */
+    int32_t end;
 };
 
 struct pool {
@@ -37,7 +33,8 @@ struct pool {
     struct pool_thread threads[POOL_MAX_THREADS];
 };
 
-/* The caller is thread 0. Each other thread has run `on_thread_start`, unless NULL, by the time this returns.
+/* Threads that have an `on_thread_start` are taken to have cores of their own, and never yield them.
+ * The caller is thread 0. Each other thread has run `on_thread_start`, unless NULL, by the time this returns.
  * One thread at a time may use a pool. */
 bool pool_start(struct pool *, int threads, void (*on_thread_start)(int index));
 void pool_stop(struct pool *);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { SUMS = 12, STEPS = 1 << 20, ROUNDS = 41, HAND_OFFS = 500 };
+enum { SUMS = 12, STEPS = 1 << 20, ROUNDS = 41, HAND_OFFS = 50 };
 
 /* Enough independent sums to keep every pipe full. The empty assembly keeps the compiler from merging them. */
 #define DEFINE_BURNER(name, lanes, attributes, constraint)                                                             \
@@ -47,9 +47,13 @@ static parallel_body *widest_burner(int *lanes)
 #endif
 }
 
-static void do_nothing(void *const *captures, int32_t begin, int32_t end, int32_t thread)
+/* Returns once every thread has an item, so that the caller cannot do them all by itself. */
+static void meet(void *const *captures, int32_t begin, int32_t end, int32_t thread)
 {
-    (void)captures, (void)begin, (void)end, (void)thread;
+    (void)begin, (void)end, (void)thread;
+    atomic_int *missing = captures[0];
+    for (--*missing; *missing > 0;)
+        continue;
 }
 
 /* Times a loop with one item for each thread. */
@@ -58,7 +62,8 @@ static void time_loops(struct pool *pool, parallel_body *body, int loops, double
     for (int round = 0; round < ROUNDS; round++) {
         double start = clock_now();
         for (int i = 0; i < loops; i++)
-            pool->services.parallel_for(&pool->services, body, NULL, pool->thread_count, pool->thread_count);
+            pool->services.parallel_for(&pool->services, body, (void *[]){&(atomic_int){pool->thread_count}},
+                                        pool->thread_count, pool->thread_count);
         seconds[round] = (clock_now() - start) / loops;
     }
 }
@@ -84,7 +89,7 @@ int main(int argc, char **argv)
     time_loops(&pool, widest_burner(&lanes), 1, seconds);
     for (int round = 0; round < ROUNDS; round++)
         burn = MIN(burn, seconds[round]);
-    time_loops(&pool, do_nothing, HAND_OFFS, seconds);
+    time_loops(&pool, meet, HAND_OFFS, seconds);
     double hand_off = median(seconds, ROUNDS);
     printf("{\"peak_flops\": %.4g, \"hand_off_seconds\": %.3g, \"idle_seconds\": %.3g}\n",
            2.0 * (double)(SUMS * STEPS * lanes) * (double)threads / burn, hand_off, idle_seconds());

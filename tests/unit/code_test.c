@@ -8,10 +8,12 @@
 #include "host/loop/math.h"
 #include "host/loop/print.h"
 #include "host/loop/verify.h"
+#include "host/template/toom_cook.h"
 #include "tests/unit/random_task.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>
+#include <time.h>
 
 TEST(every_default_and_random_config_lowers_to_sound_ir)
 {
@@ -125,11 +127,96 @@ TEST(math_functions_match_the_c_library)
         check_function(ops[i], x, 1e-31);
 }
 
+static void count_visits(void *const *captures, int32_t begin, int32_t end, int32_t thread)
+{
+    int *visits = captures[0], *last_thread = captures[1];
+    for (int32_t i = begin; i < end; i++) {
+        visits[i]++;
+        last_thread[i] = thread;
+    }
+}
+
+/* With more threads than cores, offers are often withdrawn; after a pause, the threads are asleep. */
+TEST(the_pool_runs_each_item_once_on_no_more_threads_than_asked)
+{
+    static struct pool pool;
+    struct random random = {7};
+    assert_true(pool_start(&pool, 6, NULL));
+    for (int loop = 0; loop < 5000; loop++) {
+        int visits[200] = {0}, threads[200] = {0}, count = 1 + random_below(&random, 200), most = 1 + loop % 7;
+        if (loop % 1000 == 999)
+            nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+        pool.services.parallel_for(&pool.services, count_visits, (void *[]){visits, threads}, count, most);
+        for (int i = 0; i < COUNT_OF(visits); i++)
+            assert_true(visits[i] == (i < count) && threads[i] < MIN(most, 6));
+    }
+    pool_stop(&pool);
+}
+
+static double apply_row(const struct matrix *matrix, int row, const double values[])
+{
+    double sum = 0;
+    for (int i = 0; i < matrix->columns; i++)
+        sum += matrix->at[row][i] * values[i];
+    return sum;
+}
+
+static void check_filtering(const struct filtering *f, int taps, int stride, struct random *random)
+{
+    double x[MAX_MATRIX_SIZE], w[MAX_MATRIX_SIZE], products[MAX_MATRIX_SIZE] = {0};
+    for (int i = 0; i < MAX_MATRIX_SIZE; i++) {
+        x[i] = random_unit(random);
+        w[i] = random_unit(random);
+    }
+    for (int point = 0; point < f->points; point++)
+        products[point] = apply_row(&f->in, point, x) * apply_row(&f->weights, point, w);
+    for (int output = 0; output < f->outputs; output++) {
+        double wanted = 0;
+        for (int tap = 0; tap < taps; tap++)
+            wanted += x[output * stride + tap] * w[tap];
+        assert_true(fabs(apply_row(&f->out, output, products) - wanted) < 1e-11);
+    }
+}
+
+TEST(every_minimal_filtering_is_exact)
+{
+    struct random random = {8};
+    struct filtering f;
+    for (int i = 0; i < 7 * 7 * 2; i++) {
+        int outputs = 1 + i % 7, taps = 1 + i / 7 % 7, stride = 1 + i / 49;
+        if (!filtering_create(outputs, taps, stride, &f))
+            continue;
+        assert_int_equal(f.points, filtering_points(outputs, taps, stride));
+        check_filtering(&f, taps, stride, &random);
+    }
+    assert_true(filtering_create(6, 3, 1, &f) && f.points == 8);
+    assert_false(filtering_create(7, 3, 1, NULL));
+}
+
+TEST(the_threads_knob_limits_a_kernel)
+{
+    struct target target;
+    tunable_list tunables = {0};
+    tunables_add_task(&test_arena, &tunables, &(struct task){TASK_DENSE, .dense = {1, 200, 50, 200}});
+    assert_ok(target_load("rpi4", &target, &test_error));
+    const struct subject *subject = subject_create(&test_arena, tunables.items, &target, 4, &test_error);
+    struct candidate candidate = subject->defaults[0];
+    const struct space *space = &subject->domain.spaces[candidate.family];
+    assert_string_equal(space->knobs[space->count - 1].name, "threads");
+    for (uint8_t choice = 0; choice < 4; choice++) {
+        candidate.config.choices[space->count - 1] = choice;
+        assert_int_equal(subject_lower(&test_arena, subject, &candidate)->most_threads, choice ? 4 - choice : 0);
+    }
+}
+
 int run_code_tests(void)
 {
     const struct CMUnitTest code[] = {UNIT_TEST(every_default_and_random_config_lowers_to_sound_ir),
                                       UNIT_TEST(the_verifier_finds_a_variable_out_of_scope),
                                       UNIT_TEST(tables_and_shuffles_print_and_run),
+                                      UNIT_TEST(the_pool_runs_each_item_once_on_no_more_threads_than_asked),
+                                      UNIT_TEST(every_minimal_filtering_is_exact),
+                                      UNIT_TEST(the_threads_knob_limits_a_kernel),
                                       UNIT_TEST(math_functions_match_the_c_library)};
     return cmocka_run_group_tests(code, NULL, NULL);
 }
