@@ -5,6 +5,7 @@
 #include "host/compile/link.h"
 #include "host/compile/tool.h"
 #include "host/compile/user_code.h"
+#include "host/compile/weights_file.h"
 #include "host/compile/worker.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #define LLVM_TOOL(name) HONE_LLVM_BIN "/llvm-" name
 
 /* The files of a build, which are made in a folder of their own. Those from HEADER on are then moved out. */
-enum part { MERGED, CODE, RAW_WEIGHTS, WEIGHTS, HEADER, ARCHIVE, SHARED, PART_COUNT };
+enum part { MERGED, CODE, ROOM, WEIGHTS, HEADER, ARCHIVE, SHARED, PART_COUNT };
 
 struct build {
     const struct library *library;
@@ -48,39 +49,24 @@ static bool seal_code(struct arena *arena, const struct build *build, struct byt
     return tool_run(&linker, NULL, err) && tool_run(&editor, NULL, err);
 }
 
-static bool assemble_weights(struct arena *arena, const struct build *build, struct error *err)
-{
-    const struct library *library = build->library;
-    FILE *file = fopen(build->paths[RAW_WEIGHTS], "w+");
-    if (!file)
-        return error_errno(err, ERROR_WORK, "cannot write %s", build->paths[RAW_WEIGHTS]);
-    bool ok = network_write_weights(library->network, file, err) &&
-              (fflush(file) == 0 || error_errno(err, ERROR_WORK, "cannot write the weights"));
-    const char *source = arena_printf(
-        arena,
-        ".section .note.GNU-stack,\"\",%%progbits\n.section .rodata.weights,\"a\",%%progbits\n.balign %d\n"
-        ".globl %s_hone_weights\n.hidden %s_hone_weights\n%s_hone_weights:\n.incbin \"/proc/self/fd/%d\"\n.byte 0\n",
-        REGION_ALIGNMENT, library->name, library->name, library->name, fileno(file));
-    struct tool assembler = tool_command(arena, HONE_CLANG);
-    TOOL_ADD(&assembler, "-target", arch_triple(build->target->arch), "-c", "-x", "assembler",
-             tool_file(&assembler, bytes_of(source)), "-fno-temp-file", "-o", build->paths[WEIGHTS]);
-    ok = ok && tool_run(&assembler, NULL, err);
-    fclose(file);
-    unlink(build->paths[RAW_WEIGHTS]);
-    return ok;
-}
-
 /* The shared library names no C library, so whichever the program has will do. */
 static bool package(struct arena *arena, const struct build *build, struct error *err)
 {
-    const char *weights = build->library->network ? build->paths[WEIGHTS] : NULL;
+    const struct network *network = build->library->network;
+    const char *symbol = arena_printf(arena, "%s_hone_weights", build->library->name);
+    const char *weights = network ? build->paths[WEIGHTS] : NULL, *room = network ? build->paths[ROOM] : NULL;
+    if (network && !(weights_reserve(arena, network, symbol, true, weights, err) &&
+                     weights_reserve(arena, network, symbol, false, room, err)))
+        return false;
     struct tool archiver = tool_command(arena, LLVM_TOOL("ar")), linker = tool_command(arena, HONE_LLD);
     TOOL_ADD(&archiver, "rcsD", build->paths[ARCHIVE], build->paths[CODE], weights);
     TOOL_ADD(&linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-z", "now", "-soname",
-             path_name(build->paths[SHARED]), "-o", build->paths[SHARED], build->paths[CODE], weights);
+             path_name(build->paths[SHARED]), "-o", build->paths[SHARED], build->paths[CODE], room);
     if (build->target->arch == ARCH_AARCH64)
         TOOL_ADD(&linker, "--fix-cortex-a53-843419");
-    return tool_run(&archiver, NULL, err) && tool_run(&linker, NULL, err);
+    return tool_run(&linker, NULL, err) &&
+           (!network || weights_fill(network, symbol, weights, build->paths[SHARED], err)) &&
+           tool_run(&archiver, NULL, err);
 }
 
 static bool build_in_worker(struct arena *arena, const void *request, struct bytes *reply, struct error *err)
@@ -91,10 +77,9 @@ static bool build_in_worker(struct arena *arena, const void *request, struct byt
                                           : kernel_header(arena, library->name, library->subject, &library->candidate);
     struct bytes object;
     *reply = (struct bytes){0};
-    bool ok = library->network
-                  ? network_object(arena, library->network, &object, err) && assemble_weights(arena, build, err)
-                  : user_code_compile(arena, library->subject, &library->candidate.config, "kernel", FORMAT_OBJECT,
-                                      &object, err);
+    bool ok = library->network ? network_object(arena, library->network, &object, err)
+                               : user_code_compile(arena, library->subject, &library->candidate.config, "kernel",
+                                                   FORMAT_OBJECT, &object, err);
     return ok && seal_code(arena, build, object, err) && package(arena, build, err) &&
            file_replace(build->paths[HEADER], bytes_of(header), 0666, err);
 }
@@ -103,7 +88,7 @@ static bool build_in_folder(struct arena *arena, const struct library *library, 
                             double limit_seconds, struct error *err)
 {
     static const char *const patterns[PART_COUNT][2] = {
-        {"", "_merged.o"}, {"", ".o"}, {"", ".weights"}, {"", "_weights.o"}, {"", ".h"}, {"lib", ".a"}, {"lib", ".so"}};
+        {"", "_merged.o"}, {"", ".o"}, {"", "_room.o"}, {"", "_weights.o"}, {"", ".h"}, {"lib", ".a"}, {"lib", ".so"}};
     struct build build = {.library = library,
                           .target = library->network ? &library->network->target : &library->subject->target};
     for (int part = 0; part < PART_COUNT; part++)
