@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 #include "host/codegen/llvm.h"
 
-enum { LINE_BYTES = 64, NEON_LANES = 4, MAX_STEPS = 4, MAX_PINNED = 32 };
+enum { LINE_BYTES = 64, NEON_LANES = 4, MAX_STEPS = 4, MAX_PINNED = 32, ARMV7_REGISTERS = 16 };
 
 struct tile_emitter {
     struct emitter *emitter;
@@ -48,7 +48,7 @@ static struct source source_of(const struct tile_emitter *t, int row, int step, 
         int first = row - row % NEON_LANES;
         return (struct source){first, step, tile->rows - first <= 2 ? 2 : NEON_LANES, row - first};
     }
-    int count = arch == ARCH_X86_64 || tile->a_step != 1 ? 1 : MIN(steps, arch == ARCH_ARMV7 ? 2 : NEON_LANES);
+    int count = arch == ARCH_X86_64 || tile->a_step != 1 ? 1 : steps;
     return (struct source){row, step - step % count, count, step % count};
 }
 
@@ -83,8 +83,9 @@ static void load_weights(struct tile_emitter *t, int step)
     }
 }
 
-/* Emits no instruction, but what makes the values comes before it, and what uses them or reads memory after. */
-static void pin(struct module *module, LLVMValueRef *values[], int count)
+/* Emits no instruction, but what makes the values comes before it, and what uses them or reads memory after.
+ * With `high`, they are put in ARMv7's last registers. */
+static void pin(struct module *module, LLVMValueRef *values[], int count, bool high)
 {
     struct arena scratch = {0};
     struct text constraints = {.arena = &scratch};
@@ -93,7 +94,7 @@ static void pin(struct module *module, LLVMValueRef *values[], int count)
     for (int i = 0; i < count; i++) {
         inputs[i] = *values[i];
         types[i] = LLVMTypeOf(inputs[i]);
-        text_add(&constraints, "=w,");
+        text_add(&constraints, high ? "={q%d}," : "=w,", ARMV7_REGISTERS - 1 - i);
     }
     for (int i = 0; i < count; i++)
         text_add(&constraints, "%d,", i);
@@ -108,13 +109,14 @@ static void pin(struct module *module, LLVMValueRef *values[], int count)
     arena_free(&scratch);
 }
 
-/* On AArch64: how many steps' operands fit the registers together. Otherwise 0. */
+/* On NEON: how many steps' operands fit the registers together. Otherwise 0. */
 static int steps_per_group(const struct tile_emitter *t, int steps)
 {
     const struct tile *tile = t->tile;
-    if (t->module->target.arch != ARCH_AARCH64 || steps == 1 || !(tile->a_packed || tile->a_step == 1))
+    if (t->module->target.arch == ARCH_X86_64 || steps == 1 || !(tile->a_packed || tile->a_step == 1))
         return 0;
-    int spare = MAX_PINNED - tile->rows * tile->vectors - (tile->a_packed ? 0 : tile->rows);
+    int spare =
+        MIN(t->module->target.registers, MAX_PINNED) - tile->rows * tile->vectors - (tile->a_packed ? 0 : tile->rows);
     int fit = spare / (tile->vectors + (tile->a_packed ? (int)divide_up(tile->rows, NEON_LANES) : 0));
     return MIN(steps, fit >= 4 ? 4 : fit >= 2 ? 2 : fit);
 }
@@ -135,14 +137,16 @@ static void emit_group(struct tile_emitter *t, int first, int end, int steps)
                 values[count++] = &t->a[step][r];
     }
     if (end - first > 1)
-        pin(t->module, values, count);
+        pin(t->module, values, count, false);
     for (int step = first; step < end; step++)
         for (int r = 0; r < tile->rows; r++)
             multiply_row(t, r, step, steps);
     for (count = 0; count < tile->rows * tile->vectors; count++)
         values[count] = &t->sums[count / tile->vectors][count % tile->vectors];
-    if (end < steps)
-        pin(t->module, values, count);
+    /* ARMv7 multiplies by a lane only of its first eight registers, and LLVM spills once sums have taken those. */
+    bool high = t->module->target.arch == ARCH_ARMV7 && count < ARMV7_REGISTERS;
+    if (end < steps || high)
+        pin(t->module, values, count, high);
 }
 
 static void emit_steps(struct tile_emitter *t, int steps)

@@ -6,7 +6,7 @@ static int64_t registers_needed(const struct target *target, struct tile_form fo
 {
     int64_t for_x = 1 + (target->lanes == 4); /* SSE has no multiply-add, and needs a register for the product */
     if (holds_x(target))
-        for_x = divide_up(form.rows, form.packed ? 4 : target->arch == ARCH_ARMV7 ? 2 : 1);
+        for_x = divide_up(form.rows, form.packed ? 4 : 1);
     int64_t for_w = form.pipelined ? 2 * form.vectors : form.rows == 1 ? 1 : form.vectors;
     return form.rows * form.vectors + for_x + for_w;
 }
@@ -78,7 +78,7 @@ double choose_tile(const struct target *target, int64_t rows, int64_t columns, b
 /* On NEON an unpacked tile needs it, to load x as vectors. On ARMv7 a packed one would spill. */
 int64_t usual_unroll(const struct target *target, bool packed)
 {
-    return target->arch == ARCH_AARCH64 ? 4 : packed ? 1 : 2;
+    return target->arch == ARCH_AARCH64 ? 4 : packed ? 1 : holds_x(target) ? 4 : 2;
 }
 
 void tile_stream_weights(struct builder *b, struct tile *tile, int64_t distance, expr strip, int64_t strips)

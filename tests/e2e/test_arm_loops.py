@@ -27,7 +27,7 @@ def tile_loops(hone, workload, target):
     [layer] = hone.json("build", workload, "--target", target, "--threads", "1", "-o", "out")
     triple = ["--triple=armv7", "--mattr=+neon,+vfp4"] if target.endswith(("32", "v7")) else []
     listing = tool("llvm-objdump-19", "-d", "--no-show-raw-insn", *triple, hone.folder / "out/libnet.so")
-    listing = "".join(re.findall(r"<\w+\.multiply>:\n.*?\n\n", listing + "\n", re.S))
+    listing = "".join(re.findall(r"<\w+\.(?:multiply|chain)>:\n.*?\n\n", listing + "\n", re.S))
     code = [(int(at, 16), text) for at, text in re.findall(r"^ *([0-9a-f]+):\s+(.*?)\s*(?://.*|@.*)?$", listing, re.M)]
     positions = {at: position for position, (at, _) in enumerate(code)}
     loops, last_branch = [], -1
@@ -56,6 +56,15 @@ def test_default_loops_multiply_by_element_with_no_spills_or_calls(hone, target)
         template, loops = tile_loops(hone, workload, target)
         assert template == wanted
         assert multiply_adds(loops[0]) >= max(8, len(loops[0]) / 2)
+        for loop in loops:
+            assert_clean(loop)
+
+
+@pytest.mark.parametrize("target", ["rpi3", "rpi4-32"])
+def test_nor_do_those_of_a_fused_pair_or_a_strided_winograd_layer(hone, target):
+    for workload in ("conv2d:c=24,h=56,w=56,o=144,k=1+depthwise:k=3,pad=1", "conv2d:c=64,h=56,w=56,o=128,k=3,stride=2"):
+        _, loops = tile_loops(hone, workload, target)
+        assert loops
         for loop in loops:
             assert_clean(loop)
 
