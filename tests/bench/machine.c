@@ -61,9 +61,11 @@ static void time_loops(struct pool *pool, parallel_body *body, int loops, double
 {
     for (int round = 0; round < ROUNDS; round++) {
         double start = clock_now();
-        for (int i = 0; i < loops; i++)
-            pool->services.parallel_for(&pool->services, body, (void *[]){&(atomic_int){pool->thread_count}},
-                                        pool->thread_count, pool->thread_count);
+        for (int i = 0; i < loops; i++) {
+            atomic_int missing = pool->thread_count;
+            pool->services.parallel_for(&pool->services, body, (void *[]){&missing}, pool->thread_count,
+                                        pool->thread_count);
+        }
         seconds[round] = (clock_now() - start) / loops;
     }
 }

@@ -5,7 +5,7 @@
 #include "host/template/plain/plain.h"
 #include "host/template/plain/shuffles.h"
 
-/* A transposition reads or writes at least this many adjacent elements before it moves on. */
+/* A transposition does this many squares in a line, so that the processor's prefetcher finds their streams. */
 enum { LEAST_BAND = 64 };
 
 struct sweep {
@@ -160,14 +160,14 @@ static void emit_square_row(struct builder *b, void *context, expr row, int rows
     ir_piece(b, t->square, shape->sizes[shape->rank - 1], b->lanes, emit_square, t->sweep);
 }
 
-/* An item is a band across the longer side. In it, squares follow each other along the shorter side's lines. */
+/* An item is a band across the longer side. */
 static void lower_transposition(struct builder *b, struct sweep *sweep)
 {
     const struct shape *shape = &sweep->views[0].shape;
     int64_t rows = shape->sizes[shape->rank - 2], columns = shape->sizes[shape->rank - 1];
     int64_t down = divide_up(rows, b->lanes), across = divide_up(columns, b->lanes);
     bool tall = rows > columns;
-    int64_t band = MAX(LEAST_BAND, PLAIN_GRAIN / MIN(rows, columns)) / b->lanes;
+    int64_t band = MAX(LEAST_BAND, PLAIN_GRAIN / MIN(rows, columns) / b->lanes);
     int64_t bands = divide_up(tall ? down : across, band);
     expr item = ir_stage(b, "transpose", shape_product(shape, 0, shape->rank - 2) * bands);
     expr outer = ir_let(b, "outer", ir_digit(b, item, bands, 0));
