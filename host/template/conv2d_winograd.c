@@ -13,6 +13,12 @@
 enum { KNOB_PATCH_HEIGHT = BILINEAR_KNOBS, KNOB_PATCH_WIDTH, KNOB_FOLD_STRIDE, KNOB_COUNT };
 enum { MAX_PATCH = 7, MAX_TAPS = 7, MAX_STRIDE = 2 };
 
+/* Rounding errors grow with the patch and with the root of the number of channels. A trial's check would pass with far
+ * more, but a deep network multiplies them by a hundred or so. This is 2.5 times a direct 3x3 layer's on 256 channels.
+ */
+#define MAX_NOISE 120.0
+#define ROUNDINGS_IN_TRANSFORMS 16.0
+
 struct axis {
     struct window window;
     struct filtering filtering;
@@ -88,20 +94,23 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     space_add_range(arena, space, "fold_stride", 0, strided && conv->channels < 2 * (int64_t)problem->target->lanes);
 }
 
-/* A patch is pointless if a smaller one covers the axis in as many steps. */
-static bool patch_valid(const struct window *window, int64_t patch)
+/* Infinite for a patch that is impossible, or pointless because a smaller one covers the axis in as many steps. */
+static double noise_along(const struct window *window, int64_t patch)
 {
+    struct filtering filtering;
     int64_t outputs = window_outputs(window);
-    return filtering_create(patch, window->size, window->stride, NULL) &&
-           divide_up(outputs, divide_up(outputs, patch)) == patch;
+    bool useful = divide_up(outputs, divide_up(outputs, patch)) == patch;
+    return useful && filtering_create(patch, window->size, window->stride, &filtering) ? filtering_noise(&filtering)
+                                                                                       : INFINITY;
 }
 
 static bool patches_valid(const struct problem *problem, const int64_t knobs[])
 {
     struct conv2d conv = conv_of(problem, knobs);
+    double noise =
+        noise_along(&conv.vertical, knobs[KNOB_PATCH_HEIGHT]) * noise_along(&conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
     return knobs[KNOB_PATCH_HEIGHT] * knobs[KNOB_PATCH_WIDTH] > 1 &&
-           patch_valid(&conv.vertical, knobs[KNOB_PATCH_HEIGHT]) &&
-           patch_valid(&conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
+           noise * sqrt((double)conv.channels + ROUNDINGS_IN_TRANSFORMS) <= MAX_NOISE;
 }
 
 static bool valid(const struct problem *problem, const int64_t knobs[])

@@ -66,6 +66,25 @@ static void add_phase(struct filtering *f, struct phase phase)
     }
 }
 
+static double row_energy(const struct matrix *matrix, int row)
+{
+    double sum = 0;
+    for (int i = 0; i < matrix->columns; i++)
+        sum += matrix->at[row][i] * matrix->at[row][i];
+    return sum;
+}
+
+double filtering_noise(const struct filtering *f)
+{
+    double sum = 0;
+    for (int point = 0; point < f->points; point++) {
+        double product = row_energy(&f->in, point) * row_energy(&f->weights, point);
+        for (int output = 0; output < f->outputs; output++)
+            sum += product * f->out.at[output][point] * f->out.at[output][point];
+    }
+    return sqrt(sum / f->outputs / f->weights.columns);
+}
+
 int64_t filtering_points(int64_t outputs, int64_t taps, int64_t stride)
 {
     return taps + MIN(stride, taps) * (outputs - 1);

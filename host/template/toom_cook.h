@@ -12,5 +12,7 @@ struct filtering {
 
 /* False if there is none that is both small and accurate enough for fp32. `out` may be NULL. */
 bool filtering_create(int64_t outputs, int64_t taps, int64_t stride, struct filtering *out);
+/* By what factor rounding errors in its products are larger than a direct filter's, for inputs at random. */
+double filtering_noise(const struct filtering *);
 /* How many multiplications it would take. */
 int64_t filtering_points(int64_t outputs, int64_t taps, int64_t stride);

@@ -193,6 +193,32 @@ TEST(every_minimal_filtering_is_exact)
     assert_false(filtering_create(7, 3, 1, NULL));
 }
 
+/* Whether some config of Winograd's method has a patch of this size. */
+static bool offers_patch(int64_t channels, int64_t height, int64_t width)
+{
+    const struct window axis = {48, 3, 1, 1, 1, 1};
+    struct target target;
+    tunable_list tunables = {0};
+    tunables_add_task(&test_arena, &tunables,
+                      &(struct task){TASK_CONV2D, .conv = {1, channels, 32, 1, .vertical = axis, axis}});
+    assert_ok(target_load("rpi4", &target, &test_error));
+    const struct subject *subject = subject_create(&test_arena, tunables.items, &target, 1, &test_error);
+    struct candidate candidate = {.family = (uint8_t)(subject->domain.family_count - 1)};
+    const struct space *space = &subject->domain.spaces[candidate.family];
+    assert_string_equal(subject_template_name(subject, candidate.family), "conv2d.winograd");
+    for (int i = 0; i < space->count; i++)
+        if (text_starts(space->knobs[i].name, "patch_"))
+            config_set_at_most(space, &candidate.config, i, text_ends(space->knobs[i].name, "height") ? height : width);
+    return subject->domain.valid(&subject->domain, &candidate);
+}
+
+TEST(large_patches_are_only_for_layers_where_they_are_accurate)
+{
+    assert_true(offers_patch(16, 6, 6) && offers_patch(64, 6, 4) && offers_patch(512, 4, 4) &&
+                offers_patch(2048, 2, 2));
+    assert_false(offers_patch(64, 6, 6) || offers_patch(512, 6, 4) || offers_patch(2048, 4, 4));
+}
+
 TEST(the_threads_knob_limits_a_kernel)
 {
     struct target target;
@@ -216,6 +242,7 @@ int run_code_tests(void)
                                       UNIT_TEST(tables_and_shuffles_print_and_run),
                                       UNIT_TEST(the_pool_runs_each_item_once_on_no_more_threads_than_asked),
                                       UNIT_TEST(every_minimal_filtering_is_exact),
+                                      UNIT_TEST(large_patches_are_only_for_layers_where_they_are_accurate),
                                       UNIT_TEST(the_threads_knob_limits_a_kernel),
                                       UNIT_TEST(math_functions_match_the_c_library)};
     return cmocka_run_group_tests(code, NULL, NULL);
