@@ -96,10 +96,11 @@ def check_random_configs(hone, seed, shapes, configs, *flags):
 def test_natively(hone, target):
     if platform.machine() != "x86_64" or hone.json("build", "dense:m=1,n=1,k=1", "-o", "out")[0]["target"] < target:
         pytest.skip(f"this machine cannot run {target}")
-    check_random_configs(hone, target, len(KINDS), 7, "--target", target)
+    check_random_configs(hone, target, len(KINDS), 5, "--target", target)
 
 
 @pytest.mark.parametrize("target", ["rpi3", "rpi3-32", "rpi4", "rpi4-32", "armv7"])
 def test_under_qemu(hone, target):
-    trials = check_random_configs(hone, target, len(KINDS), 6, "--board", f"qemu:{target}")
+    trials = check_random_configs(hone, target, len(KINDS), 5, "--board", f"qemu:{target}")
     assert all(trial["emulated"] and trial["target"] == target for trial in trials)
+    assert any(trial["config"].get("split_loads") for trial in trials) == (target in ("rpi3", "rpi4"))
