@@ -14,7 +14,7 @@ RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
-.PHONY: all demo test conformance guest rack image slurm soak fuzz bench bench-networks bench-rack lint format clean
+.PHONY: all demo test conformance guest rack image slurm soak fuzz bench bench-networks bench-search bench-rack lint format clean
 .PHONY: conformance-tensorflow bench-formats bench-layers bench-peers
 .NOTPARALLEL:
 
@@ -92,6 +92,10 @@ conformance-tensorflow: all build/tensorflow/installed
 
 bench-formats: all build/tensorflow/installed
 	build/tensorflow/bin/python -B tests/bench/formats.py build/bench/formats
+
+bench-search: all build/bench/python/installed
+	@$(BUILD) build/bench/retime
+	build/bench/python/bin/python -B tests/bench/search.py $(YARDSTICK) build/bench/search $(BENCH_FLAGS)
 
 bench-rack: all packages-test
 	@$(BUILD) build/bench/tracker

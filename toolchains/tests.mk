@@ -29,7 +29,7 @@ build/demo/write-model: $(call objects,host,tests/demo/write_model.c $(LIBRARY_S
 build/tests/tamper: $(call objects,host,tests/system/tamper.c $(LIBRARY_SOURCES))
 	$(link)
 
-build/bench/tracker: $(call objects,host,tests/bench/tracker.c $(LIBRARY_SOURCES))
+build/bench/tracker build/bench/retime: build/bench/%: $(call objects,host,tests/bench/%.c $(LIBRARY_SOURCES))
 	$(link)
 
 build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))

@@ -69,7 +69,7 @@ static const struct flag {
     {"--number", "N", INTEGER, AT(policy.number), FLAGS_TIMING, "calls in one timed interval (1)", 1, 1000000000},
     {"--repeat", "N", INTEGER, AT(policy.repeat), FLAGS_TIMING, "timed intervals (3)", 1, MAX_REPEAT},
     {"--min-repeat-ms", "MS", INTEGER, AT(policy.min_repeat_ms), FLAGS_TIMING,
-     "the shortest interval; calls are added to fill it (5, or 0 with --number)", 0, 3600000},
+     "the shortest interval; calls are added to fill it (3, or 0 with --number)", 0, 3600000},
     {"--cooldown-ms", "MS", INTEGER, AT(policy.cooldown_ms), FLAGS_TIMING, "a pause after each candidate (0)", 0,
      3600000},
     {"--compile-timeout", "DURATION", DURATION, AT(policy.compile_seconds), FLAGS_COMPILE, "the limit for one compile",

@@ -106,8 +106,10 @@ static bool read_history(struct context *context, struct transfer *transfer, str
 {
     const string_list *paths = &context->arguments.history;
     for (int i = 0; i < paths->count; i++) {
+        int skipped_before = history->skipped;
         if (log_read(history, paths->items[i], err))
             continue;
+        history->skipped = skipped_before;
         if (err->kind != ERROR_INPUT || !file_exists(paths->items[i]))
             return false;
         listener_note(context->listener, "history: skipped %s", err->text);

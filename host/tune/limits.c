@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { DEFAULT_REPEAT = 3, DEFAULT_MIN_REPEAT_MS = 5 };
+enum { DEFAULT_REPEAT = 3, DEFAULT_MIN_REPEAT_MS = 3 };
 #define UNTIMED_CALLS 2
 
 /* Far below what the slowest board does, so that only a default config that hangs meets its limit. */

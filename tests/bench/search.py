@@ -1,0 +1,199 @@
+"""How fast hone's search is, and how good. Every speed is compared with another that was timed in turn with it.
+
+The yardstick folder holds zoo.py, which writes the models, and race.py, which times a library beside ONNX Runtime.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import random
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from networks import HONE, call
+
+Record = dict[str, Any]
+
+RETIME = HONE.parent / "bench/retime"
+SEEDS = range(5)
+DEMO_LAYER = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1"
+# AutoTVM's speed after 256 trials, as a ratio to ONNX Runtime: TVM 0.14 on one core of an AMD Zen 3.
+AUTOTVM = {"conv-3x3-7": 1.01, "conv-1x1-56": 0.69}
+# Layers of ResNet-50 that ResNet-18 does not have.
+UNSEEN = [
+    "conv2d:c=256,h=56,w=56,o=64,k=1,bias=1,act=relu",
+    "conv2d:c=128,h=56,w=56,o=128,k=3,stride=2,pad=1,bias=1,act=relu",
+    "conv2d:c=256,h=14,w=14,o=1024,k=1,bias=1,residual=1,act=relu",
+    "conv2d:c=2048,h=7,w=7,o=512,k=1,bias=1,act=relu",
+]
+NEAR_BEST = 1.05
+
+
+def spread(values: Iterable[float], form: str = ".2f") -> str:
+    ordered = sorted(values)
+    return f"{statistics.median(ordered):{form}} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
+
+
+def trials_in(log: Path) -> list[Record]:
+    return [line for line in map(json.loads, log.read_text().splitlines()) if "status" in line]
+
+
+class Bench:
+    def __init__(self, yardstick: Path, folder: Path) -> None:
+        self.yardstick, self.folder = yardstick, folder
+
+    def model(self, name: str) -> Path:
+        if not (self.folder / f"{name}.onnx").exists():
+            call(sys.executable, self.yardstick / "zoo.py", self.folder, name)
+        return self.folder / f"{name}.onnx"
+
+    def tune(self, what: object, name: str, *flags: object) -> tuple[Path, list[Record]]:
+        log = self.folder / f"{name}.jsonl"
+        log.unlink(missing_ok=True)
+        return log, json.loads(call(HONE, "tune", what, "--threads", 1, "--log", log, "--json", *flags))
+
+    def retime(self, records: list[Record]) -> list[float]:
+        log = self.folder / "retime.jsonl"
+        log.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return [float(word) for word in call(RETIME, log, *(record["id"] for record in records)).split()]
+
+    def library(self, model: Path, log: Path) -> Path:
+        call(HONE, "build", model, "--log", log, "-o", self.folder / log.stem, "--name", "net")
+        return self.folder / log.stem / "libnet.so"
+
+    def rate(self) -> None:
+        rates, errors = [], []
+        for seed in SEEDS:
+            start = time.perf_counter()
+            log, [best] = self.tune(DEMO_LAYER, "rate", "--seed", seed)
+            trials = trials_in(log)
+            rates.append(len(trials) / (time.perf_counter() - start))
+            default, winner = self.retime([trials[0], next(trial for trial in trials if trial["id"] == best["id"])])
+            errors.append(100 * abs(best["default_seconds"] / best["seconds"] / (default / winner) - 1))
+        print(f"trials a second, by the whole command's wall time: {spread(rates, '.1f')}")
+        print(f"the winner's gain, timed again, differs by {spread(errors, '.1f')}%")
+
+    def autotvm(self) -> None:
+        for name, theirs in AUTOTVM.items():
+            model, ratios = self.model(name), []
+            for seed in SEEDS:
+                library = self.library(model, self.tune(model, name, "--time", "10s", "--seed", seed)[0])
+                report = call(sys.executable, self.yardstick / "race.py", model, library)
+                times = {runner: float(ms) for runner, ms in re.findall(r"(\w+) ([\d.]+) ms", report)}
+                ratios.append(times["onnxruntime"] / times["hone"])
+            print(f"{name} after 10 s, as a ratio to ONNX Runtime: {spread(ratios)}; AutoTVM after 256 trials: {theirs}")
+
+    def leaders(self, task: str, *flags: object) -> list[tuple[int, Record]]:
+        """Each trial that was the best so far, by its ratio to the default config, with its number."""
+        found, least = [], float("inf")
+        for number, trial in enumerate(trials_in(self.tune(task, "search", *flags)[0]), 1):
+            if trial["status"] == "ok":
+                seconds = statistics.median(trial["seconds"])
+                if (ratio := seconds / trial.get("default_seconds", seconds)) < least:
+                    found.append((number, trial))
+                    least = ratio
+        return found
+
+    def search(self) -> None:
+        history = self.tune(self.model("resnet18"), "resnet18", "--time", "60s")[0]
+        ways: dict[str, tuple[int, list[object]]] = {
+            "random": (240, ["--tuner", "random"]),
+            "xgb": (80, []),
+            "xgb with history": (80, ["--history", history]),
+        }
+        for task in UNSEEN:
+            runs = {
+                (way, seed): self.leaders(task, "--trials", limit, "--seed", seed, *flags)
+                for seed in SEEDS
+                for way, (limit, flags) in ways.items()
+            }
+            distinct = {config_of(trial): trial for run in runs.values() for _, trial in run}
+            seconds = dict(zip(distinct, self.retime(list(distinct.values())), strict=True))
+            best = min(seconds.values())
+            print(f"{task}: the default takes {next(iter(seconds.values())) / best:.2f}x the best known time")
+            for way, (limit, _) in ways.items():
+                slowness = [[(n, seconds[config_of(trial)] / best) for n, trial in runs[way, seed]] for seed in SEEDS]
+                needed = [next((n for n, ratio in run if ratio <= NEAR_BEST), float("inf")) for run in slowness]
+                reached = [min(ratio for _, ratio in run) for run in slowness]
+                print(f"  {way:17} trials to within 5%: {spread(needed, '.0f'):18} after {limit}: {spread(reached, '.3f')}")
+            sys.stdout.flush()
+
+    def budget(self) -> None:
+        model = self.model("resnet50")
+        short, long = (
+            runner_of(self.library(model, self.tune(model, f"resnet50-{limit}", "--time", limit)[0]))
+            for limit in ("3m", "15m")
+        )
+        print(f"ResNet-50 tuned for 3 minutes takes {spread((short() / long() for _ in range(41)), '.3f')}x its time after 15")
+
+    def resume(self) -> None:
+        """The log is real trials with their knobs crossed, and new ids."""
+        seeds = trials_in(self.tune(DEMO_LAYER, "seed", "--trials", 100, "--tuner", "random")[0])
+        for count in (1000, 1000000):
+            log, dice = self.folder / "long.jsonl", random.Random(0)
+            kin = {trial["template"]: [t["config"] for t in seeds if t["template"] == trial["template"]] for trial in seeds}
+            with open(log, "w") as file:
+                for number in range(count):
+                    trial = seeds[number % len(seeds)]
+                    mates = dice.choices(kin[trial["template"]], k=len(trial["config"]))
+                    config = {knob: mate[knob] for knob, mate in zip(trial["config"], mates, strict=True)}
+                    crossed = {"id": f"{number:012x}"} | ({} if trial.get("default") else {"config": config})
+                    file.write(json.dumps(trial | crossed, separators=(",", ":")) + "\n")
+            size, usage = log.stat().st_size, self.folder / "usage"
+            costs = []
+            for flags in (("--trials", 1), ("--early-stop", count * 2, "--time", "15s")):
+                call("/usr/bin/time", "-f", "%e %M", "-o", usage, HONE, "tune", DEMO_LAYER, "--threads", 1, "--log", log, *flags)
+                costs.append([float(word) for word in usage.read_text().split()])
+            with open(log) as file:
+                file.seek(size)
+                added = sum('"status"' in line for line in file)
+            print(f"{count} trials ({size / 2**20:.0f} MiB) resume in {costs[0][0]:.1f} s and {costs[1][1] / 1024:.0f} MiB", end="")
+            print(f"; then {added / (costs[1][0] - costs[0][0]):.1f} trials a second")
+            log.unlink()
+
+
+def config_of(trial: Record) -> str:
+    return f"{trial['template']} {trial['config']}"
+
+
+def runner_of(library: Path) -> Callable[[], float]:
+    """Times a few runs of an image classifier."""
+    loaded = ctypes.CDLL(str(library))
+    loaded.net_create.restype = ctypes.c_void_p
+    context = ctypes.c_void_p(loaded.net_create(1))
+    tensors = [np.random.default_rng(0).standard_normal(size, np.float32) for size in (3 * 224 * 224, 1000)]
+
+    def run() -> float:
+        inputs, outputs = ((ctypes.c_void_p * 1)(tensor.ctypes.data) for tensor in tensors)
+        loaded.net_run(context, inputs, outputs)
+        start = time.perf_counter()
+        for _ in range(3):
+            loaded.net_run(context, inputs, outputs)
+        return time.perf_counter() - start
+
+    return run
+
+
+def main() -> None:
+    parts = ["rate", "autotvm", "search", "resume", "budget"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("yardstick", type=Path)
+    parser.add_argument("folder", type=Path, help="where models and logs are kept")
+    parser.add_argument("--only", action="append", choices=parts)
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    os.environ["HONE_HOME"] = str(args.folder / "home")
+    for part in args.only or parts:
+        getattr(Bench(args.yardstick, args.folder.resolve()), part)()
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()
