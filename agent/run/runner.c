@@ -19,6 +19,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define UNDISTURBED_SHARE 0.95
+
 struct runner {
     struct timed timed;
     struct buffers buffers;
@@ -67,18 +69,33 @@ static bool set_up(struct runner *runner, const struct order *order, int store_f
     return sandbox_enter() || verdict_set(verdict, wire_Verdict_Outcome_KILLED, "the sandbox cannot be entered");
 }
 
-static double run_timed(struct timed *timed, uint32_t count)
+static double call_after_evictions(struct runner *runner, uint32_t count)
 {
-    struct runner *runner = (struct runner *)timed;
-    buffers_restore(&runner->buffers);
-    if (!runner->eviction.sweep)
-        return call_repeatedly(&runner->call, count);
-    double start = clock_now(), seconds = 0;
+    double seconds = 0;
     for (uint32_t i = 0; i < count; i++) {
         evict(&runner->eviction, &runner->buffers, &runner->pool.services);
         seconds += call_repeatedly(&runner->call, 1);
     }
-    timed->between_calls = clock_now() - start - seconds;
+    return seconds;
+}
+
+static double own_cpu_seconds(void)
+{
+    struct timespec used = time_from_now(CLOCK_THREAD_CPUTIME_ID, 0);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+/* This thread spins while it waits for the pool, so time that it did not run went to another program. */
+static double run_timed(struct timed *timed, uint32_t count)
+{
+    struct runner *runner = (struct runner *)timed;
+    bool evicts = runner->eviction.sweep;
+    buffers_restore(&runner->buffers);
+    double cpu_start = own_cpu_seconds(), start = clock_now();
+    double seconds = evicts ? call_after_evictions(runner, count) : call_repeatedly(&runner->call, count);
+    double elapsed = clock_now() - start;
+    timed->preempted = own_cpu_seconds() - cpu_start < UNDISTURBED_SHARE * elapsed;
+    timed->between_calls = evicts ? elapsed - seconds : 0;
     return seconds;
 }
 

@@ -4,12 +4,22 @@
 #define CHEAP_CALL_SECONDS 0.02
 #define MAX_NUMBER 1e9
 
+/* On a busy machine, a short run often gets through undisturbed at the second or third try. */
+static double run_undisturbed(struct timed *timed, uint32_t count)
+{
+    enum { TRIES = 4 };
+    double seconds = timed->run(timed, count);
+    for (int try = 1; try < TRIES && timed->preempted && seconds < CHEAP_CALL_SECONDS; try++)
+        seconds = timed->run(timed, count);
+    return seconds;
+}
+
 /* The first call met cold caches and sleeping threads. Another is worth making when it is cheap or could
  * change the decision. */
 static double warm_up(struct timed *timed, double cutoff, double seconds)
 {
     if (seconds < CHEAP_CALL_SECONDS || (seconds > cutoff && seconds < 1.5 * cutoff))
-        seconds = timed->run(timed, 1);
+        seconds = run_undisturbed(timed, 1);
     if (cutoff > 0 && seconds > cutoff && seconds < CHEAP_CALL_SECONDS / 4) {
         double again = timed->run(timed, 1);
         seconds = MIN(seconds, again);
@@ -30,7 +40,7 @@ void time_calls(struct timed *timed, const wire_Timing *timing, double first_sec
     double shortest = timing->min_repeat_ms / 1e3;
     verdict->number = MAX(timing->number, 1);
     while (verdict->seconds_count < timing->repeat) {
-        double number = verdict->number, interval = timed->run(timed, verdict->number);
+        double number = verdict->number, interval = run_undisturbed(timed, verdict->number);
         double elapsed = MAX(interval + timed->between_calls, 1e-9);
         if (elapsed < shortest && number < MAX_NUMBER) {
             verdict->number = (uint32_t)MIN(MAX(shortest / (elapsed / number), number * GROWTH) + 1, MAX_NUMBER);

@@ -5,6 +5,7 @@
 /* What is timed: makes `count` calls, and returns the seconds that they took together. */
 struct timed {
     double (*run)(struct timed *, uint32_t count);
+    bool preempted;       /* the last run lost its core to another program for a while */
     double between_calls; /* the last run's other seconds, which also fill an interval */
 };
 

@@ -8,14 +8,15 @@ struct steady {
     struct timed timed;
     double seconds;
     uint32_t intervals[16];
-    int count;
+    int count, preempted_run;
 };
 
 static double run_steady(struct timed *timed, uint32_t count)
 {
     struct steady *steady = (struct steady *)timed;
     steady->intervals[steady->count++ % 16] = count;
-    return count * steady->seconds;
+    timed->preempted = steady->count == steady->preempted_run;
+    return count * steady->seconds * (timed->preempted ? 3 : 1);
 }
 
 TEST(each_repeat_is_number_calls)
@@ -62,6 +63,14 @@ TEST(a_middling_kernel_is_cut_after_one_interval_which_evictions_help_to_fill)
     assert_true(verdict.seconds_count == 1 && verdict.number == 1 && verdict.seconds[0] == 1e-3);
 }
 
+TEST(an_interval_that_lost_its_core_is_taken_again)
+{
+    struct steady steady = {.timed.run = run_steady, .seconds = 1e-3, .preempted_run = 2};
+    wire_Verdict verdict = {0};
+    time_calls(&steady.timed, &(wire_Timing){.number = 1, .repeat = 1}, 1e-3, &verdict);
+    assert_true(steady.count == 3 && verdict.seconds[0] == 1e-3);
+}
+
 TEST(a_cold_first_call_does_not_cut_a_quick_kernel)
 {
     struct steady steady = {.timed.run = run_steady, .seconds = 1e-5};
@@ -102,6 +111,7 @@ int run_agent_part_tests(void)
         UNIT_TEST(a_short_interval_is_dropped_and_the_larger_number_carries_on),
         UNIT_TEST(a_hopeless_kernel_is_cut_after_one_call),
         UNIT_TEST(a_middling_kernel_is_cut_after_one_interval_which_evictions_help_to_fill),
+        UNIT_TEST(an_interval_that_lost_its_core_is_taken_again),
         UNIT_TEST(a_cold_first_call_does_not_cut_a_quick_kernel),
         UNIT_TEST(each_sensor_can_spoil_a_timing)};
     return cmocka_run_group_tests(agent_parts, NULL, NULL);
