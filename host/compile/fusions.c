@@ -30,6 +30,20 @@ static double cycles_of(const struct chooser *c, const struct kernel *kernel)
     return exp2f(features.values[FEATURE_ESTIMATE]);
 }
 
+/* Different tasks are timed at different moments. A board is only ever slowed down, so their least times compare best.
+ */
+static double least_seconds(const struct chooser *c, const struct subject *subject, double standing)
+{
+    struct record_key key = subject_key(subject, false);
+    const struct group *group = log_find(c->log, &key);
+    for (int i = 0; group && i < group->records.count; i++) {
+        const struct record *record = group->records.items[i];
+        if (record->status == STATUS_OK && subject_recognize(subject, record, &(struct candidate){0}))
+            standing = MIN(standing, median(record->seconds, record->repeat));
+    }
+    return standing;
+}
+
 static bool add_cost(struct chooser *c, const struct node *node, struct cost *total)
 {
     if (node->kind != NODE_TASK) {
@@ -45,7 +59,7 @@ static bool add_cost(struct chooser *c, const struct node *node, struct cost *to
         struct choice choice = choose_config(c->arena, subject, c->log);
         LIST_PUSH(c->arena, c->costs,
                   (struct cost){.task_cycles = cycles_of(c, subject_lower(c->arena, subject, &choice.candidate)),
-                                .seconds = choice.seconds,
+                                .seconds = least_seconds(c, subject, choice.seconds),
                                 .untuned = !choice.record});
     }
     const struct cost *cost = &c->costs.items[position];

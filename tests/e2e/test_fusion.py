@@ -69,6 +69,18 @@ def test_the_log_picks_among_alternatives_and_each_is_right(hone):
     check({pooled: 1, paired: 1}, [pooled, paired])
 
 
+def test_a_slow_spell_during_the_last_timing_does_not_decide_a_fusion(hone):
+    model = Mobile(hone.folder)
+    hone.run("tune", model.path, "--trials", "1", "--log", "all", *QUICK)
+    records = [record | {"seconds": [1e-3]} for record in hone.trials("all")]
+    [paired] = (record for record in records if "+depthwise" in record["task"])
+    retiming = {key: paired[key] for key in ("v", "task", "target", "threads", "board", "time")}
+    retiming |= {"kind": "retiming", "trials": [paired["id"]], "retimed_seconds": [5e-3]}
+    hone.write("hone.jsonl", "".join(json.dumps(line) + "\n" for line in [*records, retiming]))
+    last = hone.json("build", model.path, "-o", "out")[-1]
+    assert last["task"] == paired["task"] and last["seconds"] > 2e-3
+
+
 @pytest.mark.parametrize("board", BOARDS)
 @pytest.mark.parametrize("groups", [2, 3])
 def test_slices_concatenations_and_shuffles_make_no_copy_of_their_own(hone, board, groups):
