@@ -9,13 +9,15 @@ PYTHON ?= /usr/bin/python3
 PYTEST_FLAGS := -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
 PYTEST := $(PYTHON) $(PYTEST_FLAGS)
 
+PREFIX ?= /usr/local
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
-.PHONY: all demo test conformance guest rack image slurm soak fuzz bench bench-networks bench-search bench-rack lint format clean
-.PHONY: conformance-tensorflow bench-formats bench-layers bench-peers
+.PHONY: all install uninstall deb demo lint format clean
+.PHONY: test conformance conformance-tensorflow guest rack image slurm browser fresh soak fuzz
+.PHONY: bench bench-layers bench-peers bench-networks bench-formats bench-search bench-rack
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -27,6 +29,15 @@ packages-%:
 build/deps/fetched: toolchains/sysroots.sh toolchains/debian.sh | packages-build
 	@toolchains/sysroots.sh build/deps
 	@touch $@
+
+install: all
+	@toolchains/install.sh add "$(DESTDIR)$(PREFIX)"
+
+uninstall:
+	@toolchains/install.sh remove "$(DESTDIR)$(PREFIX)"
+
+deb: all packages-deb
+	@toolchains/deb.sh
 
 demo: all
 	@$(BUILD) build/demo/write-model
@@ -56,6 +67,13 @@ image: all packages-test packages-ci
 slurm: all packages-test packages-slurm
 	@$(BUILD) build/demo/write-model
 	$(PYTEST) tests/system/test_slurm.py
+
+browser: all packages-test packages-browser
+	@$(BUILD) build/demo/write-model
+	$(PYTEST) tests/system/test_report.py
+
+fresh: packages-fresh
+	tests/system/fresh.sh
 
 soak: all packages-test
 	SOAK_TRIALS=$(SOAK_TRIALS) $(PYTEST) -s tests/system/test_soak.py

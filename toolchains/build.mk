@@ -1,8 +1,13 @@
 # The build proper. The top-level Makefile runs it once packages and sysroots are in place.
 
+# Another LLVM brings its own clang and linker.
+ifdef LLVM_CONFIG
+CLANG ?= $(shell $(LLVM_CONFIG) --bindir 2>/dev/null)/clang
+LLD ?= $(shell $(LLVM_CONFIG) --bindir 2>/dev/null)/ld.lld
+endif
+LLVM_CONFIG ?= llvm-config-19
 CLANG ?= clang-19
 LLD ?= ld.lld-19
-LLVM_CONFIG ?= llvm-config-19
 NANOPB ?= /usr/bin/python3 $(shell command -v nanopb_generator.py || command -v nanopb_generator)
 
 .DELETE_ON_ERROR:
@@ -35,7 +40,7 @@ COMMON_SOURCES := $(filter-out common/runtime/library.c,$(wildcard common/*/*.c)
 	$(GENERATED)/source_digest.c $(THIRD_PARTY)
 AGENT_SOURCES := $(wildcard agent/*.c agent/*/*.c)
 HOST_SOURCES := $(wildcard host/*/*.c host/*/*/*.c)
-RULES := $(wildcard toolchains/*.mk) $(DEPS)/fetched
+RULES := $(wildcard toolchains/*.mk) $(DEPS)/fetched build/tools-checked
 
 $(GENERATED)/hone.pb.c $(GENERATED)/hone.pb.h &: common/wire/hone.proto $(DEPS)/fetched
 	$(call announce,PROTO)

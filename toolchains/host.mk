@@ -1,9 +1,28 @@
 # The hone command.
 
-LLVM_INCLUDE := $(shell $(LLVM_CONFIG) --includedir)
-HOST_FLAGS := -g -isystem $(LLVM_INCLUDE) -DHONE_CLANG='"$(CLANG)"' -DHONE_LLD='"$(LLD)"' \
-	-DHONE_LLVM_BIN='"$(shell $(LLVM_CONFIG) --bindir)"' $(CPPFLAGS) $(CFLAGS)
-HOST_LIBS := $(LDFLAGS) $(shell $(LLVM_CONFIG) --ldflags --libs) -lxgboost -ljansson -lm -pthread
+comma := ,
+llvm = $(shell $(LLVM_CONFIG) $(1) 2>/dev/null)
+ifdef XGBOOST_ROOT
+XGBOOST_FLAGS := -isystem $(XGBOOST_ROOT)/include
+XGBOOST_LIBS := -L$(XGBOOST_ROOT)/lib -lxgboost
+else
+XGBOOST_FLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I xgboost 2>/dev/null))
+XGBOOST_LIBS := $(shell pkg-config --libs-only-L xgboost 2>/dev/null) -lxgboost
+endif
+# A library outside the system's folders must also be found at run time.
+with_rpath = $(1) $(patsubst -L%,-Wl$(comma)-rpath$(comma)%,$(filter-out -L/usr/lib%,$(filter -L%,$(1))))
+HOST_FLAGS := -g -isystem $(call llvm,--includedir) $(XGBOOST_FLAGS) -DHONE_CLANG='"$(CLANG)"' -DHONE_LLD='"$(LLD)"' \
+	-DHONE_LLVM_BIN='"$(call llvm,--bindir)"' $(CPPFLAGS) $(CFLAGS)
+HOST_LIBS := $(call with_rpath,$(LDFLAGS) $(call llvm,--ldflags --libs) $(XGBOOST_LIBS)) -ljansson -lm -pthread
+
+# It changes, and so builds everything again, only when other tools are named.
+TOOLS := $(LLVM_CONFIG) $(CLANG) $(LLD) $(XGBOOST_FLAGS) $(CPPFLAGS) $(call with_rpath,$(LDFLAGS) $(XGBOOST_LIBS))
+ifneq ($(file <build/tools-checked),$(strip $(TOOLS)))
+.PHONY: build/tools-checked
+endif
+build/tools-checked:
+	toolchains/check.sh $(TOOLS)
+	echo '$(strip $(TOOLS))' >$@
 LIBRARY_SOURCES := $(filter-out host/cli/main.c,$(HOST_SOURCES)) $(COMMON_SOURCES)
 link = $(call announce,LINK); $(CLANG) --ld-path=$(shell command -v $(LLD)) $(1) -o $@ $^ $(HOST_LIBS)
 

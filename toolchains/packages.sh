@@ -1,12 +1,14 @@
 #!/bin/sh
 # Installs the distribution packages that a goal needs and this machine lacks.
-# Usage: packages.sh build|test|bench|lint|ci|rack|slurm...
+# Usage: packages.sh GOAL...
 set -eu
 
 packages_for() {
     case $1 in
     build)
-        echo clang-19 lld-19 llvm-19 llvm-19-dev libc6-dev libxgboost-dev libjansson-dev nanopb \
+        [ -n "${LLVM_CONFIG:-}" ] || echo clang-19 lld-19 llvm-19 llvm-19-dev
+        [ -n "${XGBOOST_ROOT:-}" ] || pkg-config --exists xgboost 2>/dev/null || echo libxgboost-dev
+        echo libc6-dev libjansson-dev nanopb \
             protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2
         ;;
     test)
@@ -16,6 +18,9 @@ packages_for() {
     bench) echo libopenblas-dev libdnnl-dev python3-venv time ;;
     lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
     ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools ;;
+    browser) echo chromium fonts-dejavu-core ;;
+    deb) echo dpkg-dev ;;
+    fresh) echo debootstrap git ;;
     rack) echo iproute2 openssh-server openssh-client sudo systemd strace ;;
     slurm) echo slurm-wlm munge iproute2 ;;
     *)

@@ -38,5 +38,16 @@ fetch_sysroot aarch64 arm64 aarch64-linux-gnu aarch64-linux-musl aarch64
 fetch_sysroot armv7 armhf arm-linux-gnueabihf arm-linux-musleabihf armhf
 fetch_source mbedtls
 fetch_source nanopb
+# The notices of all that is linked into the agents, or shipped in the sysroots.
+debian_apt download musl:amd64 libffi8:amd64
+for package in *.deb; do
+    dpkg-deb -x "$package" x86_64/root
+done
+mkdir "$out/notices"
+for pair in musl:musl libffi8:libffi libclang-rt-19-dev:compiler-rt linux-libc-dev:linux-headers; do
+    cp "x86_64/root/usr/share/doc/${pair%:*}/copyright" "$out/notices/${pair#*:}"
+done
+cp "$out/mbedtls/LICENSE" "$out/notices/mbedtls"
+cp "$out/nanopb/LICENSE.txt" "$out/notices/nanopb"
 cd "$out"
 rm -rf downloads

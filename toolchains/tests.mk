@@ -53,7 +53,7 @@ $(LINT_TOOLS)/installed: tests/lint-requirements.txt
 
 lint: $(patsubst %.c,build/lint/%.tidy,$(call OWN_FILES,*.c)) $(LINT_TOOLS)/installed
 	clang-format-19 --dry-run --Werror $(call OWN_FILES,*.[ch])
-	shellcheck -x .ci/run $(call OWN_FILES,*.sh)
+	shellcheck -x .ci/run $(call OWN_FILES,*.sh) toolchains/completion.bash
 	$(LINT_TOOLS)/bin/ruff check --no-cache tests
 	$(LINT_TOOLS)/bin/ruff format --no-cache --check tests
 	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench

@@ -139,6 +139,22 @@ bool file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool program_exists(const char *name)
+{
+    const char *folders = getenv("PATH");
+    if (strchr(name, '/'))
+        return access(name, X_OK) == 0;
+    while (folders && *folders) {
+        char path[PATH_MAX];
+        size_t length = strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s/%s", (int)length, folders, name);
+        if (access(path, X_OK) == 0)
+            return true;
+        folders += length + (folders[length] != '\0');
+    }
+    return false;
+}
+
 const char *path_folder(struct arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -20,6 +20,8 @@ MUST_USE bool make_folders(const char *path, int mode, struct error *);
 /* Removes a folder that this process made, and all in it. */
 void remove_tree(const char *path);
 bool file_exists(const char *path);
+/* At that path, or along PATH if it has no slash. */
+bool program_exists(const char *name);
 const char *path_folder(struct arena *, const char *path);
 const char *path_name(const char *path);
 /* `path` as seen from the folder that holds `file`. */

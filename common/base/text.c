@@ -61,6 +61,30 @@ struct label label_seconds(double seconds)
     return label;
 }
 
+struct label label_span(double seconds)
+{
+    struct label label;
+    long whole = (long)MIN(seconds, 1e9);
+    if (whole < 60)
+        snprintf(label.text, sizeof label.text, "%ld s", whole);
+    else if (whole < 3600)
+        snprintf(label.text, sizeof label.text, "%ld min %ld s", whole / 60, whole % 60);
+    else
+        snprintf(label.text, sizeof label.text, "%ld h %ld min", whole / 3600, whole / 60 % 60);
+    return label;
+}
+
+const char *shell_word(struct arena *arena, const char *text)
+{
+    struct text quoted = {.arena = arena};
+    bool plain = *text;
+    for (const char *at = text; *at; at++) {
+        plain &= isalnum((unsigned char)*at) || strchr("._-/:,+", *at);
+        text_add(&quoted, *at == '\'' ? "'\\%c'" : "%c", *at);
+    }
+    return plain ? text : arena_printf(arena, "'%s'", text_string(&quoted));
+}
+
 struct bytes bytes_of(const char *text)
 {
     return (struct bytes){(const uint8_t *)text, strlen(text)};

@@ -21,6 +21,10 @@ struct label {
 
 struct label label_bytes(uint64_t bytes);
 struct label label_seconds(double seconds);
+/* For long times: "42 s", "3 min 5 s", "1 h 23 min". */
+struct label label_span(double seconds);
+/* The text as one word of a shell command, quoted if need be. */
+const char *shell_word(struct arena *, const char *text);
 
 struct bytes bytes_of(const char *text);
 bool text_equal(const char *a, const char *b);

@@ -31,6 +31,7 @@ static const struct flag {
     {"--trial", "ID", TEXT, AT(trial), FLAGS_REPLAY, "the trial's id, or its first few characters", 0, 0},
     {"--emit", "loops|llvm|asm", TEXT, AT(emit), FLAGS_REPLAY, "print its code in place of running it", 0, 0},
     {"--role", "board|tracker|operator", TEXT, AT(role), FLAGS_ENROLL, "what the key may do (board)", 0, 0},
+    {"-o", "FILE", TEXT, AT(output), FLAGS_REPORT, "the page to write (report.html)", 0, 0},
     {"-o", "FILE", TEXT, AT(output), FLAGS_IMAGE, "the image to write", 0, 0},
     {"--target", "rpi3|rpi4", TEXT, AT(target), FLAGS_IMAGE, "the kind of board", 0, 0},
     {"--name", "NAME", TEXT, AT(name), FLAGS_IMAGE, "the name of the key that its boards share (image- and 6 digits)",

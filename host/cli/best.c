@@ -1,5 +1,4 @@
 #include "host/cli/command.h"
-#include "host/op/workload.h"
 #include "host/report/results.h"
 
 #include <limits.h>
@@ -7,20 +6,13 @@
 static bool run(struct context *context, struct error *err)
 {
     struct log log;
-    string_list paths = context->arguments.operands;
-    if (!paths.count || context->arguments.log)
-        LIST_PUSH(context->arena, paths, own_log_path(context));
-    if (!read_logs(context, paths, &log, err))
+    if (!read_logs(context, logs_named(context), &log, err))
         return false;
 
-    result_list results = {0};
-    for (int i = 0; i < log.groups.count; i++) {
-        const struct group *group = log.groups.items[i];
-        struct task task;
-        struct result result = {group, group_standing(group, NULL, NULL),
-                                workload_parse(group->key.task, &task, err) ? task_flops(&task) : 0};
-        LIST_PUSH(context->arena, results, result);
-        if (!result.standing.best)
+    result_list results = results_of_log(context->arena, &log);
+    for (int i = 0; i < results.count; i++) {
+        const struct group *group = results.items[i].group;
+        if (!results.items[i].standing.best)
             listener_note(context->listener, "%s on %s has no good trial among its %d",
                           task_title(context->arena, group->key.task), group->key.target, group->records.count);
     }

@@ -9,12 +9,13 @@
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3 };
 
 extern const struct command tasks_command, tune_command, best_command, replay_command, build_command, run_command,
-    enroll_command, revoke_command, tracker_command, boards_command, image_command, install_command, upgrade_command;
+    report_command, doctor_command, enroll_command, revoke_command, tracker_command, boards_command, image_command,
+    install_command, upgrade_command;
 
-static const struct command *const commands[] = {&tasks_command,   &tune_command,   &best_command,   &replay_command,
-                                                 &build_command,   &run_command,    &enroll_command, &revoke_command,
-                                                 &tracker_command, &boards_command, &image_command,  &install_command,
-                                                 &upgrade_command};
+static const struct command *const commands[] = {&tasks_command,  &tune_command,    &best_command,    &replay_command,
+                                                 &build_command,  &run_command,     &report_command,  &doctor_command,
+                                                 &enroll_command, &revoke_command,  &tracker_command, &boards_command,
+                                                 &image_command,  &install_command, &upgrade_command};
 
 static void print_overview(struct arena *arena, FILE *file)
 {
@@ -22,11 +23,18 @@ static void print_overview(struct arena *arena, FILE *file)
     for (int i = 0; i < COUNT_OF(commands); i++)
         COLUMNS_ROW(&table, arena_printf(arena, "  hone %s %s", commands[i]->name, commands[i]->operands),
                     commands[i]->summary);
-    fputs("hone finds the fastest code for a network or a kernel, on the board that will run it.\n\n", file);
+    print_wrapped("hone finds the fastest code for a network or a kernel, on the board that will run it.", file);
+    fputc('\n', file);
     columns_print(&table, file);
-    fputs("\nWHAT is a model (.onnx), a kernel (.c), or a workload such as dense:m=1024,n=1024,k=1024.\n"
-          "'hone COMMAND --help' lists a command's flags.\n",
-          file);
+    fputc('\n', file);
+    print_wrapped("WHAT is a model (.onnx, .pb, .tflite), a kernel (.c), an AutoTVM log, or a workload such as "
+                  "dense:m=1024,n=1024,k=1024.",
+                  file);
+    print_wrapped("Keys are in $HONE_HOME, or else in the XDG folders. 'hone COMMAND --help' lists a command's flags.",
+                  file);
+    print_wrapped(
+        "Exit status: 0 done; 1 the work failed; 2 a bad argument or file; 3 no board or tracker, or it refused.",
+        file);
 }
 
 static bool invoke(struct context *context, const struct command *command, char **words, struct error *err)
@@ -34,9 +42,15 @@ static bool invoke(struct context *context, const struct command *command, char 
     const struct arguments *arguments = &context->arguments;
     bool ok = arguments_parse(context->arena, words, command->flag_groups, &context->arguments, err);
     if (ok && arguments->help) {
-        printf("usage: hone %s %s [flags]\n\n%s.\n\n", command->name, command->operands, command->summary);
+        print_wrapped(arena_printf(context->arena, "usage: hone %s %s%s[flags]", command->name, command->operands,
+                                   *command->operands ? " " : ""),
+                      stdout);
+        putchar('\n');
+        print_wrapped(arena_printf(context->arena, "%s.", command->summary), stdout);
+        putchar('\n');
         flags_print_help(command->flag_groups, stdout);
-        printf("\nexample: %s\n", command->example);
+        putchar('\n');
+        print_wrapped(arena_printf(context->arena, "example: %s", command->example), stdout);
         return true;
     }
     if (ok && arguments->operands.count < command->least_operands)
@@ -56,6 +70,10 @@ static bool dispatch(struct context *context, char **words, struct error *err)
     }
     if (text_equal(*words, "--version"))
         return printf("hone %s (%.8s)\n", HONE_RELEASE, source_digest) > 0;
+    if (text_equal(*words, "help") && words[1] && !text_equal(words[1], "help")) {
+        char *reordered[] = {words[1], "--help", NULL};
+        return dispatch(context, reordered, err);
+    }
     if (text_equal(*words, "--help") || text_equal(*words, "-h") || text_equal(*words, "help")) {
         print_overview(context->arena, stdout);
         return true;

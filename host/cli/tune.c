@@ -49,8 +49,8 @@ static void print_counts(struct context *context, const struct tuning *tuning)
         cut += status == STATUS_TOO_SLOW ? count : 0;
         failed += status_failed(status) ? count : 0;
         if (example && status_failed(status))
-            text_add(&causes, "\n%6d %-15s see: hone replay %s --trial %s", count, status_names[status],
-                     own_log_path(context), example->id);
+            text_add(&causes, "\n%6d %-15s see: %s", count, status_names[status],
+                     replay_command_of(context->arena, own_log_path(context), example));
     }
     listener_note(context->listener, "%d new trial%s in %s: %d ok, %d cut as too slow, %d failed%s", total,
                   total == 1 ? "" : "s", label_seconds(clock_now() - context->start).text, total - failed - cut, cut,

@@ -7,6 +7,7 @@
 #include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -192,6 +193,11 @@ bool module_emit(struct module *module, enum module_format format, struct arena 
                           LLVMGetBufferSize(buffer)};
     LLVMDisposeMemoryBuffer(buffer);
     return true;
+}
+
+const char *codegen_version(void)
+{
+    return "LLVM " LLVM_VERSION_STRING;
 }
 
 void codegen_on_fatal_error(void (*handler)(const char *reason))

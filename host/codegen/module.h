@@ -21,3 +21,5 @@ MUST_USE bool module_emit(struct module *, enum module_format, struct arena *, s
 
 /* Calls `handler` with LLVM's own words when it gives up. The handler must not return. */
 void codegen_on_fatal_error(void (*handler)(const char *reason));
+/* "LLVM 19.1.7" */
+const char *codegen_version(void);

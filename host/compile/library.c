@@ -13,6 +13,9 @@
 
 #define LLVM_TOOL(name) HONE_LLVM_BIN "/llvm-" name
 
+const char *const needed_tools[] = {HONE_CLANG, HONE_LLD, LLVM_TOOL("objcopy"), LLVM_TOOL("ar")};
+const int needed_tool_count = COUNT_OF(needed_tools);
+
 /* The files of a build, which are made in a folder of their own. Those from HEADER on are then moved out. */
 enum part { MERGED, CODE, ROOM, WEIGHTS, HEADER, ARCHIVE, SHARED, PART_COUNT };
 

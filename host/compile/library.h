@@ -12,5 +12,9 @@ struct library {
     struct candidate candidate;
 };
 
+/* The programs that hone runs to compile and link. */
+extern const char *const needed_tools[];
+extern const int needed_tool_count;
+
 /* Writes NAME.h, libNAME.a and libNAME.so. If it fails, the folder's old ones stay as they were. */
 MUST_USE bool library_build(const struct library *, double limit_seconds, struct error *);

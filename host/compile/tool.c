@@ -49,7 +49,8 @@ static _Noreturn void become_tool(const struct tool *tool, int output, int diagn
     dup2(output, STDOUT_FILENO);
     dup2(diagnostics, STDERR_FILENO);
     execvp(tool->words.items[0], (char *const *)tool->words.items);
-    dprintf(STDERR_FILENO, "cannot run %s: %s; 'make' installs it", tool->words.items[0], strerror(errno));
+    dprintf(STDERR_FILENO, "cannot run %s: %s; 'hone doctor' says what to install", tool->words.items[0],
+            strerror(errno));
     _exit(NOT_FOUND_STATUS);
 }
 

@@ -1,6 +1,7 @@
 #include "host/cost/model.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <xgboost/c_api.h>
 
@@ -70,6 +71,15 @@ bool model_predict(const struct model *model, const struct features rows[], int 
         memcpy(out, predictions, (size_t)count * sizeof *out);
     XGDMatrixFree(matrix);
     return ok;
+}
+
+struct label model_version(void)
+{
+    struct label label;
+    int major, minor, patch;
+    XGBoostVersion(&major, &minor, &patch);
+    snprintf(label.text, sizeof label.text, "XGBoost %d.%d.%d", major, minor, patch);
+    return label;
 }
 
 void model_free(struct model *model)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "host/cost/features.h"
 
 /* Boosted trees from features to a number. Start from {0}; until it is trained, it predicts 0, as NULL does. */
@@ -13,3 +14,5 @@ MUST_USE bool model_train(struct model *, const struct features rows[], const fl
                           struct error *);
 MUST_USE bool model_predict(const struct model *, const struct features rows[], int count, float out[], struct error *);
 void model_free(struct model *);
+/* "XGBoost 1.7.4" */
+struct label model_version(void);

@@ -40,6 +40,7 @@ static const char *const field_names[FIELD_COUNT] = {
     "model",
     "tuned_seconds",
     "slower_fusions",
+    "parts",
 };
 
 bool line_split(const char *text, struct line *out)
@@ -144,6 +145,7 @@ static bool read_record(struct log *log, const struct span fields[], struct erro
     int status = text_index(status_names, STATUS_COUNT, shared_text(log, fields[FIELD_STATUS]));
     struct record *record = ARENA_NEW(log->arena, struct record);
     *record = (struct record){
+        .file = log->file,
         .id = span_text(log->arena, fields[FIELD_ID]),
         .template = shared_text(log, fields[FIELD_TEMPLATE]),
         .template_version = small_number(fields[FIELD_TEMPLATE_VERSION]),
@@ -197,6 +199,22 @@ static bool read_retiming(struct log *log, const struct span fields[], struct er
     return true;
 }
 
+/* Each is [name, layers, seconds]. */
+static part_list read_parts(struct log *log, struct span array)
+{
+    part_list parts = {0};
+    struct scan each = scan_open(array, '[');
+    for (struct span part, name, layers, seconds; scan_next(&each, NULL, &part);) {
+        struct scan scan = scan_open(part, '[');
+        if (scan_next(&scan, NULL, &name) && scan_next(&scan, NULL, &layers) && scan_next(&scan, NULL, &seconds) &&
+            span_number(seconds) > 0 && span_number(seconds) < 1e12)
+            LIST_PUSH(log->arena, parts,
+                      (struct network_part){shared_text(log, name), MIN(small_number(layers), 1 << 16),
+                                            span_number(seconds)});
+    }
+    return parts;
+}
+
 static bool read_confirmation(struct log *log, const struct span fields[], struct error *err)
 {
     struct confirmation confirmation = {.id = shared_text(log, fields[FIELD_ID]),
@@ -204,6 +222,7 @@ static bool read_confirmation(struct log *log, const struct span fields[], struc
                                         .default_seconds = span_number(fields[FIELD_PACE]),
                                         .tuned_seconds = span_number(fields[FIELD_TUNED_SECONDS]),
                                         .slower_fusions = shared_text(log, fields[FIELD_SLOWER_FUSIONS]),
+                                        .parts = read_parts(log, fields[FIELD_PARTS]),
                                         .time = span_number(fields[FIELD_TIME])};
     if (confirmation.default_seconds <= 0 || confirmation.tuned_seconds <= 0)
         return bad_field(confirmation.tuned_seconds <= 0 ? FIELD_TUNED_SECONDS : FIELD_PACE, err);

@@ -34,6 +34,7 @@ enum field {
     FIELD_MODEL,
     FIELD_TUNED_SECONDS,
     FIELD_SLOWER_FUSIONS,
+    FIELD_PARTS,
     FIELD_COUNT,
 };
 

@@ -100,5 +100,11 @@ json_t *confirmation_to_json(const struct confirmation *confirmation)
                   json_text(confirmation->board), "default_seconds", confirmation->default_seconds, "tuned_seconds",
                   confirmation->tuned_seconds, "time", (json_int_t)confirmation->time);
     add_if(object, *confirmation->slower_fusions, "slower_fusions", json_string(confirmation->slower_fusions));
+    json_t *parts = json_array();
+    for (int i = 0; i < confirmation->parts.count; i++) {
+        const struct network_part *part = &confirmation->parts.items[i];
+        json_array_append_new(parts, json_pack("[o i f]", json_text(part->name), part->layers, part->seconds));
+    }
+    json_object_set_new(object, "parts", parts);
     return object;
 }

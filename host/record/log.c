@@ -29,6 +29,17 @@ bool same_machine(const struct record_key *a, const struct record_key *b)
     return text_equal(a->target, b->target) && a->threads == b->threads && a->emulated == b->emulated;
 }
 
+bool is_latest_confirmation(const struct log *log, const struct confirmation *one)
+{
+    for (int i = 0; i < log->confirmations.count; i++) {
+        const struct confirmation *other = &log->confirmations.items[i];
+        if (same_machine(&other->key, &one->key) && text_equal(other->key.task, one->key.task) &&
+            (other->time > one->time || (other->time == one->time && other > one)))
+            return false;
+    }
+    return true;
+}
+
 struct key_text {
     char text[1280];
 };

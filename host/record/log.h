@@ -23,6 +23,7 @@ struct group {
 struct log {
     struct arena *arena;
     LIST(struct group *) groups;
+    const char *file; /* that is being read */
     int64_t record_count;
     LIST(struct confirmation) confirmations;
     struct autotvm_log autotvm;
@@ -40,6 +41,8 @@ void log_add_retiming(struct log *, const struct retiming *);
 /* Makes an empty group if there is none. */
 struct group *log_group(struct log *, const struct record_key *);
 const struct group *log_find(const struct log *, const struct record_key *);
+/* Among those of its model and kind of board. */
+bool is_latest_confirmation(const struct log *, const struct confirmation *);
 /* Whether two keys agree in all but their task. */
 bool same_machine(const struct record_key *, const struct record_key *);
 /* A user's kernel is the same task wherever its file has moved. */

@@ -131,6 +131,7 @@ bool log_read(struct log *log, const char *path, struct error *err)
     if (!reader.file)
         return error_errno(err, ERROR_INPUT, "cannot read the log %s", path);
     struct arena scratch = {0};
+    log->file = arena_printf(log->arena, "%s", path);
     reader.buffer = reader.next = reader.end = arena_alloc(&scratch, BUFFER_SIZE + 1, 1);
     bool ok = read_lines(&reader, err);
     arena_free(&scratch);

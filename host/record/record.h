@@ -39,6 +39,7 @@ struct record {
     struct record_key key;
     const char *id, *template, *board, *cpu, *message;
     const char *knob_names, *knob_values; /* each followed by a newline */
+    const char *file;                     /* that it was read from, or NULL */
     const double *seconds;
     double pace;               /* the default config's seconds on the same board, at about that time; 0 when unknown */
     double limit;              /* the seconds that a timeout ran into */
@@ -61,6 +62,15 @@ struct retiming {
     int count;
 };
 
+/* The layers of a network that have one task, or the same operators. */
+struct network_part {
+    const char *name;
+    int layers;
+    double seconds; /* of them all */
+};
+
+typedef LIST(struct network_part) part_list;
+
 /* A whole network, timed in turn with default and tuned configs. */
 struct confirmation {
     struct record_key key; /* its task is the model's file name */
@@ -68,6 +78,7 @@ struct confirmation {
     const char *board;
     double default_seconds, tuned_seconds;
     const char *slower_fusions; /* a digest of the tuned graph if its fusions lost to the default's; else "" */
+    part_list parts;            /* of the tuned network */
     double time;
 };
 

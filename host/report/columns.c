@@ -1,6 +1,10 @@
 #include "host/report/columns.h"
 
+#include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
+
+enum { GAP = 2, NARROWEST = 12 };
 
 void columns_add(struct columns *columns, const char *const cells[MAX_COLUMNS])
 {
@@ -16,18 +20,99 @@ int columns_rows(const struct columns *columns)
     return columns->cells.count / (int)strlen(columns->alignment);
 }
 
-void columns_print(const struct columns *columns, FILE *file)
+int terminal_width(FILE *file)
 {
-    int count = (int)strlen(columns->alignment), widths[MAX_COLUMNS] = {0};
-    const char *const *cells = columns->cells.items;
-    for (int i = 0; i < columns->cells.count; i++)
-        widths[i % count] = MAX(widths[i % count], (int)strlen(cells[i]));
-    for (int row = 0; row < columns->cells.count; row += count) {
-        struct text line = {.arena = columns->arena};
-        for (int i = 0; i < count; i++)
-            text_add(&line, "%*s  ", columns->alignment[i] == 'l' ? -widths[i] : widths[i], cells[row + i]);
+    struct winsize size;
+    return ioctl(fileno(file), TIOCGWINSZ, &size) != 0 ? INT_MAX : size.ws_col ? size.ws_col : 80;
+}
+
+/* How much of the text goes on a line: up to a space or comma if there is one, and never half a character. */
+static int line_length(const char *text, int width)
+{
+    if ((int)strnlen(text, (size_t)width + 1) <= width)
+        return (int)strlen(text);
+    int length = width;
+    while (length > width / 3 && text[length] != ' ' && text[length - 1] != ',')
+        length--;
+    length = length > width / 3 ? length : width;
+    while (length > 1 && (text[length] & 0xC0) == 0x80)
+        length--;
+    return length;
+}
+
+static void print_row(struct arena *arena, const char *const row[], const char *alignment, const int widths[],
+                      FILE *file)
+{
+    const char *rests[MAX_COLUMNS];
+    int count = (int)strlen(alignment);
+    memcpy((void *)rests, (const void *)row, (size_t)count * sizeof *rests);
+    for (bool more = true; more;) {
+        struct text line = {.arena = arena};
+        more = false;
+        for (int i = 0; i < count; i++) {
+            int length = line_length(rests[i], widths[i]);
+            text_add(&line, "%*.*s%*s", alignment[i] == 'l' ? -widths[i] : widths[i], length, rests[i], GAP, "");
+            rests[i] += length + (int)strspn(rests[i] + length, " ");
+            more |= *rests[i] != '\0';
+        }
         while (line.length && line.data[line.length - 1] == ' ')
             line.length--;
         fprintf(file, "%.*s\n", (int)line.length, text_string(&line));
     }
+}
+
+void print_wrapped(const char *text, FILE *file)
+{
+    struct arena scratch = {0};
+    int width = MIN(terminal_width(file), (int)strlen(text));
+    print_row(&scratch, &text, "l", &width, file);
+    arena_free(&scratch);
+}
+
+/* Narrows the widest columns of text, which then wrap. False if that is not enough. */
+static bool narrow(const char *alignment, int widths[], int room)
+{
+    int count = (int)strlen(alignment), total = -GAP;
+    for (int i = 0; i < count; i++)
+        total += widths[i] + GAP;
+    for (; total > room; total--) {
+        int widest = -1;
+        for (int i = 0; i < count; i++)
+            if (alignment[i] == 'l' && widths[i] > NARROWEST && (widest < 0 || widths[i] > widths[widest]))
+                widest = i;
+        if (widest < 0)
+            return false;
+        widths[widest]--;
+    }
+    return true;
+}
+
+/* Each row as a paragraph, with each cell after its heading. */
+static void print_stacked(const struct columns *columns, FILE *file)
+{
+    int count = (int)strlen(columns->alignment);
+    const char *const *cells = columns->cells.items;
+    for (int row = count; row < columns->cells.count; row += count) {
+        struct text line = {.arena = columns->arena};
+        for (int i = 1; i < count; i++)
+            if (*cells[row + i])
+                text_join(&line, ", ",
+                          arena_printf(columns->arena, "%s%s%s", cells[i], *cells[i] ? " " : "", cells[row + i]));
+        int widths[] = {0, MAX(terminal_width(file) - GAP, 1)};
+        print_wrapped(cells[row], file);
+        print_row(columns->arena, (const char *const[]){"", text_string(&line)}, "ll", widths, file);
+    }
+}
+
+void columns_print(const struct columns *columns, FILE *file)
+{
+    int count = (int)strlen(columns->alignment), widths[MAX_COLUMNS] = {0};
+    for (int i = 0; i < columns->cells.count; i++)
+        widths[i % count] = MAX(widths[i % count], (int)strlen(columns->cells.items[i]));
+    if (!narrow(columns->alignment, widths, terminal_width(file)) && count > 2) {
+        print_stacked(columns, file);
+        return;
+    }
+    for (int row = 0; row < columns->cells.count; row += count)
+        print_row(columns->arena, &columns->cells.items[row], columns->alignment, widths, file);
 }

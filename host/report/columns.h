@@ -17,4 +17,10 @@ struct columns {
 /* Copies a row. A cell may be NULL. */
 void columns_add(struct columns *, const char *const cells[MAX_COLUMNS]);
 int columns_rows(const struct columns *);
+/* On a terminal that is too narrow, text wraps within its column; or else the first row's headings label each cell. */
 void columns_print(const struct columns *, FILE *);
+
+/* INT_MAX if it is not a terminal. */
+int terminal_width(FILE *);
+/* One paragraph. */
+void print_wrapped(const char *text, FILE *);

@@ -2,13 +2,12 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
-#include "common/base/text.h"
+#include "host/report/columns.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
@@ -82,12 +81,6 @@ static double seconds_left(const struct tuning *tuning)
     return left < 1e7 ? left : -1;
 }
 
-static int terminal_width(void)
-{
-    struct winsize size;
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
-}
-
 static void on_tick(struct observer *observer, const struct tuning *tuning, const struct study *study)
 {
     struct progress *progress = (struct progress *)observer;
@@ -104,7 +97,8 @@ static void on_tick(struct observer *observer, const struct tuning *tuning, cons
     if (left >= 0)
         text_add(&facts, ", %d:%02d left", left / 60, left % 60);
     const char *title = task_title(&scratch, study->subject->tunable.name);
-    int width = progress->live ? terminal_width() - 1 : INT32_MAX, title_width = MAX(width - (int)facts.length, 8);
+    int width = progress->live ? terminal_width(stderr) - 1 : INT32_MAX,
+        title_width = MAX(width - (int)facts.length, 8);
     const char *line = arena_printf(&scratch, "%.*s%s", title_width, title, text_string(&facts));
     show(progress, arena_printf(&scratch, "%.*s", width, line), !progress->live);
     arena_free(&scratch);

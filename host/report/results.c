@@ -1,5 +1,6 @@
 #include "host/report/results.h"
 
+#include "host/op/workload.h"
 #include "host/report/columns.h"
 #include "host/report/progress.h"
 
@@ -8,6 +9,26 @@ void print_json(json_t *value, FILE *file)
     json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
     fputc('\n', file);
     json_decref(value);
+}
+
+result_list results_of_log(struct arena *arena, const struct log *log)
+{
+    result_list results = {0};
+    for (int i = 0; i < log->groups.count; i++) {
+        const struct group *group = log->groups.items[i];
+        struct task task;
+        struct error ignored;
+        double flops = workload_parse(group->key.task, &task, &ignored) ? task_flops(&task) : 0;
+        if (group->records.count)
+            LIST_PUSH(arena, results, (struct result){group, group_standing(group, NULL, NULL), flops});
+    }
+    return results;
+}
+
+const char *replay_command_of(struct arena *arena, const char *path, const struct record *record)
+{
+    return arena_printf(arena, "hone replay %s%s --trial %s", *path == '-' ? "./" : "", shell_word(arena, path),
+                        shell_word(arena, record->id));
 }
 
 static bool has_speed(const struct result *result)

@@ -13,6 +13,11 @@ struct result {
 
 typedef LIST(struct result) result_list;
 
+/* One for each group. */
+result_list results_of_log(struct arena *, const struct log *);
+/* The command that replays a trial of the log at `path`. */
+const char *replay_command_of(struct arena *, const char *path, const struct record *);
+
 /* A table, or with `json` an array. Tasks without a good trial are left out. AutoTVM's results follow hone's. */
 void results_print_with_autotvm(const result_list *, const struct autotvm_log *, bool json, FILE *);
 /* The same, but with AutoTVM's times beside hone's for each task that both have. */

@@ -16,6 +16,6 @@ const char *support_path(struct arena *arena, const char *name, struct error *er
     const char *above = arena_printf(arena, "%s/%s", path_folder(arena, folder), name); /* test programs sit one down */
     if (file_exists(above))
         return above;
-    (void)error_set(err, ERROR_WORK, "%s is missing; run 'make' again", path);
+    (void)error_set(err, ERROR_WORK, "%s is missing; build or install hone again", path);
     return NULL;
 }

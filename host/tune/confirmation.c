@@ -68,6 +68,25 @@ static double latency_of(const struct showdown *showdown, enum side side)
     return MAX(sum, 1e-9);
 }
 
+/* A line of the log has its limit, so the last part takes whatever is beyond it. */
+static part_list parts_of(struct arena *arena, const struct showdown *showdown)
+{
+    enum { MAX_PARTS = 400, LONGEST_NAME = 300 };
+    const struct network *network = showdown->networks[SIDE_TUNED];
+    part_list parts = {0};
+    for (int i = 0; i < network->graph->nodes.count; i++) {
+        const char *name = arena_printf(arena, "%.*s", LONGEST_NAME, layer_title(&network->layers[i]));
+        int place = 0;
+        while (place < MIN(parts.count, MAX_PARTS) && !text_equal(parts.items[place].name, name))
+            place++;
+        if (place == parts.count)
+            LIST_PUSH(arena, parts, (struct network_part){.name = place < MAX_PARTS ? name : "other layers"});
+        parts.items[place].layers++;
+        parts.items[place].seconds += showdown->layer_seconds[SIDE_TUNED][i];
+    }
+    return parts;
+}
+
 bool ledger_enter_showdown(struct tuning *tuning, const struct showdown *showdown, struct error *err)
 {
     struct arena *arena = tuning->arena;
@@ -88,6 +107,7 @@ bool ledger_enter_showdown(struct tuning *tuning, const struct showdown *showdow
                                   .default_seconds = latency_of(showdown, SIDE_DEFAULT),
                                   .tuned_seconds = latency_of(showdown, SIDE_TUNED),
                                   .slower_fusions = graph_digest(arena, tuned->graph),
+                                  .parts = parts_of(arena, showdown),
                                   .time = (double)time(NULL)};
     if (result.tuned_seconds - saved < REAL_LOSS * result.default_seconds ||
         text_equal(result.slower_fusions, graph_digest(arena, showdown->networks[SIDE_DEFAULT]->graph)))

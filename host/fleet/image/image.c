@@ -128,12 +128,6 @@ static bool assemble_boot(struct assembly *a, const struct image_plan *plan, str
 bool image_write(struct arena *arena, const struct keys *keys, const struct image_plan *plan, struct listener *listener,
                  struct error *err)
 {
-    struct stat info;
-    if (stat(plan->path, &info) == 0 && !S_ISREG(info.st_mode))
-        return error_input(err, "%s is not a plain file; write the image to a file, and copy that to the card",
-                           plan->path);
-    if (!file_exists(path_folder(arena, plan->path)))
-        return error_input(err, "the folder of %s does not exist", plan->path);
     struct assembly a = {.arena = arena, .shipped = support_path(arena, "boards/image", err)};
     if (!a.shipped || !fetch_parts(&a, listener, err) || !assemble_root(&a, keys, plan, err) ||
         !assemble_boot(&a, plan, err))

@@ -1,0 +1,203 @@
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "host/cli/what.h"
+#include "host/codegen/module.h"
+#include "host/compile/library.h"
+#include "host/fleet/errand.h"
+#include "host/fleet/upgrade.h"
+#include "host/target/support.h"
+#include "host/tune/replay.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+struct checkup {
+    struct context *context;
+    int problems;
+    enum error_kind kind; /* of the first */
+};
+
+/* Prints what was found or, after a failure, the error. */
+static void conclude(struct checkup *checkup, const char *topic, const char *found, struct error *err)
+{
+    char *rest = found ? arena_printf(checkup->context->arena, "%s", found) : err->text;
+    text_make_printable(rest);
+    printf("%-8s %-10s %s\n", found ? "ok" : "PROBLEM", topic, text_split(&rest, '\n'));
+    for (const char *line; (line = text_split(&rest, '\n'));)
+        printf("%20s%s\n", "", line);
+    fflush(stdout);
+    if (!found && !checkup->problems++)
+        checkup->kind = err->kind == ERROR_FAULT || err->kind == ERROR_REFUSED ? ERROR_FAULT : ERROR_WORK;
+}
+
+static const char *check_tools(struct arena *arena, struct error *err)
+{
+    static const char *const emulators[] = {"qemu-aarch64", "qemu-arm"};
+    struct text missing = {.arena = arena};
+    for (int i = 0; i < needed_tool_count; i++)
+        if (!program_exists(needed_tools[i]))
+            text_join(&missing, ", ", needed_tools[i]);
+    if (missing.length) {
+        (void)error_set(err, ERROR_WORK, "cannot find %s\ninstall the packages clang-19, lld-19 and llvm-19",
+                        missing.data);
+        return NULL;
+    }
+    return arena_printf(arena, "%s, %s%s", codegen_version(), model_version().text,
+                        program_exists(emulators[0]) && program_exists(emulators[1])
+                            ? ", QEMU"
+                            : "\nfor --board qemu:TARGET, install the package qemu-user");
+}
+
+static const char *check_agents(struct arena *arena, struct error *err)
+{
+    for (enum arch arch = 0; arch < ARCH_COUNT; arch++) {
+        struct bytes program;
+        if (!agent_program_read(arena, arch_names[arch], &program, err) ||
+            !support_path(arena, arena_printf(arena, "sysroot/%s/lib/runtime.o", arch_names[arch]), err))
+            return NULL;
+        if (!memmem(program.data, program.size, source_digest, strlen(source_digest))) {
+            (void)error_set(err, ERROR_WORK, "the %s agent is of another build\nbuild or install hone again",
+                            arch_names[arch]);
+            return NULL;
+        }
+    }
+    return arena_printf(arena, "%s (%.8s), for x86_64, aarch64 and armv7", HONE_RELEASE, source_digest);
+}
+
+static const char *check_keys(struct arena *arena, const struct operator_client *self, struct error *err)
+{
+    const struct keys *keys = self->keys;
+    const char *paths[] = {keys->operator_path, credential_path(arena, keys->folder, ROLE_FLEET)};
+    struct stat info;
+    for (int i = 0; i < COUNT_OF(paths); i++) {
+        if (stat(paths[i], &info) == 0 && info.st_mode & (S_IRWXG | S_IRWXO)) {
+            (void)error_set(err, ERROR_WORK, "other users can read %s\nrun: chmod 600 %s", paths[i],
+                            shell_word(arena, paths[i]));
+            return NULL;
+        }
+    }
+    if (!check_peer(&self->credential.identity, ROLE_OPERATOR, &self->revocations, err))
+        return NULL;
+    return arena_printf(arena, "the operator '%s', %s the fleet key, in %s", self->credential.identity.name,
+                        file_exists(paths[1]) ? "and" : "without", keys->folder);
+}
+
+static void ignore(struct listener *listener, const char *text)
+{
+    (void)listener, (void)text;
+}
+
+/* One small trial, all the way. */
+static const char *check_board(struct context *context, const char *spec, struct error *err)
+{
+    struct arena *arena = context->arena;
+    struct policy policy = context->arguments.policy;
+    policy.wait_seconds = wait_or(context, 0);
+    struct stations stations = {
+        .arena = arena, .plan.specs = {&spec, 1, 1}, .policy = &policy, .listener = &(struct listener){ignore}};
+    struct log log = log_create(arena);
+    struct what what;
+    tunable_list tunables = {0};
+    const struct record *record = NULL;
+    struct station *station = NULL;
+    if (what_load(context, "dense:m=16,n=64,k=64", &what, err) && stations_open(&stations, err)) {
+        station = stations.list.items[0];
+        what_add_tunables(arena, &what, &tunables);
+        const struct subject *subject =
+            subject_create(arena, tunables.items, &station->board.target, station->kind.threads, err);
+        record = subject ? replay(arena, station, subject, subject->defaults, 0, &log, err) : NULL;
+    }
+    stations_close(&stations);
+    if (record && record->status != STATUS_OK)
+        (void)error_set(err, ERROR_WORK, "%s: a trial ended in %s: %s", spec, status_names[record->status],
+                        record->message);
+    if (!record || record->status != STATUS_OK)
+        return NULL;
+    return arena_printf(arena, "%s ran a trial: %s, %s, %d threads%s", spec, record->cpu, record->key.target,
+                        record->key.threads,
+                        station->board.greeting.sandboxed || record->key.emulated
+                            ? ""
+                            : "\nits Linux has no seccomp, so kernels run unconfined");
+}
+
+static bool check_listing(const struct operator_client *self, const wire_Listing *listing, struct error *err)
+{
+    const char *name = *listing->board.name ? listing->board.name : listing->address;
+    if (!listing_is_present(listing))
+        return error_set(err, ERROR_FAULT, "%s is %s: %s\n%s", name, listing_state(listing), listing->detail,
+                         listing->state == wire_Listing_State_LOST
+                             ? "check its power and cable; its console says why it cannot join"
+                             : "give it a new key, with 'hone image' or 'hone install'");
+    if (!greetings_match(&self->greeting, &listing->board, err))
+        return error_hint(err, "run: hone upgrade --tracker %s", self->tracker);
+    if (listing->health.under_voltage)
+        return error_set(err, ERROR_FAULT, "%s is short of voltage\nuse a stronger power supply or a shorter cable",
+                         name);
+    return !listing->health.throttled ||
+           error_set(err, ERROR_FAULT, "%s is throttled by its heat\nadd a heatsink or a fan", name);
+}
+
+static void check_rack(struct checkup *checkup, struct operator_client *self, struct error *err)
+{
+    struct context *context = checkup->context;
+    const char *pool = context->arguments.pool;
+    roster boards;
+    int ready = 0;
+    if (!operator_list(self, context->arena, wait_or(context, 0), &boards, err)) {
+        conclude(checkup, "tracker", NULL, err);
+        return;
+    }
+    for (const wire_Listing *listing = boards.items; listing < boards.items + boards.count; listing++) {
+        if (pool && !text_equal(listing->board.pool, pool))
+            continue;
+        if (check_listing(self, listing, err))
+            ready++;
+        else
+            conclude(checkup, "board", NULL, err);
+    }
+    (void)error_set(err, ERROR_FAULT, "%s has no board that is ready\n'hone image' and 'hone install' add boards",
+                    self->tracker);
+    conclude(checkup, "tracker", ready ? arena_printf(context->arena, "%s has %d ready", self->tracker, ready) : NULL,
+             err);
+}
+
+static void check_fleet(struct checkup *checkup, struct error *err)
+{
+    struct context *context = checkup->context;
+    const string_list *specs = &context->arguments.boards;
+    struct operator_client *self = ARENA_NEW(context->arena, struct operator_client);
+    struct keys keys;
+    bool open = keys_open(context->arena, context->listener, &keys, err) &&
+                operator_open(self, &keys, given_tracker(context), err);
+    conclude(checkup, "keys", open ? check_keys(context->arena, self, err) : NULL, err);
+    if (open && !specs->count && file_exists(credential_path(context->arena, keys.folder, ROLE_FLEET)))
+        conclude(checkup, "board", check_board(context, "local", err), err);
+    for (int i = 0; open && i < specs->count; i++)
+        conclude(checkup, "board", check_board(context, specs->items[i], err), err);
+    if (open && self->tracker)
+        check_rack(checkup, self, err);
+    else if (open)
+        conclude(checkup, "tracker", "none is named; --tracker or HONE_TRACKER has one checked", err);
+    operator_close(self);
+}
+
+static bool run(struct context *context, struct error *err)
+{
+    struct checkup checkup = {.context = context};
+    if (given_tracker(context) && !needed_tracker(context, err))
+        return false;
+    conclude(&checkup, "toolchain", check_tools(context->arena, err), err);
+    conclude(&checkup, "agents", check_agents(context->arena, err), err);
+    check_fleet(&checkup, err);
+    return !checkup.problems ||
+           error_set(err, checkup.kind, "found %d problem%s", checkup.problems, checkup.problems == 1 ? "" : "s");
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .operands = "",
+    .summary = "Check the toolchain, keys, tracker and boards, and say what to do",
+    .example = "hone doctor --tracker lab:9190",
+    .flag_groups = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT,
+    .run = run,
+};
