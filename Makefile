@@ -10,13 +10,15 @@ PYTEST_FLAGS := -B -m pytest -q -c tests/pyproject.toml -p no:cacheprovider
 PYTEST := $(PYTHON) $(PYTEST_FLAGS)
 
 PREFIX ?= /usr/local
+# Many tests mostly wait, and every local agent measures on the same core, so more cores are no reason for more jobs.
+TEST_JOBS ?= 3
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
 YARDSTICK ?= ../shared/yardstick
 
 .PHONY: all install uninstall deb demo lint format clean
-.PHONY: test conformance conformance-tensorflow guest rack image slurm browser fresh soak fuzz
+.PHONY: test system conformance conformance-tensorflow guest rack image slurm browser fresh soak fuzz
 .PHONY: bench bench-layers bench-peers bench-networks bench-formats bench-search bench-rack
 .NOTPARALLEL:
 
@@ -45,7 +47,13 @@ demo: all
 
 test: all packages-test
 	@$(BUILD) unit-tests build/demo/write-model
-	$(PYTEST) tests/e2e
+	$(PYTEST) -n $(TEST_JOBS) tests/e2e
+
+# The quicker forms of the goals below, side by side.
+system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched
+	@$(BUILD) build/tests/tamper build/demo/write-model
+	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
+		$(patsubst %,tests/system/test_%.py,image rack_faults soak guest conformance install report)
 
 conformance: all packages-test packages-ci
 	$(PYTEST) -rP tests/system/test_conformance.py

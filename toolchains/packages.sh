@@ -12,7 +12,7 @@ packages_for() {
             protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2
         ;;
     test)
-        echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-numpy python3-onnx python3-psutil gcc \
+        echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-onnx python3-psutil gcc \
             gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-arm64-cross libc6-dev-armhf-cross
         ;;
     bench) echo libopenblas-dev libdnnl-dev python3-venv time ;;

@@ -37,6 +37,7 @@ static const char *const field_names[FIELD_COUNT] = {
     "kind",
     "trials",
     "retimed_seconds",
+    "in_network",
     "model",
     "tuned_seconds",
     "slower_fusions",
@@ -124,6 +125,10 @@ static bool read_config(struct log *log, struct span object, struct record *out)
     struct scan scan = scan_open(object, '{');
     for (struct span name, value; scan_next(&scan, &name, &value); out->knob_count++) {
         const char *word = shared_text(log, value);
+        if (memchr(name.at, '\\', name.size)) {
+            name.at = shared_text(log, (struct span){name.at - 1, name.size + 2});
+            name.size = strcspn(name.at, "\n");
+        }
         if (span_is_string(value) ? strchr(word, '\n') != NULL : !span_is_integer(value))
             return false;
         if (!append_line(names, &names_length, name) ||
@@ -182,6 +187,7 @@ static bool read_retiming(struct log *log, const struct span fields[], struct er
 {
     struct retiming *race = ARENA_NEW(log->arena, struct retiming);
     *race = (struct retiming){.board = shared_text(log, fields[FIELD_BOARD]), .time = span_number(fields[FIELD_TIME])};
+    race->in_network = span_is(fields[FIELD_IN_NETWORK], "true");
     if (!read_seconds(log->arena, fields[FIELD_RETIMED_SECONDS], &race->seconds, &race->count))
         return bad_field(FIELD_RETIMED_SECONDS, err);
     race->ids = ARENA_ARRAY(log->arena, const char *, race->count);

@@ -88,6 +88,7 @@ json_t *retiming_to_json(const struct retiming *retiming)
     json_object_update_new(object, json_pack("{so so so sI}", "board", json_text(retiming->board), "trials", ids,
                                              "retimed_seconds", seconds_to_json(retiming->seconds, retiming->count),
                                              "time", (json_int_t)retiming->time));
+    add_if(object, retiming->in_network, "in_network", json_true());
     return object;
 }
 

@@ -145,16 +145,20 @@ static void follow_race(const struct group *group, const struct retiming *race,
                         bool (*applies)(const void *, const struct record *), const void *context,
                         struct standing *standing)
 {
-    double seconds = race->seconds[text_index(race->ids, race->count, standing->best->id)];
-    standing->baseline_seconds *= seconds / standing->seconds; /* in case it did not take part */
-    standing->seconds = seconds;
+    double own = race->seconds[text_index(race->ids, race->count, standing->best->id)];
+    double scale = race->in_network ? standing->seconds / own : 1;
+    standing->baseline_seconds *= scale * own / standing->seconds; /* in case it did not take part */
+    standing->seconds = scale * own;
     for (int i = 0; i < group->records.count; i++) {
         const struct record *record = group->records.items[i];
         int place = record->status == STATUS_OK ? text_index(race->ids, race->count, record->id) : -1;
-        if (place >= 0 && race->seconds[place] < standing->seconds && (!applies || applies(context, record)))
-            standing->best = record, standing->seconds = race->seconds[place];
-        if (place >= 0 && record == standing->baseline)
-            standing->baseline_seconds = race->seconds[place];
+        if (place < 0)
+            continue;
+        double seconds = scale * race->seconds[place];
+        if (seconds < standing->seconds && (!applies || applies(context, record)))
+            standing->best = record, standing->seconds = seconds;
+        if (record == standing->baseline)
+            standing->baseline_seconds = seconds;
     }
 }
 

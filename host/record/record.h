@@ -60,6 +60,7 @@ struct retiming {
     const char **ids;
     const double *seconds;
     int count;
+    bool in_network; /* so that only the ratio of its times can be set beside other races */
 };
 
 /* The layers of a network that have one task, or the same operators. */

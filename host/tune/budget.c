@@ -18,6 +18,11 @@ static double latency_of(const struct study *study)
     return study->weight * (study->best_seconds > 0 ? study->best_seconds : UNKNOWN_SECONDS);
 }
 
+static bool is_of_a_network(const struct study *study)
+{
+    return study->evicted || study->subject->tunable.alternative_uses;
+}
+
 static tunable_list tasks_in_use(struct arena *arena, const model_list *models, const struct subject *any,
                                  const struct log *log)
 {
@@ -47,14 +52,14 @@ void budget_weigh(const study_list *studies, const model_list *models, const str
         struct study *study = studies->items[i];
         const struct tunable *tunable = &study->subject->tunable;
         int position = tunables_find(&used, tunable->name);
-        study->in_use = position >= 0 || !used.count;
+        study->in_use = position >= 0 || !used.count || !is_of_a_network(study);
         study->weight =
-            position >= 0 ? used.items[position].uses : tunable_weight(tunable) * (used.count ? UNUSED_WEIGHT : 1);
+            position >= 0 ? used.items[position].uses : tunable_weight(tunable) * (study->in_use ? 1 : UNUSED_WEIGHT);
         heaviest = fmax(heaviest, latency_of(study));
     }
     for (int i = 0; i < studies->count; i++) {
         struct study *study = studies->items[i];
-        study->importance = study->evicted && study->best_seconds > 0 ? latency_of(study) / heaviest : 1;
+        study->importance = is_of_a_network(study) && study->best_seconds > 0 ? latency_of(study) / heaviest : 1;
     }
     arena_free(&scratch);
 }

@@ -37,7 +37,15 @@ static bool enter_layer(struct tuning *tuning, const struct showdown *showdown, 
         seconds[SIDE_TUNED] <= 0)
         return true;
     *saved = MAX(seconds[SIDE_TUNED] - seconds[SIDE_DEFAULT], 0);
-    return ledger_enter_race(tuning, &key, showdown->origin.board, entrants, seconds, SIDES, err);
+    const char *ids[SIDES] = {entrants[SIDE_DEFAULT]->id, entrants[SIDE_TUNED]->id};
+    return ledger_enter_race(tuning,
+                             (struct retiming){.key = key,
+                                               .board = showdown->origin.board,
+                                               .ids = ids,
+                                               .seconds = seconds,
+                                               .count = SIDES,
+                                               .in_network = true},
+                             err);
 }
 
 static bool enter_layers(struct tuning *tuning, const struct showdown *showdown, int *dropped, double *saved,

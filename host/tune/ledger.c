@@ -16,19 +16,14 @@ static bool enter_measurement(struct tuning *tuning, struct study *study, const 
     return true;
 }
 
-bool ledger_enter_race(struct tuning *tuning, const struct record_key *key, const char *board,
-                       const struct record *const entrants[], const double seconds[], int count, struct error *err)
+bool ledger_enter_race(struct tuning *tuning, struct retiming given, struct error *err)
 {
     struct arena *arena = tuning->arena;
-    struct retiming *race = ARENA_NEW(arena, struct retiming);
-    *race = (struct retiming){.key = *key,
-                              .board = arena_printf(arena, "%s", board),
-                              .time = (double)time(NULL),
-                              .ids = ARENA_ARRAY(arena, const char *, count),
-                              .seconds = arena_copy(arena, seconds, (size_t)count * sizeof *seconds),
-                              .count = count};
-    for (int i = 0; i < count; i++)
-        race->ids[i] = entrants[i]->id;
+    struct retiming *race = arena_copy(arena, &given, sizeof given);
+    race->board = arena_printf(arena, "%s", given.board);
+    race->time = (double)time(NULL);
+    race->ids = (const char **)arena_copy(arena, (const void *)given.ids, (size_t)given.count * sizeof *given.ids);
+    race->seconds = arena_copy(arena, given.seconds, (size_t)given.count * sizeof *given.seconds);
     log_add_retiming(tuning->log, race);
     return log_write(tuning->writer, retiming_to_json(race), err);
 }
@@ -36,15 +31,20 @@ bool ledger_enter_race(struct tuning *tuning, const struct record_key *key, cons
 static bool enter_finalists(struct tuning *tuning, const struct trial *trial, struct error *err)
 {
     double seconds[MAX_FINALISTS];
+    const char *ids[MAX_FINALISTS];
     for (int i = 0; i < trial->count; i++) {
+        ids[i] = trial->finalists[i]->id;
         seconds[i] = median(trial->seconds[i], trial->rounds);
         if (status_failed(trial->entries[i].status))
             listener_note(&tuning->observer->listener, "trial %s passed at first, but not when timed again: %s",
                           trial->finalists[i]->id, trial->entries[i].message);
     }
-    struct record_key key = subject_key(trial->study->subject, false);
-    return !trial_is_sound(trial) || ledger_enter_race(tuning, &key, trial->entries[0].origin.board, trial->finalists,
-                                                       seconds, trial->count, err);
+    struct retiming race = {.key = subject_key(trial->study->subject, false),
+                            .board = trial->entries[0].origin.board,
+                            .ids = ids,
+                            .seconds = seconds,
+                            .count = trial->count};
+    return !trial_is_sound(trial) || ledger_enter_race(tuning, race, err);
 }
 
 bool ledger_enter(struct tuning *tuning, const struct trial *trial, struct error *err)

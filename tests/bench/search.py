@@ -28,8 +28,10 @@ DEMO_LAYER = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1"
 AUTOTVM = {"conv-3x3-7": 1.01, "conv-1x1-56": 0.69}
 # Layers of ResNet-50 that ResNet-18 does not have.
 UNSEEN = [
-    "conv2d:c=256,h=56,w=56,o=64,k=1,bias=1,act=relu",
     "conv2d:c=128,h=56,w=56,o=128,k=3,stride=2,pad=1,bias=1,act=relu",
+    "conv2d:c=256,h=28,w=28,o=256,k=3,stride=2,pad=1,bias=1,act=relu",
+    "conv2d:c=512,h=14,w=14,o=512,k=3,stride=2,pad=1,bias=1,act=relu",
+    "conv2d:c=256,h=56,w=56,o=64,k=1,bias=1,act=relu",
     "conv2d:c=256,h=14,w=14,o=1024,k=1,bias=1,residual=1,act=relu",
     "conv2d:c=2048,h=7,w=7,o=512,k=1,bias=1,act=relu",
 ]
@@ -46,8 +48,8 @@ def trials_in(log: Path) -> list[Record]:
 
 
 class Bench:
-    def __init__(self, yardstick: Path, folder: Path) -> None:
-        self.yardstick, self.folder = yardstick, folder
+    def __init__(self, yardstick: Path, folder: Path, layers: list[str]) -> None:
+        self.yardstick, self.folder, self.layers = yardstick, folder, layers
 
     def model(self, name: str) -> Path:
         if not (self.folder / f"{name}.onnx").exists():
@@ -108,7 +110,7 @@ class Bench:
             "xgb": (80, []),
             "xgb with history": (80, ["--history", history]),
         }
-        for task in UNSEEN:
+        for task in self.layers:
             runs = {
                 (way, seed): self.leaders(task, "--trials", limit, "--seed", seed, *flags)
                 for seed in SEEDS
@@ -187,11 +189,12 @@ def main() -> None:
     parser.add_argument("yardstick", type=Path)
     parser.add_argument("folder", type=Path, help="where models and logs are kept")
     parser.add_argument("--only", action="append", choices=parts)
+    parser.add_argument("--layer", action="append", help="for 'search', in place of ResNet-50's")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     os.environ["HONE_HOME"] = str(args.folder / "home")
     for part in args.only or parts:
-        getattr(Bench(args.yardstick, args.folder.resolve()), part)()
+        getattr(Bench(args.yardstick, args.folder.resolve(), args.layer or UNSEEN), part)()
         sys.stdout.flush()
 
 

@@ -1,9 +1,11 @@
 #include "host/record/log.h"
 #include "common/base/file.h"
 #include "host/op/workload.h"
+#include "host/report/html/report.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -25,6 +27,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             !workload_parse(workload_spell(&arena, &task), &task, &err))
             abort();
     }
+    for (int i = 0; ok && i < log.autotvm.results.count; i++)
+        if (!workload_parse(log.autotvm.results.items[i]->name, &(struct task){0}, &err))
+            abort();
+    if (ok && strstr(report_page(&arena, &log, "log"), "<script"))
+        abort();
     close(fd);
     arena_free(&arena);
     return 0;

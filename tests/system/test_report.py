@@ -84,7 +84,8 @@ def test_a_real_run_and_its_replay_commands(hone):
     hone.run("tune", KERNELS / "misbehave.c", "--trials", "3", "--run-timeout", "1s", "--log", log, *QUICK)
     hone.run("report", log)
     page = look(hone, "real", 1280)
-    assert "small.onnx, as a whole" in page["text"] and page["commands"]
+    confirmed = any(line.get("kind") == "network" for line in hone.lines(log))
+    assert ("small.onnx, as a whole" in page["text"]) == confirmed and page["commands"]
     for command in page["commands"]:
         assert "\nnow " in hone.run(*shlex.split(command)[1:], status=1).stdout
     assert "would overwrite" in hone.run("report", log, "-o", log, status=2).stderr

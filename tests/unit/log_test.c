@@ -61,6 +61,10 @@ TEST(a_later_race_of_the_winner_counts_too)
             "\"a\",\"b\",\"c\"", "4,3,5", "10") "\n" RACE("\"c\",\"b\"", "6,7", "10"));
     assert_string_equal(standing.best->id, "c");
     assert_true(standing.seconds == 6);
+    standing = standing_in(TRIAL("a", "2", "") "\n" TRIAL("b", "3", ",\"default\":true") "\n" RACE(
+        "\"b\",\"a\"", "4,8", "9,\"in_network\":true"));
+    assert_string_equal(standing.best->id, "b");
+    assert_true(standing.seconds == 1 && standing.baseline_seconds == 1);
 }
 
 TEST(a_line_reads_the_same_however_its_json_is_spelled)

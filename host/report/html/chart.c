@@ -1,6 +1,6 @@
 #include "host/report/html/chart.h"
 
-enum { LEFT = 58, RIGHT = 12, TOP = 8, BOTTOM = 20, RULES = 3 };
+enum { LEFT = 68, RIGHT = 12, TOP = 8, BOTTOM = 20, RULES = 3 };
 
 static double share_of(double value, double low, double high)
 {

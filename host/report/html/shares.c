@@ -19,7 +19,7 @@ static void write_part(struct page *page, const char *name, const struct network
              "<tr><td class=name>%s<td class=n>%d<td class=n>%s<td class=n>%.1f%%<td class=bar>"
              "<svg height=12 aria-hidden=true><rect height=12 rx=2 width=%.1f%% style='fill:var(--%s)'/></svg>\n",
              name, part->layers, label_seconds(part->seconds).text, 100 * part->seconds / total,
-             100 * part->seconds / longest, part->name ? "c0" : "grey");
+             100 * MIN(part->seconds / longest, 1), part->name ? "c0" : "grey");
 }
 
 static void write_parts(struct page *page, const part_list *given)
@@ -33,7 +33,7 @@ static void write_parts(struct page *page, const part_list *given)
         rest.seconds += i < MOST_SHOWN ? 0 : parts[i].seconds;
         rest.layers += i < MOST_SHOWN ? 0 : parts[i].layers;
     }
-    double longest = MAX(parts[0].seconds, rest.seconds);
+    double longest = MAX(parts[0].seconds, MIN(rest.seconds, 3 * parts[0].seconds));
     text_add(&page->html,
              "<div class=wide><table><tr><th>Part<th class=n>Layers<th class=n>Time<th class=n>Share<th>\n");
     for (int i = 0; i < MIN(given->count, MOST_SHOWN); i++)

@@ -37,11 +37,11 @@ static void write_figures(struct page *page)
         }
     }
     text_add(&page->html,
-             "<div class=figures><div class=card><b>%zu</b>tasks</div><div class=card><b>%lld</b>trials</div>"
-             "<div class=card><b>%lld</b>failed</div><div class=card><b>%zu</b>boards</div>"
+             "<div class=figures><div class=card><b>%zu</b>task%s</div><div class=card><b>%lld</b>trials</div>"
+             "<div class=card><b>%lld</b>failed</div><div class=card><b>%zu</b>board%s</div>"
              "<div class=card><b>%s</b>time spent</div></div>\n",
-             tasks.count, (long long)page->log->record_count, failed, boards.count,
-             label_span(seconds_spent(page)).text);
+             tasks.count, tasks.count == 1 ? "" : "s", (long long)page->log->record_count, failed, boards.count,
+             boards.count == 1 ? "" : "s", label_span(seconds_spent(page)).text);
 }
 
 static void write_row(struct page *page, const char *what, const struct record_key *machine, double before,

@@ -69,7 +69,7 @@ static void write_card(struct page *page, const struct result *result)
     if (result->flops > 0)
         text_add(html, ", %.1f GFLOPS", result->flops / standing->seconds / 1e9);
     if (standing->baseline)
-        text_add(html, ", %.2fx the default's speed", standing->baseline_seconds / standing->seconds);
+        text_add(html, ", gain %.2fx", standing->baseline_seconds / standing->seconds);
     text_add(html, "</p>");
     write_curve(page, result);
     text_add(html, "<p><code>%s</code> <small>trial %s</small><br><small><code>%s</code></small></p></div>\n",
