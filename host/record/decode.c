@@ -125,6 +125,8 @@ static bool read_config(struct log *log, struct span object, struct record *out)
     struct scan scan = scan_open(object, '{');
     for (struct span name, value; scan_next(&scan, &name, &value); out->knob_count++) {
         const char *word = shared_text(log, value);
+        if (value.size > 2 && text_starts(value.at + value.size - 2, ".0")) /* as tools for tables rewrite integers */
+            value.size -= 2;
         if (memchr(name.at, '\\', name.size)) {
             name.at = shared_text(log, (struct span){name.at - 1, name.size + 2});
             name.size = strcspn(name.at, "\n");

@@ -20,7 +20,7 @@ struct reader {
     bool in_long_line;
 };
 
-/* A crash of the machine can leave NULs in a file; they read as spaces. */
+/* A crash of the machine can leave NULs in a file; they read as spaces. A carriage return alone ends a line. */
 static bool refill(struct reader *reader)
 {
     size_t kept = (size_t)(reader->end - reader->next);
@@ -30,6 +30,8 @@ static bool refill(struct reader *reader)
     reader->end = reader->buffer + kept + got;
     for (char *at = reader->buffer + kept; (at = memchr(at, 0, (size_t)(reader->end - at)));)
         *at = ' ';
+    for (char *at = reader->buffer; (at = memchr(at, '\r', (size_t)(reader->end - at))) && ++at < reader->end;)
+        at[-1] = *at == '\n' ? '\r' : '\n';
     return got > 0;
 }
 

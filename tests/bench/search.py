@@ -90,7 +90,9 @@ class Bench:
                 report = call(sys.executable, self.yardstick / "race.py", model, library)
                 times = {runner: float(ms) for runner, ms in re.findall(r"(\w+) ([\d.]+) ms", report)}
                 ratios.append(times["onnxruntime"] / times["hone"])
-            print(f"{name} after 10 s, as a ratio to ONNX Runtime: {spread(ratios)}; AutoTVM after 256 trials: {theirs}")
+            print(
+                f"{name} after 10 s, as a ratio to ONNX Runtime: {spread(ratios)}; AutoTVM after 256 trials: {theirs}"
+            )
 
     def leaders(self, task: str, *flags: object) -> list[tuple[int, Record]]:
         """Each trial that was the best so far, by its ratio to the default config, with its number."""
@@ -124,7 +126,8 @@ class Bench:
                 slowness = [[(n, seconds[config_of(trial)] / best) for n, trial in runs[way, seed]] for seed in SEEDS]
                 needed = [next((n for n, ratio in run if ratio <= NEAR_BEST), float("inf")) for run in slowness]
                 reached = [min(ratio for _, ratio in run) for run in slowness]
-                print(f"  {way:17} trials to within 5%: {spread(needed, '.0f'):18} after {limit}: {spread(reached, '.3f')}")
+                print(f"  {way:17} trials to within 5%: {spread(needed, '.0f'):18}", end="")
+                print(f" after {limit}: {spread(reached, '.3f')}")
             sys.stdout.flush()
 
     def budget(self) -> None:
@@ -133,14 +136,17 @@ class Bench:
             runner_of(self.library(model, self.tune(model, f"resnet50-{limit}", "--time", limit)[0]))
             for limit in ("3m", "15m")
         )
-        print(f"ResNet-50 tuned for 3 minutes takes {spread((short() / long() for _ in range(41)), '.3f')}x its time after 15")
+        ratios = [short() / long() for _ in range(41)]
+        print(f"ResNet-50 tuned for 3 minutes takes {spread(ratios, '.3f')}x its time after 15")
 
     def resume(self) -> None:
         """The log is real trials with their knobs crossed, and new ids."""
         seeds = trials_in(self.tune(DEMO_LAYER, "seed", "--trials", 100, "--tuner", "random")[0])
         for count in (1000, 1000000):
             log, dice = self.folder / "long.jsonl", random.Random(0)
-            kin = {trial["template"]: [t["config"] for t in seeds if t["template"] == trial["template"]] for trial in seeds}
+            kin = {
+                trial["template"]: [t["config"] for t in seeds if t["template"] == trial["template"]] for trial in seeds
+            }
             with open(log, "w") as file:
                 for number in range(count):
                     trial = seeds[number % len(seeds)]
@@ -151,12 +157,27 @@ class Bench:
             size, usage = log.stat().st_size, self.folder / "usage"
             costs = []
             for flags in (("--trials", 1), ("--early-stop", count * 2, "--time", "15s")):
-                call("/usr/bin/time", "-f", "%e %M", "-o", usage, HONE, "tune", DEMO_LAYER, "--threads", 1, "--log", log, *flags)
+                call(
+                    "/usr/bin/time",
+                    "-f",
+                    "%e %M",
+                    "-o",
+                    usage,
+                    HONE,
+                    "tune",
+                    DEMO_LAYER,
+                    "--threads",
+                    1,
+                    "--log",
+                    log,
+                    *flags,
+                )
                 costs.append([float(word) for word in usage.read_text().split()])
             with open(log) as file:
                 file.seek(size)
                 added = sum('"status"' in line for line in file)
-            print(f"{count} trials ({size / 2**20:.0f} MiB) resume in {costs[0][0]:.1f} s and {costs[1][1] / 1024:.0f} MiB", end="")
+            print(f"{count} trials ({size / 2**20:.0f} MiB) resume in {costs[0][0]:.1f} s", end="")
+            print(f" and {costs[1][1] / 1024:.0f} MiB", end="")
             print(f"; then {added / (costs[1][0] - costs[0][0]):.1f} trials a second")
             log.unlink()
 

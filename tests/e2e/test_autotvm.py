@@ -35,7 +35,11 @@ def canonical(hone, workload):
         ("topi_x86_conv2d_NCHWc", [X, W, [1, 1], [1, 1], [1, 1], "NCHW", "float32"], CONV),
         ("topi_nn_conv2d", [X, W, [1, 1], [1, 1], "NCHW", "float32"], CONV),
         ("topi_nn_conv2d", [X, W, 1, "SAME", 1, "NCHW", "float32"], CONV),
-        ("topi_x86_conv2d_NCHWc", [tensor(1, 2, 10, 12, 4), tensor(2, 2, 3, 3, 4, 8), 16, [3, 3], [1, 1], [1, 1]], CONV),
+        (
+            "topi_x86_conv2d_NCHWc",
+            [tensor(1, 2, 10, 12, 4), tensor(2, 2, 3, 3, 4, 8), 16, [3, 3], [1, 1], [1, 1]],
+            CONV,
+        ),
         ("conv2d_nhwc_spatial_pack.arm_cpu", [tensor(1, 10, 12, 8), tensor(3, 3, 8, 16), [1, 1], [1, 1], [1, 1]], CONV),
         (
             "conv2d_nchw_spatial_pack.arm_cpu",
@@ -61,7 +65,9 @@ def test_the_best_is_the_least_mean_for_each_whole_target_even_from_a_forum(hone
     pasted = "\r\n".join(lines).replace('["', "[“").replace(' "', " “").replace('"', "”").replace(", ", ",\u00a0")
     for text in ("# from TopHub\n" + "\n".join(lines), f"\ufeffMy log is:\r\n\r\n{pasted}\r\n{lines[0][:90]}"):
         hone.write("old.log", text)
-        found = {best["target"]: (best["task"], best["seconds"], best["trials"]) for best in hone.json("best", "old.log")}
+        found = {
+            best["target"]: (best["task"], best["seconds"], best["trials"]) for best in hone.json("best", "old.log")
+        }
         assert found == {X86: (CONV, 0.002, 4), PI: (CONV, 0.5, 1)}
 
 
@@ -92,7 +98,11 @@ def test_real_logs(hone):
     logs = SHARED / "autotvm-logs"
     for name in ("resnet50-x86.log", "resnet50-x86-pasted.log"):
         [best] = hone.json("best", logs / name)
-        assert (best["task"], best["seconds"], best["trials"]) == ("conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1", 0.002382864, 15)
+        assert (best["task"], best["seconds"], best["trials"]) == (
+            "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1",
+            0.002382864,
+            15,
+        )
     assert sum(best["trials"] for best in hone.json("best", logs / "llvm_v0.04.log")) == 35
     arm = hone.run("best", logs / "arm_cpu_v0.08.log", "--json")
     assert "skipped 52 of 1164" in arm.stderr and sum(best["trials"] for best in json.loads(arm.stdout)) == 1112

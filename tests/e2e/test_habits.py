@@ -65,7 +65,9 @@ def test_the_commands_in_the_docs_run_in_a_folder_with_spaces(hone):
     tensors = '[["TENSOR", [1, 8], "float32"], ["TENSOR", [4, 8], "float32"]]'
     hone.write("old.log", f'{{"input": ["llvm", "dense_pack.x86", {tensors}, {{}}], "result": [[0.1], 0, 1, 1]}}')
 
-    blocks = [block for page in QUICK_START for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)]
+    blocks = [
+        block for page in QUICK_START for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
+    ]
     lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
     goals = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
     assert sum(words[0] == "hone" for words in lines) >= 10
@@ -113,10 +115,14 @@ def test_an_installation_works_without_the_build_and_is_removed_whole(hone):
     pages = {path.stem for path in (prefix / "share/man/man1").iterdir()}
     assert pages == {"hone", "hone-agent", *(f"hone-{command}" for command in commands(hone))}
     assert r"\fB\-\-early\-stop N\fR" in (prefix / "share/man/man1/hone-tune.1").read_text()
-    assert {"musl", "libffi", "mbedtls", "nanopb"} <= {path.name for path in (prefix / "share/doc/hone/notices").iterdir()}
+    assert {"musl", "libffi", "mbedtls", "nanopb"} <= {
+        path.name for path in (prefix / "share/doc/hone/notices").iterdir()
+    }
 
     for typed, offered in (("tu", "tune"), ("tune --tun", "--tuner"), ("tune --tuner g", "ga grid")):
-        script = f'. "$0"; COMP_WORDS=(hone {typed}); COMP_CWORD={len(typed.split())}; _hone "$1"; echo "${{COMPREPLY[*]}}"'
+        script = (
+            f'. "$0"; COMP_WORDS=(hone {typed}); COMP_CWORD={len(typed.split())}; _hone "$1"; echo "${{COMPREPLY[*]}}"'
+        )
         words = ["bash", "-c", script, prefix / "share/bash-completion/completions/hone", HONE]
         assert subprocess.check_output(words, text=True).strip() == offered
 

@@ -125,7 +125,9 @@ def test_a_tracker_needs_no_signing_key_and_shows_whom_it_refused(hone):
     hone.environment["HONE_HOME"] = home
     host, port = rack.address.split(":")
     visitors = [socket.create_connection((host, port)) for _ in range(50)]
-    for visitor, junk in zip(visitors, (b"GET / HTTP/1.0\r\n\r\n", b"R" * 17, b"R", b"\x16\x03\x03\x10\x00"), strict=False):
+    for visitor, junk in zip(
+        visitors, (b"GET / HTTP/1.0\r\n\r\n", b"R" * 17, b"R", b"\x16\x03\x03\x10\x00"), strict=False
+    ):
         visitor.sendall(junk)
 
     (hone.folder / "stranger").mkdir()

@@ -90,7 +90,9 @@ def test_installing_twice_and_undoing_it(hone):
     for _ in range(2):
         board.install("--uninstall")
     rack.await_states({"127.0.0.1": "lost"})
-    leftovers = "find /etc/hone /var/lib/hone /usr/local/bin /etc/systemd -name '*hone*' 2>&- || getent passwd hone || :"
+    leftovers = (
+        "find /etc/hone /var/lib/hone /usr/local/bin /etc/systemd -name '*hone*' 2>&- || getent passwd hone || :"
+    )
     assert board.shell(leftovers) == ""
     assert board.shell("find /tmp -maxdepth 1 -user owner") == ""
 
@@ -100,7 +102,10 @@ def test_a_32_bit_system_gets_the_32_bit_agent_whatever_its_kernel(hone):
     function = re.search(r"^system_arch\(\) \{.*?^\}", script, re.M | re.S)[0]
     for arch in ("armv7", "aarch64", "x86_64"):
         probe = function.replace("/bin/sh", str(AGENT.parent.parent / arch / "hone-agent"))
-        assert subprocess.check_output(["sh", "-c", f"uname() {{ echo aarch64; }}\n{probe}\nsystem_arch"], text=True) == f"{arch}\n"
+        assert (
+            subprocess.check_output(["sh", "-c", f"uname() {{ echo aarch64; }}\n{probe}\nsystem_arch"], text=True)
+            == f"{arch}\n"
+        )
 
 
 def test_failures_name_their_cause(hone):

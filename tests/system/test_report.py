@@ -29,7 +29,9 @@ FRAME = """<iframe src="{page}" style="width:{width}px;height:900px;border:0" on
 def chromium(hone, *words):
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", "--user-data-dir=browser"]
     flags += ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    return hone.finish(hone.spawn(["chromium", *flags, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)).stdout
+    return hone.finish(
+        hone.spawn(["chromium", *flags, *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    ).stdout
 
 
 def look(hone, name, width):

@@ -45,7 +45,9 @@ def test_the_documented_array_job(hone):
     config = hone.write("slurm.conf", CONFIG.format(host=socket.gethostname().split(".")[0], folder=hone.folder))
     hone.environment |= {"SLURM_CONF": str(config), "PATH": f"{HONE.parent}:/usr/sbin:{os.environ['PATH']}"}
     isolation = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
-    hone.finish(hone.spawn([*isolation, "sh", "-c", CLUSTER], stdout=subprocess.PIPE, stderr=subprocess.PIPE), seconds=120)
+    hone.finish(
+        hone.spawn([*isolation, "sh", "-c", CLUSTER], stdout=subprocess.PIPE, stderr=subprocess.PIPE), seconds=120
+    )
 
     logs = sorted(hone.folder.glob("shard-*.jsonl"))
     hone.write("hone.jsonl", "".join(log.read_text() for log in logs))

@@ -71,7 +71,7 @@ TEST(a_line_reads_the_same_however_its_json_is_spelled)
 {
     struct log log = log_of("{ \"seconds\" : [ 2E0 , 0.3e1 ] , \"more\": {\"a\": [\"}\\\"\", null]}, \"status\": "
                             "\"ok\", \"id\": \"\\u0061\", "
-                            "\"config\": {\"n\": -3, \"t\": \"x y\"}, \"template\": \"t\", " KEY ", \"v\": 1.0 }");
+                            "\"config\": {\"n\": -3.0, \"t\": \"x y\"}, \"template\": \"t\", " KEY ", \"v\": 1.0 }");
     const struct record *record = log.groups.items[0]->records.items[0];
     assert_string_equal(record->id, "a");
     assert_string_equal(record_config_text(&test_arena, record), "n=-3 t=x y");
@@ -103,6 +103,11 @@ TEST(damage_costs_only_the_damaged_line)
     assert_int_equal(log.groups.items[0]->records.count, 3);
     assert_int_equal(log.skipped, 3);
     assert_contains(log.first_skipped, "log.jsonl:4: it is cut short");
+}
+
+TEST(a_carriage_return_alone_ends_a_line)
+{
+    assert_int_equal(log_of("# note\r" TRIAL("a", "1", "") "\r" TRIAL("b", "1", "") "\r").record_count, 2);
 }
 
 TEST(other_files_and_newer_logs_are_refused)
@@ -150,6 +155,7 @@ int run_log_tests(void)
                                       UNIT_TEST(no_part_of_a_line_passes_for_a_record),
                                       UNIT_TEST(emulated_times_pick_nothing),
                                       UNIT_TEST(damage_costs_only_the_damaged_line),
+                                      UNIT_TEST(a_carriage_return_alone_ends_a_line),
                                       UNIT_TEST(other_files_and_newer_logs_are_refused),
                                       UNIT_TEST(a_writer_ends_a_torn_line_and_what_it_writes_reads_back)};
     return cmocka_run_group_tests(logs, NULL, NULL);
