@@ -28,7 +28,17 @@ static uint8_t *map_guarded(uint64_t size, int protection, int store_fd, const s
     return pages == MAP_FAILED ? NULL : pages + leading_gap(size);
 }
 
-static bool map_buffer(struct buffer *buffer, const struct tensor_place slots[], int store_fd)
+static uint8_t *map_writable(const wire_Buffer *spec, int store_fd, struct tensor_place *spare)
+{
+    struct tensor_place place = {spare->offset, padded_size(spec->size)};
+    bool is_spare = spec->role == wire_Role_SCRATCH && place.size <= spare->size;
+    if (is_spare)
+        *spare = (struct tensor_place){spare->offset + place.size, spare->size - place.size};
+    return map_guarded(spec->size, PROT_READ | PROT_WRITE, store_fd, is_spare ? &place : NULL);
+}
+
+static bool map_buffer(struct buffer *buffer, const struct tensor_place slots[], int store_fd,
+                       struct tensor_place *spare)
 {
     const wire_Buffer *spec = buffer->spec;
     if (spec->source)
@@ -38,7 +48,7 @@ static bool map_buffer(struct buffer *buffer, const struct tensor_place slots[],
     if (spec->keep)
         buffer->keep = map_guarded(spec->size, PROT_READ | PROT_WRITE, store_fd, &slots[spec->keep]);
     bool read_only = spec->role == wire_Role_INPUT;
-    buffer->data = read_only ? (uint8_t *)buffer->source : map_guarded(spec->size, PROT_READ | PROT_WRITE, -1, NULL);
+    buffer->data = read_only ? (uint8_t *)buffer->source : map_writable(spec, store_fd, spare);
     if (!buffer->data || (spec->source && !buffer->source) || (spec->expected && !buffer->expected) ||
         (spec->keep && !buffer->keep))
         return false;
@@ -54,10 +64,11 @@ static bool map_buffer(struct buffer *buffer, const struct tensor_place slots[],
 
 bool buffers_map(struct buffers *buffers, const struct order *order, int store_fd, wire_Verdict *failure)
 {
+    struct tensor_place spare = order->spare;
     for (buffers->count = 0; buffers->count < order->job.buffers_count; buffers->count++) {
         const wire_Buffer *spec = &order->job.buffers[buffers->count];
         buffers->items[buffers->count] = (struct buffer){.spec = spec};
-        if (!map_buffer(&buffers->items[buffers->count], order->slots, store_fd))
+        if (!map_buffer(&buffers->items[buffers->count], order->slots, store_fd, &spare))
             return verdict_set(failure, wire_Verdict_Outcome_OUT_OF_MEMORY, "cannot map %s for '%s': %s",
                                label_bytes(spec->size).text, spec->name, strerror(errno));
     }

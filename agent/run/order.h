@@ -26,6 +26,7 @@ struct report {
 struct order {
     wire_Job job;
     struct tensor_place slots[MAX_SLOTS];
+    struct tensor_place spare; /* in the store, for as many of the scratch buffers as fit */
     size_t blob_size;
     uint8_t blob[];
 };

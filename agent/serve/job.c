@@ -50,15 +50,15 @@ static void job_file_close(const struct job_file *file)
     close(file->fd);
 }
 
-static bool memory_suffices(const struct session *session, const wire_Job *job, const struct blob *blob,
+static bool memory_suffices(struct session *session, const wire_Job *job, const struct blob *blob,
                             wire_Verdict *verdict)
 {
-    uint64_t needed = blob->header.memory_size, free = session_memory_free(session);
+    uint64_t needed = blob->header.memory_size;
     for (const wire_Buffer *buffer = job->buffers; buffer < job->buffers + job->buffers_count; buffer++) {
         needed += buffer->role == wire_Role_INPUT ? 0 : buffer->size;
         needed += buffer->keep && session->store.slots[buffer->keep].size != buffer->size ? buffer->size : 0;
     }
-    uint64_t held = store_bytes_held(&session->store);
+    uint64_t free = session_memory_free_for(session, needed), held = store_bytes_held(&session->store);
     return needed <= free ||
            verdict_set(verdict, wire_Verdict_Outcome_OUT_OF_MEMORY, "needs %s of memory, but %s is free",
                        label_bytes(held + needed).text, label_bytes(held + free).text);
@@ -134,9 +134,14 @@ static void judge(const struct launch_result *result, const struct report *repor
 static bool run(struct session *session, const wire_Job *job, const struct job_file *file, wire_Verdict *verdict,
                 struct error *err)
 {
-    for (const wire_Buffer *buffer = job->buffers; buffer < job->buffers + job->buffers_count; buffer++)
+    uint64_t scratch = 0;
+    for (const wire_Buffer *buffer = job->buffers; buffer < job->buffers + job->buffers_count; buffer++) {
         if (buffer->keep && !store_reserve(&session->store, buffer->keep, buffer->size, err))
             return false;
+        scratch += buffer->role == wire_Role_SCRATCH ? padded_size(buffer->size) : 0;
+    }
+    store_grow_spare(&session->store, scratch);
+    file->order->spare = session->store.spare;
     file->order->job = *job;
     memcpy(file->order->slots, session->store.slots, sizeof file->order->slots);
 

@@ -26,9 +26,13 @@ bool session_heartbeat(struct session *session, struct error *err)
     return frame_send_empty(&session->link.stream, wire_Message_working_tag, err);
 }
 
-uint64_t session_memory_free(const struct session *session)
+uint64_t session_memory_free_for(struct session *session, uint64_t needed)
 {
-    return agent_memory_free(session->agent, store_bytes_held(&session->store));
+    uint64_t held = store_bytes_held(&session->store), free = agent_memory_free(session->agent, held);
+    if (free >= needed + session->store.spare.size)
+        return free;
+    store_drop_spare(&session->store);
+    return agent_memory_free(session->agent, held);
 }
 
 static bool send_refusal(struct session *session, const struct error *why, struct error *err)
@@ -53,7 +57,7 @@ static bool fill_tensor(struct session *session, const wire_Store *request, uint
 static bool handle_store(struct session *session, const wire_Message *message, struct error *err)
 {
     const wire_Store *request = &message->body.store;
-    uint64_t free = session_memory_free(session);
+    uint64_t free = session_memory_free_for(session, request->size);
     if (session->unread
             ? session->unread != request->size
             : request->dtype >= DTYPE_COUNT || !fill_valid((enum dtype)request->dtype, request->low, request->high))

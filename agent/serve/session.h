@@ -29,5 +29,5 @@ struct handler {
 MUST_USE bool session_read_payload(struct session *, void *out, struct error *);
 /* Tells the tuner, at most once a heartbeat, that work goes on. */
 MUST_USE bool session_heartbeat(struct session *, struct error *);
-/* How many more bytes the board can give this session. */
-uint64_t session_memory_free(const struct session *);
+/* How many more bytes the board can give this session. Where that is short, the spare pages go first. */
+uint64_t session_memory_free_for(struct session *, uint64_t needed);

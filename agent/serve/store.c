@@ -25,22 +25,42 @@ uint64_t store_bytes_held(const struct store *store)
     return total;
 }
 
+static void release(const struct store *store, struct tensor_place *place)
+{
+    if (place->size)
+        fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)place->offset,
+                  (off_t)padded_size(place->size));
+    *place = (struct tensor_place){0};
+}
+
+/* Sets errno on failure. */
+static bool renew(struct store *store, struct tensor_place *place, uint64_t size)
+{
+    release(store, place);
+    if (ftruncate(store->fd, (off_t)(store->end + padded_size(size))) != 0)
+        return false;
+    *place = (struct tensor_place){.offset = store->end, .size = size};
+    store->end += padded_size(size);
+    return true;
+}
+
+void store_grow_spare(struct store *store, uint64_t size)
+{
+    if (size > store->spare.size && size <= MAX_TENSOR_SIZE)
+        renew(store, &store->spare, size);
+}
+
+void store_drop_spare(struct store *store)
+{
+    release(store, &store->spare);
+}
+
 bool store_reserve(struct store *store, uint32_t slot, uint64_t size, struct error *err)
 {
     if (!slot || slot >= MAX_SLOTS || !size || size > MAX_TENSOR_SIZE)
         return error_set(err, ERROR_REFUSED, "a tensor needs a slot from 1 to %d, and 1 byte to 2 GiB", MAX_SLOTS - 1);
     struct tensor_place *place = &store->slots[slot];
-    if (place->size == size)
-        return true;
-    if (place->size)
-        fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)place->offset,
-                  (off_t)padded_size(place->size));
-    *place = (struct tensor_place){0};
-    if (ftruncate(store->fd, (off_t)(store->end + padded_size(size))) != 0)
-        return error_errno(err, ERROR_REFUSED, "cannot store a tensor");
-    *place = (struct tensor_place){.offset = store->end, .size = size};
-    store->end += padded_size(size);
-    return true;
+    return place->size == size || renew(store, place, size) || error_errno(err, ERROR_REFUSED, "cannot store a tensor");
 }
 
 uint8_t *store_map(const struct store *store, uint32_t slot, struct error *err)
