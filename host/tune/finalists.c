@@ -42,7 +42,7 @@ static const struct record *fastest_newcomer(const struct field *field, int fami
 {
     const struct group *group = field->study->group;
     const struct record *found = NULL;
-    double least = WITHIN_LUCK * field->study->best_seconds;
+    double least = WITHIN_LUCK * study_par_seconds(field->study);
     for (int i = 0; i < group->records.count; i++) {
         const struct record *record = group->records.items[i];
         double seconds = record->status == STATUS_OK ? scaled_seconds(group, record) : INFINITY;

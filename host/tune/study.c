@@ -17,8 +17,9 @@ enum {
 /* A candidate whose warm call is this much slower than the best is not worth timing with care. */
 #define CUTOFF_RATIO 2.0
 #define SECOND_CUTOFF_RATIO 1.3 /* nor, after one interval, one that is this much slower */
-#define GAIN_MEMORY 24.0        /* in trials */
-#define FINISHING_SHARE 0.2     /* of the trials */
+#define FLUKE_RATIO 0.88
+#define GAIN_MEMORY 24.0    /* in trials */
+#define FINISHING_SHARE 0.2 /* of the trials */
 #define CUTOFF_SLACK_SECONDS 5e-6
 
 bool study_is_default(const struct study *study, const struct candidate *candidate)
@@ -285,6 +286,13 @@ bool study_propose(struct study *study, bool late, struct candidate out[], int *
     return true;
 }
 
+double study_par_seconds(const struct study *study)
+{
+    const observation_list *leaders = &study->search.leaders;
+    double third = leaders->count >= LEAST_PATIENCE ? leaders->items[2].seconds : INFINITY;
+    return isfinite(third) && study->best_seconds < FLUKE_RATIO * third ? third : study->best_seconds;
+}
+
 struct measurement study_measurement(const struct study *study, const struct candidate *candidate)
 {
     bool emulated = study->group->key.emulated, is_baseline = study_is_default(study, candidate);
@@ -295,9 +303,9 @@ struct measurement study_measurement(const struct study *study, const struct can
     m.artifact = kept ? *kept : is_baseline ? study->default_code : (struct artifact){0};
     m.timing.evict_bytes = (uint64_t)study->evicted;
     if (study->best_seconds > 0 && !emulated && !is_baseline) {
-        m.timing.cutoff = CUTOFF_RATIO * study->best_seconds + CUTOFF_SLACK_SECONDS;
+        m.timing.cutoff = CUTOFF_RATIO * study_par_seconds(study) + CUTOFF_SLACK_SECONDS;
         if (study->policy->repeat == NOT_GIVEN)
-            m.timing.second_cutoff = SECOND_CUTOFF_RATIO * study->best_seconds + CUTOFF_SLACK_SECONDS;
+            m.timing.second_cutoff = SECOND_CUTOFF_RATIO * study_par_seconds(study) + CUTOFF_SLACK_SECONDS;
     }
     return m;
 }

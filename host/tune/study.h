@@ -66,6 +66,8 @@ struct study *study_create(struct arena *, const struct subject *, bool emulated
 MUST_USE bool study_prepare(struct study *, struct error *);
 
 bool study_is_default(const struct study *, const struct candidate *);
+/* What a contender is held against: the best time, unless that stands so far out that it may be a fluke. */
+double study_par_seconds(const struct study *);
 /* In this run. */
 int study_finished_trials(const struct study *);
 /* At least this many, unless the time runs out first. */

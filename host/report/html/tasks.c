@@ -14,13 +14,13 @@ static struct label label_trial(double number)
     return label;
 }
 
-static point_list best_so_far(struct page *page, const struct group *group)
+static point_list best_so_far(struct page *page, const struct group *group, double scale)
 {
     point_list steps = {0};
     for (int i = 0; i < group->records.count; i++) {
         const struct record *record = group->records.items[i];
         double least = steps.count ? steps.items[steps.count - 1].y : 0;
-        double seconds = record->status == STATUS_OK ? scaled_seconds(group, record) : 0;
+        double seconds = record->status == STATUS_OK ? scale * scaled_seconds(group, record) : 0;
         bool gains = seconds > 0 && (!steps.count || seconds < VISIBLE_GAIN * least);
         if (steps.count && (gains || i + 1 == group->records.count))
             LIST_PUSH(page->arena, steps, (struct point){i + 1, least});
@@ -33,7 +33,9 @@ static point_list best_so_far(struct page *page, const struct group *group)
 static void write_curve(struct page *page, const struct result *result)
 {
     const struct group *group = result->group;
-    point_list steps = best_so_far(page, group);
+    const struct standing *standing = &result->standing;
+    double scale = standing->baseline ? standing->baseline_seconds / scaled_seconds(group, standing->baseline) : 1;
+    point_list steps = best_so_far(page, group, scale); /* so that it starts from the default's time in the race */
     double first = steps.items[0].y, least = steps.items[steps.count - 1].y;
     double margin = MAX(0.1 * (first - least), 0.03 * first);
     struct chart chart = {.width = 340,
@@ -44,9 +46,8 @@ static void write_curve(struct page *page, const struct result *result)
                           .label_y = label_seconds,
                           .description = "The best time so far, by trial"};
     chart_begin(page, &chart);
-    if (result->standing.baseline) {
-        double seconds = scaled_seconds(group, result->standing.baseline);
-        struct point ends[] = {{1, seconds}, {group->records.count, seconds}};
+    if (standing->baseline) {
+        struct point ends[] = {{1, standing->baseline_seconds}, {group->records.count, standing->baseline_seconds}};
         chart_line(page, &chart, &(point_list){ends, 2, 2}, "grey", true);
     }
     chart_line(page, &chart, &steps, "c0", false);
