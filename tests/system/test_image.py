@@ -57,7 +57,8 @@ class Card:
 
     def freezer(self):
         """An addition to the initramfs that freezes the agent when a line is typed, and then starts the real init."""
-        script = "#!/bin/busybox sh\n(read -r _ </dev/console; /bin/killall -STOP hone-agent) &\nexec /init\n"
+        script = "#!/bin/busybox sh\n/bin/busybox mknod /dev/null c 1 3\n"
+        script += "(read -r _ </dev/console; /bin/killall -STOP hone-agent) &\nexec /init\n"
         self.hone.write("extra/freezer", script).chmod(0o755)
         words = ["cpio", "--quiet", "-o", "-H", "newc"]
         return subprocess.check_output(words, input=b"freezer\n", cwd=self.hone.folder / "extra")
