@@ -3,7 +3,11 @@
 # hone finds its agents, profiles and sysroots beside its own file, so they share lib/hone, and bin has links.
 set -eu
 umask 022
-root=$2
+# Not every shell expands the tilde in PREFIX=~/.local.
+case $2 in
+\~ | \~/*) root=$HOME${2#\~} ;;
+*) root=$2 ;;
+esac
 pages=$root/share/man/man1
 completion=$root/share/bash-completion/completions
 

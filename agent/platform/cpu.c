@@ -38,7 +38,8 @@ void describe_cpu(wire_Greeting *greeting)
             TEXT_COPY(greeting->cpu_model, text_trim(line));
         else if (line && text_equal(key, "CPU part"))
             greeting->cpu_part = (uint32_t)strtoul(line, NULL, 16);
-        else if (text_equal(key, "vendor_id") && OWN_ARCH != ARCH_X86_64) /* qemu-user shows its host's */
+        else if (text_equal(key, "vendor_id") &&
+                 !text_equal(greeting->arch, arch_names[ARCH_X86_64])) /* qemu-user shows its host's */
             greeting->emulated = true;
     }
     /* ARM kernels name the board, which says more than their name for the core. */

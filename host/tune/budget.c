@@ -51,7 +51,7 @@ void budget_weigh(const study_list *studies, const model_list *models, const str
     for (int i = 0; i < studies->count; i++) {
         struct study *study = studies->items[i];
         const struct tunable *tunable = &study->subject->tunable;
-        int position = tunables_find(&used, tunable->name);
+        int position = used.count ? tunables_find(&used, tunable->name) : -1;
         study->in_use = position >= 0 || !used.count || !is_of_a_network(study);
         study->weight =
             position >= 0 ? used.items[position].uses : tunable_weight(tunable) * (study->in_use ? 1 : UNUSED_WEIGHT);

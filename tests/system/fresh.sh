@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=toolchains/debian.sh
 . toolchains/debian.sh
 work=$(mktemp -d /var/tmp/hone-fresh.XXXXXX)
-trap 'rm -rf --one-file-system "$work"' EXIT
+trap 'wait; rm -rf --one-file-system "$work"' EXIT
 
 # inside ROOT USER SCRIPT. The mounts end with the namespace.
 inside() {
@@ -24,6 +24,9 @@ git clone -q --bare . "$work/builder/srv/hone.git"
 inside builder root 'chown -R newcomer /srv/hone.git'
 cp -a "$work/builder" "$work/tester"
 
+inside tester newcomer 'git clone -q file:///srv/hone.git; cd hone; make test' >"$work/test.log" 2>&1 &
+tester=$!
+
 echo "== make demo, make deb and make install, from a clone that is then deleted"
 inside builder newcomer 'git clone -q file:///srv/hone.git; cd hone; make demo; make deb; cp build/*.deb ~/hone.deb
     make install PREFIX=~/.local; cd; rm -rf hone
@@ -36,5 +39,7 @@ inside user root 'apt-get -qq -y --no-install-recommends install /tmp/hone.deb >
 inside user newcomer 'hone doctor; hone tune dense:m=128,n=128,k=128 --time 3s; hone build dense:m=128,n=128,k=128 -o out --strict'
 
 echo "== make test, from a clone"
-inside tester newcomer 'git clone -q file:///srv/hone.git; cd hone; make test'
-echo "== all passed"
+status=0
+wait "$tester" || status=$?
+tail -n 40 "$work/test.log"
+[ "$status" = 0 ] && echo "== all passed"

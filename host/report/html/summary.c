@@ -27,8 +27,8 @@ static void write_figures(struct page *page)
 {
     struct table boards = {.arena = page->arena}, tasks = {.arena = page->arena};
     long long failed = 0;
-    for (const struct result *result = page->results.items; result < page->results.items + page->results.count;
-         result++) {
+    for (int position = 0; position < page->results.count; position++) {
+        const struct result *result = &page->results.items[position];
         table_insert(&tasks, result->group->key.task, strlen(result->group->key.task));
         for (int i = 0; i < result->group->records.count; i++) {
             const struct record *record = result->group->records.items[i];
