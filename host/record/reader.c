@@ -23,6 +23,8 @@ struct reader {
 /* A crash of the machine can leave NULs in a file; they read as spaces. A carriage return alone ends a line. */
 static bool refill(struct reader *reader)
 {
+    if (feof(reader->file) || ferror(reader->file))
+        return false;
     size_t kept = (size_t)(reader->end - reader->next);
     memmove(reader->buffer, reader->next, kept);
     size_t got = fread(reader->buffer + kept, 1, BUFFER_SIZE - kept, reader->file);
@@ -30,8 +32,9 @@ static bool refill(struct reader *reader)
     reader->end = reader->buffer + kept + got;
     for (char *at = reader->buffer + kept; (at = memchr(at, 0, (size_t)(reader->end - at)));)
         *at = ' ';
-    for (char *at = reader->buffer; (at = memchr(at, '\r', (size_t)(reader->end - at))) && ++at < reader->end;)
-        at[-1] = *at == '\n' ? '\r' : '\n';
+    for (char *at = reader->buffer; (at = memchr(at, '\r', (size_t)(reader->end - at))); at++)
+        if (at + 1 < reader->end && at[1] != '\n')
+            *at = '\n';
     return got > 0;
 }
 
