@@ -21,12 +21,14 @@ static const char style[] =
     ".card{background:var(--card);border:1px solid var(--line);border-radius:8px;padding:10px 12px}\n"
     ".card b{display:block;font-size:22px}.wide{overflow-x:auto}\n"
     "table{border-collapse:collapse;width:100%}td,th{padding:4px 8px;text-align:left;"
-    "border-bottom:1px solid var(--line);vertical-align:top}\n"
-    ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}.name{min-width:220px}"
+    "border-bottom:1px solid var(--line);vertical-align:top;overflow-wrap:normal}\n"
+    ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}.name{min-width:110px;overflow-wrap:"
+    "anywhere}"
+    ".wide>svg{min-width:760px}"
     ".bar{width:24%;min-width:80px;vertical-align:middle}\n"
     "svg{display:block;width:100%}svg text{fill:var(--faint);font-size:11px}.rule{stroke:var(--line)}\n"
     "polyline{fill:none;stroke-width:2;stroke-linejoin:round;stroke-linecap:round}\n"
-    "summary{cursor:pointer;padding:4px 0}.command{user-select:all}.key{margin-right:14px}\n";
+    "summary{cursor:pointer;padding:4px 0}.command{user-select:all}.key{margin-right:14px;display:inline-block}\n";
 
 const char *html_text(struct page *page, const char *text)
 {

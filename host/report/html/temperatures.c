@@ -96,6 +96,7 @@ void write_temperatures(struct page *page)
                           .label_x = label_moment,
                           .label_y = label_celsius,
                           .description = "Temperature over time"};
+    text_add(&page->html, "<div class=wide>");
     chart_begin(page, &chart);
     for (int rank = MIN(traces.boards.count, MOST_BOARDS) - 1; rank >= 0; rank--) {
         point_list points = {0};
@@ -107,7 +108,7 @@ void write_temperatures(struct page *page)
         chart_line(page, &chart, &points, colour_of(page, rank), false);
     }
     chart_end(page);
-    text_add(&page->html, "<p>");
+    text_add(&page->html, "</div><p>");
     for (int rank = 0; rank < MIN(traces.boards.count, COLOURS); rank++)
         text_add(
             &page->html, "<span class=key><span style='color:var(--%s)'>&#9632;</span>&nbsp;%s, up to %.1f C</span> ",
