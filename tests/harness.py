@@ -49,9 +49,9 @@ def musl_compiler(arch):
     return ["clang-19", "-fuse-ld=lld-19", *flags, *parts]
 
 
-def no_expressions(items):
-    """The tasks, layers or trials that are no expressions, such as the copy into a model's own layout."""
-    return [item for item in items if not item["task"].startswith("expression:")]
+def products(items):
+    """The tasks, layers or trials that multiply matrices, and so are not, say, the copy into a model's own layout."""
+    return [item for item in items if not item["task"].startswith(("expression:", "pool:", "gather:"))]
 
 
 def config_of(record):

@@ -62,19 +62,24 @@ static void add_templates(struct arena *arena, struct search_space *search_space
     struct domain *domain = &search_space->domain;
     float least_estimate = INFINITY;
     for (int i = 0; i < template_count; i++) {
-        if (!template_accepts(templates[i], search_space->tunable.task))
+        if (!template_accepts(templates[i], &search_space->problem))
             continue;
         struct candidate candidate = {.family = (uint8_t)domain->family_count++};
         struct space *space = &domain->spaces[candidate.family];
         search_space->templates[candidate.family] = templates[i];
         template_declare_knobs(arena, templates[i], &search_space->problem, space);
         template_choose_default(templates[i], &search_space->problem, space, &candidate.config);
-        if (!valid(domain, &candidate))
+        if (!valid(domain, &candidate)) {
+            if (templates[i]->crosses_steps) { /* its steps do not come in pairs, in any config */
+                *space = (struct space){0};
+                domain->family_count--;
+            }
             continue;
+        }
         struct features features;
         describe(domain, &candidate, &features);
         search_space->defaults[search_space->default_count++] = candidate;
-        if (features.values[FEATURE_ESTIMATE] < least_estimate) {
+        if (features.values[FEATURE_ESTIMATE] < least_estimate && !templates[i]->crosses_steps) {
             least_estimate = features.values[FEATURE_ESTIMATE];
             search_space->defaults[search_space->default_count - 1] = search_space->defaults[0];
             search_space->defaults[0] = candidate;
@@ -183,19 +188,35 @@ bool search_space_recognize(const struct search_space *search_space, const struc
            valid(&search_space->domain, out);
 }
 
-/* Knobs that only fit together are kept if all can be. Otherwise the default takes on one at a time. */
-bool search_space_adapt(const struct search_space *search_space, const struct record *record, struct candidate *out)
+/* Of the record's template, or NULL. */
+static const struct candidate *default_for(const struct search_space *search_space, const struct record *record)
 {
-    int family = search_space_family(search_space, record), start = 0;
-    while (start < search_space->default_count && search_space->defaults[start].family != family)
-        start++;
-    if (start == search_space->default_count)
+    int family = search_space_family(search_space, record);
+    for (int i = 0; i < search_space->default_count; i++)
+        if (search_space->defaults[i].family == family)
+            return &search_space->defaults[i];
+    return NULL;
+}
+
+static bool kept_default(const struct search_space *search_space, const struct record *record, int knob)
+{
+    const struct candidate *usual = search_space ? default_for(search_space, record) : NULL;
+    const struct space *space = usual ? &search_space->domain.spaces[usual->family] : NULL;
+    return space && knob < space->count && record_choice(record, &space->knobs[knob]) == usual->config.choices[knob];
+}
+
+/* Knobs that only fit together are kept if all can be. Otherwise the default takes on one at a time. */
+bool search_space_adapt(const struct search_space *search_space, const struct record *record,
+                        const struct search_space *of_record, struct candidate *out)
+{
+    const struct candidate *usual = default_for(search_space, record);
+    if (!usual)
         return false;
-    const struct space *space = &search_space->domain.spaces[family];
-    struct candidate whole = *out = search_space->defaults[start];
+    const struct space *space = &search_space->domain.spaces[usual->family];
+    struct candidate whole = *out = *usual;
     for (int pass = 0; pass < 2; pass++) {
         for (int knob = 0; knob < space->count; knob++) {
-            int choice = record_choice(record, &space->knobs[knob]);
+            int choice = kept_default(of_record, record, knob) ? -1 : record_choice(record, &space->knobs[knob]);
             struct candidate step = *out;
             if (choice >= 0)
                 whole.config.choices[knob] = step.config.choices[knob] = (uint8_t)choice;

@@ -31,8 +31,10 @@ bool search_space_recognize(const struct search_space *, const struct record *, 
 /* The family of the record's template, whatever its version; or -1. */
 int search_space_family(const struct search_space *, const struct record *);
 bool search_space_is_outdated(const struct search_space *, const struct record *);
-/* The valid candidate that keeps most of a record's knobs, from another version or task. False without its template. */
-bool search_space_adapt(const struct search_space *, const struct record *, struct candidate *out);
+/* The valid candidate that keeps most of a record's knobs, from another version or task. False without its template. If
+ * the record's own search space is given, only the knobs in which it differs from its default count. */
+bool search_space_adapt(const struct search_space *, const struct record *, const struct search_space *of_record,
+                        struct candidate *out);
 /* Among the records that this hone recognizes. */
 struct standing search_space_standing(const struct search_space *, const struct group *);
 

@@ -232,6 +232,35 @@ static void emit_group(struct tile_emitter *t, int first, int end, int steps)
         pin(t->module, values, count, high);
 }
 
+/* This step and the next, on x86. The crossed vectors come last, so that their sums can overwrite a's registers. */
+static void cross_row(struct tile_emitter *t, int row, int step)
+{
+    const struct tile *tile = t->tile;
+    struct module *module = t->module;
+    LLVMValueRef a[2], *sums = t->sums[row];
+    for (int i = 0; i < 2; i++) {
+        load_element(t, row, step + i, 1);
+        a[i] = emit_spread(module, t->a[step + i][row], 0, lanes_of(tile));
+        for (int v = 0; v < tile->vectors - tile->crossed; v++)
+            sums[v] = emit_dot(module, tile->dot, a[i], t->b[step + i][v], sums[v]);
+    }
+    for (int v = tile->vectors - tile->crossed; v < tile->vectors; v++) {
+        LLVMValueRef first = LLVMBuildFAdd(module->builder, a[0], t->b[step + 1][v], "");
+        LLVMValueRef second = LLVMBuildFAdd(module->builder, a[1], t->b[step][v], "");
+        sums[v] = emit_dot(module, tile->dot, first, second, sums[v]);
+    }
+}
+
+static void emit_crossed_steps(struct tile_emitter *t, int steps)
+{
+    for (int step = 0; step < steps; step += 2) {
+        load_weights(t, step);
+        load_weights(t, step + 1);
+        for (int r = 0; r < t->tile->rows; r++)
+            cross_row(t, r, step);
+    }
+}
+
 static void emit_steps(struct tile_emitter *t, int steps)
 {
     int group = steps_per_group(t, steps);
@@ -293,7 +322,7 @@ static void emit_depth_loop(struct tile_emitter *t, LLVMValueRef begin, LLVMValu
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
             t->sums[r][v] = emit_expr(e, tile->sums[r][v]);
-    emit_steps(t, steps);
+    (tile->crossed ? emit_crossed_steps : emit_steps)(t, steps);
     if (tile->a_ahead && (steps > 1 || tile->unroll == 1))
         prefetch_rows(t);
     for (int r = 0; r < tile->rows; r++)
@@ -345,5 +374,5 @@ void emit_tile(struct emitter *e, const struct tile *tile)
         steps = 2;
     }
     if (tile->depth_multiple % steps)
-        emit_depth_loop(&t, whole, depth, 1);
+        emit_depth_loop(&t, whole, depth, tile->crossed ? 2 : 1);
 }

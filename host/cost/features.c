@@ -252,7 +252,8 @@ static void describe_tile(const struct survey *s, float values[])
     expr first = tile->a_rows[0], last = tile->a_rows[tile->rows - 1];
     values[FEATURE_TILE_ROWS] = (float)tile->rows;
     values[FEATURE_TILE_VECTORS] = (float)tile->vectors;
-    values[FEATURE_TILE_REGISTERS] = (float)(tile->rows * tile->vectors + tile->vectors) / (float)s->target->registers;
+    values[FEATURE_TILE_REGISTERS] =
+        (float)((tile->rows + 1 + (tile->crossed > 0)) * tile->vectors) / (float)s->target->registers;
     values[FEATURE_TILE_DEPTH] = coarse_log((double)tile->usual_depth);
     values[FEATURE_TILE_SHARE] = coarse_log(s->busiest_work / s->tile_work);
     values[FEATURE_TILE_UNROLL] = (float)tile->unroll;
@@ -260,6 +261,7 @@ static void describe_tile(const struct survey *s, float values[])
     values[FEATURE_TILE_PACKED] = tile->a_packed;
     values[FEATURE_TILE_STREAMS] = tile->ahead ? 1 : 0;
     values[FEATURE_TILE_PIPELINED] = tile->pipelined;
+    values[FEATURE_TILE_CROSSED] = (float)tile->crossed / (float)tile->vectors;
     values[FEATURE_WEIGHTS] = coarse_log(weight_bytes(s) / s->tile_work);
     bool shared = last == first || (last->kind == EXPR_APPLY && last->apply.operands[1]->kind == EXPR_CONSTANT);
     values[FEATURE_TILE_ADDRESSES] = shared ? 1 : (float)tile->rows;

@@ -36,6 +36,7 @@ enum feature {
     FEATURE_TILE_PACKED,
     FEATURE_TILE_STREAMS,
     FEATURE_TILE_PIPELINED,
+    FEATURE_TILE_CROSSED,
     FEATURE_WEIGHTS,
     FEATURE_TILE_ADDRESSES,
     FEATURE_ENCLOSING_TRIPS, /* of the four loops around it, from the inside */

@@ -28,6 +28,7 @@ struct tensor {
     struct node *producer; /* NULL for constants and inputs */
     int readers;           /* nodes and outputs; graph_optimize counts them */
     unsigned sensitivity;  /* see rewrite/sensitivity.h */
+    bool is_levelled;      /* likewise */
     struct tensor_copy *copies;
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
@@ -69,6 +70,7 @@ struct node {
     /* Of a reduction, gather or pool, or NULL: what is done to each element of the first input as it is read, and to
      * each result as it is written. */
     const struct formula *prologue, *epilogue;
+    const struct node *plain; /* of a task that is just one copy or pool: that node */
     union {
         struct {
             struct formula *formula;
@@ -153,6 +155,17 @@ static inline bool node_is_exact(const struct node *node)
 static inline bool node_is_expression(const struct node *node)
 {
     return node && node->kind == NODE_TASK && node->task.kind == &expression_kind;
+}
+
+/* Whether it is a task with weights, or attention. The others were plain nodes in the first release. */
+static inline bool node_is_product(const struct node *node)
+{
+    return node->kind == NODE_TASK && !node->task.kind->lacks_weights;
+}
+
+static inline const struct node *node_as_plain(const struct node *node)
+{
+    return node && node->plain ? node->plain : node;
 }
 
 /* Whether the node only moves its one input's elements. */

@@ -90,7 +90,8 @@ struct tile {
     expr depth;
     int64_t usual_depth, depth_multiple;
     int unroll;
-    int prefetch;    /* how many steps ahead in b; 0 for none */
+    int crossed;  /* how many of the last vectors add (a0 + b1) (a1 + b0) for each two steps; see bilinear/crossing.h */
+    int prefetch; /* how many steps ahead in b; 0 for none */
     int64_t a_ahead; /* how many elements ahead each row of a is fetched; 0 for none */
     expr ahead;      /* unless NULL, step d also brings b[ahead + d * ahead_step] from memory into the outer caches */
     int64_t ahead_step;

@@ -79,6 +79,8 @@ static void print_tile(struct text *out, const struct tile *tile, int indent)
     text_add(out, "tile %d x %d of %s, unroll %d, prefetch %d", tile->rows, tile->vectors, tile->dot->name,
              tile->unroll, tile->prefetch);
     text_add(out, "%s%s", tile->a_packed ? ", packed" : "", tile->pipelined ? ", split loads" : "");
+    if (tile->crossed)
+        text_add(out, ", %d crossed", tile->crossed);
     if (tile->a_ahead)
         text_add(out, ", fetching rows %lld ahead", (long long)tile->a_ahead);
     if (tile->ahead) {

@@ -92,6 +92,8 @@ static void verify_tile(struct verifier *v, const struct tile *tile)
     require(v, tile->rows >= 1 && tile->vectors >= 1 && tile->unroll >= 1 && tile->depth_multiple >= 1,
             "a tile is empty");
     require(v, tile->unroll == 1 || tile->unroll == 2 || tile->unroll == 4, "a tile's unrolling is not 1, 2 or 4");
+    require(v, !tile->crossed || (tile->dot->a == DTYPE_F32 && tile->unroll > 1 && tile->depth_multiple > 1),
+            "a tile crosses steps that do not come in pairs of floats");
     require(v, tile->a->dtype == tile->dot->a && tile->sums[0][0]->dtype == tile->dot->sum,
             "a tile has other types than its dot");
     for (int i = 0; i < 2 * tile->vectors; i++) {

@@ -38,7 +38,8 @@ static bool add_cost(struct chooser *c, const struct node *node, struct cost *to
     if (!choose_layer(c, node, &layer, err))
         return false;
 
-    if (layer.search_space) {
+    bool lacks_time = !node_is_product(node) && !layer.choice.record;
+    if (layer.search_space && !lacks_time) {
         total->task_cycles += layer_cycles(c, &layer);
         add_least_seconds(c, &layer, total);
         total->tuning = MAX(total->tuning, layer.choice.record ? TUNED : layer.choice.excuse ? EXCUSED : MISSED);
@@ -59,7 +60,7 @@ static bool cost_of_way(struct chooser *c, const struct fusion *whole, const str
     return ok;
 }
 
-/* Copies and pools are never timed. They are taken to miss their estimates by as much as the tasks beside them. */
+/* A copy or pool that has no time is taken to miss its estimate by as much as the tasks beside it. */
 static double amount_of(const struct cost *cost, bool by_log)
 {
     double cycles = cost->task_cycles + cost->plain_cycles;
@@ -96,24 +97,25 @@ static const struct graph *fuse_by_log(struct chooser *c, const struct graph *gr
         ok = cost_of_way(c, whole, NULL, &least, err);
         for (int i = first; ok && i < end; i++) {
             ok = cost_of_way(c, whole, &offered.items[i], &cost, err);
-            if (ok && is_better(&cost, &least)) {
+            bool is_credible = !offered.items[i].needs_proof || (cost.tuning == TUNED && !cost.doubted);
+            if (ok && is_credible && is_better(&cost, &least)) {
                 least = cost;
                 best = &offered.items[i];
             }
         }
-        best = spared_bytes(whole) >= forced_bytes ? whole : best;
+        best = spared_bytes(whole) >= forced_bytes && !whole->needs_proof ? whole : best;
         if (best)
             LIST_PUSH(arena, chosen, *best);
     }
     return ok ? graph_with_fusions(arena, graph, &chosen) : NULL;
 }
 
-/* Logs hold it, so it leaves out expressions, which no fusion changes and which were not always tasks. */
+/* Logs hold it, so it counts only products: the others were not always tasks, and no fusion changes them alone. */
 const char *graph_digest(struct arena *arena, const struct graph *graph)
 {
     uint64_t hash = 0;
     for (int i = 0; i < graph->nodes.count; i++)
-        if (graph->nodes.items[i]->kind == NODE_TASK && !node_is_expression(graph->nodes.items[i]))
+        if (node_is_product(graph->nodes.items[i]))
             hash = hash_mix(hash ^ hash_text(workload_spell(arena, &graph->nodes.items[i]->task)));
     return arena_printf(arena, "%016llx", (unsigned long long)hash);
 }

@@ -132,6 +132,10 @@ bool choose_layer(struct chooser *chooser, const struct node *node, struct layer
     if (!out->search_space)
         return false;
     out->choice = choose_config(arena, out->search_space, chooser->log);
+    /* One log serves a network in every format, whatever copies its layout takes. */
+    if (node_is_copy(node->plain) && !records_find(arena, chooser->log, out->search_space) && !out->choice.excuse &&
+        chooser->log->groups.count)
+        out->choice.excuse = EXCUSE_OTHER_LAYOUT;
     *table_insert(&chooser->layers, key, strlen(key)) = arena_copy(arena, out, sizeof *out);
     return true;
 }

@@ -14,7 +14,7 @@ struct layer {
         double seconds;
         bool was_searched; /* the log has more than templates' defaults */
         /* Why the log could not have had a record that applies, so that --strict lets it pass. */
-        enum excuse { EXCUSE_NONE, EXCUSE_EXACTNESS, EXCUSE_OLDER_LOG } excuse;
+        enum excuse { EXCUSE_NONE, EXCUSE_EXACTNESS, EXCUSE_OLDER_LOG, EXCUSE_OTHER_LAYOUT } excuse;
     } choice;
 };
 

@@ -2,7 +2,11 @@
 
 #include "host/graph/view.h"
 #include "host/rewrite/rewrites.h"
+#include "host/task/expression.h"
 #include "host/task/pair.h"
+#include "host/task/workload.h"
+
+#include <string.h>
 
 /* An image that is no larger than this stays in cache anyway, on the smallest board. */
 #define LEAST_CHAINED_BYTES (64 * KIB)
@@ -21,7 +25,7 @@ static const struct node *sole_source(const struct node *node)
 
 static struct fusion alone(struct arena *arena, const struct node *node)
 {
-    struct fusion fusion = {{node}, 1, *node};
+    struct fusion fusion = {{node}, 1, .fused = *node};
     fusion.fused.inputs = arena_copy(arena, node->inputs, OPERAND_Y * sizeof *node->inputs);
     return fusion;
 }
@@ -29,7 +33,7 @@ static struct fusion alone(struct arena *arena, const struct node *node)
 /* A convolution reads an image whose channels are planes, in place of a copy with channels last. */
 static bool fuse_layout(struct arena *arena, const struct node *node, struct fusion *out)
 {
-    const struct node *copy = is_conv(node) ? sole_source(node) : NULL;
+    const struct node *source = is_conv(node) ? sole_source(node) : NULL, *copy = node_as_plain(source);
     const struct conv2d *conv = &node->task.conv;
     if (!copy || !node_is_copy(copy) || conv->groups != 1 || conv->x_pitch || view_is_constant(&copy->inputs[0]))
         return false;
@@ -41,15 +45,53 @@ static bool fuse_layout(struct arena *arena, const struct node *node, struct fus
     if (!view_is_contiguous(&planes))
         return false;
     *out = alone(arena, node);
-    out->parts[0] = copy;
+    out->parts[0] = source;
     out->parts[out->count++] = node;
     out->fused.task.conv.x_planar = 1;
     out->fused.inputs[OPERAND_X] = planes;
     return true;
 }
 
+/* The same expression, over the product's rows and depth. */
+static bool reshape_expression(struct expression *e, const struct shape *shape)
+{
+    if (expression_reduces(e))
+        return shape_equal(&e->shape, shape);
+    for (int i = 0; i < e->input_count; i++) {
+        struct view view = {.shape = e->shape};
+        memcpy(view.strides, e->strides[i], sizeof view.strides);
+        if (shape_elements(&e->shape) != shape_elements(shape) || !view_reshape(&view, shape, &view))
+            return false;
+        for (int axis = 0; axis < MAX_RANK; axis++)
+            e->strides[i][axis] = axis < shape->rank && shape->sizes[axis] > 1 ? view.strides[axis] : 0;
+    }
+    e->shape = *shape;
+    return true;
+}
+
+/* A product computes its x as it goes: a norm, an activation, a scale or a transposition. */
+static bool fuse_producer(struct arena *arena, const struct node *node, struct fusion *out)
+{
+    const struct node *source = node_is_product(node) && node->task.kind->takes_producer ? sole_source(node) : NULL;
+    if (!node_is_expression(source) || source->output->whole)
+        return false;
+    struct product_sizes sizes = node->task.kind->sizes(&node->task);
+    struct expression *e = arena_copy(arena, source->task.expression, sizeof *e);
+    *out = alone(arena, node);
+    out->parts[0] = source;
+    out->parts[out->count++] = node;
+    out->needs_proof = true;
+    out->fused.task.producer = e;
+    for (int i = 0; i < e->input_count; i++)
+        out->fused.inputs[expression_operand(i)] = source->inputs[expression_operand(i)];
+    struct error why;
+    return reshape_expression(e, &(struct shape){2, {sizes.rows, sizes.depth}}) && task_check(&out->fused.task, &why) &&
+           strlen(workload_spell(arena, &out->fused.task)) <= MAX_WORKLOAD_LENGTH;
+}
+
 static const struct task_kind *pair_kind_of(const struct node *node, struct task *tail)
 {
+    node = node_as_plain(node);
     if (node->kind == NODE_POOL && node->input_count == 1 && !node->prologue && !node->epilogue) {
         *tail = (struct task){&conv2d_kind, .conv = node->pool};
         return &max_pool_pair_kind;
@@ -126,13 +168,16 @@ fusion_list graph_fusions(struct arena *arena, const struct graph *graph)
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i], *reader = readers[node->output->id];
         struct fusion fusion;
-        if (!is_conv(node))
-            continue;
-        if (fuse_layout(arena, node, &fusion))
+        int earlier = fusions.count;
+        if (fuse_layout(arena, node, &fusion)) {
             LIST_PUSH(arena, fusions, fusion);
-        if (!fuse_layout(arena, node, &fusion))
+            fusion.fused.inputs = arena_copy(arena, fusion.fused.inputs, OPERAND_Y * sizeof *node->inputs);
+        } else if (is_conv(node)) {
             fusion = alone(arena, node);
-        if (reader && add_follower(arena, &fusion, reader))
+        }
+        if (is_conv(node) && reader && add_follower(arena, &fusion, reader))
+            LIST_PUSH(arena, fusions, fusion);
+        if (fusions.count == earlier && fuse_producer(arena, node, &fusion))
             LIST_PUSH(arena, fusions, fusion);
     }
     return fusions;

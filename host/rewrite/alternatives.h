@@ -8,6 +8,7 @@ enum { MAX_FUSED_NODES = 3 };
 struct fusion {
     const struct node *parts[MAX_FUSED_NODES]; /* in their order; each is read only by the next */
     int count;
+    bool needs_proof;  /* it saves so little that no estimate can tell */
     struct node fused; /* takes the last one's place */
 };
 

@@ -1,5 +1,6 @@
 #include "host/rewrite/rewrites.h"
 
+#include "host/graph/ops.h"
 #include "host/graph/view.h"
 
 /* The step between pixels, if the view is an image of these sizes with adjacent channels and evenly spaced pixels. */
@@ -28,6 +29,51 @@ void read_slice_in_place(struct graph *graph, struct node *node)
         conv->x_pitch = pitch;
         *x = *slice;
     }
+}
+
+/* The view as [rows][the axes that make up `channels`], if it has such axes. */
+static bool split_off_channels(const struct view *view, int64_t channels, struct view *out)
+{
+    const struct shape *own = &view->shape;
+    int first = own->rank;
+    while (first > 0 && shape_product(own, first, own->rank) < channels)
+        first--;
+    struct shape shape = {1, {shape_product(own, 0, first)}};
+    for (int axis = first; axis < own->rank && shape.rank < MAX_RANK - 1; axis++)
+        shape.sizes[shape.rank++] = own->sizes[axis];
+    return shape_product(&shape, 1, shape.rank) == channels && view_reshape(view, &shape, out);
+}
+
+void shuffle_weights_instead(struct graph *graph, struct node *node)
+{
+    if (!node_is_product(node) || node->task.kind != &conv2d_kind)
+        return;
+    const struct conv2d *conv = &node->task.conv;
+    struct view *x = &node->inputs[OPERAND_X], *w = &node->inputs[OPERAND_W], shuffled, weights;
+    if (conv->groups > 1 || conv->x_pitch || !node_is_copy(x->tensor->producer) || x->tensor->readers > 1 ||
+        !view_is_whole(x) || !view_is_constant(w) ||
+        !split_off_channels(&x->tensor->producer->inputs[0], conv->channels, &shuffled))
+        return;
+
+    /* The weights as [filter][kh][kw][the channels' axes]. */
+    int order[MAX_RANK], weights_order[MAX_RANK] = {0, 1, 2}, rank = shuffled.shape.rank;
+    view_memory_order(&shuffled, order);
+    struct view source = view_permute(shuffled, order);
+    struct shape shape = w->shape;
+    if (order[0] || !view_is_contiguous(&source) || view_is_constant(&source) || rank + 2 > MAX_RANK)
+        return;
+    shape.rank = rank + 2;
+    for (int axis = 1; axis < rank; axis++) {
+        shape.sizes[axis + 2] = shuffled.shape.sizes[axis];
+        weights_order[axis + 2] = order[axis] + 2;
+    }
+    if (!view_reshape(w, &shape, &weights))
+        return;
+    weights = view_permute(weights, weights_order);
+    if (shape_elements(&shape) > graph->constant_budget)
+        return;
+    *w = graph_reshape(graph, weights, w->shape);
+    *x = source;
 }
 
 /* Element number `piece` of each run along the last axis. */

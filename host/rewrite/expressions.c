@@ -2,7 +2,6 @@
 
 #include "host/graph/fold.h"
 #include "host/graph/view.h"
-#include "host/rewrite/alternatives.h"
 #include "host/rewrite/rewrites.h"
 #include "host/task/expression.h"
 #include "host/task/workload.h"
@@ -12,7 +11,6 @@
 enum {
     MAX_MEMBERS = 24,
     SEARCH_DEPTH = 4,
-    LEAST_ELEMENTS = 4096, /* fewer take about a microsecond, which no knob can change */
     LEAST_ROW = 16,
     LEAST_INNER = 4,
     STRIP = 32,       /* about how many rows are done together where there is an inner axis */
@@ -233,7 +231,7 @@ static bool become_task(struct group *g)
     struct node *root = g->members[0];
     struct task task = {&expression_kind, .expression = &g->e};
     struct error why;
-    bool ok = shape_elements(&g->e.shape) >= LEAST_ELEMENTS && translate(g, 0) >= 0 &&
+    bool ok = shape_elements(&g->e.shape) >= LEAST_TASK_ELEMENTS && translate(g, 0) >= 0 &&
               expression_reduces(&g->e) == (g->split.length > 0) && task_check(&task, &why) &&
               task_elements(&task, OPERAND_Y) == root->output->count &&
               strlen(workload_spell(&scratch, &task)) <= MAX_WORKLOAD_LENGTH;
@@ -244,7 +242,9 @@ static bool become_task(struct group *g)
     struct view *inputs = ARENA_ARRAY(arena, struct view, OPERAND_Y);
     for (int i = 0; i < g->e.input_count; i++)
         inputs[expression_operand(i)] = g->inputs[i];
-    *root = (struct node){NODE_TASK, root->name, label_of(g), inputs, OPERAND_Y, root->output, .task = task};
+    const struct node *copy = g->count == 1 && node_is_copy(root) ? arena_copy(arena, root, sizeof *root) : NULL;
+    *root =
+        (struct node){NODE_TASK, root->name, label_of(g), inputs, OPERAND_Y, root->output, .plain = copy, .task = task};
     return true;
 }
 
@@ -298,10 +298,6 @@ void make_expressions(struct graph *graph)
 {
     struct arena scratch = {0};
     bool *taken = ARENA_ARRAY(&scratch, bool, graph->tensor_count);
-    /* A copy that a convolution may take in is left for the cover to decide. */
-    fusion_list offered = graph_fusions(&scratch, graph);
-    for (int i = 0; i < offered.count; i++)
-        taken[offered.items[i].parts[0]->output->id] = true;
     for (int i = graph->nodes.count - 1; i >= 0; i--)
         take_in(graph, taken, graph->nodes.items[i]);
     arena_free(&scratch);

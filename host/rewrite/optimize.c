@@ -44,6 +44,7 @@ static const struct rewrite {
     {NAMED(fuse_epilogue)},
     {NAMED(fuse_narrow_maps)},
     {NAMED(read_slice_in_place)},
+    {NAMED(shuffle_weights_instead)},
     {NAMED(interleave_directly)},
     {NAMED(flatten_concat)},
     {NAMED(write_pieces_in_place)},
@@ -71,4 +72,7 @@ void graph_optimize(struct graph *graph)
     tidy_after(graph, "halve_constants");
     make_expressions(graph);
     tidy_after(graph, "make_expressions");
+    for (int i = 0; i < graph->nodes.count; i++)
+        make_loop_task(graph, graph->nodes.items[i]);
+    tidy_after(graph, "make_loop_task");
 }

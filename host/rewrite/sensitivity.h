@@ -15,6 +15,8 @@ enum {
     SENSITIVE_TO_ROUNDING = SENSITIVE_AT_STEPS | SENSITIVE_ALONE,
 };
 
+/* It also marks the tensors that are levelled: they come from a norm, so no input can make one row much louder than
+ * another. */
 void mark_sensitivity(struct graph *);
 
 /* Whether a task's weights have so few bits that its sums, of whole numbers say, may need no rounding at all. */

@@ -9,22 +9,7 @@ const struct task_field conv_fields[] = {
     {"h", REQUIRED, {AT(vertical.input)}},
     {"w", REQUIRED, {AT(horizontal.input)}},
     {"o", REQUIRED, {AT(filters)}},
-    {"k", REQUIRED, {AT(vertical.size), AT(horizontal.size)}},
-    {"kh", REQUIRED, {AT(vertical.size)}},
-    {"kw", REQUIRED, {AT(horizontal.size)}},
-    {"stride", 1, {AT(vertical.stride), AT(horizontal.stride)}},
-    {"stride_h", 1, {AT(vertical.stride)}},
-    {"stride_w", 1, {AT(horizontal.stride)}},
-    {"pad", 0, {AT(vertical.pad_before), AT(vertical.pad_after), AT(horizontal.pad_before), AT(horizontal.pad_after)}},
-    {"pad_h", 0, {AT(vertical.pad_before), AT(vertical.pad_after)}},
-    {"pad_w", 0, {AT(horizontal.pad_before), AT(horizontal.pad_after)}},
-    {"pad_top", 0, {AT(vertical.pad_before)}},
-    {"pad_left", 0, {AT(horizontal.pad_before)}},
-    {"pad_bottom", 0, {AT(vertical.pad_after)}},
-    {"pad_right", 0, {AT(horizontal.pad_after)}},
-    {"dilation", 1, {AT(vertical.dilation), AT(horizontal.dilation)}},
-    {"dilation_h", 1, {AT(vertical.dilation)}},
-    {"dilation_w", 1, {AT(horizontal.dilation)}},
+    WINDOW_FIELD_LIST(AT),
     {"groups", 1, {AT(groups)}},
     {"x_planar", 0, {AT(x_planar)}},
     {"x_pitch", 0, {AT(x_pitch)}},
@@ -134,11 +119,19 @@ static void compute(struct arena *arena, const struct task *task, void *const op
     reference_finish(task, operands, sums, conv_y_pitch(conv));
 }
 
+static bool takes_producer(const struct task *task)
+{
+    const struct conv2d *conv = &task->conv;
+    bool strides = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
+    return conv_is_pointwise(conv) && !strides && conv->groups == 1 && !conv->x_planar && !conv->x_pitch;
+}
+
 const struct task_kind conv2d_kind = {
     .name = "conv2d",
     .example = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1",
     .fields = conv_fields,
     .field_count = COUNT_OF(conv_fields),
+    .takes_producer = takes_producer,
     .check = check,
     .operand = operand,
     .sizes = sizes,

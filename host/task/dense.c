@@ -49,11 +49,17 @@ static void compute(struct arena *arena, const struct task *task, void *const op
     reference_finish(task, operands, sums, dense->n);
 }
 
+static bool takes_producer(const struct task *task)
+{
+    return task->dense.batch == 1;
+}
+
 const struct task_kind dense_kind = {
     .name = "dense",
     .example = "dense:m=1024,n=1024,k=1024",
     .fields = fields,
     .field_count = COUNT_OF(fields),
+    .takes_producer = takes_producer,
     .check = check,
     .operand = operand,
     .sizes = sizes,

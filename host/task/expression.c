@@ -134,6 +134,12 @@ static bool needs_positive_inputs(const struct task *task)
     return false;
 }
 
+static void narrow_trial_values(const struct task *task, enum operand operand, struct fill *fill)
+{
+    (void)operand;
+    fill->low = needs_positive_inputs(task) ? fill->high / 4 : fill->low;
+}
+
 static bool check_rounding(const struct task *task, struct error *err)
 {
     const struct formula *formula = &task->expression->formula;
@@ -318,10 +324,11 @@ const struct task_kind expression_kind = {
     .name = "expression",
     .example = "expression:shape=128x384,t1=exp(x-highest(x)),y=t1/sum(t1)",
     .since = 1,
+    .lacks_weights = true,
     .lacks_epilogue = true,
     .parse = expression_parse,
     .spell = expression_spell,
-    .needs_positive_inputs = needs_positive_inputs,
+    .narrow_trial_values = narrow_trial_values,
     .check = check,
     .operand = operand,
     .sizes = sizes,

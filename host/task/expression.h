@@ -34,6 +34,11 @@ static inline int term_arity(const struct term *term)
 
 /* The position of the term, which is added unless it is there. -1 if there is no room, or an operand is -1. */
 int expression_add(struct expression *, struct term);
+static inline bool expression_only_copies(const struct expression *e)
+{
+    return e->formula.count == 1;
+}
+
 bool expression_reduces(const struct expression *);
 /* The terms that vary along the reduced axis. */
 term_set expression_varying(const struct expression *);

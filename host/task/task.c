@@ -1,7 +1,11 @@
 #include "host/task/task.h"
+#include "host/task/expression.h"
+
+#include <string.h>
 
 const struct task_kind *const task_kinds[] = {&dense_kind,         &conv2d_kind,    &depthwise_pair_kind,
-                                              &max_pool_pair_kind, &attention_kind, &expression_kind};
+                                              &max_pool_pair_kind, &attention_kind, &expression_kind,
+                                              &pool_kind,          &gather_kind};
 const int task_kind_count = COUNT_OF(task_kinds);
 
 const char *const operand_names[OPERAND_COUNT] = {
@@ -10,15 +14,29 @@ const char *const operand_names[OPERAND_COUNT] = {
     "x2",     "x3",        "x4",          "x5",         "x6",          "x7",     "y",
 };
 
+static bool check_producer(const struct task *task, struct error *err)
+{
+    struct task producer = task_producer(task);
+    if (!task->kind->takes_producer || !task->kind->takes_producer(task) || task->type != TYPE_F32)
+        return error_input(
+            err, "an input can be computed only for one plain product of floats: a dense layer, or a 1x1 conv2d");
+    if (!task_check(&producer, err))
+        return false;
+    struct product_sizes sizes = task->kind->sizes(task);
+    struct shape wanted = {2, {sizes.rows, sizes.depth}}, given = task_operand(&producer, OPERAND_Y).shape;
+    return shape_equal(&wanted, &given) ||
+           error_input(err, "its input must come to %s, not %s", shape_label(&wanted).text, shape_label(&given).text);
+}
+
 bool task_check(const struct task *task, struct error *err)
 {
-    if (!task->kind->check(task, err))
+    if (!task->kind->check(task, err) || (task->producer && !check_producer(task, err)))
         return false;
 
     static const enum operand sized[] = {OPERAND_X, OPERAND_W, OPERAND_Y};
     for (int i = 0; i < COUNT_OF(sized); i++) {
         int64_t elements = task_elements(task, sized[i]);
-        if ((elements < 1 && (sized[i] != OPERAND_W || task->kind->fields)) || elements >= MAX_ELEMENTS)
+        if ((elements < 1 && (sized[i] != OPERAND_W || !task->kind->lacks_weights)) || elements >= MAX_ELEMENTS)
             return error_input(err, "%s is %s", operand_names[sized[i]],
                                elements < 1 ? "empty" : "too large: a tensor must stay under 2 GiB");
     }
@@ -27,7 +45,26 @@ bool task_check(const struct task *task, struct error *err)
 
 struct operand_type task_operand(const struct task *task, enum operand operand)
 {
-    return task->kind->operand(task, operand);
+    if (!operand_is_producers(task, operand))
+        return task->kind->operand(task, operand);
+    struct task producer = task_producer(task);
+    return task_operand(&producer, operand);
+}
+
+void task_compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
+{
+    void *own[OPERAND_COUNT];
+    struct task rest = *task;
+    memcpy((void *)own, (const void *)operands, sizeof own);
+    if (task->producer) {
+        struct task producer = task_producer(task);
+        own[OPERAND_Y] = arena_alloc(arena, (size_t)task_bytes(&producer, OPERAND_Y), 1);
+        task_compute(arena, &producer, own);
+        own[OPERAND_X] = own[OPERAND_Y];
+        own[OPERAND_Y] = operands[OPERAND_Y];
+        rest.producer = NULL;
+    }
+    task->kind->compute(arena, &rest, own);
 }
 
 int64_t task_elements(const struct task *task, enum operand operand)

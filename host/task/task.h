@@ -30,6 +30,19 @@ struct attention {
     int64_t zero_nan;                  /* 1: a row of NaNs, as when all of it is masked, becomes zeros */
 };
 
+/* The largest or the mean of each window. A mean divides by x1[row] * x2[column], the taps that count. */
+struct pool_sizes {
+    struct conv2d conv; /* as a depthwise convolution's */
+    int64_t mean;
+};
+
+/* y[outer][count][inner] = x[outer][x1[count]][inner]; or with several taps, the sum of such picks times x2. */
+enum { MAX_GATHER_TAPS = 4 };
+struct gather {
+    int64_t outer, length, inner, count, taps;
+    int64_t long_indices; /* 1: they have 64 bits */
+};
+
 /* What is done to the sums; task/epilogue.h makes a formula of it. */
 struct epilogue {
     bool bias, residual;
@@ -42,13 +55,15 @@ struct follower {
     struct epilogue epilogue;
 };
 
-/* Plain data, but for the pointers to its kind and its expression. */
+/* Plain data, but for the pointers to its kind and to expressions. */
 struct task {
     const struct task_kind *kind;
     union {
         struct dense dense;
         struct conv2d conv;
         struct attention attention;
+        struct pool_sizes pool;
+        struct gather gather;
         const struct expression *expression;
     };
     enum task_type type;
@@ -56,6 +71,7 @@ struct task {
     int w_max;   /* 8-bit weights are no larger either way, so that some dots cannot overflow. 0 if they may be any */
     struct epilogue epilogue;
     struct follower follower;
+    const struct expression *producer; /* NULL, or what computes x, row by row. Its inputs take x's place */
     bool exact; /* rules out the templates that mix neighbours. No part of the spelling, so records are shared */
 };
 
@@ -125,6 +141,7 @@ enum { TASK_GENERATION = 1 };
 struct task_kind {
     const char *name, *example;
     int since;
+    bool lacks_weights;
     bool lacks_epilogue;             /* and types: it takes only floats, and nothing can be fused into its end */
     const struct task_kind *follows; /* for a pair: its first layer's kind, and the rest describes the second */
     const struct task_field *fields;
@@ -132,7 +149,9 @@ struct task_kind {
     /* In place of fields, where a task is more than numbers. */
     bool (*parse)(struct arena *, const char *fields, struct task *, struct error *);
     const char *(*spell)(struct arena *, const struct task *);
-    bool (*needs_positive_inputs)(const struct task *); /* in trials; may be NULL */
+    void (*narrow_trial_values)(const struct task *, enum operand, struct fill *); /* may be NULL */
+
+    bool (*takes_producer)(const struct task *); /* whether x is just its rows; NULL if it never is */
 
     /* Refuses sizes that disagree. The others may take that to have passed, but not that sizes are small. */
     bool (*check)(const struct task *, struct error *);
@@ -144,7 +163,7 @@ struct task_kind {
 };
 
 extern const struct task_kind dense_kind, conv2d_kind, depthwise_pair_kind, max_pool_pair_kind, attention_kind,
-    expression_kind;
+    expression_kind, pool_kind, gather_kind;
 extern const struct task_kind *const task_kinds[];
 extern const int task_kind_count;
 
@@ -159,8 +178,22 @@ static inline const struct types *task_types_of(const struct task *task)
 /* The first generation that could tune it. */
 static inline int task_generation(const struct task *task)
 {
-    return MAX(task->kind->since, task_types_of(task)->since);
+    return MAX(task->producer ? expression_kind.since : task->kind->since, task_types_of(task)->since);
 }
+
+/* Of a task that has one. */
+static inline struct task task_producer(const struct task *task)
+{
+    return (struct task){&expression_kind, .expression = task->producer};
+}
+
+static inline bool operand_is_producers(const struct task *task, enum operand operand)
+{
+    return task->producer && (operand == OPERAND_X || (operand >= OPERAND_X1 && operand < OPERAND_Y));
+}
+
+/* The right answer, in plain C. */
+void task_compute(struct arena *, const struct task *, void *const operands[OPERAND_COUNT]);
 
 struct operand_type task_operand(const struct task *, enum operand);
 /* Both are 0 for an operand that the task lacks. */

@@ -84,10 +84,11 @@ static struct trial_values of_layer(const struct task *task, enum operand operan
         fill.high = scale;
     } else {
         double bound = bound_of(task, operand, dtype);
-        bool positive = task->kind->needs_positive_inputs && task->kind->needs_positive_inputs(task);
-        fill.low = positive ? bound / 4 : -bound;
+        fill.low = -bound;
         fill.high = dtype_is_float(dtype) ? bound : bound - 1;
     }
+    if (task->kind->narrow_trial_values)
+        task->kind->narrow_trial_values(task, operand, &fill);
     return (struct trial_values){.fill = fill};
 }
 
@@ -98,7 +99,8 @@ struct trial_values task_trial_values(const struct task *task, enum operand oper
         if (pair_operand(own) == operand)
             return of_layer(&tail, own, operand + 1);
     }
-    return of_layer(task, operand, operand + 1);
+    struct task owner = operand_is_producers(task, operand) ? task_producer(task) : *task;
+    return of_layer(&owner, operand, operand + 1);
 }
 
 void task_trial_operands(struct arena *arena, const struct task *task, void *operands[OPERAND_COUNT])
@@ -123,7 +125,7 @@ const void *task_right_answer(struct arena *arena, const struct task *task, stru
     struct arena scratch = {0};
     void *operands[OPERAND_COUNT];
     task_trial_operands(&scratch, task, operands);
-    task->kind->compute(&scratch, task, operands);
+    task_compute(&scratch, task, operands);
     const void *answer = arena_copy(arena, operands[OPERAND_Y], (size_t)task_bytes(task, OPERAND_Y));
     arena_free(&scratch);
     if (!interrupted())

@@ -1,6 +1,7 @@
 #include "host/task/workload.h"
 
 #include "common/base/text.h"
+#include "host/task/expression.h"
 #include "host/task/pair.h"
 
 #include <ctype.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 
 enum { MAX_FIELDS = 32 };
+#define PRODUCER_MARK "+input:"
 
 /* The fields that every kind has. A pair's second layer has those before TYPE. */
 enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
@@ -194,6 +196,25 @@ static const struct task_kind *kind_named(const char *name)
     return NULL;
 }
 
+/* Ends `list` where a producer begins, and gives that one's fields. NULL if there is none. */
+static const char *split_producer(char *list)
+{
+    char *start = list ? strstr(list, PRODUCER_MARK) : NULL;
+    if (!start)
+        return NULL;
+    *start = '\0';
+    return start + strlen(PRODUCER_MARK);
+}
+
+static bool parse_producer(struct arena *arena, const char *fields, struct task *task, struct error *err)
+{
+    struct task producer;
+    if (!expression_parse(arena, fields, &producer, err))
+        return error_wrap(err, "its input");
+    task->producer = producer.expression;
+    return true;
+}
+
 bool workload_parse(struct arena *arena, const char *text, struct task *out, struct error *err)
 {
     char lowered[MAX_WORKLOAD_LENGTH + 1], *fields = lowered, *pair_fields = NULL;
@@ -209,9 +230,11 @@ bool workload_parse(struct arena *arena, const char *text, struct task *out, str
         return error_input(err, "workload '%s': unknown operator '%s'\nexamples: %s or %s", text, name,
                            task_kinds[0]->example, task_kinds[1]->example);
 
+    const char *producer = split_producer(fields);
     const struct task_kind *pair = split_pair(fields, &pair_fields);
     bool parsed = kind->parse ? kind->parse(arena, fields, out, err) : parse_fields(kind, fields, out, err);
-    if (parsed && (!pair || parse_pair(pair, pair_fields, out, err)) && task_check(out, err))
+    parsed = parsed && (!pair || parse_pair(pair, pair_fields, out, err));
+    if (parsed && (!producer || parse_producer(arena, producer, out, err)) && task_check(out, err))
         return true;
     (void)error_wrap(err, "workload '%s'", text);
     return error_hint(err, "example: %s", (pair ? pair : kind)->example);
@@ -256,6 +279,11 @@ const char *workload_spell(struct arena *arena, const struct task *task)
 {
     if (task->kind->spell)
         return task->kind->spell(arena, task);
+    if (task->producer) {
+        struct task producer = task_producer(task);
+        return arena_printf(arena, "%s" PRODUCER_MARK "%s", spell(arena, task->kind, task),
+                            strchr(workload_spell(arena, &producer), ':') + 1);
+    }
     if (!task->kind->follows)
         return spell(arena, task->kind, task);
     struct task tail = pair_tail(task);

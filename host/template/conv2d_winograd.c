@@ -2,9 +2,9 @@
  * channel, in place of one for each output and tap. F(4,3) along both axes takes 36 for 144.
  * The rows of its products are the patches of all images. */
 
-#include "host/template/parts/bilinear.h"
+#include "host/template/bilinear/bilinear.h"
+#include "host/template/bilinear/patches.h"
 #include "host/template/parts/image.h"
-#include "host/template/parts/patches.h"
 
 #include <math.h>
 
@@ -73,16 +73,26 @@ static struct bilinear_sizes sizes_of(const struct problem *problem, const int64
                                    conv.channels, .columns = conv.filters};
 }
 
-static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+static void declare(struct arena *arena, const struct problem *problem, bool crosses, struct space *space)
 {
     const struct conv2d *conv = &problem->task->conv;
     bool strided = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
     struct bilinear_sizes largest = {arithmetic_for(problem), .rows = divide_up(conv_pixels(conv), 2),
                                      .columns = conv->filters};
-    bilinear_declare_knobs(arena, problem, &largest, space);
+    bilinear_declare_knobs(arena, problem, &largest, crosses, space);
     space_add_range(arena, space, "patch_height", 1, largest_patch(problem->task, &conv->vertical));
     space_add_range(arena, space, "patch_width", 1, largest_patch(problem->task, &conv->horizontal));
     space_add_range(arena, space, "fold_stride", 0, strided && conv->channels < 2 * (int64_t)problem->target->lanes);
+}
+
+static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    declare(arena, problem, false, space);
+}
+
+static void declare_crossed_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    declare(arena, problem, true, space);
 }
 
 static bool own_knobs_valid(const struct problem *problem, const int64_t knobs[])
@@ -416,6 +426,20 @@ const struct template conv2d_winograd = {
     .kinds = {&conv2d_kind},
     .accepts = accepts,
     .declare_knobs = declare_knobs,
+    .choose_default = choose_default,
+    .valid = valid,
+    .lower_packing = lower_packing,
+    .lower = lower,
+};
+
+const struct template conv2d_winograd_crossed = {
+    .name = "conv2d.winograd_crossed",
+    .version = 1,
+    .mixes_neighbours = true,
+    .crosses_steps = true,
+    .kinds = {&conv2d_kind},
+    .accepts = accepts,
+    .declare_knobs = declare_crossed_knobs,
     .choose_default = choose_default,
     .valid = valid,
     .lower_packing = lower_packing,

@@ -1,10 +1,13 @@
-/* One level of Strassen's method, for dense layers and 1x1 convolutions: seven products of half the size in place of
- * eight, and 7/4 of the weights. The two halves of an odd size overlap by one. */
+/* One level of Strassen's method, for dense layers and the convolutions whose windows are runs of x: seven products of
+ * half the size in place of eight, and 7/4 of the weights. The two halves of an odd size overlap by one.
+ *
+ * With no level at all, what is left is one product whose steps can be crossed. */
 
-#include "host/template/parts/bilinear.h"
-#include "host/template/parts/linear.h"
+#include "host/template/bilinear/bilinear.h"
+#include "host/template/bilinear/linear.h"
+#include "host/template/parts/producer.h"
 
-enum { POINTS = 7, QUARTERS = 4, LEAST_ROWS = 16, LEAST_SIDE = 64 };
+enum { POINTS = 7, QUARTERS = 4, LEAST_ROWS = 16, LEAST_SIDE = 64, LEAST_CROSSED_SIDE = 24 };
 
 /* Quarters are in the order 11, 12, 21, 22, of x[m][k], w[k][n] and y[m][n]. */
 static const struct matrix from_x = {
@@ -18,62 +21,105 @@ static const struct matrix from_w = {
 static const struct matrix to_y = {
     QUARTERS, POINTS, {{1, 0, 0, 1, -1, 0, 1}, {0, 0, 1, 0, 1, 0, 0}, {0, 1, 0, 1, 0, 0, 0}, {1, -1, 1, 0, 0, 1, 0}}};
 
+struct method {
+    int parts; /* of each side */
+    const struct matrix *from_x, *from_w, *to_y;
+};
+
+static const struct matrix identity = {1, 1, {{1}}};
+static const struct method one_level = {2, &from_x, &from_w, &to_y}, no_level = {1, &identity, &identity, &identity};
+
+enum { KNOB_LEVELS = BILINEAR_KNOBS };
+
 struct strassen {
     const struct task *task;
+    const struct method *method;
     int64_t m, n, k;
     struct operands operands;
     struct packing_operands packing;
+    const struct array *x; /* the operand, or the rows that its producer has made */
     expr x_rows[2];
 };
 
-static struct strassen strassen_of(const struct task *task)
+static struct strassen strassen_of(const struct problem *problem, int64_t levels)
 {
-    struct product_sizes sizes = task->kind->sizes(task);
-    return (struct strassen){.task = task, .m = sizes.rows, .n = sizes.columns, .k = sizes.depth};
+    struct product_sizes sizes = problem->task->kind->sizes(problem->task);
+    return (struct strassen){problem->task, levels ? &one_level : &no_level, sizes.rows, sizes.columns,
+                             .k = sizes.depth};
+}
+
+static bool is_one_product(const struct task *task)
+{
+    if (task->kind == &dense_kind)
+        return task->dense.batch == 1;
+    const struct conv2d *conv = &task->conv;
+    bool taps_adjoin = conv->horizontal.size == 1 || (conv->horizontal.dilation == 1 && !conv->x_pitch);
+    return conv->vertical.size == 1 && taps_adjoin && !conv_is_padded(conv) && conv->groups == 1 && !conv->x_planar;
 }
 
 /* Integer weights would grow by three and a half times, for too little. */
-static bool pays(const struct task *task)
+static bool accepts_sides(const struct task *task, int64_t least)
 {
-    struct strassen s = strassen_of(task);
-    return dtype_is_float(task_types_of(task)->w) && s.m >= LEAST_ROWS && s.n >= LEAST_SIDE && s.k >= LEAST_SIDE;
+    struct product_sizes sizes = task->kind->sizes(task);
+    return is_one_product(task) && dtype_is_float(task_types_of(task)->w) && sizes.rows >= LEAST_ROWS &&
+           MIN(sizes.columns, sizes.depth) >= least;
 }
 
-static bool accepts_dense(const struct task *task)
+static bool accepts(const struct task *task)
 {
-    return task->dense.batch == 1 && pays(task);
+    return accepts_sides(task, LEAST_SIDE);
 }
 
-static bool accepts_conv(const struct task *task)
+static bool accepts_crossed(const struct task *task)
 {
-    const struct conv2d *conv = &task->conv;
-    return conv_is_pointwise(conv) && conv->groups == 1 && !conv->x_planar && pays(task);
+    return accepts_sides(task, LEAST_CROSSED_SIDE);
 }
 
-static struct bilinear_sizes sizes_of(const struct problem *problem)
+static struct bilinear_sizes sizes_of(const struct problem *problem, int64_t levels)
 {
-    struct strassen s = strassen_of(problem->task);
-    return (struct bilinear_sizes){
-        arithmetic_of(problem, USE_WIDE), POINTS, divide_up(s.m, 2), divide_up(s.k, 2), divide_up(s.n, 2),
-        .columns_overlap = s.n % 2};
+    struct strassen s = strassen_of(problem, levels);
+    int parts = s.method->parts;
+    return (struct bilinear_sizes){arithmetic_of(problem, USE_WIDE),
+                                   s.method->from_x->rows,
+                                   divide_up(s.m, parts),
+                                   divide_up(s.k, parts),
+                                   divide_up(s.n, parts),
+                                   .columns_overlap = s.n % parts};
+}
+
+static void declare(struct arena *arena, const struct problem *problem, int levels, bool crosses, struct space *space)
+{
+    struct bilinear_sizes sizes = sizes_of(problem, levels);
+    bilinear_declare_knobs(arena, problem, &sizes, crosses, space);
+    space_add_range(arena, space, "levels", levels, levels);
+    space_make_last_optional(space);
 }
 
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
 {
-    struct bilinear_sizes sizes = sizes_of(problem);
-    bilinear_declare_knobs(arena, problem, &sizes, space);
+    declare(arena, problem, 1, false, space);
+}
+
+static void declare_crossed_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    declare(arena, problem, 0, true, space);
+}
+
+static void declare_knobs_of_both(struct arena *arena, const struct problem *problem, struct space *space)
+{
+    declare(arena, problem, 1, true, space);
 }
 
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
-    struct bilinear_sizes sizes = sizes_of(problem);
     *config = (struct config){0};
+    struct bilinear_sizes sizes = sizes_of(problem, config_value(space, config, KNOB_LEVELS));
     bilinear_choose_default(&sizes, problem, space, config);
 }
 
 static bool valid(const struct problem *problem, const int64_t knobs[])
 {
-    struct bilinear_sizes sizes = sizes_of(problem);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
     return bilinear_valid(&sizes, knobs);
 }
 
@@ -92,35 +138,42 @@ static expr x_row_start(struct builder *b, const struct strassen *s, expr row)
 static void begin_input_row(struct builder *b, void *context, expr row)
 {
     struct strassen *s = context;
-    for (int half = 0; half < 2; half++)
-        s->x_rows[half] = ir_let(b, "x_row", x_row_start(b, s, ir_offset(b, row, half * (s->m / 2))));
+    for (int half = 0; half < s->method->parts; half++) {
+        expr own = ir_offset(b, row, half * (s->m / 2));
+        s->x_rows[half] = ir_let(b, "x_row", s->task->producer ? ir_index(b, half * s->k) : x_row_start(b, s, own));
+        if (s->task->producer)
+            produce_row(b, &s->operands, s->task->producer, own, s->x, s->x_rows[half]);
+    }
 }
 
 static void transform_input(struct builder *b, void *context, const struct point_vectors *v)
 {
     const struct strassen *s = context;
-    expr quarters[QUARTERS];
-    for (int i = 0; i < QUARTERS; i++) {
+    const struct matrix *matrix = s->method->from_x;
+    expr quarters[QUARTERS], points[POINTS];
+    for (int i = 0; i < matrix->columns; i++) {
         expr index = ir_offset(b, ir_step(b, s->x_rows[i / 2], v->first, 1), i % 2 * (s->k / 2));
-        quarters[i] = ir_let(b, "x", ir_load(b, s->operands.x, index, v->count));
+        quarters[i] = ir_let(b, "x", ir_load(b, s->x, index, v->count));
     }
-    expr points[POINTS];
-    emit_matrix(b, &from_x, quarters, points);
-    for (int i = 0; i < POINTS; i++)
+    emit_matrix(b, matrix, quarters, points);
+    for (int i = 0; i < matrix->rows; i++)
         ir_store(b, v->array, ir_offset(b, v->start, i * v->step), b->lanes, points[i]);
 }
 
 static void transform_output(struct builder *b, void *context, const struct point_vectors *m)
 {
     const struct strassen *s = context;
+    const struct matrix *matrix = s->method->to_y;
     int64_t pitch = s->task->kind == &dense_kind ? s->n : conv_y_pitch(&s->task->conv);
     expr points[POINTS], quarters[QUARTERS];
-    for (int i = 0; i < POINTS; i++)
+    for (int i = 0; i < matrix->columns; i++)
         points[i] = ir_let(b, "m", ir_load(b, m->array, ir_offset(b, m->start, i * m->step), b->lanes));
-    emit_matrix(b, &to_y, points, quarters);
+    emit_matrix(b, matrix, points, quarters);
+
     expr corner = ir_let(b, "corner", ir_step(b, m->first, m->row, pitch));
-    for (int i = 0; i < QUARTERS; i++) {
-        if (i == 2 && s->m % 2) /* the row that the halves share is the first half's to write */
+    bool shares_row = s->m % s->method->parts;
+    for (int i = 0; i < matrix->rows; i++) {
+        if (i == 2 && shares_row) /* the row that the halves share is the first half's to write */
             ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), m->row), 1);
         int64_t right = i % 2 * (s->n / 2);
         struct run run = {ir_offset(b, corner, i / 2 * (s->m / 2) * pitch + right), NULL, ir_offset(b, m->first, right),
@@ -128,16 +181,18 @@ static void transform_output(struct builder *b, void *context, const struct poin
         expr sum = with_bias(b, &s->operands, quarters[i], run.column, run.count);
         store_finished(b, &s->operands, &sum, &run);
     }
-    if (s->m % 2)
+    if (shares_row)
         ir_end(b);
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct strassen s = strassen_of(problem->task);
-    struct bilinear bilinear = {sizes_of(problem), knobs, NULL, &s, begin_input_row, transform_input, transform_output};
+    struct strassen s = strassen_of(problem, knobs[KNOB_LEVELS]);
+    struct bilinear bilinear = {
+        sizes_of(problem, knobs[KNOB_LEVELS]), knobs, NULL, &s, begin_input_row, transform_input, transform_output};
     struct panels panels = bilinear_panels(&bilinear.sizes, knobs);
     declare_operands(b, problem->task, &bilinear.sizes.arithmetic, &panels, &s.operands);
+    s.x = s.task->producer ? ir_array(b, STORAGE_THREAD, "produced_x", DTYPE_F32, s.method->parts * s.k) : s.operands.x;
     bilinear.u = s.operands.given[OPERAND_W];
     bilinear_lower(b, &bilinear);
 }
@@ -145,8 +200,9 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 static void transform_weights(struct builder *b, void *context, const struct point_vectors *u)
 {
     const struct strassen *s = context;
-    expr corner = ir_let(b, "corner", ir_step(b, u->row, u->first, s->k)), quarters[QUARTERS];
-    for (int i = 0; i < QUARTERS; i++) {
+    const struct matrix *matrix = s->method->from_w;
+    expr corner = ir_let(b, "corner", ir_step(b, u->row, u->first, s->k)), quarters[QUARTERS], points[POINTS];
+    for (int i = 0; i < matrix->columns; i++) {
         expr index = ir_offset(b, corner, i / 2 * (s->k / 2) + i % 2 * (s->n / 2) * s->k);
         expr weights = ir_load_strided(b, (struct access){s->packing.w, index, u->count, s->k}, b->lanes);
         weights = ir_convert(b, OP_CAST, DTYPE_F32, weights);
@@ -154,43 +210,54 @@ static void transform_weights(struct builder *b, void *context, const struct poi
             weights = ir_ternary(b, OP_SELECT, ir_with(b, OP_EQUAL, u->row, 0), ir_zeros(b), weights);
         quarters[i] = ir_let(b, "w", weights);
     }
-    expr points[POINTS];
-    emit_matrix(b, &from_w, quarters, points);
-    for (int i = 0; i < POINTS; i++)
+    emit_matrix(b, matrix, quarters, points);
+    for (int i = 0; i < matrix->rows; i++)
         bilinear_store_weights(b, u, ir_offset(b, u->start, i * u->step), points[i]);
 }
 
 static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct strassen s = strassen_of(problem->task);
-    struct bilinear_sizes sizes = sizes_of(problem);
+    struct strassen s = strassen_of(problem, knobs[KNOB_LEVELS]);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
     struct panels panels = bilinear_panels(&sizes, knobs);
     s.packing = declare_packing(b, problem->task, &panels);
     bilinear_lower_packing(b, &sizes, &panels, s.packing.packed, transform_weights, &s);
 }
 
+#define SHARED_PARTS                                                                                                   \
+    .version = 1, .mixes_neighbours = true, .takes_producer = true, .choose_default = choose_default, .valid = valid,  \
+    .lower_packing = lower_packing, .lower = lower
+
 const struct template dense_strassen = {
     .name = "dense.strassen",
-    .version = 1,
-    .mixes_neighbours = true,
     .kinds = {&dense_kind},
-    .accepts = accepts_dense,
+    .accepts = accepts,
     .declare_knobs = declare_knobs,
-    .choose_default = choose_default,
-    .valid = valid,
-    .lower_packing = lower_packing,
-    .lower = lower,
+    SHARED_PARTS,
 };
 
 const struct template conv2d_strassen = {
     .name = "conv2d.strassen",
-    .version = 1,
-    .mixes_neighbours = true,
     .kinds = {&conv2d_kind},
-    .accepts = accepts_conv,
+    .accepts = accepts,
     .declare_knobs = declare_knobs,
-    .choose_default = choose_default,
-    .valid = valid,
-    .lower_packing = lower_packing,
-    .lower = lower,
+    SHARED_PARTS,
+};
+
+const struct template product_crossed = {
+    .name = "product.crossed",
+    .crosses_steps = true,
+    .kinds = {&dense_kind, &conv2d_kind},
+    .accepts = accepts_crossed,
+    .declare_knobs = declare_crossed_knobs,
+    SHARED_PARTS,
+};
+
+const struct template product_strassen_crossed = {
+    .name = "product.strassen_crossed",
+    .crosses_steps = true,
+    .kinds = {&dense_kind, &conv2d_kind},
+    .accepts = accepts,
+    .declare_knobs = declare_knobs_of_both,
+    SHARED_PARTS,
 };

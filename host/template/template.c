@@ -1,17 +1,25 @@
 #include "host/template/template.h"
 
 extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
-    conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, attention_blocked, expression_loops;
+    conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, conv2d_winograd_crossed, product_crossed,
+    product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops;
 
 const struct template *const templates[] = {
-    &dense_tiled,     &dense_strassen,  &conv2d_pointwise, &conv2d_depthwise,  &conv2d_rows,      &conv2d_padded,
-    &conv2d_winograd, &conv2d_strassen, &conv2d_chained,   &attention_blocked, &expression_loops,
+    &dense_tiled,       &dense_strassen,          &conv2d_pointwise, &conv2d_depthwise,
+    &conv2d_rows,       &conv2d_padded,           &conv2d_winograd,  &conv2d_strassen,
+    &conv2d_chained,    &conv2d_winograd_crossed, &product_crossed,  &product_strassen_crossed,
+    &attention_blocked, &expression_loops,        &pool_loops,       &gather_loops,
 };
 const int template_count = COUNT_OF(templates);
 
-bool template_accepts(const struct template *template, const struct task *task)
+bool template_accepts(const struct template *template, const struct problem *problem)
 {
-    if (task->kind != template->kinds[0] && task->kind != template->kinds[1])
+    const struct task *task = problem->task;
+    if ((task->kind != template->kinds[0] && task->kind != template->kinds[1]) ||
+        (task->producer && !template->takes_producer))
+        return false;
+    bool has_multiply_adds = problem->target->arch == ARCH_X86_64 && problem->target->lanes > 4;
+    if (template->crosses_steps && (task->type != TYPE_F32 || !has_multiply_adds))
         return false;
     bool loses_bits = template->mixes_neighbours && !sums_integers(task_types_of(task));
     return !(task->exact && loses_bits) && (!template->accepts || template->accepts(task));

@@ -17,6 +17,9 @@ struct template
     const char *name;
     int version;           /* raise it when a knob changes meaning */
     bool mixes_neighbours; /* a result has rounding errors, and NaNs, from inputs that are not its own */
+    /* It is for fp32 on x86, and pays only where adders are spare. No target says so, so only a trial can pick it. */
+    bool crosses_steps;
+    bool takes_producer;
     const struct task_kind *kinds[2];
     bool (*accepts)(const struct task *); /* among tasks of those kinds; NULL for all */
     void (*declare_knobs)(struct arena *, const struct problem *, struct space *);
@@ -32,7 +35,7 @@ struct template
 extern const struct template *const templates[];
 extern const int template_count;
 
-bool template_accepts(const struct template *, const struct task *);
+bool template_accepts(const struct template *, const struct problem *);
 /* The template's own knobs and, where there are several threads, a last one for how many of them to use. */
 void template_declare_knobs(struct arena *, const struct template *, const struct problem *, struct space *);
 void template_choose_default(const struct template *, const struct problem *, const struct space *, struct config *);

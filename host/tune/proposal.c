@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+enum { HINTS_TRIED = 6 }; /* the rest only start the tuner's chains */
 #define MOST_PATIENCE 100.0
 #define PATIENCE_SECONDS 10.0 /* of single calls */
 
@@ -101,7 +102,9 @@ static bool take_known(struct tuning_task *task, struct candidate *out)
         return true;
     if (tuning_task_owes_trials(task))
         return take_first_new(task, backlog->required.items, backlog->required.count, out);
-    return wants_more && take_first_new(task, search_space->defaults, search_space->default_count, out);
+    const candidate_list *hints = &task->search.hints;
+    return wants_more && (take_first_new(task, hints->items, MIN(hints->count, HINTS_TRIED), out) ||
+                          take_first_new(task, search_space->defaults, search_space->default_count, out));
 }
 
 bool tuning_task_propose(struct tuning_task *task, bool late, struct candidate out[], int *count, struct error *err)

@@ -12,6 +12,6 @@ bool tuning_task_owes_trials(const struct tuning_task *);
 int64_t tuning_task_trials_left(const struct tuning_task *);
 
 /* Puts up to *count candidates in flight, and sets *count to how many. The default config comes first and alone; then
- * failures to retry, earlier winners, required candidates, the other templates' defaults, and the tuner's ideas. `late`
- * says that the run's time is nearly up. */
+ * failures to retry, earlier winners, required candidates, what won on similar tasks, the other templates' defaults,
+ * and the tuner's ideas. `late` says that the run's time is nearly up. */
 MUST_USE bool tuning_task_propose(struct tuning_task *, bool late, struct candidate out[], int *count, struct error *);

@@ -11,7 +11,7 @@
 
 /* The limits keep training to a fraction of a second, however long the logs are. */
 enum { MAX_TEACHERS = 256, MAX_ROWS = 2048, MOST_ROWS_EACH = 128, MAX_RANKED = 4096 };
-enum { LEAST_ROWS = 3, LEAST_NEW_RECORDS = 48, GLOBAL_ROUNDS = 48, HINTS = 8 };
+enum { LEAST_ROWS = 3, LEAST_NEW_RECORDS = 48, GLOBAL_ROUNDS = 48, HINTS = 12 };
 
 /* A group of records, as something to learn from. */
 struct teacher {
@@ -135,7 +135,7 @@ static int add_rows(struct teacher *teacher, int quota, struct features rows[], 
                  search_space_recognize(teacher->search_space, record, &ranked[total].candidate);
     }
     qsort(ranked, (size_t)total, sizeof *ranked, faster_first);
-    teacher->best = total ? ranked[0].record : NULL;
+    teacher->best = total < LEAST_ROWS ? NULL : search_space_standing(teacher->search_space, group).best;
 
     double seconds[MOST_ROWS_EACH];
     int count = total < LEAST_ROWS ? 0 : MIN(total, quota), top = count / 2;
@@ -167,31 +167,63 @@ static double apart(double a, double b)
     return fabs(log2(a / b));
 }
 
-static double distance(const struct search_space *a, const struct search_space *b)
+/* A teacher that was hardly searched has little to tell, however alike it is. */
+static double distance(const struct teacher *teacher, const struct search_space *b)
 {
+    enum { THOROUGH_TRIALS = 64 };
+    const struct search_space *a = teacher->search_space;
     const struct task *x = a->tunable.task, *y = b->tunable.task;
-    return apart(a->tunable.flops, b->tunable.flops) + apart((double)task_depth(x), (double)task_depth(y)) +
-           apart((double)task_columns(x), (double)task_columns(y)) + 4 * !text_equal(a->target.name, b->target.name) +
-           (a->problem.threads != b->problem.threads);
+    double sizes = apart(a->tunable.flops, b->tunable.flops) + apart((double)task_depth(x), (double)task_depth(y)) +
+                   apart((double)task_columns(x), (double)task_columns(y));
+    double boards = 4 * !text_equal(a->target.name, b->target.name) + (a->problem.threads != b->problem.threads);
+    return sizes + boards + 2 * (x->kind != y->kind) + 4 * (x->type != y->type) +
+           apart(MIN(teacher->group->records.count, THOROUGH_TRIALS), THOROUGH_TRIALS);
 }
 
+struct neighbour {
+    double distance;
+    const struct teacher *teacher;
+};
+
+static int nearer_first(const void *first, const void *second)
+{
+    const struct neighbour *a = first, *b = second;
+    return (a->distance > b->distance) - (a->distance < b->distance);
+}
+
+static void add_hint(struct tuning_task *task, const struct candidate *candidate)
+{
+    candidate_list *hints = &task->search.hints;
+    for (int i = 0; i < hints->count; i++)
+        if (memcmp(&hints->items[i], candidate, sizeof *candidate) == 0)
+            return;
+    if (hints->count < HINTS && tuning_task_allows(task, candidate))
+        LIST_PUSH(task->arena, *hints, *candidate);
+}
+
+/* A winner may owe its knobs to its own sizes, as defaults do. So it is offered twice: as the changes that it made to
+ * its default, and as it is. */
 static void give_hints(struct arena *scratch, const teacher_list *teachers, struct tuning_task *task)
 {
-    struct ranked *near = ARENA_ARRAY(scratch, struct ranked, teachers->count);
+    const struct search_space *own = task->setup->search_space;
+    struct neighbour *near = ARENA_ARRAY(scratch, struct neighbour, teachers->count);
     int count = 0;
     for (int i = 0; i < teachers->count; i++) {
         const struct teacher *teacher = teachers->items[i];
         if (teacher->best && teacher->group != task->group)
-            near[count++] = (struct ranked){.seconds = distance(teacher->search_space, task->setup->search_space),
-                                            .record = teacher->best};
+            near[count++] = (struct neighbour){distance(teacher, own), teacher};
     }
-    qsort(near, (size_t)count, sizeof *near, faster_first);
-    candidate_list *hints = &task->search.hints;
-    hints->count = 0;
-    for (int i = 0; i < count && hints->count < HINTS; i++)
-        if (search_space_adapt(task->setup->search_space, near[i].record, &near[i].candidate) &&
-            tuning_task_allows(task, &near[i].candidate))
-            LIST_PUSH(task->arena, *hints, near[i].candidate);
+    qsort(near, (size_t)count, sizeof *near, nearer_first);
+
+    task->search.hints.count = 0;
+    for (int i = 0; i < count && task->search.hints.count < HINTS; i++) {
+        const struct teacher *teacher = near[i].teacher;
+        struct candidate candidate;
+        if (search_space_adapt(own, teacher->best, teacher->search_space, &candidate))
+            add_hint(task, &candidate);
+        if (search_space_adapt(own, teacher->best, NULL, &candidate))
+            add_hint(task, &candidate);
+    }
 }
 
 static int64_t count_records(const struct transfer *transfer)
@@ -232,7 +264,7 @@ static bool is_outdated(const void *context, const struct record *record)
 static int carry(struct tuning_task *task, const struct record *winner)
 {
     struct candidate candidate;
-    if (!winner || !search_space_adapt(task->setup->search_space, winner, &candidate) ||
+    if (!winner || !search_space_adapt(task->setup->search_space, winner, NULL, &candidate) ||
         search_is_taken(&task->search, &candidate))
         return 0;
     LIST_PUSH(task->arena, task->backlog.carried, candidate);

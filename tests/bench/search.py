@@ -26,16 +26,9 @@ SEEDS = range(5)
 DEMO_LAYER = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1"
 # AutoTVM's speed after 256 trials, as a ratio to ONNX Runtime: TVM 0.14 on one core of an AMD Zen 3.
 AUTOTVM = {"conv-3x3-7": 1.01, "conv-1x1-56": 0.69}
-# Layers of ResNet-50 that ResNet-18 does not have.
-UNSEEN = [
-    "conv2d:c=128,h=56,w=56,o=128,k=3,stride=2,pad=1,bias=1,act=relu",
-    "conv2d:c=256,h=28,w=28,o=256,k=3,stride=2,pad=1,bias=1,act=relu",
-    "conv2d:c=512,h=14,w=14,o=512,k=3,stride=2,pad=1,bias=1,act=relu",
-    "conv2d:c=256,h=56,w=56,o=64,k=1,bias=1,act=relu",
-    "conv2d:c=256,h=14,w=14,o=1024,k=1,bias=1,residual=1,act=relu",
-    "conv2d:c=2048,h=7,w=7,o=512,k=1,bias=1,act=relu",
-]
-NEAR_BEST = 1.05
+TEACHERS = ["resnet18", "mobilenet_v2", "minilm"]
+PUPILS = ["resnet50", "efficientnet_b0", "dinov2", "wav2vec2"]
+HARD_TASKS, LEAST_GAP, NEAR_BEST, TRIALS = 8, 1.1, 1.03, 60
 
 
 def spread(values: Iterable[float], form: str = ".2f") -> str:
@@ -48,8 +41,8 @@ def trials_in(log: Path) -> list[Record]:
 
 
 class Bench:
-    def __init__(self, yardstick: Path, folder: Path, layers: list[str]) -> None:
-        self.yardstick, self.folder, self.layers = yardstick, folder, layers
+    def __init__(self, yardstick: Path, folder: Path) -> None:
+        self.yardstick, self.folder = yardstick, folder
 
     def model(self, name: str) -> Path:
         if not (self.folder / f"{name}.onnx").exists():
@@ -105,39 +98,55 @@ class Bench:
                     least = ratio
         return found
 
-    def search(self) -> None:
-        history = self.tune(self.model("resnet18"), "resnet18", "--time", "60s")[0]
-        ways: dict[str, tuple[int, list[object]]] = {
-            "random": (240, ["--tuner", "random"]),
-            "xgb": (80, []),
-            "xgb with history": (80, ["--history", history]),
-        }
-        for task in self.layers:
+    def tuned(self, name: str, limit: str) -> Path:
+        """The log of a network, which is kept from one run to the next."""
+        log, shape = self.folder / f"{name}-{limit}.jsonl", ["--shape", "sequence_length=128"] * (name == "minilm")
+        return log if log.exists() else self.tune(self.model(name), log.stem, "--time", limit, *shape)[0]
+
+    def hard_tasks(self) -> list[tuple[str, Record]]:
+        """The pupils' tasks that gained most, each with its winner, taking turns among the networks."""
+        taught = {trial["task"] for name in TEACHERS for trial in trials_in(self.tuned(name, "2m"))}
+        ranked = []
+        for name in PUPILS:
+            log = self.tuned(name, "2m")
+            by_id = {trial["id"]: trial for trial in trials_in(log)}
+            gains = sorted(
+                (best["seconds"] / best["default_seconds"], best["task"], best["id"])
+                for best in json.loads(call(HONE, "best", "--log", log, "--json"))
+                if best["task"] not in taught and best.get("default_seconds") and 1e-4 < best["seconds"] < 5e-3
+            )
+            ranked += [(rank, task, by_id[id]) for rank, (gain, task, id) in enumerate(gains) if gain < 1 / LEAST_GAP]
+        return [(task, winner) for _, task, winner in sorted(ranked, key=lambda entry: entry[0])]
+
+    def transfer(self) -> None:
+        history = [word for name in TEACHERS for word in ("--history", self.tuned(name, "2m"))]
+        ways: dict[str, list[Any]] = {"alone": [], "with history": history}
+        ratios = []
+        for task, winner in self.hard_tasks():
             runs = {
-                (way, seed): self.leaders(task, "--trials", limit, "--seed", seed, *flags)
+                (way, seed): self.leaders(task, "--trials", TRIALS, "--seed", seed, *flags)
                 for seed in SEEDS
-                for way, (limit, flags) in ways.items()
+                for way, flags in ways.items()
             }
             distinct = {config_of(trial): trial for run in runs.values() for _, trial in run}
+            distinct.setdefault(config_of(winner), winner)
             seconds = dict(zip(distinct, self.retime(list(distinct.values())), strict=True))
             best = min(seconds.values())
-            print(f"{task}: the default takes {next(iter(seconds.values())) / best:.2f}x the best known time")
-            for way, (limit, _) in ways.items():
-                slowness = [[(n, seconds[config_of(trial)] / best) for n, trial in runs[way, seed]] for seed in SEEDS]
-                needed = [next((n for n, ratio in run if ratio <= NEAR_BEST), float("inf")) for run in slowness]
-                reached = [min(ratio for _, ratio in run) for run in slowness]
-                print(f"  {way:17} trials to within 5%: {spread(needed, '.0f'):18}", end="")
-                print(f" after {limit}: {spread(reached, '.3f')}")
-            sys.stdout.flush()
+            gap, needed = next(iter(seconds.values())) / best, {}
+            for way in ways:
+                near = [[n for n, t in runs[way, seed] if seconds[config_of(t)] <= NEAR_BEST * best] for seed in SEEDS]
+                needed[way] = statistics.median(min(numbers, default=TRIALS + 1) for numbers in near)
+            print(f"{task}: the default takes {gap:.2f}x the best known time; trials to within 3%: {needed}", flush=True)
+            ratios += [needed["alone"] / needed["with history"]] * (gap > LEAST_GAP)
+            if len(ratios) == HARD_TASKS:
+                break
+        print(f"on {len(ratios)} hard tasks, history divides the trials by {statistics.geometric_mean(ratios):.2f}")
 
     def budget(self) -> None:
         model = self.model("resnet50")
-        short, long = (
-            runner_of(self.library(model, self.tune(model, f"resnet50-{limit}", "--time", limit)[0]))
-            for limit in ("3m", "15m")
-        )
+        short, long = (runner_of(self.library(model, self.tuned("resnet50", limit))) for limit in ("1m", "15m"))
         ratios = [short() / long() for _ in range(41)]
-        print(f"ResNet-50 tuned for 3 minutes takes {spread(ratios, '.3f')}x its time after 15")
+        print(f"ResNet-50 tuned for a minute takes {spread(ratios, '.3f')}x its time after 15")
 
     def resume(self) -> None:
         """The log is real trials with their knobs crossed, and new ids."""
@@ -205,17 +214,16 @@ def runner_of(library: Path) -> Callable[[], float]:
 
 
 def main() -> None:
-    parts = ["rate", "autotvm", "search", "resume", "budget"]
+    parts = ["rate", "autotvm", "transfer", "resume", "budget"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path)
     parser.add_argument("folder", type=Path, help="where models and logs are kept")
     parser.add_argument("--only", action="append", choices=parts)
-    parser.add_argument("--layer", action="append", help="for 'search', in place of ResNet-50's")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     os.environ["HONE_HOME"] = str(args.folder / "home")
     for part in args.only or parts:
-        getattr(Bench(args.yardstick, args.folder.resolve(), args.layer or UNSEEN), part)()
+        getattr(Bench(args.yardstick, args.folder.resolve()), part)()
         sys.stdout.flush()
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from harness import no_expressions
+from harness import products
 from models import assert_close, conv, node, port, random, run, save
 
 ONE_THREAD = ("--threads", "1")
@@ -14,7 +14,7 @@ ONE_THREAD = ("--threads", "1")
 
 def templates(hone, model, *flags):
     layers = hone.json("build", model, "-o", "out", "--target", "x86-64-v3", *ONE_THREAD, *flags)
-    return [layer["template"] for layer in no_expressions(layers)]
+    return [layer["template"] for layer in products(layers)]
 
 
 def chain_model(hone, shape, weights, *steps, name="model.onnx"):
@@ -170,7 +170,7 @@ def test_exact_layers_neither_tune_nor_take_a_method_that_mixes(hone):
     old = {key: value for key, value in hone.trials()[0].items() if key != "generation"}
     hone.write("old.jsonl", json.dumps(old) + "\n")
     layers = hone.json("build", root, "-o", "out", "--strict", "--log", "old.jsonl")
-    assert [each["state"] for each in no_expressions(layers)] == ["default"]
+    assert [each["state"] for each in products(layers)] == ["default"]
 
     hone.run("tune", layer, "--precision", "exact", "--trials", "4", *quick)
     assert len(hone.trials()) > 1 and "conv2d.winograd" not in [trial["template"] for trial in hone.trials()[1:]]

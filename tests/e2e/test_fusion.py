@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import QUICK, no_expressions
+from harness import QUICK, products
 from models import assert_close, conv, node, port, random, run, save
 
 BOARDS = ["local", "qemu:rpi4", "qemu:rpi3-32"]
@@ -44,7 +44,7 @@ class Mobile:
 def test_the_log_picks_among_alternatives_and_each_is_right(hone):
     model = Mobile(hone.folder)
     tasks = hone.json("tasks", model.path)
-    plain = [task["task"] for task in no_expressions(tasks) if task["layers"]]
+    plain = [task["task"] for task in products(tasks) if task["layers"]]
     planar, pooled, paired = (task["task"] for task in tasks if task["alternatives"])
     assert planar == plain[0] + ",x_planar=1" and pooled == planar + "+max_pool:k=3,stride=2"
     assert paired == plain[1] + "+depthwise:k=3,stride=2,pad=1,bias=1"
@@ -55,11 +55,11 @@ def test_the_log_picks_among_alternatives_and_each_is_right(hone):
         records = [
             record | {"seconds": [seconds.get(record["task"], 1e-5)]}
             for record in hone.trials("all")
-            if record["task"] in seconds or not no_expressions([record])
+            if record["task"] in seconds or not products([record])
         ]
         hone.write("hone.jsonl", "".join(json.dumps(record) + "\n" for record in records))
         layers = hone.json("build", model.path, "-o", "out", "--strict")
-        assert [layer["task"] for layer in no_expressions(layers)] == wanted
+        assert [layer["task"] for layer in products(layers)] == wanted
         assert_close(run(hone, model.path, model.image, flags=["--threads", "1"])[0], model.wanted())
 
     usual = dict.fromkeys(plain, 1e-3)
@@ -81,7 +81,7 @@ def test_a_slow_spell_during_the_last_timing_does_not_decide_a_fusion(hone):
     retiming = {key: paired[key] for key in ("v", "task", "target", "threads", "board", "time")}
     retiming |= {"kind": "retiming", "trials": [paired["id"]], "retimed_seconds": [5e-3]}
     hone.write("hone.jsonl", "".join(json.dumps(line) + "\n" for line in [*records, retiming]))
-    last = no_expressions(hone.json("build", model.path, "-o", "out"))[-1]
+    last = products(hone.json("build", model.path, "-o", "out"))[-1]
     assert last["task"] == paired["task"] and last["seconds"] > 2e-3
 
 
@@ -112,8 +112,8 @@ def test_slices_concatenations_and_shuffles_make_no_copy_of_their_own(hone, boar
     assert_close(run(hone, model, x, flags=["--board", board])[0], wanted)
     if board == "local":
         layers = profile(hone, model)
-        assert layers[-6].endswith(f"x_pitch={width}") and layers[-5] == "Concat+shuffle"
-        assert layers[-4].endswith(f"y_pitch={19 + 2 * width}")
+        assert any(layer.endswith(f"x_pitch={width}") for layer in layers) and "Concat+shuffle" in layers
+        assert any(layer.endswith(f"o=19,k=1,y_pitch={19 + 2 * width}") for layer in layers)
 
 
 @pytest.mark.parametrize("board", BOARDS)

@@ -106,7 +106,7 @@ def check_random_configs(hone, seed, layers, configs, *flags):
 
 def check_floats(hone, seed, *flags):
     trials = check_random_configs(hone, seed, [(kind, "f32") for kind in KINDS], 5, *flags)
-    assert {trial["template"] for trial in trials} == TEMPLATES
+    assert {trial["template"] for trial in trials if "crossed" not in trial["template"]} == TEMPLATES
     return trials
 
 

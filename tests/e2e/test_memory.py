@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import KERNELS, QUICK, no_expressions
+from harness import KERNELS, QUICK, products
 from models import assert_close, conv, node, port, random, run, save
 
 MACHINE = ("--target", "x86-64-v3", "--threads", "1")
@@ -29,7 +29,7 @@ def stack(hone, weights):
 
 def build(hone, what, *flags):
     """The layers, and the bytes of weights and of workspace."""
-    layers = no_expressions(hone.json("build", what, "-o", "out", *flags))
+    layers = products(hone.json("build", what, "-o", "out", *flags))
     header = (hone.folder / "out/net.h").read_text()
     return layers, *(int(re.search(rf"NET_{name}_BYTES (\d+)", header)[1]) for name in ("WEIGHT", "WORKSPACE"))
 
@@ -136,7 +136,7 @@ def test_a_log_with_no_small_record_is_a_miss_until_the_small_templates_are_trie
     assert {layer["state"] for layer in build(hone, model, *flags)[0]} == {"default"}
 
     hone.run("tune", model, "--trials", "3", *QUICK)
-    good = {trial["template"] for trial in no_expressions(hone.trials()) if trial["status"] == "ok"}
+    good = {trial["template"] for trial in products(hone.trials()) if trial["status"] == "ok"}
     assert good == {"conv2d.winograd", "conv2d.rows", "conv2d.padded"}
     assert {layer["state"] for layer in build(hone, model, "--strict", *flags)[0]} == {"tuned"}
 
@@ -145,7 +145,7 @@ def test_tuning_within_a_limit_searches_and_confirms_what_fits(hone):
     model = stack(hone, weights_of(2))
     limit = least_for(hone, model, "--threads", "1") + LAYER_BYTES // 4
     hone.run("tune", model, "--trials", "12", "--max-memory", limit, *QUICK)
-    templates = [trial["template"] for trial in no_expressions(hone.trials()) if "x_planar" not in trial["task"]]
+    templates = [trial["template"] for trial in products(hone.trials()) if "x_planar" not in trial["task"]]
     assert len(templates) == 12 and templates.count("conv2d.winograd") == 1
     layers, *sizes = build(hone, model, "--strict", "--max-memory", limit)
     assert sum(sizes) <= limit and "conv2d.winograd" not in {layer["template"] for layer in layers}

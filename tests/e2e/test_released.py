@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import AGENT, QUICK, ROOT, SMALL, config_of, no_expressions, wait_until
+from harness import AGENT, QUICK, ROOT, SMALL, config_of, products, wait_until
 from rack import Rack
 
 RELEASED = ROOT / "tests/released"
@@ -86,10 +86,10 @@ def test_a_finished_run_resumes_with_only_new_kinds_of_task_to_measure(hone, run
     skip_without_a_board_for(run["command"])
     now = ask(hone, run["command"])
     assert hone.lines()[: len(LINES)] == LINES
-    assert not no_expressions(line for line in hone.lines()[len(LINES) :] if "status" in line)
-    assert [result["task"] for result in no_expressions(now)] == [result["task"] for result in run["printed"]]
+    assert not products(line for line in hone.lines()[len(LINES) :] if "status" in line)
+    assert [result["task"] for result in products(now)] == [result["task"] for result in run["printed"]]
     if not any(line.get("kind") == "network" for line in hone.lines()[len(LINES) :]):  # which may drop a winner
-        assert [result["id"] for result in no_expressions(now)] == [result["id"] for result in run["printed"]]
+        assert [result["id"] for result in products(now)] == [result["id"] for result in run["printed"]]
     assert keys_of(now) >= keys_of(run["printed"])
 
 

@@ -27,7 +27,7 @@ def test_each_tuner_resumes_from_the_others_and_its_records_build(hone):
 def test_a_seed_fixes_the_choices_of_random_and_grid_needs_none(hone):
     def configs(tuner, seed):
         log = f"{tuner}-{seed}-{time.monotonic()}"
-        hone.run("tune", SMALL, "--tuner", tuner, "--seed", seed, "--trials", "4", "--log", log, *QUICK)
+        hone.run("tune", SMALL, "--tuner", tuner, "--seed", seed, "--trials", "7", "--log", log, *QUICK)
         return [config_of(trial) for trial in hone.trials(log)]
 
     assert configs("random", 1) == configs("random", 1) != configs("random", 2)

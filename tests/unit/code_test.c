@@ -7,7 +7,7 @@
 #include "host/loop/build.h"
 #include "host/loop/print.h"
 #include "host/loop/verify.h"
-#include "host/template/parts/toom_cook.h"
+#include "host/template/bilinear/toom_cook.h"
 #include "tests/unit/random_task.h"
 #include "tests/unit/unit.h"
 

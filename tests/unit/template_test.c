@@ -91,7 +91,7 @@ static void check_task(const struct task *task, const char *target_name, const c
     if (random_below(random, 2))
         make_extreme(task, operands, random);
     const void *got = run_candidate(space, &candidate, operands);
-    task->kind->compute(&test_arena, task, operands);
+    task_compute(&test_arena, task, operands);
     int64_t wrong = first_difference(task, got, operands[OPERAND_Y]);
     struct record record = {0};
     search_space_describe(&test_arena, space, &candidate, &record);
@@ -147,6 +147,75 @@ TEST(so_do_expressions)
     }
 }
 
+static void check_workload(const char *text, const char *target, const char *template, struct random *random)
+{
+    struct task task;
+    assert_ok(workload_parse(&test_arena, text, &task, &test_error));
+    assert_string_equal(workload_spell(&test_arena, &task), text);
+    check_task(&task, target, template, random);
+    arena_free(&test_arena);
+}
+
+TEST(so_do_producers_pools_and_gathers)
+{
+    static const char *const workloads[] = {
+        "dense:m=37,n=70,k=66,bias=1+input:shape=37x66,x1=0:1,t1=x-sum(x)/66,y=t1/sqrt(sum(t1*t1)+1e-05)*x1",
+        "conv2d:n=2,c=67,h=3,w=5,o=65,k=1,residual=1+input:shape=30x67,x1=0:1,y=gate(x,x)*x1",
+        "dense:m=21,n=64,k=68+input:shape=21x68,x=1:21,y=x",
+        "dense:m=5,n=9,k=3+input:shape=5x3,x=7:2,x1=1:0,y=x+x1",
+        "pool:n=2,c=37,h=9,w=8,k=3,stride=2,pad=1",
+        "pool:c=20,h=9,w=8,kh=2,kw=3,pad_w=1,y_pitch=23,mean=1",
+        "gather:outer=3,length=5,inner=45,count=9,taps=4",
+        "gather:outer=7,length=50,count=19,long_indices=1",
+    };
+    struct random random = {13};
+    for (int i = 0; i < 6 * COUNT_OF(workloads); i++)
+        check_workload(workloads[i % COUNT_OF(workloads)], targets[random_below(&random, COUNT_OF(targets))], NULL,
+                       &random);
+}
+
+TEST(so_do_crossed_steps)
+{
+    static const char *const cases[][2] = {
+        {"dense:m=17,n=25,k=26,bias=1,act=gelu", "product.crossed"},
+        {"dense:m=33,n=131,k=67,residual=1", "product.strassen_crossed"},
+        {"conv2d:c=34,h=2,w=41,o=72,kh=1,kw=2,stride_w=2", "product.strassen_crossed"},
+        {"conv2d:c=22,h=9,w=11,o=50,k=3,pad=1,bias=1", "conv2d.winograd_crossed"},
+    };
+    struct random random = {14};
+    for (int i = 0; i < 6 * COUNT_OF(cases); i++)
+        check_workload(cases[i / 6][0], i % 2 ? "x86-64-v3" : "x86-64-v4", cases[i / 6][1], &random);
+}
+
+/* Adding x to w would lose the smaller, were each row and column not balanced. */
+TEST(crossed_steps_keep_rows_and_columns_of_every_size)
+{
+    enum { M = 16, N = 32, K = 512 };
+    struct task task = {&dense_kind, .dense = {1, M, N, .k = K}};
+    struct target target;
+    struct tunable tunable = tunable_of_task(&test_arena, &task);
+    assert_ok(target_load("x86-64-v3", &target, &test_error));
+    const struct search_space *space = search_space_create(&test_arena, &tunable, &target, 1, &test_error);
+    const struct candidate *crossed = &space->defaults[space->default_count - 1];
+    assert_string_equal(search_space_template_name(space, crossed->family), "product.crossed");
+
+    void *operands[OPERAND_COUNT];
+    task_trial_operands(&test_arena, &task, operands);
+    float *x = operands[OPERAND_X], *w = operands[OPERAND_W], row_sizes[M], column_sizes[N];
+    for (int i = 0; i < N * K; i++) {
+        column_sizes[i / K] = i / K == 9 ? 0 : ldexpf(1, 3 * (i / K) - 40);
+        w[i] *= column_sizes[i / K];
+    }
+    for (int i = 0; i < M * K; i++) {
+        row_sizes[i / K] = i / K == 3 ? 0 : ldexpf(1, 7 * (i / K) - 50);
+        x[i] = fabsf(x[i]) * row_sizes[i / K];
+    }
+    const float *got = run_candidate(space, crossed, operands), *wanted = operands[OPERAND_Y];
+    task_compute(&test_arena, &task, operands);
+    for (int i = 0; i < M * N; i++)
+        assert_true(fabsf(got[i] - wanted[i]) <= 1e-5F * row_sizes[i / N] * column_sizes[i % N]);
+}
+
 /* The channels are the most for which patches of 4x4, 4x2 and 2x2 are offered, with and without zero points. */
 TEST(integer_winograd_is_exact_up_to_its_limits)
 {
@@ -166,6 +235,10 @@ int run_template_tests(void)
 {
     const struct CMUnitTest tests[] = {UNIT_TEST(integer_winograd_is_exact_up_to_its_limits),
                                        UNIT_TEST(every_type_on_every_target_gives_the_right_answer),
-                                       UNIT_TEST(so_does_attention), UNIT_TEST(so_do_expressions)};
+                                       UNIT_TEST(so_does_attention),
+                                       UNIT_TEST(so_do_expressions),
+                                       UNIT_TEST(so_do_producers_pools_and_gathers),
+                                       UNIT_TEST(so_do_crossed_steps),
+                                       UNIT_TEST(crossed_steps_keep_rows_and_columns_of_every_size)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

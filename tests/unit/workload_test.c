@@ -165,7 +165,7 @@ TEST(the_blocked_reference_is_a_convolution)
         task.epilogue = task.follower.epilogue = (struct epilogue){0};
         void *operands[OPERAND_COUNT];
         task_trial_operands(&test_arena, &task, operands);
-        task.kind->compute(&test_arena, &task, operands);
+        task_compute(&test_arena, &task, operands);
         for (int64_t i = 0; i < task_elements(&task, OPERAND_Y); i += 23)
             check_element(&task, (float *const *)operands, i);
         checked++;

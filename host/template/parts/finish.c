@@ -4,6 +4,7 @@
 
 #include <assert.h>
 
+enum { SIDE_BY_SIDE = 4 };
 enum { LEAST_SLICE_LANES = 8 }; /* LLVM takes fewer bytes out of a vector one by one */
 
 static expr load_input(struct builder *b, const struct operands *operands, const struct epilogue_input *input,
@@ -146,11 +147,16 @@ void store_finished(struct builder *b, const struct operands *operands, const ex
         store_narrowed(b, operands, sums, run, pieces, count);
         return;
     }
-    for (int row = 0; row < run->rows; row++) {
+    /* A math function is a long chain of steps. Those of several rows fill each other's waits. */
+    int together = formula_survey(&operands->epilogue.formula).functions ? MIN(SIDE_BY_SIDE, MAX_LANES / b->lanes) : 1;
+    for (int row = 0; row < run->rows; row += together) {
+        while (row + together > run->rows)
+            together /= 2;
         for (int i = 0; i < count; i++) {
             expr results[MAX_TILE_ROWS];
-            finish_rows(b, operands, sums, run, &pieces[i], row, 1, results);
-            store_row(b, operands, run, &pieces[i], row, results[row]);
+            finish_rows(b, operands, sums, run, &pieces[i], row, together, results);
+            for (int r = row; r < row + together; r++)
+                store_row(b, operands, run, &pieces[i], r, results[r]);
         }
     }
 }

@@ -1,10 +1,12 @@
 #include "host/template/parts/flat.h"
+#include "host/template/parts/producer.h"
 
 void flat_init(struct builder *b, struct flat *flat, const struct problem *problem, const int64_t knobs[])
 {
     struct product product = product_of_problem(problem, USE_FASTEST);
     nest_init(b, &flat->nest, problem, &product, knobs);
     flat->nest.strip_rows = knobs[KNOB_TILE_ROWS];
+    flat->producer = problem->task->producer;
 }
 
 struct flat_source flat_image_source(const struct conv2d *conv, const struct array *x)
@@ -154,6 +156,25 @@ static void stage_block(struct builder *b, struct nest *nest)
              nest);
 }
 
+/* The block has all channels. */
+static void produce_block(struct builder *b, struct nest *nest)
+{
+    const struct flat *flat = (const struct flat *)nest;
+    expr row =
+        ir_loop_in_block(b, "row", nest->row_block, nest_strips_per_block(nest) * nest->strip_rows, nest->product.rows);
+    produce_row(b, &nest->operands, flat->producer, row, flat->staged_x, staged_start(b, nest, row));
+    ir_end(b);
+}
+
+/* A producer that only transposes, or skips, is no more than other steps through x. */
+static void read_through_copy(struct flat *flat)
+{
+    const int64_t *strides = flat->producer->strides[0];
+    flat->source = (struct flat_source){
+        flat->source.x, 1, flat->nest.product.rows, 1, .pixel_step = strides[0], .channel_step = strides[1]};
+    flat->producer = NULL;
+}
+
 static void locate_staged_rows(struct builder *b, const struct nest *nest, expr first, int rows, expr starts[])
 {
     starts[0] = staged_start(b, nest, first);
@@ -223,13 +244,15 @@ void flat_lower(struct builder *b, struct flat *flat)
     struct nest *nest = &flat->nest;
     nest->emit_strip = emit_strip;
     flat->packed_x = flat->staged_x = NULL;
+    if (flat->producer && expression_only_copies(flat->producer))
+        read_through_copy(flat);
     const struct arithmetic *arithmetic = &nest->product.arithmetic;
     bool is_staged = flat->source.x != nest->operands.given[OPERAND_X];
     bool scattered = flat->source.channel_step != 1 && arithmetic->dot->products > 1;
-    if (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels))) {
+    if (flat->producer || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
         int64_t block = nest_strips_per_block(nest) * nest->strip_rows * staged_pitch(nest);
         flat->staged_x = ir_array(b, STORAGE_THREAD, "staged_x", arithmetic->dot->a, block);
-        nest->begin_block = stage_block;
+        nest->begin_block = flat->producer ? produce_block : stage_block;
     } else if (nest->knobs[KNOB_PACK_X]) {
         int64_t block =
             nest_strips_per_block(nest) * nest->strip_rows * nest->product.taps * nest_channels_per_block(nest);

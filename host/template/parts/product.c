@@ -1,4 +1,5 @@
 #include "host/template/parts/product.h"
+#include "host/task/expression.h"
 
 #define MAX_BLOCK_BYTES (4 * MIB)
 /* With fewer rows in a block, fetching the weights again for each takes about as long as using them. */
@@ -38,7 +39,8 @@ struct product product_of_problem(const struct problem *problem, enum dot_use us
     product.arithmetic = arithmetic_of(problem, use);
     product.channels = round_up(product.real_channels, product.arithmetic.dot->products);
     product.row_run = product.rows;
-    product.can_pack_x = product.arithmetic.dot->a == DTYPE_F32;
+    product.produces_x = task->producer && !expression_only_copies(task->producer);
+    product.can_pack_x = product.arithmetic.dot->a == DTYPE_F32 && !product.produces_x;
     return product;
 }
 
@@ -55,7 +57,11 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
     space_add_blocks(arena, space, "row_block", product->row_run < product->rows ? product->row_run : 16,
                      product->rows);
     space_add_blocks(arena, space, "column_block", 4 * (int64_t)arithmetic->lanes, product->columns);
-    space_add_blocks(arena, space, "channel_block", product->taps > 1 ? 16 : 64, product->channels);
+    space_add_blocks(arena, space, "channel_block",
+                     product->produces_x ? product->channels
+                     : product->taps > 1 ? 16
+                                         : 64,
+                     product->channels);
     space_add_range(arena, space, "columns_outer", 0, 1);
     space_add_range(arena, space, "columns_inner", 0, 1);
     space_add(arena, space, "unroll", (const int64_t[]){1, 2, 4}, 3);
@@ -76,10 +82,18 @@ static bool scratch_fits(const struct product *product, const int64_t knobs[])
     const struct dot *dot = arithmetic->dot;
     int64_t rows = knobs[KNOB_ROW_BLOCK],
             x_bytes = rows * knobs[KNOB_CHANNEL_BLOCK] * product->taps * dtype_size(dot->a);
-    bool copies_x = knobs[KNOB_PACK_X] || (product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels));
+    bool copies_x = knobs[KNOB_PACK_X] || product->produces_x ||
+                    (product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels));
     bool keeps_sums = knobs[KNOB_CHANNEL_BLOCK] < product->channels && dot->sum != arithmetic->types->y;
     return (!copies_x || x_bytes <= MAX_BLOCK_BYTES) &&
            (!keeps_sums || rows * knobs[KNOB_COLUMN_BLOCK] * dtype_size(dot->sum) <= MAX_BLOCK_BYTES);
+}
+
+static bool reads_planes(const struct task *task)
+{
+    if (task->producer)
+        return expression_only_copies(task->producer) && task->producer->strides[0][1] != 1;
+    return task->kind != &dense_kind && task->conv.x_planar;
 }
 
 bool product_valid(const struct product *product, const struct problem *problem, const int64_t knobs[])
@@ -90,12 +104,13 @@ bool product_valid(const struct product *product, const struct problem *problem,
     bool one_tile_across = rows >= product->rows || vectors * arithmetic->lanes >= knobs[KNOB_COLUMN_BLOCK];
     if ((knobs[KNOB_COLUMNS_OUTER] && one_block_across) || (knobs[KNOB_COLUMNS_INNER] && one_tile_across))
         return false; /* the same code as the other order */
-    bool planar = problem->task->kind != &dense_kind && problem->task->conv.x_planar;
+    bool planar = reads_planes(problem->task);
     if ((knobs[KNOB_STREAM_W] && knobs[KNOB_COLUMNS_INNER]) ||
         (knobs[KNOB_SPLIT_LOADS] && (knobs[KNOB_UNROLL] > 1 || (planar && !knobs[KNOB_PACK_X]))))
         return false; /* they would have no effect */
     struct panels panels = product_panels(product, knobs);
-    return tile_fits(arithmetic, (struct tile_form){rows, vectors, knobs[KNOB_PACK_X], knobs[KNOB_SPLIT_LOADS]}) &&
+    return tile_fits(arithmetic,
+                     (struct tile_form){rows, vectors, knobs[KNOB_PACK_X], .pipelined = knobs[KNOB_SPLIT_LOADS]}) &&
            (!knobs[KNOB_PACK_X] || rows > 1) && scratch_fits(product, knobs) && panels_elements(&panels) < MAX_ELEMENTS;
 }
 
@@ -125,7 +140,8 @@ static void block_for_pc(const struct product *product, const struct problem *pr
 
     /* Each block of columns stages x again, so with few rows they all share one. */
     int64_t depth = config_value(space, config, KNOB_CHANNEL_BLOCK) * product->taps;
-    bool stages = arithmetic_stages(arithmetic, product->real_channels), tall = product->rows > product->columns;
+    bool stages = product->produces_x || arithmetic_stages(arithmetic, product->real_channels),
+         tall = product->rows > product->columns;
     config_set_at_most(space, config, KNOB_ROW_BLOCK, stages ? MIN(l2 / 2 / x_size / depth, 256) : 256);
     config_set_at_most(space, config, KNOB_COLUMN_BLOCK, stages && !tall ? 2048 : l2 / 2 / w_size / depth);
     split_for_threads(product, problem->threads, space, config);
@@ -149,7 +165,7 @@ static void block_for_board(const struct product *product, const struct problem 
     int64_t width = config_value(space, config, KNOB_TILE_VECTORS) * arithmetic->lanes;
     int64_t x_size = dtype_size(arithmetic->dot->a), w_size = dtype_size(arithmetic->types->w);
     bool weights_stay = product->taps * product->channels * product->columns * w_size <= cache / 3;
-    bool stages = product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels);
+    bool stages = product->produces_x || (product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels));
     int64_t staying_rows = MIN(product->rows, LEAST_ROWS_PER_PASS);
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, cache / 2 / x_size / staying_rows);
 
@@ -172,7 +188,7 @@ void product_choose_default(const struct product *product, const struct problem 
                             struct config *config)
 {
     const struct arithmetic *arithmetic = &product->arithmetic;
-    bool planar = problem->task->kind != &dense_kind && problem->task->conv.x_planar;
+    bool planar = reads_planes(problem->task);
     *config = (struct config){0};
     /* NEON loads x in vectors, of a row's next steps or else of packed rows. */
     config_set_at_most(space, config, KNOB_PACK_X, holds_x(problem->target) && planar && product->taps <= 1024);

@@ -30,6 +30,7 @@ struct product {
     int64_t bias_batch_step;
     int64_t row_run; /* no tile crosses a multiple of this many rows */
     bool can_pack_x;
+    bool produces_x; /* in whole rows, for each block */
 };
 
 struct product product_of_problem(const struct problem *, enum dot_use);

@@ -7,6 +7,8 @@ static int64_t registers_needed(const struct arithmetic *arithmetic, struct tile
     const struct target *target = arithmetic->target;
     if (arithmetic->dot->form == DOT_TWO_STEPS) /* x is spread as it is loaded */
         return form.rows * form.vectors + round_up(form.vectors, 2) + arithmetic->dot->temporaries;
+    if (form.crossed) /* two steps of both, and two sums of them unless those can take x's place */
+        return (form.rows + 2) * form.vectors + (form.crossed > 1 ? 4 : 2);
     bool sse =
         !holds_x(target) && target->lanes == 4; /* it has no multiply-add, and needs a register for the product */
     int64_t for_x = holds_x(target) ? divide_up(form.rows, form.packed ? 4 : 1) : 1;

@@ -10,6 +10,7 @@ enum { KNOB_TILE_ROWS, KNOB_TILE_VECTORS };
 struct tile_form {
     int64_t rows, vectors;
     bool packed, pipelined;
+    int64_t crossed; /* vectors */
 };
 
 /* NEON multiplies by one lane of a register, so it holds x in registers; x86 spreads each element as it loads it. */

@@ -1,10 +1,8 @@
 #include "host/template/plain/plain.h"
 
-enum { MAX_TAPS = 4 };
-
 struct gatherer {
     const struct plain *plain;
-    expr x_starts[MAX_TAPS], weights[MAX_TAPS], y_start;
+    expr x_starts[MAX_GATHER_TAPS], weights[MAX_GATHER_TAPS], y_start;
 };
 
 static void emit_vector(struct builder *b, void *context, expr start, int count)

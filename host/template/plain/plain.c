@@ -40,6 +40,7 @@ const struct kernel *plain_lower(struct arena *arena, const struct node *node, c
         .target = target,
         .working = node->prologue ? formula_dtype(node->prologue) : view_dtype(&node->inputs[0]),
         .grain = PLAIN_GRAIN,
+        .vectors = PLAIN_VECTORS,
     };
     for (int i = 0; i < node->input_count; i++) {
         const struct tensor *tensor = node->inputs[i].tensor;
@@ -72,7 +73,7 @@ int plain_vectors(const struct builder *b, const struct plain *plain, enum dtype
 {
     int float_size = dtype_size(DTYPE_F32);
     int registers = b->lanes * MIN(dtype_size(dtype), float_size) / (plain->target->lanes * float_size);
-    return PLAIN_VECTORS / MAX(registers, 1);
+    return plain->vectors / MAX(registers, 1);
 }
 
 expr plain_load(struct builder *b, const struct plain *plain, expr index, int count, int lanes)

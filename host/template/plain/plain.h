@@ -4,7 +4,7 @@
 #include "host/loop/build.h"
 #include "host/task/expression.h"
 
-/* Kernels for what is no product: vector and threaded. An expression gives them knobs, and other nodes do not.
+/* Kernels for what is no product: vector and threaded. A task gives them knobs, and other nodes do not.
  * Their parameters are the tensors of the node's inputs, each from its first element, and then its output. */
 
 const struct kernel *plain_lower(struct arena *, const struct node *, const struct target *);
@@ -25,11 +25,12 @@ struct plain {
     const struct array **inputs, *output;
     enum dtype working; /* the type of the first input after the prologue */
     int64_t grain;
+    int vectors; /* of floats, that are worked on together */
 };
 
 /* The lanes for `count` elements: no more than it takes, but at least a vector of floats. */
 int plain_lanes(const struct builder *, const struct plain *, int64_t count);
-/* How many of the builder's vectors of that type make PLAIN_VECTORS registers. */
+/* How many of the builder's vectors of that type make that many registers. */
 int plain_vectors(const struct builder *, const struct plain *, enum dtype);
 /* Adjacent elements of the first input, through the prologue; and of the output, through the epilogue. */
 expr plain_load(struct builder *, const struct plain *, expr index, int count, int lanes);
@@ -54,6 +55,8 @@ void fold_terms(struct builder *, const struct folding *, expr begin, expr end, 
 /* For an expression without reductions, and one with. The kept terms wait in scratch from one pass to the next. */
 void lower_elements(struct builder *, const struct plain *, const struct expression *);
 void lower_rows(struct builder *, const struct plain *, const struct expression *, int vectors, term_set kept);
+/* One row of an expression of two axes, into the output from `start` on. It opens no stage. */
+void lower_one_row(struct builder *, const struct plain *, const struct expression *, expr row, expr start);
 /* Those that several passes need, and that cost more than a load. */
 term_set rows_worth_keeping(const struct expression *);
 

@@ -14,6 +14,7 @@ struct rower {
     term_set varying, kept;
     const struct array *scratch[MAX_TERMS]; /* of the kept terms */
     expr outer;
+    expr y_start; /* NULL where rows lie one after another */
 };
 
 /* The rows that are done together, and what is known of them so far. */
@@ -193,7 +194,8 @@ static void emit_strip(struct builder *b, void *context, expr column, int column
     for (int i = 0; i < r->e->input_count; i++)
         s.starts[i] =
             ir_let(b, "start", ir_step(b, ir_scale(b, r->outer, r->e->strides[i][0]), column, r->e->strides[i][2]));
-    s.y_start = ir_let(b, "y_start", ir_step(b, column, r->outer, (y_varies ? r->length : 1) * r->inner));
+    s.y_start = r->y_start ? r->y_start
+                           : ir_let(b, "y_start", ir_step(b, column, r->outer, (y_varies ? r->length : 1) * r->inner));
     prepare(b, &s, root);
     if (y_varies)
         run_pass(b, &s, root, NULL);
@@ -251,4 +253,12 @@ void lower_rows(struct builder *b, const struct plain *plain, const struct expre
     expr row = loop_over_rows(b, plain, "rows", e->shape.sizes[0] * pieces, r.length * MIN(r.inner, width));
     r.outer = ir_let(b, "outer", ir_digit(b, row, pieces, 0));
     ir_piece(b, ir_digit(b, row, 1, pieces), r.inner, width, emit_strip, &r);
+}
+
+void lower_one_row(struct builder *b, const struct plain *plain, const struct expression *e, expr row, expr start)
+{
+    int vectors = formula_survey(&e->formula).functions ? 2 : PLAIN_VECTORS;
+    struct rower r = {plain,           e, e->shape.sizes[REDUCED_AXIS], 1, vectors, expression_varying(e), .outer = row,
+                      .y_start = start};
+    emit_strip(b, &r, ir_index(b, 0), 1);
 }

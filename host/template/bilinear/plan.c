@@ -1,9 +1,10 @@
-#include "host/template/parts/bilinear_plan.h"
+#include "host/template/bilinear/plan.h"
+#include "host/template/bilinear/crossing.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { LINE_BYTES = 64, MOST_GROUP_PANELS = 64 };
+enum { LINE_BYTES = 64, MOST_GROUP_PANELS = 64, LEAST_CROSSED_CHANNELS = 16 };
 #define MAX_SCRATCH_BYTES (4 * MIB)
 
 static const int64_t strip_counts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
@@ -49,15 +50,16 @@ struct plan bilinear_plan(const struct bilinear_sizes *sizes, const int64_t knob
 
 struct panels bilinear_panels(const struct bilinear_sizes *sizes, const int64_t knobs[])
 {
+    int64_t steps = sizes->channels + (knobs[BILINEAR_CROSSED] ? BALANCE_FIELDS : 0);
     struct panels panels =
-        panels_of(&sizes->arithmetic, 1, sizes->columns, sizes->points, sizes->channels, knobs[KNOB_TILE_VECTORS]);
+        panels_of(&sizes->arithmetic, 1, sizes->columns, sizes->points, steps, knobs[KNOB_TILE_VECTORS]);
     panels.dtype = u_type(&sizes->arithmetic);
     panels.bits = 8 * dtype_size(panels.dtype);
     return panels;
 }
 
 void bilinear_declare_knobs(struct arena *arena, const struct problem *problem, const struct bilinear_sizes *sizes,
-                            struct space *space)
+                            bool crosses, struct space *space)
 {
     bool threaded = problem->threads > 1 && !sizes->columns_overlap;
     declare_tile_knobs(arena, &sizes->arithmetic, sizes->rows, sizes->columns, space);
@@ -72,6 +74,8 @@ void bilinear_declare_knobs(struct arena *arena, const struct problem *problem, 
     space_add_blocks(arena, space, "group_panels", 1, small_board ? MOST_GROUP_PANELS : 1);
     space_make_last_optional(space);
     space_add_range(arena, space, "prefetch_x", 0, small_board);
+    space_make_last_optional(space);
+    space_add_range(arena, space, "crossed_vectors", crosses, !crosses ? 0 : problem->target->registers > 16 ? 3 : 1);
     space_make_last_optional(space);
 }
 
@@ -98,11 +102,20 @@ static bool repeats_a_config(const struct plan *plan, const int64_t knobs[])
            (knobs[BILINEAR_SHARE_X] && plan->parts == 1) || (knobs[BILINEAR_SPLIT_LOADS] && knobs[BILINEAR_UNROLL] > 1);
 }
 
+static bool can_cross(const struct bilinear_sizes *sizes, const int64_t knobs[])
+{
+    return sizes->channels % 2 == 0 && sizes->channels >= LEAST_CROSSED_CHANNELS && knobs[BILINEAR_UNROLL] > 1 &&
+           knobs[BILINEAR_CROSSED] < knobs[KNOB_TILE_VECTORS];
+}
+
 bool bilinear_valid(const struct bilinear_sizes *sizes, const int64_t knobs[])
 {
+    if (knobs[BILINEAR_CROSSED] && !can_cross(sizes, knobs))
+        return false;
     struct plan plan = bilinear_plan(sizes, knobs);
     struct panels panels = bilinear_panels(sizes, knobs);
-    struct tile_form form = {plan.tile_rows, knobs[KNOB_TILE_VECTORS], .pipelined = knobs[BILINEAR_SPLIT_LOADS]};
+    struct tile_form form = {plan.tile_rows, knobs[KNOB_TILE_VECTORS], .pipelined = knobs[BILINEAR_SPLIT_LOADS],
+                             .crossed = knobs[BILINEAR_CROSSED]};
     bool can_pack = panels.dtype != DTYPE_F16 || target_converts_halves(sizes->arithmetic.target);
     return can_pack && plan.tile_rows <= sizes->rows && tile_fits(&sizes->arithmetic, form) &&
            !repeats_a_config(&plan, knobs) && scratch_bytes(sizes, &plan) <= MAX_SCRATCH_BYTES &&
@@ -204,12 +217,29 @@ static void block_for_board(const struct bilinear_sizes *sizes, const struct pro
     }
 }
 
+/* Two vectors in three keep adders and multipliers equally busy, but that takes 32 registers. */
+static void choose_crossed_tile(const struct bilinear_sizes *sizes, int64_t knobs[])
+{
+    const struct arithmetic *arithmetic = &sizes->arithmetic;
+    int64_t vectors = divide_up(sizes->columns, arithmetic->lanes);
+    bool takes_three = arithmetic->target->registers > 16 && (vectors % 3 == 0 || vectors > 8);
+    struct tile_form form = {MIN(sizes->rows, 8), takes_three ? 3 : 2, .crossed = takes_three ? 2 : 1};
+    while (form.rows > 1 && !tile_fits(arithmetic, form))
+        form.rows--;
+    knobs[KNOB_TILE_ROWS] = divide_up(sizes->rows, divide_up(sizes->rows, form.rows));
+    knobs[KNOB_TILE_VECTORS] = form.vectors;
+    knobs[BILINEAR_CROSSED] = form.crossed;
+    knobs[BILINEAR_PREFETCH_W] = 16;
+}
+
 double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct problem *problem,
                                const struct space *space, struct config *config)
 {
     double step_cost = choose_tile(&sizes->arithmetic, sizes->rows, sizes->columns, false, space, config);
     int64_t knobs[BILINEAR_KNOBS] = {config_value(space, config, KNOB_TILE_ROWS),
                                      config_value(space, config, KNOB_TILE_VECTORS)};
+    if (config_value(space, config, BILINEAR_CROSSED))
+        choose_crossed_tile(sizes, knobs);
     knobs[BILINEAR_UNROLL] = usual_unroll(&sizes->arithmetic, false);
     knobs[BILINEAR_SPLIT_LOADS] = arithmetic_splits_loads(&sizes->arithmetic);
     if (holds_x(problem->target))

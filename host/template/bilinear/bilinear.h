@@ -23,6 +23,7 @@ enum bilinear_knob {
     BILINEAR_SPLIT_LOADS,
     BILINEAR_GROUP_PANELS,
     BILINEAR_PREFETCH_X, /* and v, and y */
+    BILINEAR_CROSSED,    /* how many of a tile's vectors; see crossing.h */
     BILINEAR_KNOBS,
 };
 
@@ -53,12 +54,14 @@ struct bilinear {
 };
 
 /* The sizes are the largest that any setting of the template's own knobs gives. */
-void bilinear_declare_knobs(struct arena *, const struct problem *, const struct bilinear_sizes *, struct space *);
+void bilinear_declare_knobs(struct arena *, const struct problem *, const struct bilinear_sizes *, bool crosses,
+                            struct space *);
 /* Returns an estimate of the cycles that the config takes, for comparing sizes. */
 double bilinear_choose_default(const struct bilinear_sizes *, const struct problem *, const struct space *,
                                struct config *);
 bool bilinear_valid(const struct bilinear_sizes *, const int64_t knobs[]);
-/* How u is packed: its depth is [point][channel]. */
+/* How u is packed: its depth is [point][channel], and where steps are crossed, the fields of its balance follow the
+ * channels. */
 struct panels bilinear_panels(const struct bilinear_sizes *, const int64_t knobs[]);
 void bilinear_lower(struct builder *, const struct bilinear *);
 

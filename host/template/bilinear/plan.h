@@ -1,7 +1,7 @@
-/* What bilinear_plan.c, which chooses blocks, shares with bilinear.c, which emits their loops. */
+/* What plan.c, which chooses blocks, shares with bilinear.c, which emits their loops. */
 #pragma once
 
-#include "host/template/parts/bilinear.h"
+#include "host/template/bilinear/bilinear.h"
 
 /* The blocks and the scratch that a config comes to. */
 struct plan {

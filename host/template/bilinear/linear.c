@@ -1,4 +1,4 @@
-#include "host/template/parts/linear.h"
+#include "host/template/bilinear/linear.h"
 
 #include <math.h>
 

@@ -1,4 +1,5 @@
-#include "host/template/parts/bilinear_plan.h"
+#include "host/template/bilinear/crossing.h"
+#include "host/template/bilinear/plan.h"
 
 enum { LINE_BYTES = 64, LEAST_STREAM_DISTANCE = 2048 };
 
@@ -6,6 +7,8 @@ struct lowering {
     const struct bilinear *bilinear;
     struct plan plan;
     const struct array *v, *m;
+    const struct array *balances; /* [row][point], if steps are crossed */
+    int64_t u_steps;              /* of a point */
 
     /* Where the loops are. */
     expr block, v_first_row, m_first_row, row, strip, point, group_column, column;
@@ -36,6 +39,23 @@ static void input_vector(struct builder *b, void *context, expr channel, int cou
         &(struct point_vectors){l->v, l->row, ir_let(b, "v_start", start), l->plan.v_step, channel, count, 1});
 }
 
+static expr balance_at(struct builder *b, const struct lowering *l, expr row, expr point)
+{
+    expr number = ir_step(b, point, ir_step(b, row, l->v_first_row, -1), l->bilinear->sizes.points);
+    return ir_let(b, "balance", ir_scale(b, number, BALANCE_FIELDS));
+}
+
+static void for_each_point(struct builder *b, const struct lowering *l,
+                           void (*emit)(struct builder *, const struct unbalanced *))
+{
+    expr point = ir_loop(b, "point", l->bilinear->sizes.points);
+    expr row_start = ir_scale(b, ir_step(b, l->row, l->v_first_row, -1), l->plan.v_pitch);
+    expr start = ir_let(b, "v_start", ir_step(b, row_start, point, l->plan.v_step));
+    emit(b,
+         &(struct unbalanced){l->v, l->balances, start, balance_at(b, l, l->row, point), l->bilinear->sizes.channels});
+    ir_end(b);
+}
+
 static void input_row(struct builder *b, struct lowering *l, expr row)
 {
     const struct arithmetic *arithmetic = &l->bilinear->sizes.arithmetic;
@@ -44,6 +64,10 @@ static void input_row(struct builder *b, struct lowering *l, expr row)
     l->bilinear->begin_input_row(b, l->bilinear->context, row);
     ir_pieces(b, "channel", l->bilinear->sizes.channels, b->lanes, input_vector, l);
     b->lanes = arithmetic->lanes;
+    if (l->balances) {
+        for_each_point(b, l, find_row_scale);
+        for_each_point(b, l, balance_row);
+    }
 }
 
 static void output_vector(struct builder *b, void *context, expr column, int count)
@@ -64,11 +88,35 @@ static expr stream_distance(struct builder *b, const struct lowering *l, int64_t
     const struct plan *plan = &l->plan;
     if (plan->group_panels == 1)
         return ir_index(b, round_up(LEAST_STREAM_DISTANCE, point_weights));
-    int64_t channels = whole_channels(&l->bilinear->sizes), depth = l->bilinear->sizes.points * channels;
+    int64_t depth = l->bilinear->sizes.points * l->u_steps;
     expr end = ir_with(b, OP_MIN, ir_offset(b, l->group_column, plan->m_pitch), (double)l->bilinear->sizes.columns);
-    expr back = ir_offset(b, ir_scale(b, ir_step(b, l->group_column, l->column, -1), depth), channels * plan->width);
+    expr back = ir_offset(b, ir_scale(b, ir_step(b, l->group_column, l->column, -1), depth), l->u_steps * plan->width);
     expr has_next = ir_binary(b, OP_LESS, ir_offset(b, l->column, plan->width), end);
     return ir_let(b, "distance", ir_ternary(b, OP_SELECT, has_next, ir_index(b, plan->width * depth), back));
+}
+
+/* Of one of a tile's sums. `first` is the balance of its first row. */
+static struct balanced balanced_at(struct builder *b, const struct lowering *l, const struct tile *tile, expr first,
+                                   int row, int vector)
+{
+    int64_t column = tile->usual_depth * tile->b_step + (int64_t)vector * b->lanes;
+    return (struct balanced){l->balances, tile->b,
+                             ir_offset(b, first, row * l->bilinear->sizes.points * BALANCE_FIELDS),
+                             ir_offset(b, tile->b_start, column), tile->b_step};
+}
+
+static void store_sums(struct builder *b, const struct lowering *l, const struct tile *tile, expr m_start, expr balance)
+{
+    for (int r = 0; r < tile->rows; r++) {
+        for (int v = 0; v < tile->vectors; v++) {
+            expr sum = tile->sums[r][v];
+            if (balance) {
+                struct balanced at = balanced_at(b, l, tile, balance, r, v);
+                sum = balanced_result(b, &at, sum);
+            }
+            ir_store(b, l->m, ir_offset(b, m_start, r * l->plan.m_pitch + (int64_t)v * b->lanes), b->lanes, sum);
+        }
+    }
 }
 
 static void multiply_tile(struct builder *b, void *context, expr first, int rows)
@@ -76,8 +124,8 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
     const struct lowering *l = context;
     const int64_t *knobs = l->bilinear->knobs;
     const struct dot *dot = l->bilinear->sizes.arithmetic.dot;
-    int64_t channels = whole_channels(&l->bilinear->sizes), steps = channels / dot->products;
-    int64_t depth = l->bilinear->sizes.points * channels;
+    int64_t steps = whole_channels(&l->bilinear->sizes) / dot->products;
+    int64_t depth = l->bilinear->sizes.points * l->u_steps;
     struct tile tile = {.dot = dot,
                         .rows = rows,
                         .vectors = (int)divide_up(l->columns, b->lanes),
@@ -95,7 +143,8 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
     expr m_row =
         ir_step(b, ir_step(b, l->column, l->group_column, -1), ir_step(b, first, l->m_first_row, -1), l->plan.m_pitch);
     expr m_start = ir_step(b, m_row, l->point, l->plan.m_step);
-    int64_t point_weights = steps * tile.b_step;
+    int64_t point_weights = l->u_steps / dot->products * tile.b_step;
+    tile.crossed = (int)(tile.vectors * knobs[BILINEAR_CROSSED] / knobs[KNOB_TILE_VECTORS]);
     tile.b_start = ir_step(b, ir_scale(b, l->column, depth), l->point, point_weights);
     if (knobs[BILINEAR_STREAM_W])
         tile_stream_weights(b, &tile, stream_distance(b, l, point_weights),
@@ -107,19 +156,20 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
     }
     expr v_row = ir_scale(b, ir_step(b, first, l->v_first_row, -1), l->plan.v_pitch);
     expr v_start = ir_let(b, "v_start", ir_step(b, v_row, l->point, l->plan.v_step));
+    expr balance = l->balances ? balance_at(b, l, first, l->point) : NULL;
     for (int r = 0; r < rows; r++) {
         tile.a_rows[r] = ir_offset(b, v_start, r * l->plan.v_pitch);
-        for (int v = 0; v < tile.vectors; v++)
-            tile.sums[r][v] = ir_variable(b, "sum", ir_constant(b, dot->sum, b->lanes, scalar_of(dot->sum, 0)));
+        for (int v = 0; v < tile.vectors; v++) {
+            expr start = ir_constant(b, dot->sum, b->lanes, scalar_of(dot->sum, 0));
+            if (v >= tile.vectors - tile.crossed) {
+                struct balanced at = balanced_at(b, l, &tile, balance, r, v);
+                start = crossed_start(b, &at);
+            }
+            tile.sums[r][v] = ir_variable(b, "sum", start);
+        }
     }
     ir_tile(b, &tile);
-
-    m_start = ir_let(b, "m_start", m_start);
-
-    for (int r = 0; r < rows; r++)
-        for (int v = 0; v < tile.vectors; v++)
-            ir_store(b, l->m, ir_offset(b, m_start, r * l->plan.m_pitch + (int64_t)v * b->lanes), b->lanes,
-                     tile.sums[r][v]);
+    store_sums(b, l, &tile, ir_let(b, "m_start", m_start), balance);
 }
 
 static void multiply_panel(struct builder *b, void *context, expr column, int columns)
@@ -142,6 +192,12 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     l.v = ir_array(b, shared ? STORAGE_SHARED : STORAGE_THREAD, "v", sizes->arithmetic.dot->a,
                    sizes->points * plan->v_step);
     l.m = ir_array(b, STORAGE_THREAD, "m", sizes->arithmetic.dot->sum, sizes->points * plan->m_step);
+    struct panels panels = bilinear_panels(sizes, bilinear->knobs);
+    l.u_steps = round_up(panels.channels, panels.products);
+    if (bilinear->knobs[BILINEAR_CROSSED])
+        l.balances = ir_array(b, l.v->storage, "balances", DTYPE_F32,
+                              (shared ? sizes->rows : plan->block_rows) * sizes->points * BALANCE_FIELDS);
+
     if (shared) {
         input_row(b, &l, ir_stage(b, "transform", sizes->rows));
         ir_end(b);
@@ -183,7 +239,7 @@ struct packer {
     weight_transform *transform;
     void *context;
     expr panel_column;
-    int64_t width;
+    int64_t width, steps; /* of a point */
 };
 
 /* The channels that only fill up the last group. */
@@ -201,7 +257,7 @@ static void pack_vector(struct builder *b, void *context, expr offset, int count
     struct point_vectors u = p->u;
     u.first = ir_step(b, p->panel_column, offset, 1);
     u.count = count;
-    expr panel = ir_scale(b, p->panel_column, p->sizes->points * whole_channels(p->sizes));
+    expr panel = ir_scale(b, p->panel_column, p->sizes->points * p->steps);
     expr group = ir_step(b, offset, ir_digit(b, u.row, u.products, 0), p->width);
     u.start =
         ir_let(b, "u_start", ir_step(b, ir_step(b, panel, group, u.products), ir_digit(b, u.row, 1, u.products), 1));
@@ -217,21 +273,37 @@ static void pack_vector(struct builder *b, void *context, expr offset, int count
         ir_end(b);
 }
 
+static void balance_panel(struct builder *b, const struct packer *p)
+{
+    expr point = ir_loop(b, "point", p->sizes->points), vector = ir_loop(b, "vector", p->width / b->lanes);
+    expr panel = ir_scale(b, p->panel_column, p->sizes->points * p->steps);
+    expr start = ir_let(b, "u_start", ir_step(b, ir_step(b, panel, point, p->u.step), vector, b->lanes));
+    balance_columns(b, p->u.array, start, p->sizes->channels, p->width);
+    ir_end(b);
+    ir_end(b);
+}
+
 static void pack_panel(struct builder *b, void *context, expr column, int columns)
 {
     struct packer *p = context;
     p->panel_column = column;
     p->width = round_up(columns, b->lanes);
-    p->u.step = whole_channels(p->sizes) * p->width;
+    p->u.step = p->steps * p->width;
     p->u.row = ir_loop(b, "channel", whole_channels(p->sizes));
     ir_pieces(b, "vector", columns, b->lanes, pack_vector, p);
     ir_end(b);
+    if (p->steps > whole_channels(p->sizes))
+        balance_panel(b, p);
 }
 
 void bilinear_lower_packing(struct builder *b, const struct bilinear_sizes *sizes, const struct panels *panels,
                             const struct array *packed, weight_transform *transform, void *context)
 {
-    struct packer packer = {{.array = packed, .products = panels->products}, sizes, transform, .context = context};
+    struct packer packer = {{.array = packed, .products = panels->products},
+                            sizes,
+                            transform,
+                            context,
+                            .steps = round_up(panels->channels, panels->products)};
     expr panel = ir_stage(b, "pack", divide_up(sizes->columns, panels->width));
     ir_piece(b, panel, sizes->columns, panels->width, pack_panel, &packer);
     ir_end(b);

@@ -1,4 +1,4 @@
-#include "host/template/parts/toom_cook.h"
+#include "host/template/bilinear/toom_cook.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/task/task.h"
-#include "host/template/parts/toom_cook.h"
+#include "host/template/bilinear/toom_cook.h"
 
 /* For one axis. False if there is none. */
 bool patch_filtering(const struct task *, const struct window *, int64_t patch, struct filtering *out);

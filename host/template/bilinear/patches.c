@@ -1,4 +1,4 @@
-#include "host/template/parts/patches.h"
+#include "host/template/bilinear/patches.h"
 
 #include <math.h>
 

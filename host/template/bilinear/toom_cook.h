@@ -3,7 +3,7 @@
  *     outputs = out . ((weights . taps) * (in . inputs)),  with one multiplication for each point. */
 #pragma once
 
-#include "host/template/parts/linear.h"
+#include "host/template/bilinear/linear.h"
 
 struct filtering {
     int outputs, inputs, points;

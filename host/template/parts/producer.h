@@ -1,0 +1,9 @@
+/* The expression that computes a task's x, as a template takes it: one row at a time. */
+#pragma once
+
+#include "host/task/expression.h"
+#include "host/template/parts/operands.h"
+
+/* Writes that row to `to`, from `start` on. */
+void produce_row(struct builder *, const struct operands *, const struct expression *, expr row, const struct array *to,
+                 expr start);
