@@ -24,7 +24,7 @@ GENERATED := build/generated
 ARCHES := x86_64 aarch64 armv7
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes \
-	-Wmissing-prototypes -Wformat=2 -Wvla -Wimplicit-fallthrough -Werror
+	-Wmissing-prototypes -Wformat=2 -Wvla -Wimplicit-fallthrough -Wno-missing-field-initializers -Werror
 # Contraction is off so that seeded inputs are the same bits on the host and on every board.
 BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -ffile-prefix-map=$(CURDIR)=. -I. -isystem $(GENERATED) \
 	-isystem $(DEPS)/nanopb -isystem $(DEPS)/mbedtls/include -DMBEDTLS_CONFIG_FILE='"toolchains/mbedtls_config.h"'

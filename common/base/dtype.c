@@ -5,7 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-const char *const dtype_names[DTYPE_COUNT] = {"f32", "f64", "i8", "u8", "i16", "i32", "i64", "bool", "f16"};
+const char *const dtype_names[DTYPE_COUNT] = {"f32", "f64",  "i8",  "u8",  "i16", "i32",
+                                              "i64", "bool", "f16", "u16", "u32", "u64"};
 
 union element {
     float f32;
@@ -20,13 +21,18 @@ union element {
 
 int dtype_size(enum dtype dtype)
 {
-    static const int sizes[DTYPE_COUNT] = {4, 8, 1, 1, 2, 4, 8, 1, 2};
+    static const int sizes[DTYPE_COUNT] = {4, 8, 1, 1, 2, 4, 8, 1, 2, 2, 4, 8};
     return sizes[dtype];
 }
 
 bool dtype_is_float(enum dtype dtype)
 {
     return dtype == DTYPE_F32 || dtype == DTYPE_F64 || dtype == DTYPE_F16;
+}
+
+bool dtype_is_unsigned(enum dtype dtype)
+{
+    return dtype == DTYPE_U8 || dtype == DTYPE_BOOL || (dtype >= DTYPE_U16 && dtype <= DTYPE_U64);
 }
 
 uint8_t dtype_poison_byte(enum dtype dtype)

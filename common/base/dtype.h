@@ -13,6 +13,9 @@ enum dtype {
     DTYPE_I64,
     DTYPE_BOOL,
     DTYPE_F16,
+    DTYPE_U16, /* this and the next two are only in networks */
+    DTYPE_U32,
+    DTYPE_U64,
     DTYPE_COUNT,
 };
 
@@ -20,6 +23,7 @@ extern const char *const dtype_names[DTYPE_COUNT];
 
 int dtype_size(enum dtype);
 bool dtype_is_float(enum dtype);
+bool dtype_is_unsigned(enum dtype); /* as bool is */
 /* What fills an output before a kernel runs: NaNs, or an unlikely integer. */
 uint8_t dtype_poison_byte(enum dtype);
 

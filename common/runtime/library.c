@@ -5,6 +5,7 @@
 #include "common/runtime/pool.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ struct crew {
 /* One allocation: this, the workspace, and the scratch. */
 struct context {
     struct crew *crew;
+    int64_t *slots;
     int threads;
     _Alignas(REGION_ALIGNMENT) uint8_t workspace[];
 };
@@ -67,6 +69,8 @@ struct context *hone_library_create(int threads)
         return NULL;
     struct context *context = memory;
     *context = (struct context){.crew = map_crew(), .threads = threads};
+    context->slots = (int64_t *)(void *)(context->workspace + facts->slots_offset);
+    memcpy(context->slots, hone_network_first_slots, facts->slot_count * sizeof *context->slots);
     if (context->crew && start_threads(context))
         return context;
     hone_library_destroy(context);
@@ -76,22 +80,75 @@ struct context *hone_library_create(int threads)
 int hone_library_run(struct context *context, const void *const inputs[], void *const outputs[])
 {
     const struct network_facts *facts = &hone_network_facts;
-    if (!context || (!inputs && facts->input_count) || !outputs)
+    if (!context || (!inputs && facts->input_count) || (!outputs && facts->output_count))
         return -1;
-    void *regions[MAX_REGIONS];
-    regions[REGION_WEIGHTS] = (void *)hone_network_weights;
-    regions[REGION_WORKSPACE] = context->workspace;
-    regions[REGION_SCRATCH] = context->workspace + facts->workspace_bytes;
-    regions[REGION_TIMES] = NULL;
     for (uint32_t i = 0; i < facts->input_count + facts->output_count; i++) {
-        regions[REGION_FIRST_PORT + i] = i < facts->input_count ? (void *)inputs[i] : outputs[i - facts->input_count];
-        if (!regions[REGION_FIRST_PORT + i])
+        const void *tensor = i < facts->input_count ? inputs[i] : outputs[i - facts->input_count];
+        if (!tensor && !hone_network_ports[i].is_empty)
             return -1;
     }
+
+    void *regions[REGION_COUNT] = {
+        [REGION_WEIGHTS] = (void *)hone_network_weights,
+        [REGION_WORKSPACE] = context->workspace,
+        [REGION_SCRATCH] = context->workspace + facts->workspace_bytes,
+        [REGION_SLOTS] = context->slots,
+        [REGION_INPUTS] = (void *)inputs,
+        [REGION_OUTPUTS] = (void *)outputs,
+    };
     if (!has_threads(context))
         start_threads(context); /* without them, the results are the same */
     hone_network_run(&context->crew->pool.services, regions);
+    return (int)context->slots[SLOT_STATUS];
+}
+
+static const struct size_facts *size_named(const char *name)
+{
+    for (uint32_t i = 0; name && i < hone_network_facts.size_count; i++)
+        if (strcmp(hone_network_text + hone_network_sizes[i].name, name) == 0)
+            return &hone_network_sizes[i];
+    return NULL;
+}
+
+int hone_library_set_size(struct context *context, const char *name, int64_t size)
+{
+    const struct size_facts *known = size_named(name);
+    if (!context || !known || known->is_kept || size < known->least || size > known->most)
+        return -1;
+    context->slots[known->slot] = size;
     return 0;
+}
+
+int64_t hone_library_get_size(const struct context *context, const char *name)
+{
+    const struct size_facts *known = size_named(name);
+    return context && known ? context->slots[known->slot] : -1;
+}
+
+int hone_library_output_shape(const struct context *context, int output, int64_t shape[])
+{
+    if (!context || output < 0 || (uint32_t)output >= hone_network_facts.output_count)
+        return -1;
+
+    const struct port_facts *port = &hone_network_ports[hone_network_facts.input_count + output];
+    for (int axis = 0; shape && axis < port->rank; axis++)
+        shape[axis] = port->slots[axis] ? context->slots[port->slots[axis]] : port->sizes[axis];
+    return port->rank;
+}
+
+void hone_library_reset(struct context *context)
+{
+    if (!context)
+        return;
+    context->slots[SLOT_STARTED] = 0;
+    for (uint32_t i = 0; i < hone_network_facts.size_count; i++)
+        if (hone_network_sizes[i].is_kept)
+            context->slots[hone_network_sizes[i].slot] = 0;
+}
+
+const char *hone_library_describe(void)
+{
+    return hone_network_text;
 }
 
 void hone_library_destroy(struct context *context)

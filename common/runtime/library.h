@@ -4,28 +4,68 @@
 
 /* What a built library's runtime and its generated code know of each other. */
 
-/* Generated code finds its memory in an array of pointers: these, then the inputs, then the outputs. */
-enum { REGION_WEIGHTS, REGION_WORKSPACE, REGION_SCRATCH, REGION_TIMES, REGION_FIRST_PORT };
-enum { MAX_REGIONS = REGION_FIRST_PORT + 64, REGION_ALIGNMENT = 64 };
+/* Generated code finds its memory in an array of pointers. In a library, the last two are the caller's arrays of
+ * pointers. On an agent they hold the tensors themselves. */
+enum {
+    REGION_WEIGHTS,
+    REGION_WORKSPACE,
+    REGION_SCRATCH,
+    REGION_TIMES,
+    REGION_SLOTS,
+    REGION_INPUTS,
+    REGION_OUTPUTS,
+    REGION_COUNT,
+};
+enum { REGION_ALIGNMENT = 64, MAX_PORT_RANK = 8 };
+
+/* A slot is an int64_t that a context keeps, such as a size or a loop's counter. */
+enum {
+    SLOT_STATUS,  /* the number of the check that the latest run failed, or 0 */
+    SLOT_STARTED, /* 0 until a run has given the state its first values */
+    FIRST_FREE_SLOT,
+};
+
 /* What a context takes beside its workspace and scratch: its header, and the pages that describe its threads. */
 enum { CONTEXT_BYTES = REGION_ALIGNMENT + 16 * 1024 };
 
-/* The same layout on every architecture. */
+/* These three have the same layout on every architecture. */
 struct network_facts {
     uint64_t workspace_bytes, shared_scratch_bytes, thread_scratch_bytes;
-    uint32_t cpu_features, threads, input_count, output_count;
+    uint64_t slots_offset; /* in the workspace */
+    uint32_t cpu_features, threads, input_count, output_count, slot_count, size_count;
+};
+
+struct port_facts {
+    int32_t rank, is_empty;
+    int32_t sizes[MAX_PORT_RANK];
+    int32_t slots[MAX_PORT_RANK]; /* of an output: where the size is if it varies; else 0 */
+};
+
+struct size_facts {
+    int32_t name; /* where it is in the text */
+    int32_t slot, least, most;
+    int32_t is_kept; /* it is a state's */
 };
 
 #pragma GCC visibility push(hidden)
 extern const struct network_facts hone_network_facts;
+extern const struct port_facts hone_network_ports[];
+extern const struct size_facts hone_network_sizes[];
+extern const int64_t hone_network_first_slots[];
+extern const char hone_network_text[]; /* the description, and then the sizes' names */
 extern const uint8_t hone_network_weights[];
 void hone_network_run(struct services *, void *const regions[]);
 #pragma GCC visibility pop
 
-/* `hone build` renames these to NAME_create, NAME_run and NAME_destroy, and hides every other symbol. */
+/* `hone build` renames these to NAME_create and so on, and hides every other symbol. */
 #pragma GCC visibility push(default)
 struct context;
 struct context *hone_library_create(int threads);
 int hone_library_run(struct context *, const void *const inputs[], void *const outputs[]);
+int hone_library_set_size(struct context *, const char *name, int64_t size);
+int64_t hone_library_get_size(const struct context *, const char *name);
+int hone_library_output_shape(const struct context *, int output, int64_t shape[]);
+void hone_library_reset(struct context *);
+const char *hone_library_describe(void);
 void hone_library_destroy(struct context *);
 #pragma GCC visibility pop

@@ -14,7 +14,7 @@ struct arguments {
     bool help, json, strict, profile, force, uninstall;
     const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh;
-    string_list boards, compiler_flags, shapes, kernels, from, to, inputs, reboot, blink, history;
+    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history;
     double wait_seconds;
     int64_t threads, seed;
     enum precision precision;

@@ -3,6 +3,7 @@
 #include "host/cli/what.h"
 #include "host/import/npy.h"
 #include "host/measure/inference.h"
+#include "host/network/interface.h"
 #include "host/network/plan.h"
 #include "host/report/layers.h"
 #include "host/report/results.h"
@@ -13,8 +14,7 @@
 static bool read_inputs(struct context *context, struct npy arrays[], struct error *err)
 {
     const string_list *given = &context->arguments.inputs;
-    if (given->count > MAX_PORTS)
-        return error_input(err, "a model has at most %d inputs", MAX_PORTS);
+
     for (int i = 0; i < given->count; i++) {
         const char *word = given->items[i], *equals = file_exists(word) ? NULL : strchr(word, '=');
         const char *path = equals ? equals + 1 : word;
@@ -30,9 +30,47 @@ static bool read_inputs(struct context *context, struct npy arrays[], struct err
     return true;
 }
 
+/* Each size that varies takes its value from the files, which must then all agree with it. */
+static bool bind_sizes(struct context *context, const struct graph *graph, struct inference *inference,
+                       struct error *err)
+{
+    const struct shape_hint *hints = context->import.hints.items, *end = hints + context->arguments.inputs.count;
+    int64_t *slots = network_first_slots(context->arena, graph);
+    for (const struct shape_hint *hint = end; hint-- > hints;) {
+        for (int axis = 0; axis < hint->shape.rank; axis++) {
+            const struct size *size = graph->inputs.items[hint->input].view.shape.varying[axis];
+            if (size && size->kind == SIZE_SLOT && !size->is_kept)
+                slots[size->constant] = hint->shape.sizes[axis];
+        }
+    }
+
+    for (const struct shape_hint *hint = hints; hint < end; hint++) {
+        for (int axis = 0; axis < hint->shape.rank; axis++) {
+            const struct size *size = graph->inputs.items[hint->input].view.shape.varying[axis];
+            int64_t given = hint->shape.sizes[axis];
+            if (size && (given < size->least || given > size->most))
+                return error_input(err, "%s has the shape %s, but %s is from %lld to %lld", hint->source,
+                                   shape_label(&hint->shape).text, size_text(context->arena, size),
+                                   (long long)size->least, (long long)size->most);
+            if (size && given != size_value(size, slots))
+                return error_input(err, "%s has the shape %s, but %s is %lld in this run", hint->source,
+                                   shape_label(&hint->shape).text, size_text(context->arena, size),
+                                   (long long)size_value(size, slots));
+        }
+    }
+    inference->slots = slots;
+    return true;
+}
+
 static bool bind_inputs(struct context *context, const struct graph *graph, struct npy arrays[],
                         struct inference *inference, struct error *err)
 {
+    if (!context->arguments.inputs.count) {
+        listener_note(context->listener, "no --input was given, so the inputs are seeded random values");
+        return true;
+    }
+
+    inference->inputs = ARENA_ARRAY(context->arena, const void *, graph->inputs.count);
     for (int i = 0; i < context->arguments.inputs.count; i++) {
         const struct shape_hint *hint = &context->import.hints.items[i];
         const struct port *port = &graph->inputs.items[hint->input];
@@ -40,14 +78,12 @@ static bool bind_inputs(struct context *context, const struct graph *graph, stru
             return error_wrap(err, "%s, for the input '%s'", hint->source, port->name);
         inference->inputs[hint->input] = arrays[i].data;
     }
-    for (int i = 0; i < graph->inputs.count && context->arguments.inputs.count; i++)
+    for (int i = 0; i < graph->inputs.count; i++)
         if (!inference->inputs[i])
             return error_input(err, "the input '%s' (%s) has no file; add --input %s=FILE.npy",
                                graph->inputs.items[i].name, shape_label(&graph->inputs.items[i].view.shape).text,
                                graph->inputs.items[i].name);
-    if (!context->arguments.inputs.count)
-        listener_note(context->listener, "no --input was given, so the inputs are seeded random values");
-    return true;
+    return bind_sizes(context, graph, inference, err);
 }
 
 static bool write_outputs(struct context *context, const struct inference *inference, const char *folder,
@@ -57,10 +93,12 @@ static bool write_outputs(struct context *context, const struct inference *infer
     for (int i = 0; i < outputs->count; i++) {
         const struct view *view = &outputs->items[i].view;
         const char *path = arena_printf(context->arena, "%s/output%d.npy", folder, i);
-        if (!npy_write(path, &(struct npy){view->tensor->dtype, view->shape, inference->outputs[i]}, err))
+        if (!npy_write(path,
+                       &(struct npy){view->tensor->dtype, inference->output_shapes[i], (void *)inference->outputs[i]},
+                       err))
             return false;
         listener_note(context->listener, "wrote %s: '%s', %s %s", path, outputs->items[i].name,
-                      shape_label(&view->shape).text, dtype_names[view->tensor->dtype]);
+                      shape_label(&inference->output_shapes[i]).text, dtype_names[view->tensor->dtype]);
     }
     return true;
 }
@@ -117,7 +155,7 @@ static bool run(struct context *context, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
     const char *folder = arguments->output_folder ? arguments->output_folder : ".";
-    struct npy arrays[MAX_PORTS];
+    struct npy *arrays = ARENA_ARRAY(context->arena, struct npy, arguments->inputs.count);
     struct inference inference = {.profile = arguments->profile};
     struct what what;
     struct log log;

@@ -18,7 +18,7 @@ LLVMTypeRef value_type(const struct module *module, enum dtype dtype, int lanes)
 
 static bool is_signed(enum dtype dtype)
 {
-    return dtype != DTYPE_U8 && dtype != DTYPE_BOOL;
+    return !dtype_is_unsigned(dtype);
 }
 
 LLVMValueRef constant_value(const struct module *module, enum dtype dtype, int lanes, union scalar value)
@@ -112,8 +112,9 @@ LLVMValueRef cast_value(struct module *module, LLVMValueRef value, enum dtype fr
     if (dtype_is_float(from)) {
         /* Narrow types wrap, as in C compilers; freezing gives a value out of range some value, where LLVM gives
          * poison. */
-        LLVMTypeRef wide = to == DTYPE_I64 ? type : value_type(module, DTYPE_I32, lanes);
-        value = LLVMBuildFreeze(builder, LLVMBuildFPToSI(builder, value, wide, ""), "");
+        LLVMTypeRef wide = value_type(module, dtype_size(to) > 4 || to == DTYPE_U32 ? DTYPE_I64 : DTYPE_I32, lanes);
+        value = LLVMBuildFreeze(builder,
+                                (to == DTYPE_U64 ? LLVMBuildFPToUI : LLVMBuildFPToSI)(builder, value, wide, ""), "");
     }
     return LLVMBuildIntCast2(builder, value, type, is_signed(from), "");
 }
@@ -215,7 +216,7 @@ static LLVMValueRef emit_apply(struct emitter *e, expr result)
         [OP_OR].integer = LLVMOr,
         [OP_XOR].integer = LLVMXor,
         [OP_SHIFT_LEFT].integer = LLVMShl,
-        [OP_SHIFT_RIGHT].integer = LLVMAShr,
+
     };
     enum op op = result->apply.op;
     LLVMValueRef operands[3] = {0};
@@ -252,6 +253,8 @@ static LLVMValueRef emit_apply(struct emitter *e, expr result)
     case OP_LESS_EQUAL:
     case OP_EQUAL:
         return compare(e, op, dtype, x, y);
+    case OP_SHIFT_RIGHT:
+        return (is_signed(dtype) ? LLVMBuildAShr : LLVMBuildLShr)(e->builder, x, y, "");
     case OP_SELECT:
         return LLVMBuildSelect(e->builder, x, y, operands[2], "");
     case OP_LEVEL:

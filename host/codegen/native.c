@@ -8,7 +8,7 @@
 
 #include <assert.h>
 
-/* Each parameter is a region, so that one signature serves every kernel. */
+/* Each parameter is an input, so that one signature serves every kernel. */
 struct native_kernel {
     const struct kernel *kernel;
     void (*entry)(struct services *, void *const regions[]);
@@ -18,10 +18,9 @@ static bool compile(struct arena *arena, const struct kernel *kernel, struct byt
 {
     struct place *arguments = ARENA_ARRAY(arena, struct place, kernel->parameter_count);
     for (int i = 0; i < kernel->parameter_count; i++)
-        arguments[i].region = REGION_FIRST_PORT + i;
-    struct kernel_call call = {"kernel", arguments, kernel->parameter_count, 0};
-    struct sequence sequence = {&call, 1, REGION_FIRST_PORT + kernel->parameter_count, 1};
-
+        arguments[i] = (struct place){REGION_INPUTS, .port = i};
+    struct step call = {STEP_CALL, .kernel = "kernel", arguments, kernel->parameter_count};
+    struct sequence sequence = {&call, 1};
     struct target host;
     struct module *module = target_load("native", &host, err) ? module_create(&host, USE_IN_BLOB, err) : NULL;
     bool ok = module && module_add_kernel(module, call.kernel, kernel, err);
@@ -34,7 +33,6 @@ static bool compile(struct arena *arena, const struct kernel *kernel, struct byt
 
 const struct native_kernel *native_compile(struct arena *arena, const struct kernel *kernel, struct error *err)
 {
-    assert(REGION_FIRST_PORT + kernel->parameter_count <= MAX_REGIONS);
     struct bytes bytes;
     struct blob blob;
     const uint8_t *base =
@@ -51,10 +49,9 @@ void native_run(const struct native_kernel *native, void *const parameters[])
 {
     static struct pool pool;
     struct arena scratch = {0};
-    void *regions[MAX_REGIONS] = {0};
+    int64_t slots[FIRST_FREE_SLOT];
+    void *regions[REGION_COUNT] = {[REGION_SLOTS] = slots, [REGION_INPUTS] = (void *)parameters};
     regions[REGION_SCRATCH] = arena_alloc(&scratch, (size_t)kernel_scratch_bytes(native->kernel, 1), 1);
-    for (int i = 0; i < native->kernel->parameter_count; i++)
-        regions[REGION_FIRST_PORT + i] = parameters[i];
     if (pool_start(&pool, 1, NULL))
         native->entry(&pool.services, regions);
     arena_free(&scratch);

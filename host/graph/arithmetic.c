@@ -31,7 +31,8 @@ static struct view add_map(struct graph *graph, const struct formula *formula, s
         bool repeats = shape.sizes[axis] > 1;
         for (int i = 0; i < count; i++)
             repeats &= inputs[i].strides[axis] == 0;
-        distinct.sizes[axis] = repeats ? 1 : shape.sizes[axis];
+        if (repeats)
+            shape_fix_axis(&distinct, axis, 1);
     }
     int order[MAX_RANK];
     view_memory_order(leading_input(inputs, count), order);

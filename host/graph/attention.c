@@ -2,6 +2,7 @@
  * only for the products, so nothing need be copied. */
 #include "host/graph/attention.h"
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
 
@@ -15,14 +16,17 @@ struct sources {
     double scale;
 };
 
-static struct sources sources_of(struct graph *graph, const struct attention *a,
+/* `scores` is [batch][heads][m][n], with what varies. */
+static struct sources sources_of(struct graph *graph, const struct attention *a, const struct shape *scores,
                                  const struct attention_pattern *pattern, struct view values)
 {
     struct sources sources = {{pattern->scores->inputs[OPERAND_X], pattern->scores->inputs[OPERAND_W], values},
                               pattern->scale};
     for (int i = 0; i < 3; i++) {
-        struct shape shape = {4, {a->batch, a->heads, i ? a->n : a->m, i < 2 ? a->k : a->v}};
-        sources.views[i] = view_behind(graph_reshape(graph, sources.views[i], shape), i < 2 ? &sources.scale : NULL);
+        struct shape shape = {4,
+                              {a->batch, a->heads, i ? a->n : a->m, i < 2 ? a->k : a->v},
+                              {scores->varying[0], NULL, scores->varying[i ? 3 : 2]}};
+        sources.views[i] = view_behind(graph_relabel(graph, sources.views[i], shape), i < 2 ? &sources.scale : NULL);
     }
     return sources;
 }
@@ -65,11 +69,12 @@ static int64_t copies_needed(const struct attention *a, const struct attention_p
 static void split_into_heads(struct attention *a, const struct attention_pattern *pattern, const struct view *values)
 {
     enum { MOST_HEADS = 4096 };
+    int64_t most = values->shape.rank > 2 && values->shape.varying[0] ? a->batch / values->shape.sizes[0] : a->batch;
     int64_t products = a->batch, least = INT64_MAX;
     struct attention trial = *a;
-    for (trial.heads = 1; trial.heads <= MIN(products, MOST_HEADS); trial.heads++) {
+    for (trial.heads = 1; trial.heads <= MIN(most, MOST_HEADS); trial.heads++) {
         trial.batch = products / trial.heads;
-        int64_t copied = products % trial.heads ? INT64_MAX : copies_needed(&trial, pattern, values);
+        int64_t copied = most % trial.heads ? INT64_MAX : copies_needed(&trial, pattern, values);
         if (copied <= least) {
             least = copied;
             *a = trial;
@@ -90,16 +95,31 @@ static struct view take_tokens(struct graph *graph, const struct view *source, i
     return in_place ? tokens : as_operand(graph, tokens);
 }
 
-static struct view take_table(struct graph *graph, const struct attention *a, struct view table,
+static struct view take_table(struct graph *graph, const struct shape *scores, struct view table,
                               struct score_table *sizes)
 {
     *sizes = (struct score_table){1, 1, 0};
     if (!table.tensor)
         return table;
-    table = view_without_repeats(graph_reshape(graph, table, (struct shape){4, {a->batch, a->heads, a->m, a->n}}));
+    table = view_without_repeats(graph_relabel(graph, table, *scores));
     *sizes = (struct score_table){table.shape.sizes[0], table.shape.sizes[1], table.shape.sizes[2]};
-    struct shape shape = {4, {sizes->batch, sizes->heads, sizes->rows, a->n}};
+    struct shape shape = table.shape;
+    shape_copy_axis(&shape, 3, scores, 3);
     return as_operand(graph, graph_settle(graph, graph_broadcast(graph, table, &shape)));
+}
+
+/* As [batch][heads][m][n]. The batch varies only if all that varies among the products lies within it, in front. */
+static struct shape shape_of_scores(struct graph *graph, const struct attention *a, const struct shape *weights)
+{
+    int rank = weights->rank, first = 0;
+    struct shape shape = {
+        4, {a->batch, a->heads, a->m, a->n}, {NULL, NULL, weights->varying[rank - 2], weights->varying[rank - 1]}};
+    while (first < rank - 2 && weights->sizes[first] == 1 && !weights->varying[first])
+        first++;
+    int64_t each = shape_product(weights, first + 1, rank - 2);
+    if (first < rank - 2 && weights->varying[first] && each % a->heads == 0)
+        shape.varying[0] = size_scale(graph->sizes, weights->varying[first], each / a->heads);
+    return shape;
 }
 
 struct view graph_attend(struct graph *graph, struct view weights, struct view values)
@@ -119,18 +139,21 @@ struct view graph_attend(struct graph *graph, struct view weights, struct view v
     struct attention *a = &task.attention;
     values = graph_settle(graph, values);
     split_into_heads(a, &pattern, &values);
-    struct sources sources = sources_of(graph, a, &pattern, values);
+    struct shape shape = shape_of_scores(graph, a, &weights.shape);
+    struct sources sources = sources_of(graph, a, &shape, &pattern, values);
     struct view inputs[OPERAND_Y] = {[OPERAND_SCALE] = graph_scalar(graph, DTYPE_F32, (float)sources.scale)};
     inputs[OPERAND_X] = take_tokens(graph, &sources.views[0], &a->x_pitch);
-    inputs[OPERAND_W] = take_tokens(graph, &sources.views[1], &a->w_pitch);
+    inputs[OPERAND_KEYS] = take_tokens(graph, &sources.views[1], &a->w_pitch);
     inputs[OPERAND_VALUES] = take_tokens(graph, &sources.views[2], &a->v_pitch);
-    inputs[OPERAND_FILL] = take_table(graph, a, pattern.fill, &a->fill);
-    inputs[OPERAND_MASK] = take_table(graph, a, pattern.mask, &a->mask);
+    inputs[OPERAND_FILL] = take_table(graph, &shape, pattern.fill, &a->fill);
+    inputs[OPERAND_MASK] = take_table(graph, &shape, pattern.mask, &a->mask);
     struct error why;
     if (!isnormal((float)sources.scale) || !task_check(&task, &why))
         return (struct view){0};
 
-    struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = task};
-    struct view y = graph_add_node(graph, &node, DTYPE_F32, &(struct shape){4, {a->batch, m, a->heads, a->v}});
+    struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .keys = shape.varying[3], .task = task};
+    struct view y =
+        graph_add_node(graph, &node, DTYPE_F32,
+                       &(struct shape){4, {a->batch, m, a->heads, a->v}, {shape.varying[0], shape.varying[2]}});
     return view_permute(y, heads_and_tokens);
 }

@@ -1,6 +1,7 @@
 /* Works back from attention's weights to the product that gave its scores. Every tensor on the way has the scores'
  * elements in their order, whatever shape it is seen in. */
 #include "host/graph/attention.h"
+#include "host/graph/flow/varying.h"
 #include "host/graph/ops.h"
 
 #include <math.h>
@@ -41,7 +42,7 @@ static bool reduces_rows(const struct view *spread, enum reduction how, const st
     int64_t rows = x->tensor->count / length;
     struct view matrix;
     return node && node->kind == NODE_REDUCE && node->reduce.how == how && node->reduce.split.length == length &&
-           node->reduce.split.inner == 1 && are_one_tensor(&node->inputs[0], x) &&
+           node->reduce.split.inner == 1 && are_one_tensor(view_unmasked(&node->inputs[0]), x) &&
            view_reshape(spread, &(struct shape){2, {rows, length}}, &matrix) && !matrix.offset &&
            (rows == 1 || matrix.strides[0] == 1) && !matrix.strides[1];
 }
@@ -104,7 +105,7 @@ struct view view_behind(struct view view, double *scale)
 /* One of the pattern's tables in the shape of a later map, or else `usual` everywhere. */
 static struct view table_as(struct graph *graph, struct view table, const struct view *like, double usual)
 {
-    return table.tensor ? graph_reshape(graph, table, like->shape) : graph_scalar(graph, DTYPE_F32, usual);
+    return table.tensor ? graph_relabel(graph, table, like->shape) : graph_scalar(graph, DTYPE_F32, usual);
 }
 
 static bool is_never_positive(const struct view *view)

@@ -17,8 +17,9 @@ union scalar reduction_identity(enum reduction how, enum dtype dtype)
         return scalar_of(dtype, op == OP_MULTIPLY);
     if (dtype_is_float(dtype))
         return scalar_of(dtype, op == OP_MAX ? -INFINITY : INFINITY);
-    int64_t most = dtype == DTYPE_BOOL ? 1 : dtype == DTYPE_U8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * dtype_size(dtype));
-    return (union scalar){.integer = op == OP_MIN ? most : dtype == DTYPE_BOOL || dtype == DTYPE_U8 ? 0 : -most - 1};
+    bool is_unsigned = dtype_is_unsigned(dtype);
+    int64_t most = dtype == DTYPE_BOOL ? 1 : (int64_t)(UINT64_MAX >> (64 - 8 * dtype_size(dtype) + !is_unsigned));
+    return (union scalar){.integer = op == OP_MIN ? most : is_unsigned ? 0 : -most - 1};
 }
 
 int64_t node_fold_cost(const struct node *node)

@@ -1,5 +1,8 @@
 #include "host/graph/graph.h"
 
+#include "common/runtime/library.h"
+#include "host/graph/flow/control.h"
+#include "host/graph/flow/varying.h"
 #include "host/graph/fold.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
@@ -11,6 +14,7 @@ bool graph_try(struct graph *graph, void (*build)(struct graph *, void *), void 
 {
     jmp_buf landing, *outer_landing = graph->on_failure;
     struct error *outer_err = graph->err;
+    struct scope *outer_scope = graph->scope;
     volatile bool ok = false;
     graph->err = err;
     graph->on_failure = &landing;
@@ -20,6 +24,7 @@ bool graph_try(struct graph *graph, void (*build)(struct graph *, void *), void 
     }
     graph->on_failure = outer_landing;
     graph->err = outer_err;
+    graph->scope = outer_scope;
     return ok;
 }
 
@@ -34,6 +39,11 @@ void graph_fail(struct graph *graph, const char *format, ...)
     longjmp(*graph->on_failure, 1);
 }
 
+static void refuse_size(void *graph)
+{
+    graph_fail(graph, "its arithmetic on sizes that vary is too involved; fix some of them with --shape");
+}
+
 struct graph *graph_create(struct arena *arena, int64_t source_bytes)
 {
     struct graph graph = {.arena = arena,
@@ -41,7 +51,12 @@ struct graph *graph_create(struct arena *arena, int64_t source_bytes)
                           .constant_budget = 4 * MIB + 4 * source_bytes,
                           .name = "",
                           .label = ""};
-    return arena_copy(arena, &graph, sizeof graph);
+    struct graph *made = arena_copy(arena, &graph, sizeof graph);
+    struct sizes sizes = {.known.arena = arena, .refuse = refuse_size, .context = made};
+    made->sizes = arena_copy(arena, &sizes, sizeof sizes);
+    for (int slot = 0; slot < FIRST_FREE_SLOT; slot++)
+        size_slot(made->sizes, slot == SLOT_STARTED ? "started" : "reserved", 0, 1);
+    return made;
 }
 
 void graph_check_shape(struct graph *graph, const struct shape *shape)
@@ -50,17 +65,21 @@ void graph_check_shape(struct graph *graph, const struct shape *shape)
                   shape_label(shape).text);
 }
 
-static struct view new_tensor(struct graph *graph, enum dtype dtype, const struct shape *shape)
+struct view graph_new_tensor(struct graph *graph, enum dtype dtype, const struct shape *shape)
 {
     graph_check_shape(graph, shape);
     struct tensor *tensor = ARENA_NEW(graph->arena, struct tensor);
-    *tensor = (struct tensor){.id = graph->tensor_count++, .dtype = dtype, .count = shape_elements(shape)};
+    *tensor = (struct tensor){.id = graph->tensor_count++,
+                              .dtype = dtype,
+                              .count = shape_elements(shape),
+                              .shape = *shape,
+                              .has_slack = shape_varies(shape)};
     return view_contiguous(tensor, shape);
 }
 
 struct view graph_constant(struct graph *graph, enum dtype dtype, const struct shape *shape, const void *data)
 {
-    struct view view = new_tensor(graph, dtype, shape);
+    struct view view = graph_new_tensor(graph, dtype, shape);
     view.tensor->data = data ? data : "";
     return view;
 }
@@ -84,22 +103,52 @@ static void add_port(struct graph *graph, port_list *ports, const char *name, st
 {
     GRAPH_REQUIRE(graph, graph->inputs.count + graph->outputs.count < MAX_PORTS,
                   "a model may have at most %d inputs and outputs", MAX_PORTS);
-    GRAPH_REQUIRE(graph, view.tensor->count > 0, "'%s' has the shape %s, with no elements", name,
-                  shape_label(&view.shape).text);
     LIST_PUSH(graph->arena, *ports, (struct port){name, view});
+}
+
+/* A port has no slack, so one that varies is copied from or to a tensor that has. */
+static struct view copy_port(struct graph *graph, struct view source, int way)
+{
+    struct view copy = graph_new_tensor(graph, view_dtype(&source), &source.shape);
+    copy.tensor->meaning = source.tensor->meaning;
+    source = graph_settle(graph, source);
+    graph_append(graph, &(struct node){NODE_STORE, .inputs = &source, .input_count = 1, .output = copy.tensor,
+                                       .store = {arena_copy(graph->arena, &copy, sizeof copy), NULL, way}});
+    return copy;
 }
 
 struct view graph_add_input(struct graph *graph, const char *name, enum dtype dtype, const struct shape *shape)
 {
-    struct view view = new_tensor(graph, dtype, shape);
+    struct view view = graph_new_tensor(graph, dtype, shape);
     add_port(graph, &graph->inputs, name, view);
-    return view;
+    if (!view.tensor->count)
+        return graph_constant(graph, dtype, shape, NULL);
+    return shape_varies(shape) ? copy_port(graph, view, STORE_FROM_PORT) : view;
+}
+
+static void add_varying_output(struct graph *graph, const char *name, struct view view)
+{
+    add_port(graph, &graph->outputs, name,
+             shape_elements(&view.shape) ? copy_port(graph, view, STORE_TO_PORT)
+                                         : graph_constant(graph, view_dtype(&view), &view.shape, NULL));
+    struct port *port = &graph->outputs.items[graph->outputs.count - 1];
+    for (int axis = 0; axis < view.shape.rank; axis++) {
+        if (!view.shape.varying[axis])
+            continue;
+        port->slots[axis] = size_slot(graph->sizes, "output", 0, view.shape.sizes[axis]);
+        graph_set_slot(graph, port->slots[axis], view.shape.varying[axis]);
+    }
 }
 
 /* The node that makes an output writes straight into the caller's memory, so it must make exactly that. */
 void graph_add_output(struct graph *graph, const char *name, struct view view)
 {
-    bool fits = view.tensor->producer && view_is_whole(&view);
+    if (shape_varies(&view.shape) || !shape_elements(&view.shape)) {
+        add_varying_output(graph, name, view);
+        return;
+    }
+    bool fits =
+        view.tensor->producer && view_is_whole(&view) && !view.tensor->is_state && !shape_varies(&view.tensor->shape);
     for (int i = 0; i < graph->outputs.count; i++)
         fits &= graph->outputs.items[i].view.tensor != view.tensor;
     if (!fits) {
@@ -125,7 +174,7 @@ static void settle_inputs(struct graph *graph, struct node *node)
 
 struct view graph_add_node(struct graph *graph, const struct node *plan, enum dtype dtype, const struct shape *shape)
 {
-    struct view result = new_tensor(graph, dtype, shape);
+    struct view result = graph_new_tensor(graph, dtype, shape);
     struct node node = *plan;
     node.output = result.tensor;
     node.inputs = arena_copy(graph->arena, plan->inputs, (size_t)plan->input_count * sizeof *plan->inputs);
@@ -136,13 +185,11 @@ struct view graph_add_node(struct graph *graph, const struct node *plan, enum dt
         graph->constant_budget -= node_fold_cost(&node);
         result.tensor->data = node_fold(graph->arena, &node);
     } else {
-        GRAPH_REQUIRE(graph, graph->nodes.count < MAX_NODES, "the model has more than %d layers", MAX_NODES);
-        node.name = graph->name;
-        node.label = graph->label;
         if (node.kind == NODE_MAP)
             node.map.formula = arena_copy(graph->arena, plan->map.formula, sizeof *plan->map.formula);
-        result.tensor->producer = arena_copy(graph->arena, &node, sizeof node);
-        LIST_PUSH(graph->arena, graph->nodes, result.tensor->producer);
+        for (int i = 0; i < node.input_count; i++)
+            result.tensor->has_slack |= node.inputs[i].tensor && node.inputs[i].tensor->has_slack;
+        follow_sizes(graph, graph_append(graph, &node));
     }
     return result;
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/arena.h"
 #include "host/op/shape.h"
+#include "host/op/size.h"
 #include "host/task/task.h"
 
 #include <setjmp.h>
@@ -12,7 +13,7 @@
  * view, and a node lays out its result as its input lies. So once the first convolution has put channels last,
  * they stay last, whatever order the model's format speaks of. */
 
-enum { MAX_NODES = 20000, MAX_PORTS = 64 };
+enum { MAX_NODES = 20000, MAX_PORTS = 4096 };
 
 /* What a tensor's integers stand for: (level - zero_point) * scale. The scale is 0 if they are plain numbers. */
 struct meaning {
@@ -24,11 +25,14 @@ struct tensor {
     int id;
     enum dtype dtype;
     int64_t count;
-    const void *data;      /* of a constant, at any alignment */
-    struct node *producer; /* NULL for constants and inputs */
-    int readers;           /* nodes and outputs; graph_optimize counts them */
-    unsigned sensitivity;  /* see rewrite/sensitivity.h */
-    bool is_levelled;      /* likewise */
+    struct shape shape;              /* in which it is contiguous */
+    bool has_slack;                  /* it varies, or comes from a tensor that does */
+    const struct size *const *sizes; /* NULL, or what each element is, as far as that is known */
+    const void *data;                /* of a constant, at any alignment */
+    struct node *producer;           /* NULL for constants and inputs */
+    int readers;                     /* nodes and outputs; graph_optimize counts them */
+    unsigned sensitivity;            /* see rewrite/sensitivity.h */
+    bool is_levelled;                /* likewise */
     struct tensor_copy *copies;
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
@@ -36,7 +40,20 @@ struct tensor {
     /* Set if its producer writes it straight into a concatenation. It then has no memory of its own. */
     const struct tensor *whole;
     int64_t offset_in_whole;
+
+    /* See flow/control.h. */
+    const struct scope *scope; /* the loop or branch that makes it, or NULL */
+    struct tensor *shares;     /* the cell whose memory it is */
+    bool is_state;
+    bool may_grow; /* it is a state whose next value is being added */
+
+    const struct view *stored; /* the constant that it holds, where kernels step through that as they do through data */
 };
+
+static inline struct tensor *tensor_owner(struct tensor *tensor)
+{
+    return tensor->shares ? tensor->shares : tensor;
+}
 
 struct view {
     struct tensor *tensor; /* NULL for an operand that is absent */
@@ -55,10 +72,42 @@ enum node_kind {
     NODE_MAP,    /* inputs of one shape; the output is contiguous in that shape */
     NODE_CONCAT, /* copies each input to its place */
     NODE_REDUCE,
-    NODE_GATHER, /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
-    NODE_POOL,   /* inputs: x channels last, and for a mean how many taps count in each output row and column */
-    NODE_TASK,   /* inputs: by enum operand; all contiguous, but for constant weights and a pitched x */
-    NODE_USER,   /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
+    NODE_GATHER,  /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
+    NODE_POOL,    /* inputs: x channels last, and for a mean how many taps count in each output row and column */
+    NODE_TASK,    /* inputs: by enum operand; all contiguous, but for constant weights and a pitched x */
+    NODE_USER,    /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
+    NODE_RUNNING, /* each result of a reduction so far. The input is contiguous */
+    NODE_RANKING, /* the i32 positions of the `count` greatest along an axis, the first of equals first; or of the least
+                   */
+    NODE_STORE,   /* copies its input into a cell, or between a port and a tensor with slack */
+    NODE_SCATTER, /* inputs: i32 indices[count], and rows[count][inner] for those rows of a cell. Others are skipped */
+    NODE_CONTROL, /* runs no kernel */
+};
+
+struct control {
+    enum control_kind {
+        CONTROL_CELL,
+        CONTROL_SIZES,   /* its output holds its tensor's `sizes` */
+        CONTROL_MEASURE, /* slot = its input, between the bounds */
+        CONTROL_SET,     /* slot = value */
+        CONTROL_CHECK,   /* the run fails with this number if value < 0 */
+        CONTROL_BEGIN,   /* slot counts up to value, while its input, if it has one, is true */
+        CONTROL_END,
+    } kind;
+    const struct size *slot, *value;
+    int64_t least, most;
+    int number;
+};
+
+/* How a node for a part of a tensor is run over all that is in force. */
+struct repetition {
+    int depth;
+    struct {
+        const struct size *counter, *trips;
+    } loops[MAX_RANK + 1];
+    const struct size **shifts; /* in elements: for each input and then the output, or NULL */
+    int64_t most_calls;
+    const struct size *live_rows, *live_columns; /* for a task that takes them */
 };
 
 struct node {
@@ -70,22 +119,37 @@ struct node {
     /* Of a reduction, gather or pool, or NULL: what is done to each element of the first input as it is read, and to
      * each result as it is written. */
     const struct formula *prologue, *epilogue;
-    const struct node *plain; /* of a task that is just one copy or pool: that node */
+    const struct size *keys;             /* of attention: how many are in force */
+    const struct repetition *repetition; /* or NULL */
+    const struct node *plain;            /* of a task that is just one copy or pool: that node */
     union {
         struct {
             struct formula *formula;
             struct activation activation;  /* if that is all that the formula does */
             const struct level_grid *grid; /* likewise, if it quantizes its first input */
+            bool is_mask;                  /* of slack */
         } map;
         const struct view *places; /* of a concatenation */
         struct {
             struct axis_split split;
             enum reduction how;
-        } reduce;
+            int64_t count; /* of a ranking */
+        } reduce;          /* and the two kinds that are like it */
         struct {
             struct axis_split split;
             int64_t count, taps;
+            int axis; /* of the data */
         } gather;
+        struct {
+            const struct view *place;
+            const struct size *shift;
+            enum { STORE_IN_CELL, STORE_FROM_PORT, STORE_TO_PORT } way; /* a port is dense at the sizes in force */
+        } store;
+        struct {
+            int64_t count, inner;
+            enum op op; /* OP_SELECT replaces */
+        } scatter;
+        struct control control;
         struct conv2d pool;
         struct task task;
         struct {
@@ -99,6 +163,7 @@ struct node {
 struct port {
     const char *name;
     struct view view;
+    const struct size *slots[MAX_RANK]; /* of an output: where a run leaves each size that varies */
 };
 
 typedef LIST(struct port) port_list;
@@ -109,14 +174,26 @@ enum precision {
     PRECISION_HALF,  /* float layers may use 16 bits */
 };
 
+struct check {
+    const struct size *room; /* which must not be below 0 */
+    const char *reason;
+    bool comes_first; /* before any node */
+};
+
 struct graph {
     struct arena *arena;
     enum precision precision;
     LIST(struct node *) nodes;
-    port_list inputs, outputs;
-    int tensor_count;
+    port_list inputs, outputs, states;
+    struct sizes *sizes;
+    LIST(const struct size *) named_sizes; /* the slots that --shape has given bounds */
+    LIST(struct check) checks;
+    struct scope *scope; /* the innermost that is open */
+
+    int tensor_count, nodes_added;
     int64_t source_bytes;     /* of the model's files */
     int64_t constant_budget;  /* elements that folding may still make, so that a small file cannot take long */
+    bool has_fourier_table;   /* the first of which raises that budget */
     const char *name, *label; /* for the nodes that are added next */
     struct error *err;
     jmp_buf *on_failure;
@@ -139,6 +216,8 @@ PRINTF_LIKE(2, 3) _Noreturn void graph_fail(struct graph *, const char *format, 
 struct graph *graph_create(struct arena *, int64_t source_bytes);
 struct view graph_add_input(struct graph *, const char *name, enum dtype, const struct shape *);
 void graph_add_output(struct graph *, const char *name, struct view);
+/* That nothing makes yet. */
+struct view graph_new_tensor(struct graph *, enum dtype, const struct shape *);
 /* Borrows `data`. */
 struct view graph_constant(struct graph *, enum dtype, const struct shape *, const void *data);
 /* Zeroed room for a constant's elements, charged to the budget. */
@@ -146,6 +225,11 @@ void *graph_allocate(struct graph *, enum dtype, int64_t count);
 struct view graph_scalar(struct graph *, enum dtype, double value);
 /* Appends a copy of the node, or computes it at once if its inputs are constants. Returns its output. */
 struct view graph_add_node(struct graph *, const struct node *, enum dtype, const struct shape *);
+
+static inline bool node_is_control(const struct node *node, enum control_kind kind)
+{
+    return node->kind == NODE_CONTROL && node->control.kind == kind;
+}
 
 static inline bool node_is_exact(const struct node *node)
 {
@@ -157,7 +241,7 @@ static inline bool node_is_expression(const struct node *node)
     return node && node->kind == NODE_TASK && node->task.kind == &expression_kind;
 }
 
-/* Whether it is a task with weights, or attention. The others were plain nodes in the first release. */
+/* Whether it is a task with weights. The others were plain nodes in the first release. */
 static inline bool node_is_product(const struct node *node)
 {
     return node->kind == NODE_TASK && !node->task.kind->lacks_weights;

@@ -1,9 +1,14 @@
 #include "host/graph/attention.h"
+#include "host/graph/flow/control.h"
+#include "host/graph/flow/varying.h"
+#include "host/graph/fold.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
 #include "host/graph/product.h"
 
 #include <string.h>
+
+#include <math.h>
 
 static const int channels_last[] = {0, 2, 3, 1};
 
@@ -13,10 +18,44 @@ static void check_task(struct graph *graph, const struct task *task)
     GRAPH_REQUIRE(graph, task_check(task, &why), "%s", why.text);
 }
 
-static struct shape output_shape(const struct conv2d *conv)
+/* Channels last, for the input `x`. */
+static struct shape output_shape(struct graph *graph, const struct conv2d *conv, const struct shape *x)
 {
-    return (struct shape){
-        4, {conv->batch, window_outputs(&conv->vertical), window_outputs(&conv->horizontal), conv->filters}};
+    struct shape shape = {
+        4,
+        {conv->batch, window_outputs(&conv->vertical), window_outputs(&conv->horizontal), conv->filters},
+        {x->varying[0]}};
+    for (int i = 0; i < 2; i++) {
+        const struct window *window = i ? &conv->horizontal : &conv->vertical;
+        if (!x->varying[2 + i])
+            continue;
+        const struct size *reach = size_constant(graph->sizes, window_reach(window));
+        graph_require_at_most(graph, reach, x->varying[2 + i],
+                              arena_printf(graph->arena, "a window spans %lld, more than %s",
+                                           (long long)reach->constant, size_text(graph->arena, x->varying[2 + i])));
+        const struct size *steps =
+            size_divide(graph->sizes, size_step(graph->sizes, x->varying[2 + i], reach, -1), window->stride);
+        shape.varying[1 + i] = size_offset(graph->sizes, steps, 1);
+    }
+    return shape;
+}
+
+/* Where a size varies, so does the place of the padding after it. It is therefore written out. */
+static struct view pad_varying_axes(struct graph *graph, struct view x, struct window windows[2], double fill)
+{
+    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    graph_require_fixed(graph, &x.shape, 1);
+    if (!x.shape.varying[2] && !x.shape.varying[3])
+        return x;
+    for (int i = 0; i < 2; i++) {
+        if (!x.shape.varying[2 + i])
+            continue;
+        before[2 + i] = windows[i].pad_before;
+        after[2 + i] = windows[i].pad_after;
+        windows[i].pad_before = windows[i].pad_after = 0;
+    }
+    x = view_unpermute(graph_contiguous(graph, view_permute(x, channels_last)), channels_last);
+    return graph_pad(graph, x, before, after, PAD_CONSTANT, graph_scalar(graph, view_dtype(&x), fill));
 }
 
 /* The padding by the axes of `x`, if that is all of the padded tensor with its axes in some order. Else NULL. */
@@ -63,10 +102,11 @@ static struct view absorb_padding(struct graph *graph, struct view x, struct win
     return has_levels ? graph_expand_like(graph, &q, padding->source) : padding->source;
 }
 
-struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups,
-                       const struct window windows[2])
+struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups, const struct window given[2])
 {
-    x = graph_factor(graph, x);
+    struct window windows[] = {given[0], given[1]};
+    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    x = pad_varying_axes(graph, graph_factor(graph, x), windows, 0);
     struct task task = {&conv2d_kind, .conv = {x.shape.sizes[0], x.shape.sizes[1], w.shape.sizes[0], groups,
                                                .vertical = windows[0], windows[1]}};
     struct conv2d *conv = &task.conv;
@@ -82,24 +122,63 @@ struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_
 
     /* With several filters a channel, repeating each channel makes it depthwise, which vectorizes far better. */
     if (groups > 1 && groups == conv->channels && conv->filters > groups) {
-        struct shape repeated = {
-            5, {conv->batch, groups, conv->filters / groups, conv->vertical.input, conv->horizontal.input}};
-        x = graph_broadcast(graph, graph_unsqueeze(graph, x, 2), &repeated);
-        x = graph_reshape(
-            graph, x, (struct shape){4, {conv->batch, conv->filters, conv->vertical.input, conv->horizontal.input}});
+        struct shape joined = x.shape;
+        x = graph_unsqueeze(graph, x, 2);
+        x.shape.sizes[2] = conv->filters / groups;
+        joined.sizes[1] = conv->filters;
+        x = graph_reshape(graph, x, joined);
         conv->channels = conv->groups = conv->filters;
     }
     check_task(graph, &task);
     w = view_permute(graph_factor(graph, w), channels_last);
-    struct shape shape = output_shape(conv);
+    struct shape shape = output_shape(graph, conv, &x.shape);
     return view_unpermute(graph_add_product(graph, &task, view_permute(x, channels_last), w, &shape), channels_last);
 }
 
-static struct shape with_matrix(struct shape batch, int64_t rows, int64_t columns)
+static struct shape with_matrix(struct shape batch, const struct shape *matrices)
 {
-    batch.sizes[batch.rank++] = rows;
-    batch.sizes[batch.rank++] = columns;
+    shape_append(&batch, matrices, matrices->rank - 2, matrices->rank);
     return batch;
+}
+
+/* A product of the trip's part of a tensor from outside the loop is that part of one product, made before the loop.
+ * The result has no tensor unless `a` is such a part. */
+static struct view multiply_before_loop(struct graph *graph, const struct view *a, struct view b,
+                                        const struct shape *result)
+{
+    const struct node *pick = a->tensor->producer;
+    const struct scope *loop = graph->scope;
+    if (!loop || loop->is_branch || !pick || pick->kind != NODE_GATHER || pick->input_count != 2 ||
+        pick->gather.count != 1 || a->tensor->scope != loop || !view_is_whole(a) || b.shape.rank != 2 ||
+        !view_is_known(&b))
+        return (struct view){0};
+    const struct view *all = &pick->inputs[0];
+    int last = all->shape.rank - 1;
+    if (view_is_constant(all) || all->tensor->scope == loop || pick->gather.split.length > loop->trips->most ||
+        pick->gather.axis == last || all->shape.sizes[last] != b.shape.sizes[0])
+        return (struct view){0};
+    return graph_relabel(graph, graph_gather(graph, graph_matmul(graph, *all, b), pick->inputs[1], pick->gather.axis),
+                         *result);
+}
+
+/* Both have their batch axes in full, unless the weights are shared. */
+static struct view multiply(struct graph *graph, struct view a, struct view b, const struct shape *result)
+{
+    int a_last = a.shape.rank - 1, b_last = b.shape.rank - 1;
+    if (a.shape.varying[a_last]) {
+        a = graph_mask(graph, a, 1U << a_last, graph_scalar(graph, view_dtype(&a), 0));
+        b = graph_mask(graph, b, 1U << (b_last - 1), graph_scalar(graph, view_dtype(&b), 0));
+    }
+    int64_t k = a.shape.sizes[a_last], n = b.shape.sizes[b_last], batch = shape_product(&b.shape, 0, b_last - 1);
+    struct task task = {&dense_kind, .dense = {batch, shape_product(&a.shape, 0, a_last) / batch, n, k}};
+    check_task(graph, &task);
+    int order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    order[b_last - 1] = b_last;
+    order[b_last] = b_last - 1;
+    if (shape_varies(&b.shape)) /* so that the copy still knows what is in force */
+        b = view_permute(graph_contiguous(graph, view_permute(b, order)), order);
+    b = view_permute(graph_relabel(graph, b, (struct shape){3, {batch, k, n}}), (const int[]){0, 2, 1});
+    return graph_add_product(graph, &task, a, b, result);
 }
 
 struct view graph_matmul(struct graph *graph, struct view a, struct view b)
@@ -108,35 +187,30 @@ struct view graph_matmul(struct graph *graph, struct view a, struct view b)
     bool a_is_vector = a.shape.rank == 1, b_is_vector = b.shape.rank == 1;
     a = graph_factor(graph, a_is_vector ? graph_unsqueeze(graph, a, 0) : a);
     b = graph_factor(graph, b_is_vector ? graph_unsqueeze(graph, b, 1) : b);
-    int64_t m = a.shape.sizes[a.shape.rank - 2], k = a.shape.sizes[a.shape.rank - 1],
-            n = b.shape.sizes[b.shape.rank - 1];
-    GRAPH_REQUIRE(graph, b.shape.sizes[b.shape.rank - 2] == k, "it cannot multiply %s by %s",
+    int a_depth = a.shape.rank - 1, b_depth = b.shape.rank - 2;
+    if (a.shape.varying[a_depth] || b.shape.varying[b_depth])
+        graph_match_axes(graph, &a.shape, a_depth, &b.shape, b_depth);
+    GRAPH_REQUIRE(graph, a.shape.sizes[a_depth] == b.shape.sizes[b_depth], "it cannot multiply %s by %s",
                   shape_label(&a.shape).text, shape_label(&b.shape).text);
 
     struct shape a_batch = a.shape, b_batch = b.shape;
     a_batch.rank -= 2;
     b_batch.rank -= 2;
-    struct shape batch = graph_common_shape(graph, &a_batch, &b_batch), a_shape = with_matrix(batch, m, k),
-                 b_shape = with_matrix(batch, k, n);
-    bool shares_weights = shape_elements(&b_batch) == 1;
-    int64_t count = shape_elements(&batch);
-    struct task task = {&dense_kind,
-                        .dense = {.batch = shares_weights ? 1 : count, shares_weights ? count * m : m, n, k}};
-    check_task(graph, &task);
-    struct shape result = batch;
-    if (!a_is_vector)
-        result.sizes[result.rank++] = m;
-    if (!b_is_vector)
-        result.sizes[result.rank++] = n;
-    struct view attended =
-        graph_attend(graph, graph_broadcast(graph, a, &a_shape), graph_broadcast(graph, b, &b_shape));
-    if (attended.tensor)
-        return graph_reshape(graph, attended, result);
+    struct shape batch = graph_common_shape(graph, &a_batch, &b_batch), result = batch;
+    shape_append(&result, &a.shape, a_depth - 1, a_depth - a_is_vector);
+    shape_append(&result, &b.shape, b_depth + 1, b.shape.rank - b_is_vector);
+    if (!shape_elements(&a.shape) || !shape_elements(&b.shape))
+        return graph_broadcast(graph, graph_scalar(graph, view_dtype(&a), 0), &result);
 
-    b = graph_reshape(graph, shares_weights ? b : graph_broadcast(graph, b, &b_shape),
-                      (struct shape){3, {task.dense.batch, k, n}});
-    return graph_add_product(graph, &task, graph_broadcast(graph, a, &a_shape), view_permute(b, (const int[]){0, 2, 1}),
-                             &result);
+    struct shape a_shape = with_matrix(batch, &a.shape), b_shape = with_matrix(batch, &b.shape);
+    a = graph_broadcast(graph, a, &a_shape);
+    struct view y = graph_attend(graph, a, graph_broadcast(graph, b, &b_shape));
+    if (y.tensor)
+        return graph_relabel(graph, y, result);
+    y = multiply_before_loop(graph, &a, b, &result);
+    return y.tensor
+               ? y
+               : multiply(graph, a, shape_elements(&b_batch) == 1 ? b : graph_broadcast(graph, b, &b_shape), &result);
 }
 
 /* For each output: how many of its taps a mean counts. */
@@ -154,12 +228,24 @@ static struct view counted_taps(struct graph *graph, enum dtype dtype, const str
     return graph_constant(graph, dtype, &(struct shape){1, {outputs}}, counts);
 }
 
-struct view graph_pool(struct graph *graph, struct view x, const struct pooling *pooling)
+static double lowest_of(enum dtype dtype)
 {
+    return dtype_is_float(dtype) ? -INFINITY : (double)reduction_identity(REDUCE_MAX, dtype).integer;
+}
+
+struct view graph_pool(struct graph *graph, struct view x, const struct pooling *given)
+{
+    struct pooling own = *given, *pooling = &own;
     struct quantized q;
     if (!pooling->mean && graph_uniform_levels(graph, x, &q) && levels_ascend(&q))
         return graph_expand_like(graph, &q, graph_pool(graph, q.levels, pooling));
 
+    for (int i = 0; i < 2 && pooling->mean; i++) {
+        const struct window *window = &pooling->windows[i];
+        if (pooling->counted_before[i] < window->pad_before || pooling->counted_after[i] < window->pad_after)
+            graph_require_fixed(graph, &x.shape, 2 + i);
+    }
+    x = pad_varying_axes(graph, x, pooling->windows, pooling->mean ? 0 : lowest_of(view_dtype(&x)));
     int64_t channels = x.shape.sizes[1];
     struct task task = {&conv2d_kind, .conv = {x.shape.sizes[0], channels, channels, channels,
                                                .vertical = pooling->windows[0], pooling->windows[1]}};
@@ -175,7 +261,7 @@ struct view graph_pool(struct graph *graph, struct view x, const struct pooling 
     for (int i = 0; i < 2 && pooling->mean; i++)
         inputs[1 + i] = counted_taps(graph, view_dtype(&x), i ? &pool->horizontal : &pool->vertical,
                                      pooling->counted_before[i], pooling->counted_after[i]);
-    struct shape shape = output_shape(pool);
+    struct shape shape = output_shape(graph, pool, &x.shape);
     struct node node = {NODE_POOL, .inputs = inputs, .input_count = pooling->mean ? 3 : 1, .pool = *pool};
     return view_unpermute(graph_add_node(graph, &node, view_dtype(&x), &shape), channels_last);
 }

@@ -7,10 +7,13 @@
 
 void graph_check_shape(struct graph *, const struct shape *);
 
-/* Moving elements (movement.c). */
+/* Moving elements (movement.c, joining.c and picking.c). */
 struct view graph_broadcast(struct graph *, struct view, const struct shape *);
 struct shape graph_common_shape(struct graph *, const struct shape *, const struct shape *);
+/* A shape that does not vary stands for its greatest sizes, if the view's varies. */
 struct view graph_reshape(struct graph *, struct view, struct shape);
+/* For one that view_reshape() cannot do. */
+struct view reshape_by_copy(struct graph *, struct view, const struct shape *);
 /* Inserts an axis of size 1. */
 struct view graph_unsqueeze(struct graph *, struct view, int axis);
 /* A new tensor, contiguous in the view's own order of axes. */
@@ -35,6 +38,14 @@ struct zero_padding {
 struct view graph_pad(struct graph *, struct view, const int64_t before[], const int64_t after[], enum pad_mode,
                       struct view fill);
 
+/* The same along one axis, by the amounts before and after it. */
+struct view graph_pad_axis(struct graph *, struct view, int axis, const struct size *const amounts[2], enum pad_mode,
+                           struct view fill);
+
+/* Rows of `data`, seen as [row][inner], take in `rows` at the i32 `indices`, in order, by `op`. OP_SELECT replaces
+ * them. Indices out of range are skipped. The rows have the indices' shape, and then the inner axes. */
+struct view graph_scatter(struct graph *, struct view data, struct view indices, struct view rows, enum op);
+
 /* Arithmetic (arithmetic.c). Operands broadcast. f64 beside f32 becomes f32. */
 struct view graph_map(struct graph *, const struct formula *, const struct view inputs[], int count);
 struct view graph_cast(struct graph *, struct view, enum dtype);
@@ -50,6 +61,11 @@ struct view graph_activate(struct graph *, struct view, struct activation);
 
 /* Reductions (reductions.c). `axes` has a bit for each axis. Reduced axes stay, with a size of 1. */
 struct view graph_reduce(struct graph *, enum reduction, struct view, unsigned axes);
+/* Each result so far, along the axis. */
+struct view graph_running(struct graph *, enum reduction, struct view, int axis);
+/* The i32 positions of the `count` greatest elements along the axis, or of the least, in order. A NaN is the greatest.
+ */
+struct view graph_rank(struct graph *, struct view, int axis, int64_t count, bool greatest);
 /* Of integers, it is exact but for rounding toward zero. */
 struct view graph_mean(struct graph *, struct view, unsigned axes);
 struct view graph_log_sum_exp(struct graph *, struct view, unsigned axes);
@@ -95,3 +111,7 @@ struct resizing {
 };
 
 struct view graph_resize(struct graph *, struct view, int axis, int64_t size, float scale, const struct resizing *);
+
+/* Both tables are [size][taps], and one tap has no weight. An axis that varies must grow by a whole factor. */
+struct view graph_resize_by_table(struct graph *, struct view, int axis, int64_t size, int64_t taps,
+                                  const int32_t indices[], const float weights[]);

@@ -13,6 +13,7 @@ struct printer {
 
 static void print_tensor(struct printer *p, const struct tensor *tensor)
 {
+    tensor = tensor->shares ? tensor->shares : tensor;
     if (!p->numbers[tensor->id])
         p->numbers[tensor->id] = ++p->count;
     text_add(p->out, "%%%d", p->numbers[tensor->id] - 1);
@@ -28,6 +29,9 @@ static void print_name(struct printer *p, const char *name)
 static void print_layout(struct printer *p, const struct view *view)
 {
     text_add(p->out, "[%s]", shape_label(&view->shape).text);
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->shape.varying[axis])
+            text_add(p->out, " with %s along %d", size_text(p->out->arena, view->shape.varying[axis]), axis);
     for (int axis = 0; axis < view->shape.rank && !view_is_contiguous(view); axis++)
         text_add(p->out, "%s%lld", axis ? "," : " strides ",
                  view->shape.sizes[axis] > 1 ? (long long)view->strides[axis] : 0);
@@ -37,7 +41,7 @@ static void print_layout(struct printer *p, const struct view *view)
 
 static void print_view(struct printer *p, const struct view *view)
 {
-    if (view_is_constant(view))
+    if (view_is_constant(view) || view->tensor->stored)
         text_add(p->out, "constant");
     else
         print_tensor(p, view->tensor);
@@ -94,6 +98,23 @@ static void print_split(struct text *out, const char *what, const struct axis_sp
              (long long)split->inner);
 }
 
+static void print_control(struct text *out, const struct node *node)
+{
+    const struct control *control = &node->control;
+    const char *slot = control->slot ? control->slot->name : "",
+               *value = control->value ? size_text(out->arena, control->value) : "";
+    if (control->kind == CONTROL_CELL || control->kind == CONTROL_SIZES)
+        text_add(out, control->kind == CONTROL_SIZES ? "sizes" : node->output->is_state ? "state" : "cell");
+    else if (control->kind == CONTROL_MEASURE || control->kind == CONTROL_SET)
+        text_add(out, "%s = %s", slot, control->value ? value : "x0");
+    else if (control->kind == CONTROL_BEGIN)
+        text_add(out, "for %s below %s%s", slot, value, node->input_count ? ", while x0" : "");
+    else
+        text_add(out, control->kind == CONTROL_CHECK ? "check that %s >= 0" : "end%s", value);
+    for (int64_t i = 0; control->kind == CONTROL_SIZES && i < node->output->count; i++)
+        text_add(out, "%s %s", i ? "," : "", size_text(out->arena, node->output->sizes[i]));
+}
+
 static void print_operation(struct text *out, const struct node *node)
 {
     static const char *const reductions[] = {"sum", "product", "max", "min", "argmax", "argmin"};
@@ -116,6 +137,21 @@ static void print_operation(struct text *out, const struct node *node)
         text_add(out, "%s pool like %s", node->input_count > 1 ? "mean" : "max",
                  workload_spell(out->arena, &(struct task){&conv2d_kind, .conv = node->pool}));
         break;
+    case NODE_RUNNING:
+    case NODE_RANKING:
+        text_add(out, node->kind == NODE_RUNNING ? "running " : "ranking by ");
+        print_split(out, reductions[node->reduce.how], &node->reduce.split);
+        break;
+    case NODE_STORE:
+        text_add(out, "store%s%s", node->store.shift ? " at " : "",
+                 node->store.shift ? size_text(out->arena, node->store.shift) : "");
+        break;
+    case NODE_SCATTER:
+        text_add(out, "scatter by %s", op_names[node->scatter.op]);
+        break;
+    case NODE_CONTROL:
+        print_control(out, node);
+        break;
     case NODE_USER:
         text_add(out, "the user's kernel");
         break;
@@ -128,13 +164,17 @@ static void print_operation(struct text *out, const struct node *node)
 static void print_node(struct printer *p, const struct node *node)
 {
     const struct tensor *output = node->output;
-    print_tensor(p, output);
-    text_add(p->out, " %s[%lld] = ", dtype_names[output->dtype], (long long)output->count);
+    if (output->count) {
+        print_tensor(p, output);
+        text_add(p->out, " %s[%lld] = ", dtype_names[output->dtype], (long long)output->count);
+    }
     print_operation(p->out, node);
     text_add(p->out, ", from");
     print_name(p, node->name);
     text_add(p->out, "\n");
 
+    for (int i = 0; node->repetition && i < node->repetition->depth; i++)
+        text_add(p->out, "  repeated %s times\n", size_text(p->out->arena, node->repetition->loops[i].trips));
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i].tensor)
             continue;

@@ -1,5 +1,6 @@
 #include "host/graph/product.h"
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
 
@@ -64,7 +65,7 @@ static bool cut_to_axes(struct view *view, unsigned axes)
             continue;
         if (view_varies_along(view, axis))
             return false;
-        view->shape.sizes[axis] = 1;
+        shape_fix_axis(&view->shape, axis, 1);
     }
     return true;
 }
@@ -84,7 +85,7 @@ static bool take_weights(struct graph *graph, struct product *product, struct vi
 
     static const int blocks_first[] = {0, 2, 1, 3};
     product->task.w_zero = !view_is_constant(&q.zero) || !view_is_all(&q.zero, 0);
-    product->inputs[OPERAND_W] = graph_reshape(graph, q.levels, w.shape);
+    product->inputs[OPERAND_W] = graph_relabel(graph, q.levels, w.shape);
     if (q.scale.tensor)
         product->inputs[OPERAND_SCALE] = view_permute(q.scale, blocks_first);
     if (product->task.w_zero)

@@ -100,7 +100,7 @@ static struct view move_levels(struct graph *graph, struct view x, struct level_
 
     const char *label = graph->label;
     graph->label = node.label;
-    x.tensor = graph_add_node(graph, &node, dtype, &(struct shape){1, {x.tensor->count}}).tensor;
+    x.tensor = graph_add_node(graph, &node, dtype, &x.tensor->shape).tensor;
     graph->label = label;
     return x;
 }

@@ -1,15 +1,31 @@
+#include "host/graph/flow/varying.h"
+#include "host/graph/fold.h"
 #include "host/graph/ops.h"
+
+static struct view identity_of(struct graph *graph, enum reduction how, enum dtype dtype)
+{
+    void *data = ARENA_NEW(graph->arena, union scalar);
+    dtype_store(dtype, data, 0, reduction_identity(how, dtype));
+    return graph_constant(graph, dtype, &(struct shape){0}, data);
+}
+
+static struct axis_split split_at(const struct shape *shape, int begin, int end)
+{
+    return (struct axis_split){shape_product(shape, 0, begin), shape_product(shape, begin, end),
+                               shape_product(shape, end, shape->rank)};
+}
 
 /* Axes [begin, end) of a contiguous view. */
 static struct view reduce_run(struct graph *graph, enum reduction how, struct view x, int begin, int end)
 {
     struct shape shape = x.shape;
-    struct axis_split split = {shape_product(&shape, 0, begin), shape_product(&shape, begin, end),
-                               shape_product(&shape, end, shape.rank)};
-    GRAPH_REQUIRE(graph, split.length > 0, "it reduces an empty axis");
+    struct axis_split split = split_at(&shape, begin, end);
     for (int axis = begin; axis < end; axis++)
         shape.sizes[axis] = 1;
     bool finds_index = how >= REDUCE_ARGMAX;
+    GRAPH_REQUIRE(graph, split.length || !finds_index, "it looks for a position along an empty axis");
+    if (!split.length)
+        return graph_broadcast(graph, identity_of(graph, how, view_dtype(&x)), &shape);
     if (split.length == 1 && !finds_index)
         return x;
     struct node node = {NODE_REDUCE, .inputs = &x, .input_count = 1, .reduce = {split, how}};
@@ -19,6 +35,8 @@ static struct view reduce_run(struct graph *graph, enum reduction how, struct vi
 struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
 {
     GRAPH_REQUIRE(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    if (shape_varies(&x.shape))
+        x = graph_mask(graph, x, axes, identity_of(graph, how, view_dtype(&x)));
     int order[MAX_RANK];
     view_memory_order(&x, order);
     x = graph_contiguous(graph, view_permute(x, order));
@@ -26,11 +44,44 @@ struct view graph_reduce(struct graph *graph, enum reduction how, struct view x,
         begin = end - 1;
         if (!(axes >> order[begin] & 1))
             continue;
-        while (begin > 0 && (axes >> order[begin - 1] & 1 || x.shape.sizes[begin - 1] == 1))
+        while (begin > 0 &&
+               (axes >> order[begin - 1] & 1 || (x.shape.sizes[begin - 1] == 1 && !x.shape.varying[begin - 1])))
             begin--;
         x = reduce_run(graph, how, x, begin, end);
     }
     return view_unpermute(x, order);
+}
+
+/* A node along one axis, whose result has the shape of `x` but for that axis's size. */
+static struct view along_axis(struct graph *graph, struct node node, struct view x, int axis, enum dtype dtype)
+{
+    int order[MAX_RANK], place = 0;
+    view_memory_order(&x, order);
+    while (order[place] != axis)
+        place++;
+    x = graph_contiguous(graph, view_permute(x, order));
+    struct shape shape = x.shape;
+    if (node.kind == NODE_RANKING)
+        shape_fix_axis(&shape, place, node.reduce.count);
+    node.inputs = &x;
+    node.input_count = 1;
+    node.reduce.split = split_at(&x.shape, place, place + 1);
+    return view_unpermute(graph_add_node(graph, &node, dtype, &shape), order);
+}
+
+struct view graph_running(struct graph *graph, enum reduction how, struct view x, int axis)
+{
+    GRAPH_REQUIRE(graph, view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    return along_axis(graph, (struct node){NODE_RUNNING, .reduce.how = how}, x, axis, view_dtype(&x));
+}
+
+struct view graph_rank(struct graph *graph, struct view x, int axis, int64_t count, bool greatest)
+{
+    enum reduction how = greatest ? REDUCE_MAX : REDUCE_MIN;
+    GRAPH_REQUIRE(graph, count >= 0 && count <= x.shape.sizes[axis], "it picks %lld from an axis of %lld",
+                  (long long)count, (long long)x.shape.sizes[axis]);
+    x = graph_mask(graph, x, 1U << axis, identity_of(graph, how, view_dtype(&x)));
+    return along_axis(graph, (struct node){NODE_RANKING, .reduce = {.how = how, .count = count}}, x, axis, DTYPE_I32);
 }
 
 /* No type holds the sum, so each element is divided first, and the remainders are summed apart. */
@@ -50,16 +101,17 @@ static struct view mean_of_i64(struct graph *graph, struct view x, unsigned axes
 
 struct view graph_mean(struct graph *graph, struct view x, unsigned axes)
 {
-    double count = 1;
+    const struct size *count = size_constant(graph->sizes, 1);
     for (int axis = 0; axis < x.shape.rank; axis++)
-        count *= axes >> axis & 1 ? (double)x.shape.sizes[axis] : 1;
+        count = axes >> axis & 1 ? size_product(graph->sizes, count, graph_extent(graph, &x.shape, axis)) : count;
     enum dtype dtype = view_dtype(&x);
-    if (dtype == DTYPE_I64)
-        return mean_of_i64(graph, x, axes, count);
+    if (dtype == DTYPE_I64 && size_is_constant(count))
+        return mean_of_i64(graph, x, axes, (double)count->constant);
 
     bool may_overflow = !dtype_is_float(dtype) && dtype != DTYPE_BOOL;
     struct view sum = graph_reduce(graph, REDUCE_SUM, may_overflow ? graph_cast(graph, x, DTYPE_I64) : x, axes);
-    return graph_cast(graph, graph_with(graph, OP_DIVIDE, sum, count), dtype);
+    return graph_cast(graph, graph_binary(graph, OP_DIVIDE, sum, graph_size_scalar(graph, count, view_dtype(&sum))),
+                      dtype);
 }
 
 /* ln(sum of e^(x - top)), where `top` is the largest x. The terms that are 1 are counted apart, since they would

@@ -1,3 +1,4 @@
+#include "host/graph/flow/varying.h"
 #include "host/graph/ops.h"
 
 #include <math.h>
@@ -36,12 +37,41 @@ static double weight_at(const struct resizing *how, double distance)
     return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
 }
 
+struct view graph_resize_by_table(struct graph *graph, struct view x, int axis, int64_t size, int64_t taps,
+                                  const int32_t indices[], const float weights[])
+{
+    int64_t length = x.shape.sizes[axis];
+    struct shape table = {taps == 1 ? 1 : 2, {size, taps}};
+    struct view picks = graph_constant(graph, DTYPE_I32, &table, indices);
+    const struct size *in_force = x.shape.varying[axis];
+    if (in_force) {
+        picks = graph_binary(graph, OP_MIN, picks,
+                             graph_size_scalar(graph, size_offset(graph->sizes, in_force, -1), DTYPE_I32));
+        x.shape.varying[axis] = NULL;
+    }
+    x = taps == 1 ? graph_gather(graph, x, picks, axis)
+                  : graph_resample(graph, x, picks, graph_constant(graph, DTYPE_F32, &table, weights), axis);
+    if (in_force)
+        graph_set_extent(graph, &x.shape, axis, size_scale(graph->sizes, in_force, size / length), size);
+    return x;
+}
+
+/* A whole factor places each pixel the same at every length, but for the clamp at the end. */
+static void require_whole_factor(struct graph *graph, const struct shape *shape, int axis, float scale,
+                                 const struct resizing *how)
+{
+    bool depends_on_length = how->coordinates == ALIGN_CORNERS || how->exclude_outside;
+    if (depends_on_length || scale != floorf(scale))
+        graph_require_fixed(graph, shape, axis);
+}
+
 struct view graph_resize(struct graph *graph, struct view x, int axis, int64_t size, float scale,
                          const struct resizing *how)
 {
     int64_t length = x.shape.sizes[axis], taps = how->mode == RESIZE_NEAREST ? 1 : how->mode == RESIZE_LINEAR ? 2 : 4;
     if (size == length && scale == 1)
         return x;
+    require_whole_factor(graph, &x.shape, axis, scale, how);
     GRAPH_REQUIRE(graph, length > 0 && size > 0 && size < MAX_ELEMENTS && scale > 0 && isfinite(scale),
                   "axis %d cannot be resized from %lld to %lld", axis, (long long)length, (long long)size);
     int32_t *indices = graph_allocate(graph, DTYPE_I32, size * taps);
@@ -59,8 +89,5 @@ struct view graph_resize(struct graph *graph, struct view x, int axis, int64_t s
         for (int64_t tap = 0; tap < taps && how->exclude_outside && total != 0; tap++)
             weights[i * taps + tap] /= (float)total;
     }
-    struct shape table = {taps == 1 ? 1 : 2, {size, taps}};
-    struct view picks = graph_constant(graph, DTYPE_I32, &table, indices);
-    return taps == 1 ? graph_gather(graph, x, picks, axis)
-                     : graph_resample(graph, x, picks, graph_constant(graph, DTYPE_F32, &table, weights), axis);
+    return graph_resize_by_table(graph, x, axis, size, taps, indices, weights);
 }

@@ -149,6 +149,7 @@ struct view graph_conv_transposed(struct graph *graph, struct view x, struct vie
     struct view scales;
     bool in_integers = x.tensor->origin && take_out_scales(graph, &w, &scales);
     bool apart = lacks_taps && graph->precision == PRECISION_EXACT && !in_integers;
+    GRAPH_REQUIRE(graph, !apart || !shape_varies(&x.shape), "with --precision exact, it needs fixed sizes");
     struct view y = (apart ? phases_apart : phases_together)(graph, x, graph_f32(graph, w), &phasing);
     if (in_integers) {
         scales = graph_reshape(graph, scales, (struct shape){1, {scales.shape.sizes[1]}});

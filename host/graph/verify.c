@@ -61,6 +61,8 @@ static const char *check_task(const struct node *node)
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
         const struct view *view = &node->inputs[operand];
         int64_t count = task_elements(task, operand);
+        if (operand == OPERAND_LIVE_ROWS || operand == OPERAND_LIVE_COLUMNS)
+            continue;
         if (!count != !view->tensor)
             return "its operands are not those of its task";
         if (!count)
@@ -84,7 +86,8 @@ static bool conversions_fit(const struct node *node)
 static const char *check_node(const struct node *node, const bool computed[])
 {
     for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++) {
-        if (input->tensor && !view_is_constant(input) && !computed[input->tensor->id])
+        if (input->tensor && !view_is_constant(input) && !input->tensor->stored &&
+            !computed[tensor_owner(input->tensor)->id])
             return "it reads a tensor before that is computed";
         if (input->tensor && !lies_within(input, input->tensor->count))
             return "it reads outside a tensor";
@@ -106,6 +109,19 @@ static const char *check_node(const struct node *node, const bool computed[])
     case NODE_POOL:
         return node->output->count == conv_pixels(&node->pool) * node->pool.filters ? NULL
                                                                                     : "its output has another size";
+    case NODE_RUNNING:
+        return check_split(node, &node->reduce.split, node->reduce.split.length);
+    case NODE_RANKING:
+        return check_split(node, &node->reduce.split, node->reduce.count);
+    case NODE_STORE:
+        return lies_within(node->store.place, node->output->count) && view_dtype(node->inputs) == node->output->dtype
+                   ? NULL
+                   : "its value does not fit its place";
+    case NODE_SCATTER:
+        return shape_elements(&node->inputs[1].shape) == node->scatter.count * node->scatter.inner
+                   ? NULL
+                   : "it has no row for each index";
+    case NODE_CONTROL:
     case NODE_USER:
         return NULL;
     default:
@@ -129,7 +145,8 @@ bool graph_verify(const struct graph *graph, struct error *err)
     }
     for (int i = 0; i < graph->outputs.count && !problem; i++) {
         name = graph->outputs.items[i].name;
-        problem = computed[graph->outputs.items[i].view.tensor->id] ? NULL : "nothing computes it";
+        const struct tensor *output = graph->outputs.items[i].view.tensor;
+        problem = computed[output->id] || !output->count ? NULL : "nothing computes it";
     }
     arena_free(&scratch);
     return !problem || error_set(err, ERROR_WORK, "'%.200s': %s", name, problem);

@@ -33,14 +33,17 @@ bool view_is_whole(const struct view *view)
 
 bool view_equal(const struct view *a, const struct view *b)
 {
-    return a->tensor == b->tensor && a->offset == b->offset && shape_equal(&a->shape, &b->shape) && same_strides(a, b);
+    bool vary_alike = memcmp((const void *)a->shape.varying, (const void *)b->shape.varying,
+                             (size_t)a->shape.rank * sizeof(void *)) == 0;
+    return a->tensor == b->tensor && a->offset == b->offset && vary_alike && shape_equal(&a->shape, &b->shape) &&
+           same_strides(a, b);
 }
 
 struct view view_permute(struct view view, const int order[])
 {
     struct view result = view;
     for (int axis = 0; axis < view.shape.rank; axis++) {
-        result.shape.sizes[axis] = view.shape.sizes[order[axis]];
+        shape_copy_axis(&result.shape, axis, &view.shape, order[axis]);
         result.strides[axis] = view.strides[order[axis]];
     }
     return result;
@@ -72,7 +75,8 @@ struct view view_slice(struct view view, int axis, int64_t start, int64_t count,
 {
     view.offset += count ? start * view.strides[axis] : 0;
     view.strides[axis] *= count > 1 ? step : 1;
-    view.shape.sizes[axis] = count;
+    if (count != view.shape.sizes[axis] || step != 1)
+        shape_fix_axis(&view.shape, axis, count);
     return view;
 }
 
@@ -116,7 +120,7 @@ struct view view_without_repeats(struct view view)
 {
     for (int axis = 0; axis < view.shape.rank; axis++)
         if (view.strides[axis] == 0)
-            view.shape.sizes[axis] = MIN(view.shape.sizes[axis], 1);
+            shape_fix_axis(&view.shape, axis, MIN(view.shape.sizes[axis], 1));
     return view;
 }
 
@@ -193,14 +197,19 @@ int64_t view_offset_at(const struct view *view, const int64_t position[])
     return offset;
 }
 
-union scalar view_element(const struct view *view, int64_t index)
+int64_t view_offset_of(const struct view *view, int64_t index)
 {
     int64_t position[MAX_RANK] = {0};
     for (int axis = view->shape.rank - 1; axis >= 0 && index; axis--) {
         position[axis] = index % view->shape.sizes[axis];
         index /= view->shape.sizes[axis];
     }
-    return dtype_load(view_dtype(view), view->tensor->data, view_offset_at(view, position));
+    return view_offset_at(view, position);
+}
+
+union scalar view_element(const struct view *view, int64_t index)
+{
+    return dtype_load(view_dtype(view), view->tensor->data, view_offset_of(view, index));
 }
 
 double view_number(const struct view *view, int64_t index)

@@ -53,6 +53,8 @@ struct reach view_reach(const struct view *);
 
 /* Where an element is in the tensor. */
 int64_t view_offset_at(const struct view *, const int64_t position[]);
+/* The same for the element at `index` in row-major order. */
+int64_t view_offset_of(const struct view *, int64_t index);
 /* Of a constant: the element at `index` in row-major order. */
 union scalar view_element(const struct view *, int64_t index);
 /* The same, of any type, as a number. */

@@ -9,6 +9,7 @@ struct shape_hint {
     const char *name;   /* NULL: the next input that no hint names */
     const char *source; /* for messages */
     struct shape shape;
+    int64_t least[MAX_RANK]; /* of a flag: below the size where it gives a range */
     bool is_file;
     int input; /* filled in: which of the graph's inputs it went to */
 };
@@ -25,6 +26,7 @@ struct import_options {
     LIST(struct replacement) replacements;
     LIST(struct shape_hint) hints;
     string_list from, to;
+    string_list states; /* each OUTPUT=INPUT */
     enum precision precision;
 };
 

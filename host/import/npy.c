@@ -11,7 +11,8 @@
 #define NPY_MAGIC "\x93NUMPY"
 enum { MAGIC_SIZE = 6, MAX_HEADER_SIZE = 64 * 1024, HEADER_ALIGNMENT = 64 };
 
-static const char *const descriptors[DTYPE_COUNT] = {"f4", "f8", "i1", "u1", "i2", "i4", "i8", "b1", "f2"};
+static const char *const descriptors[DTYPE_COUNT] = {"f4", "f8", "i1", "u1", "i2", "i4",
+                                                     "i8", "b1", "f2", "u2", "u4", "u8"};
 
 struct layout {
     bool big_endian, fortran_order;
@@ -51,7 +52,7 @@ static bool parse_header(const char *header, struct npy *out, struct layout *lay
     int dtype = text_index(descriptors, DTYPE_COUNT, name);
     if (dtype < 0)
         return error_input(
-            err, "its type '%s' is not supported; save it as float16, 32 or 64, int8, 16, 32 or 64, uint8 or bool",
+            err, "its type '%s' is not supported; save it as float16, 32 or 64, an integer of 8 to 64 bits, or bool",
             name);
     out->dtype = (enum dtype)dtype;
     if (!layout->fortran_order && !text_starts(order, "False"))
@@ -141,7 +142,9 @@ bool npy_convert(struct arena *arena, struct npy *array, enum dtype to, struct e
     void *converted = arena_alloc(arena, (size_t)count, (size_t)dtype_size(to));
     for (int64_t i = 0; i < count; i++) {
         union scalar value = dtype_load(from, array->data, i), result = op_evaluate(OP_CAST, from, to, &value);
-        bool survives = dtype_is_float(from) ? (double)result.integer == value.real : result.integer == value.integer;
+        bool survives = dtype_is_float(from) ? (double)result.integer == value.real
+                                             : result.integer == value.integer &&
+                                                   (value.integer >= 0 || (from == DTYPE_U64) == (to == DTYPE_U64));
         if (!dtype_is_float(to) && !survives)
             return error_input(err, "it holds %s, and its element %lld does not fit the type needed, %s",
                                dtype_names[from], (long long)i, dtype_names[to]);

@@ -44,6 +44,21 @@ void ir_pieces(struct builder *, const char *name, int64_t total, int size, piec
 /* The same for one piece, whose number is known only at run time. */
 void ir_piece(struct builder *, expr number, int64_t total, int size, piece_emitter *emit, void *context);
 
+/* The same where only the first `live` are in force, unless that is NULL. A trial has `usual` of them. */
+struct extent_in_force {
+    expr live;
+    int64_t total, usual;
+};
+/* The last piece is as long as what is in force, so there is code for every length. */
+void ir_exact_piece(struct builder *, expr number, struct extent_in_force, int size, piece_emitter *emit,
+                    void *context);
+/* The last piece may reach beyond what is in force. */
+void ir_covering_pieces(struct builder *, const char *name, struct extent_in_force, int size, piece_emitter *emit,
+                        void *context);
+/* Counts the pieces of `size` that are in force, among the `block_size` of one block. */
+expr ir_loop_in_force(struct builder *, const char *name, expr block, int64_t block_size, struct extent_in_force,
+                      int64_t size);
+
 /* Expressions. Arithmetic on indices is simplified, and keeps its constant part outermost. */
 expr ir_constant(struct builder *, enum dtype, int lanes, union scalar);
 /* A constant of the same type as `like`. */

@@ -13,7 +13,7 @@ expr ir_math(struct builder *b, enum op op, const expr operands[])
     static expr (*const unary[OP_COUNT])(struct builder *, expr) = {
         [OP_FLOOR] = round_down, [OP_EXP] = math_exp,   [OP_EXPM1] = math_expm1, [OP_LOG] = math_log,
         [OP_LOG1P] = math_log1p, [OP_TANH] = math_tanh, [OP_ERF] = math_erf,     [OP_ERFC] = math_erfc,
-        [OP_GELU] = math_gelu,   [OP_SIN] = math_sin,   [OP_COS] = math_cos,
+        [OP_GELU] = math_gelu,   [OP_SIN] = math_sin,   [OP_COS] = math_cos,     [OP_ATAN] = math_atan,
     };
     expr x = hold(b, operands[0]);
     if (op_arity(op) == 1)

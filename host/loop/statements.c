@@ -180,3 +180,47 @@ void ir_piece(struct builder *b, expr number, int64_t total, int size, piece_emi
     if (whole && rest)
         ir_end(b);
 }
+
+void ir_exact_piece(struct builder *b, expr number, struct extent_in_force extent, int size, piece_emitter *emit,
+                    void *context)
+{
+    if (!extent.live) {
+        ir_piece(b, number, extent.total, size, emit, context);
+        return;
+    }
+
+    expr start = ir_let(b, "start", ir_scale(b, number, size));
+    expr left = ir_let(b, "left", ir_with(b, OP_MIN, ir_step(b, extent.live, start, -1), size));
+    int64_t pieces = divide_up(extent.usual, size), whole = extent.usual / size;
+    for (int count = size; count > 0; count--) {
+        int64_t usual = count == size ? whole : count == extent.usual % size;
+        ir_if(b, ir_with(b, OP_EQUAL, left, count), (double)usual / (double)pieces);
+        emit(b, context, start, count);
+        ir_end(b);
+    }
+}
+
+void ir_covering_pieces(struct builder *b, const char *name, struct extent_in_force extent, int size,
+                        piece_emitter *emit, void *context)
+{
+    if (!extent.live) {
+        ir_pieces(b, name, extent.total, size, emit, context);
+        return;
+    }
+    ir_piece(b, ir_loop_in_force(b, name, ir_index(b, 0), divide_up(extent.total, size), extent, size), extent.total,
+             size, emit, context);
+    ir_end(b);
+}
+
+expr ir_loop_in_force(struct builder *b, const char *name, expr block, int64_t block_size,
+                      struct extent_in_force extent, int64_t size)
+{
+    if (!extent.live)
+        return ir_loop_in_block(b, name, block, block_size, divide_up(extent.total, size));
+
+    int64_t usual = divide_up(extent.usual, size);
+    expr begin = ir_let(b, "begin", ir_scale(b, block, block_size));
+    expr end = ir_binary(b, OP_MIN, ir_offset(b, begin, block_size),
+                         ir_digit(b, ir_offset(b, extent.live, size - 1), size, 0));
+    return ir_loop_between(b, name, begin, end, (double)usual / (double)divide_up(usual, block_size));
+}

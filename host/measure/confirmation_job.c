@@ -27,12 +27,12 @@ double confirmation_seconds(double latency, int tasks)
 }
 
 /* One set of buffers, large enough for either side. */
-static void describe(struct confirmation_job *job)
+static void describe(struct arena *arena, struct confirmation_job *job)
 {
     struct test_case *test_case = &job->test_case, other;
     wire_Buffer *buffers = test_case->job.buffers;
-    test_case_describe_network(test_case, job->networks[SIDE_TUNED]);
-    test_case_describe_network(&other, job->networks[SIDE_DEFAULT]);
+    test_case_describe_network(arena, test_case, &(struct inference){job->networks[SIDE_TUNED]});
+    test_case_describe_network(arena, &other, &(struct inference){job->networks[SIDE_DEFAULT]});
     for (int i = 0; i < test_case->job.buffers_count; i++)
         buffers[i].size = MAX(buffers[i].size, other.job.buffers[i].size);
 
@@ -53,7 +53,7 @@ struct confirmation_job *confirmation_job_create(struct arena *arena, const stru
     job->networks[SIDE_DEFAULT] = with_defaults;
     job->networks[SIDE_TUNED] = tuned;
     job->rounds = rounds_for(latency);
-    describe(job);
+    describe(arena, job);
     return job;
 }
 
@@ -116,6 +116,9 @@ static bool run_rounds(struct confirmation_job *job, struct measurer *measurer, 
         }
         ratios[round] = latencies[SIDE_DEFAULT] / MAX(latencies[SIDE_TUNED], 1e-9);
     }
+    if (job->networks[SIDE_TUNED]->graph->checks.count &&
+        !fetch_slots(arena, measurer, &request, job->networks[SIDE_TUNED]->graph, err))
+        return false;
     job->noise = relative_noise(ratios, job->rounds);
     job->busy = 2 * busy_runs > SIDES * job->rounds;
     for (enum side side = 0; side < SIDES; side++)

@@ -1,7 +1,9 @@
 #include "host/measure/inference.h"
 
 #include "common/base/text.h"
+#include "host/graph/view.h"
 #include "host/measure/limits.h"
+#include "host/network/interface.h"
 #include "host/network/library.h"
 
 #include <math.h>
@@ -30,29 +32,66 @@ static bool compile_in_worker(struct arena *arena, const void *request, struct b
     return ok;
 }
 
-void test_case_describe_network(struct test_case *test_case, const struct network *network)
+/* A size that must equal another does, so that a run can go through. */
+static const int64_t *usual_slots(struct arena *arena, const struct graph *graph)
 {
+    int64_t *slots = network_first_slots(arena, graph);
+    for (int i = 0; i < graph->named_sizes.count; i++) {
+        const struct size *size = graph->named_sizes.items[i];
+        int64_t value = size_value(size_resolve(graph->sizes, size), slots);
+        slots[size->constant] = MAX(MIN(value, size->most), size->least);
+    }
+    return slots;
+}
+
+static int64_t bytes_in_force(const struct view *port, const int64_t slots[])
+{
+    struct shape shape = shape_in_force(&port->shape, slots);
+    return shape_elements(&shape) * dtype_size(view_dtype(port));
+}
+
+static struct bytes pack_inputs(struct arena *arena, const struct inference *inference)
+{
+    const struct graph *graph = inference->network->graph;
+    const int64_t *offsets = port_offsets(arena, graph, &graph->inputs);
+    const int64_t *slots = inference->slots ? inference->slots : usual_slots(arena, graph);
+    uint8_t *packed = arena_alloc(arena, (size_t)offsets[graph->inputs.count], 1);
+    memcpy(packed, slots, (size_t)graph->sizes->slots.count * sizeof *slots);
+
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const struct view *port = &graph->inputs.items[i].view;
+        enum dtype dtype = view_dtype(port);
+        struct fill fill = {dtype, (uint64_t)i + 1, dtype_is_float(dtype) ? -1 : 0, dtype == DTYPE_U8 ? 255 : 1};
+        if (inference->inputs)
+            memcpy(packed + offsets[i], inference->inputs[i], (size_t)bytes_in_force(port, slots));
+        else
+            fill_values(&fill, packed + offsets[i], 0, port->tensor->count);
+    }
+    return (struct bytes){packed, (size_t)offsets[graph->inputs.count]};
+}
+
+void test_case_describe_network(struct arena *arena, struct test_case *test_case, const struct inference *inference)
+{
+    const struct network *network = inference->network;
     const struct network_facts *facts = &network->facts;
     const struct graph *graph = network->graph;
+    int64_t scratch = (int64_t)(facts->shared_scratch_bytes + facts->threads * facts->thread_scratch_bytes);
+    struct bytes inputs = pack_inputs(arena, inference);
+
     *test_case = (struct test_case){.job = {.has_call = true, .call.entry = ENTRY_NETWORK, .threads = facts->threads}};
     test_case_add_buffer(test_case, "weights", wire_Role_INPUT, DTYPE_U8, MAX(network->weights.bytes, 1));
-    test_case_add_buffer(test_case, "workspace", wire_Role_SCRATCH, DTYPE_F32,
-                         (int64_t)MAX(facts->workspace_bytes, sizeof(float)));
-    test_case_add_buffer(
-        test_case, "scratch", wire_Role_SCRATCH, DTYPE_F32,
-        (int64_t)MAX(facts->shared_scratch_bytes + facts->threads * facts->thread_scratch_bytes, sizeof(float)));
-    test_case_add_buffer(test_case, "times", wire_Role_OUTPUT, DTYPE_F64, graph->nodes.count * (int64_t)sizeof(double));
-    for (int i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
-        const struct port *port = graph_port(graph, i);
-        enum dtype dtype = port->view.tensor->dtype;
-        bool is_input = i < graph->inputs.count;
-        int position = test_case_add_buffer(test_case, port->name, is_input ? wire_Role_INPUT : wire_Role_OUTPUT, dtype,
-                                            port->view.tensor->count * dtype_size(dtype));
-        test_case->contents[position].fill =
-            (struct fill){dtype, (uint64_t)i + 1, dtype_is_float(dtype) ? -1 : 0, dtype == DTYPE_U8 ? 255 : 1};
-    }
+    test_case_add_buffer(test_case, "workspace", wire_Role_SCRATCH, DTYPE_F32, (int64_t)facts->workspace_bytes);
+    test_case_add_buffer(test_case, "scratch", wire_Role_SCRATCH, DTYPE_F32, MAX(scratch, (int64_t)sizeof(float)));
+    test_case_add_buffer(test_case, "times", wire_Role_OUTPUT, DTYPE_F64,
+                         (graph->nodes.count + 1) * (int64_t)sizeof(double));
+    test_case_add_buffer(test_case, "slots", wire_Role_OUTPUT, DTYPE_I64, facts->slot_count * (int64_t)sizeof(int64_t));
+    test_case_add_buffer(test_case, "inputs", wire_Role_INPUT, DTYPE_U8, (int64_t)inputs.size);
+    test_case_add_buffer(test_case, "outputs", wire_Role_OUTPUT, DTYPE_U8,
+                         MAX(port_offsets(arena, graph, &graph->outputs)[graph->outputs.count], 1));
+    test_case->contents[REGION_INPUTS].data = inputs.data;
+
     call_add_argument(&test_case->job.call, wire_Argument_Kind_SERVICES, DTYPE_F32, 0);
-    for (uint64_t i = 0; i < test_case->job.buffers_count; i++)
+    for (uint64_t i = 0; i < REGION_COUNT; i++)
         call_add_argument(&test_case->job.call, wire_Argument_Kind_BUFFER, DTYPE_F32, i);
 }
 
@@ -89,6 +128,22 @@ bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes
            measurer_fetch(measurer, &job.buffers[REGION_TIMES], out, err);
 }
 
+const int64_t *fetch_slots(struct arena *arena, struct measurer *measurer, const wire_Job *job,
+                           const struct graph *graph, struct error *err)
+{
+    int64_t *slots = arena_alloc(arena, job->buffers[REGION_SLOTS].size, 1);
+    if (!measurer_fetch(measurer, &job->buffers[REGION_SLOTS], slots, err))
+        return NULL;
+
+    int64_t status = slots[SLOT_STATUS];
+    if (!status)
+        return slots;
+    (void)error_set(err, ERROR_WORK, "the run failed a check: %s",
+                    status > 0 && status <= graph->checks.count ? graph->checks.items[status - 1].reason
+                                                                : "an unknown one");
+    return NULL;
+}
+
 double *medians_of_runs(struct arena *arena, const double times[], int layers, int runs)
 {
     double *medians = ARENA_ARRAY(arena, double, layers), *samples = ARENA_ARRAY(arena, double, runs);
@@ -102,7 +157,7 @@ double *medians_of_runs(struct arena *arena, const double times[], int layers, i
 
 static bool profile(struct inference_job *run, struct error *err)
 {
-    int count = run->inference->network->graph->nodes.count;
+    int count = run->inference->network->graph->nodes.count + 1;
     int runs = run->inference->seconds > SLOW_NETWORK_SECONDS ? 1 : PROFILE_RUNS;
     double *times = ARENA_ARRAY(run->arena, double, (int64_t)count *runs);
     for (int i = 0; i < runs; i++)
@@ -113,21 +168,35 @@ static bool profile(struct inference_job *run, struct error *err)
     return true;
 }
 
+static bool fetch_outputs(struct inference_job *run, struct error *err)
+{
+    struct inference *inference = run->inference;
+    const struct graph *graph = inference->network->graph;
+    const int64_t *offsets = port_offsets(run->arena, graph, &graph->outputs);
+    const int64_t *slots = fetch_slots(run->arena, run->measurer, &run->job, graph, err);
+    uint8_t *packed = arena_alloc(run->arena, run->job.buffers[REGION_OUTPUTS].size, 1);
+    if (!slots || !measurer_fetch(run->measurer, &run->job.buffers[REGION_OUTPUTS], packed, err))
+        return false;
+
+    inference->outputs = ARENA_ARRAY(run->arena, const void *, graph->outputs.count);
+    inference->output_shapes = ARENA_ARRAY(run->arena, struct shape, graph->outputs.count);
+    for (int i = 0; i < graph->outputs.count; i++) {
+        struct shape shape = graph->outputs.items[i].view.shape;
+        memcpy((void *)shape.varying, (const void *)graph->outputs.items[i].slots, sizeof shape.varying);
+        inference->outputs[i] = packed + offsets[i];
+        inference->output_shapes[i] = shape_in_force(&shape, slots);
+    }
+    return true;
+}
+
 static bool attempt(struct inference_job *run, struct error *err)
 {
-    const struct graph *graph = run->inference->network->graph;
     wire_Verdict verdict;
     if (!measurer_connect(run->measurer, err) || !measurer_load(run->measurer, &run->test_case, err) ||
         !run_job(run->measurer, &run->job, run->code.blob, &verdict, err))
         return false;
     run->inference->seconds = median(verdict.seconds, verdict.seconds_count);
-    for (int i = 0; i < graph->outputs.count; i++) {
-        int position = REGION_FIRST_PORT + graph->inputs.count + i;
-        run->inference->outputs[i] = arena_alloc(run->arena, run->job.buffers[position].size, 1);
-        if (!measurer_fetch(run->measurer, &run->job.buffers[position], run->inference->outputs[i], err))
-            return false;
-    }
-    return !run->inference->profile || profile(run, err);
+    return fetch_outputs(run, err) && (!run->inference->profile || profile(run, err));
 }
 
 static bool compile(struct inference_job *run, struct error *err)
@@ -153,9 +222,7 @@ bool infer(struct arena *arena, struct measurer *measurer, struct inference *inf
     run->arena = arena;
     run->measurer = measurer;
     run->inference = inference;
-    test_case_describe_network(&run->test_case, network);
-    for (int i = 0; i < network->graph->inputs.count; i++)
-        run->test_case.contents[REGION_FIRST_PORT + i].data = inference->inputs[i];
+    test_case_describe_network(arena, &run->test_case, inference);
 
     int64_t bytes = test_case_bytes(&run->test_case, &run->code);
     if (bytes > measurer->memory_free)

@@ -94,6 +94,55 @@ static const char *add_context_type(struct text *text, const char *name)
     return type;
 }
 
+static void add_sizes(struct text *text, const char *prefix, const struct graph *graph)
+{
+    text_add(text, "\n/* The sizes that vary. The shapes above are the greatest. */\n#define %s_SIZE_COUNT %d\n",
+             prefix, graph->named_sizes.count);
+    for (int i = 0; i < graph->named_sizes.count; i++) {
+        const struct size *size = graph->named_sizes.items[i];
+        text_add(text, "#define %s_SIZE%d_NAME ", prefix, i);
+        add_literal(text, size->name);
+        text_add(text, "%s\n#define %s_SIZE%d_LEAST %lld\n#define %s_SIZE%d_GREATEST %lld\n",
+                 size->is_kept ? " /* a state's, which the library keeps */" : "", prefix, i, (long long)size->least,
+                 prefix, i, (long long)size->most);
+    }
+}
+
+static void add_checks(struct text *text, const struct graph *graph)
+{
+    if (graph->checks.count)
+        text_add(text, "\n/* A run that returns one of these has left the state as it was.\n");
+    for (int i = 0; i < graph->checks.count; i++) {
+        text_add(text, " * %d: ", i + 1);
+        add_literal(text, graph->checks.items[i].reason);
+        text_add(text, i + 1 < graph->checks.count ? "\n" : " */\n");
+    }
+}
+
+static void add_functions(struct text *text, const char *name, const char *type)
+{
+    text_add(text,
+             "\n/* 0 threads: as tuned. NULL if memory or a CPU feature is missing. */\n%s *%s_create(int threads);\n",
+             type, name);
+    text_add(text,
+             "/* 0 on success; allocates nothing. Tensors are row-major, at any natural alignment, and must not "
+             "overlap. */\n"
+             "int %s_run(%s *, const void *const inputs[], void *const outputs[]);\nvoid %s_destroy(%s *);\n",
+             name, type, name, type);
+    text_add(text,
+             "\n/* For later runs; each size starts at its greatest. Not 0 for an unknown name, or a size out of "
+             "bounds. */\n"
+             "int %s_set_size(%s *, const char *name, int64_t size);\n",
+             name, type);
+    text_add(text, "/* -1 for an unknown name. */\nint64_t %s_get_size(const %s *, const char *name);\n", name, type);
+    text_add(text,
+             "/* In the latest run. Returns the rank, or -1 if there is no such output. */\n"
+             "int %s_output_shape(const %s *, int output, int64_t shape[]);\n",
+             name, type);
+    text_add(text, "/* Returns the state to how it was created. */\nvoid %s_reset(%s *);\n", name, type);
+    text_add(text, "/* JSON: the target, threads, ports, states and sizes. */\nconst char *%s_describe(void);\n", name);
+}
+
 const char *network_header(struct arena *arena, const char *name, const struct network *network)
 {
     struct text text = {.arena = arena};
@@ -106,14 +155,10 @@ const char *network_header(struct arena *arena, const char *name, const struct n
         prefix, prefix, (long long)network->weights.bytes, prefix, (long long)network_context_bytes(network));
     add_ports(&text, arena_printf(arena, "%s_INPUT", prefix), &network->graph->inputs);
     add_ports(&text, arena_printf(arena, "%s_OUTPUT", prefix), &network->graph->outputs);
-    const char *type = add_context_type(&text, name);
-    text_add(&text,
-             "\n/* 0 threads: as tuned. NULL if memory or a CPU feature is missing. */\n%s *%s_create(int threads);\n",
-             type, name);
-    text_add(&text, "/* 0 on success; allocates nothing. Tensors are row-major, at any natural alignment, and must not "
-                    "overlap. */\n");
-    text_add(&text, "int %s_run(%s *, const void *const inputs[], void *const outputs[]);\nvoid %s_destroy(%s *);\n",
-             name, type, name, type);
+    if (network->graph->named_sizes.count)
+        add_sizes(&text, prefix, network->graph);
+    add_checks(&text, network->graph);
+    add_functions(&text, name, add_context_type(&text, name));
     return close_header(&text);
 }
 

@@ -153,6 +153,9 @@ double layer_cycles(const struct chooser *chooser, const struct layer *layer)
 {
     if (layer->search_space)
         return candidate_cycles(layer->search_space, &layer->choice.candidate);
+    if (layer->node->kind == NODE_CONTROL)
+        return 0;
+
     struct arena scratch = {0};
     struct features features;
     const struct kernel *kernel = plain_lower(&scratch, layer->node, chooser->target);

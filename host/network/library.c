@@ -36,11 +36,12 @@ struct exported {
 
 static const struct exported *exports_of(const struct library *library)
 {
-    static const struct exported of_network[] = {{"hone_library_create", "create"},
-                                                 {"hone_library_run", "run"},
-                                                 {"hone_library_destroy", "destroy"},
-                                                 {"hone_network_weights", "hone_weights"},
-                                                 {0}};
+    static const struct exported of_network[] = {
+        {"hone_library_create", "create"},        {"hone_library_run", "run"},
+        {"hone_library_destroy", "destroy"},      {"hone_library_set_size", "set_size"},
+        {"hone_library_get_size", "get_size"},    {"hone_library_output_shape", "output_shape"},
+        {"hone_library_reset", "reset"},          {"hone_library_describe", "describe"},
+        {"hone_network_weights", "hone_weights"}, {0}};
     static const struct exported of_kernel[] = {{USER_ENTRY, "kernel"}, {0}};
     return library->network ? of_network : of_kernel;
 }

@@ -3,26 +3,11 @@
 #include "host/graph/view.h"
 #include "host/loop/identity.h"
 #include "host/network/memory_plan.h"
+#include "host/network/planner.h"
 #include "host/template/plain/plain.h"
 
 #include <assert.h>
 #include <string.h>
-
-_Static_assert(REGION_FIRST_PORT + MAX_PORTS <= MAX_REGIONS, "every port needs a region");
-
-struct planner {
-    struct arena *arena;
-    struct network *network;
-    struct table distinct_kernels, lowerings;
-    struct place *homes; /* by tensor; in the workspace, the offset is a tenancy's position until memory is planned */
-    LIST(struct tenancy) tenancies;
-    LIST(struct pending {
-        struct place *place;
-        int tenancy;
-    })
-    pending;
-    int layer;
-};
 
 /* The one object that stands for all kernels of this structure. It has a name once it is called. */
 static struct named_kernel *distinct_kernel(struct planner *p, const struct kernel *kernel)
@@ -49,52 +34,11 @@ static const char *kernel_name(struct planner *p, struct named_kernel *named)
     return named->name;
 }
 
-static struct place add_weight(struct planner *p, const struct view views[], const struct kernel *packing)
-{
-    return (struct place){REGION_WEIGHTS, weights_add(&p->network->weights, views, packing)};
-}
-
-static struct place add_tenancy(struct planner *p, int64_t bytes)
-{
-    LIST_PUSH(p->arena, p->tenancies, (struct tenancy){.bytes = bytes, .first = p->layer, .last = p->layer});
-    return (struct place){REGION_WORKSPACE, p->tenancies.count - 1};
-}
-
-/* Aims an argument `bytes` into a home. */
-static void aim(struct planner *p, struct place *argument, struct place home, int64_t bytes)
-{
-    *argument = (struct place){home.region, bytes + (home.region == REGION_WORKSPACE ? 0 : home.offset)};
-    if (home.region == REGION_WORKSPACE) {
-        assert(p->tenancies.items);
-        p->tenancies.items[home.offset].last = p->layer;
-        LIST_PUSH(p->arena, p->pending, (struct pending){argument, (int)home.offset});
-    }
-}
-
-static void aim_at_view(struct planner *p, struct place *argument, const struct view *view)
-{
-    if (view_is_constant(view))
-        aim(p, argument, add_weight(p, view, NULL), 0);
-    else
-        aim(p, argument, p->homes[view->tensor->id], view->offset * dtype_size(view_dtype(view)));
-}
-
-static void aim_at_output(struct planner *p, struct place *argument, const struct tensor *output, int64_t element)
-{
-    const struct tensor *owner = output->whole ? output->whole : output;
-    struct place *home = &p->homes[owner->id];
-    if (home->region == REGION_WEIGHTS) /* none yet */
-        *home = add_tenancy(p, owner->count * dtype_size(owner->dtype));
-    aim(p, argument, *home, (output->offset_in_whole + element) * dtype_size(owner->dtype));
-}
-
 /* Returns its arguments, for the caller to aim. */
 static struct place *add_call(struct planner *p, struct named_kernel *named)
 {
-    int count = named->kernel->parameter_count;
-    struct place *arguments = ARENA_ARRAY(p->arena, struct place, count);
-    LIST_PUSH(p->arena, p->network->calls, (struct kernel_call){kernel_name(p, named), arguments, count, p->layer});
-    return arguments;
+    return add_step(
+        p, (struct step){STEP_CALL, .kernel = kernel_name(p, named), .place_count = named->kernel->parameter_count});
 }
 
 struct lowered {
@@ -136,25 +80,34 @@ static struct place plan_packing(struct planner *p, const struct node *node, str
     }
 
     struct place packed = add_tenancy(p, packed_bytes(packing->kernel)), *arguments = add_call(p, packing);
-    for (int i = 0; i < count; i++)
-        aim_at_view(p, &arguments[i], &sources[i]);
-    aim(p, &arguments[count], packed, 0);
+    for (enum operand operand = 0; operand < OPERAND_Y; operand++)
+        if (task_packs(&node->task, operand))
+            aim_at_input(p, arguments++, node, (int)operand);
+    aim(p, arguments, packed, 0);
     return packed;
 }
 
 static void plan_task(struct planner *p, const struct layer *layer)
 {
-    const struct view *inputs = layer->node->inputs;
+    const struct node *node = layer->node;
     const struct lowered *lowered = lower_once(p, layer);
-    struct place packed = inputs[OPERAND_W].tensor ? plan_packing(p, layer->node, lowered->packing) : (struct place){0};
+    struct place made[OPERAND_Y] = {0}; /* the operands that are not inputs as they are */
+    if (node->inputs[OPERAND_W].tensor)
+        made[OPERAND_W] = plan_packing(p, node, lowered->packing);
+    if (task_elements(&node->task, OPERAND_LIVE_ROWS))
+        made[OPERAND_LIVE_ROWS] = add_size(p, node->repetition->live_rows);
+    if (task_elements(&node->task, OPERAND_LIVE_COLUMNS))
+        made[OPERAND_LIVE_COLUMNS] = add_size(p, node->repetition->live_columns);
+
     struct place *argument = add_call(p, lowered->kernel);
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
-        if (operand == OPERAND_W && inputs[operand].tensor)
-            aim(p, argument++, packed, 0);
-        else if (inputs[operand].tensor)
-            aim_at_view(p, argument++, &inputs[operand]);
+        if (operand != OPERAND_W && node->inputs[operand].tensor)
+            aim_at_input(p, argument++, node, (int)operand);
+        else if (task_elements(&node->task, operand))
+            aim(p, argument++, made[operand], 0);
     }
-    aim_at_output(p, argument, layer->node->output, 0);
+    aim_at_output(p, argument, node->output, 0);
+    shift_place(argument, node, OPERAND_Y);
 }
 
 static const char *user_symbol(struct planner *p, const struct layer *layer)
@@ -180,13 +133,12 @@ static void plan_user(struct planner *p, const struct layer *layer)
 {
     const struct node *node = layer->node;
     struct network_facts *facts = &p->network->facts;
-    struct place *arguments = ARENA_ARRAY(p->arena, struct place, node->input_count + 1);
-    LIST_PUSH(p->arena, p->network->calls,
-              (struct kernel_call){user_symbol(p, layer), arguments, node->input_count + 1, p->layer});
+    struct place *arguments =
+        add_step(p, (struct step){STEP_CALL, .kernel = user_symbol(p, layer), .place_count = node->input_count + 1});
     facts->shared_scratch_bytes =
         MAX(facts->shared_scratch_bytes, (uint64_t)user_call_scratch_bytes(node->user.kernel));
     for (int i = 0; i < node->input_count; i++)
-        aim_at_view(p, &arguments[i], &node->inputs[i]);
+        aim_at_input(p, &arguments[i], node, i);
     aim_at_output(p, &arguments[node->input_count], node->output, 0);
 }
 
@@ -214,7 +166,7 @@ static struct place store_constant(struct planner *p, struct view *input)
 }
 
 /* `node` writes to `output` from the element `start` on. */
-static void plan_plain(struct planner *p, struct node node, const struct tensor *output, int64_t start)
+static void plan_plain(struct planner *p, struct node node, struct tensor *output, int64_t start)
 {
     struct place *homes = ARENA_ARRAY(p->arena, struct place, node.input_count);
     int64_t *offsets = ARENA_ARRAY(p->arena, int64_t, node.input_count);
@@ -222,7 +174,7 @@ static void plan_plain(struct planner *p, struct node node, const struct tensor 
     for (int i = 0; i < node.input_count; i++) {
         struct view *input = &node.inputs[i];
         enum dtype dtype = view_dtype(input);
-        homes[i] = view_is_constant(input) ? store_constant(p, input) : p->homes[input->tensor->id];
+        homes[i] = view_is_constant(input) ? store_constant(p, input) : home_of(p, input->tensor);
         offsets[i] = trim(p->arena, input, dtype) * dtype_size(dtype);
     }
 
@@ -234,6 +186,8 @@ static void plan_plain(struct planner *p, struct node node, const struct tensor 
     for (int i = 0; i < node.input_count; i++)
         aim(p, &arguments[i], homes[i], offsets[i]);
     aim_at_output(p, &arguments[node.input_count], output, start);
+    for (int i = 0; i <= node.input_count; i++)
+        shift_place(&arguments[i], &node, i);
 }
 
 /* A call for each piece that is not yet in place, so that like pieces share a kernel. */
@@ -250,17 +204,33 @@ static void plan_pieces(struct planner *p, const struct node *concat)
     }
 }
 
+static void plan_store(struct planner *p, struct node store)
+{
+    struct tensor *cell = store.output;
+    struct view place = *store.store.place;
+    int64_t start = trim(p->arena, &place, cell->dtype);
+    store.output = place.tensor;
+    store.store.place = &place;
+    plan_plain(p, store, cell, start);
+}
+
 static void plan_layer(struct planner *p, const struct layer *layer)
 {
     const struct node *node = layer->node;
-    if (node->kind == NODE_USER)
+    begin_repetition(p, node);
+    if (node->kind == NODE_CONTROL)
+        plan_control(p, node);
+    else if (node->kind == NODE_USER)
         plan_user(p, layer);
     else if (layer->search_space)
         plan_task(p, layer);
     else if (node->kind == NODE_CONCAT && !concat_interleaves(node))
         plan_pieces(p, node);
+    else if (node->kind == NODE_STORE)
+        plan_store(p, *node);
     else
         plan_plain(p, *node, node->output, 0);
+    end_repetition(p, node);
 }
 
 static uint32_t needed_features(const struct network *network)
@@ -284,21 +254,16 @@ struct network *network_lay_out(struct arena *arena, const struct chooser *choos
         .target = *chooser->target,
         .facts = {.threads = (uint32_t)chooser->threads,
                   .input_count = (uint32_t)graph->inputs.count,
-                  .output_count = (uint32_t)graph->outputs.count},
+                  .output_count = (uint32_t)graph->outputs.count,
+                  .slot_count = (uint32_t)graph->sizes->slots.count,
+                  .size_count = (uint32_t)graph->named_sizes.count},
     };
-    struct planner p = {.arena = arena,
-                        .network = network,
-                        .distinct_kernels.arena = arena,
-                        .lowerings.arena = arena,
-                        .homes = ARENA_ARRAY(arena, struct place, graph->tensor_count)};
-    for (int i = 0; i < graph->inputs.count + graph->outputs.count; i++)
-        p.homes[graph_port(graph, i)->view.tensor->id].region = REGION_FIRST_PORT + i;
+    struct planner p = {.arena = arena, .network = network, .distinct_kernels.arena = arena, .lowerings.arena = arena};
+    begin_steps(&p);
     for (; p.layer < graph->nodes.count; p.layer++)
         plan_layer(&p, &network->layers[p.layer]);
     network->facts.cpu_features = needed_features(network);
-    network->facts.workspace_bytes = (uint64_t)plan_memory(p.tenancies.items, p.tenancies.count);
-    for (int i = 0; i < p.pending.count; i++)
-        p.pending.items[i].place->offset += p.tenancies.items[p.pending.items[i].tenancy].offset;
+    finish_steps(&p);
     return network;
 }
 
@@ -322,18 +287,38 @@ bool network_has_float_weights(const struct network *network)
     return false;
 }
 
-double network_flops(const struct network *network)
+static double layer_work(const struct layer *layer)
 {
     enum { FLOPS_FOR_A_PLAIN_ELEMENT = 20, FLOPS_FOR_A_USERS_KERNEL = 500000000 };
-    double flops = 0;
+    const struct node *node = layer->node;
+    if (layer->search_space)
+        return node->kind == NODE_USER ? (double)FLOPS_FOR_A_USERS_KERNEL : layer->search_space->tunable.flops;
+
+    int64_t elements = node->kind == NODE_STORE ? 0 : node->output->count;
+    if (node->kind == NODE_POOL)
+        elements *= node->pool.vertical.size * node->pool.horizontal.size;
+    else if (node->input_count && node->kind != NODE_GATHER)
+        elements = MAX(elements, shape_elements(&node->inputs[0].shape));
+    return (double)(FLOPS_FOR_A_PLAIN_ELEMENT * elements);
+}
+
+double network_flops(const struct network *network)
+{
+    enum { USUAL_TRIPS = 1000 }; /* of a loop that ends when its data says so */
+    double flops = 0, trips[MAX_NESTING + 1] = {1};
+    int depth = 0;
     for (const struct layer *layer = network->layers; layer < network->layers + network->graph->nodes.count; layer++) {
         const struct node *node = layer->node;
-        int64_t elements = node->kind == NODE_POOL
-                               ? node->output->count * node->pool.vertical.size * node->pool.horizontal.size
-                               : MAX(node->output->count, node->inputs[0].tensor->count);
-        flops +=
-            layer->search_space ? layer->search_space->tunable.flops : (double)(FLOPS_FOR_A_PLAIN_ELEMENT * elements);
-        flops += node->kind == NODE_USER ? FLOPS_FOR_A_USERS_KERNEL : 0;
+        if (node_is_control(node, CONTROL_BEGIN)) {
+            int64_t most = node->control.value->most;
+            trips[depth + 1] =
+                trips[depth] * (double)(node->input_count || most >= MAX_ELEMENTS ? MIN(most, USUAL_TRIPS) : most);
+            depth++;
+        } else if (depth && node_is_control(node, CONTROL_END)) {
+            depth--;
+        } else if (node->kind != NODE_CONTROL) {
+            flops += trips[depth] * (node->repetition ? (double)node->repetition->most_calls : 1) * layer_work(layer);
+        }
     }
     return flops;
 }

@@ -21,7 +21,7 @@ struct network {
     })
     kernels;
     LIST(struct user_call) user_calls; /* the distinct ones */
-    LIST(struct kernel_call) calls;
+    LIST(struct step) steps;
     struct weights weights;
     struct network_facts facts;
 

@@ -4,6 +4,7 @@
 #include "host/codegen/native.h"
 #include "host/compile/link.h"
 #include "host/graph/view.h"
+#include "host/network/interface.h"
 #include "host/network/network.h"
 
 #include <string.h>
@@ -21,12 +22,27 @@ static bool add_user_code(struct arena *arena, const struct network *network, st
     return !count || link_together(arena, objects, count + 1, object, err);
 }
 
+static void add_tables(struct arena *arena, struct module *module, const struct network *network)
+{
+    struct library_tables tables = network_tables(arena, network);
+    module_add_data(module, "hone_network_facts",
+                    (struct bytes){(const uint8_t *)&network->facts, sizeof network->facts});
+    module_add_data(module, "hone_network_ports", tables.ports);
+    module_add_data(module, "hone_network_sizes", tables.sizes);
+    module_add_data(module, "hone_network_first_slots", tables.first_slots);
+    module_add_data(module, "hone_network_text", tables.text);
+}
+
 static bool compile(struct arena *arena, const struct network *network, bool for_agent, struct bytes *out,
                     struct error *err)
 {
     const struct graph *graph = network->graph;
-    struct sequence sequence = {network->calls.items, network->calls.count,
-                                REGION_FIRST_PORT + graph->inputs.count + graph->outputs.count, graph->nodes.count};
+    struct sequence sequence = {network->steps.items,
+                                network->steps.count,
+                                graph->nodes.count,
+                                port_offsets(arena, graph, &graph->inputs),
+                                port_offsets(arena, graph, &graph->outputs),
+                                graph->sizes->slots.count};
     struct target target = network->target;
     target.features = network->facts.cpu_features; /* no instruction that the library does not check for */
     struct module *module = module_create(&target, USE_WITH_LINKER, err);
@@ -38,8 +54,7 @@ static bool compile(struct arena *arena, const struct network *network, bool for
         module_add_sequence(module, blob_entries[ENTRY_PROFILE], &sequence, SEQUENCE_PROFILED);
     } else if (ok) {
         module_add_sequence(module, "hone_network_run", &sequence, SEQUENCE_FOR_LIBRARY);
-        module_add_data(module, "hone_network_facts",
-                        (struct bytes){(const uint8_t *)&network->facts, sizeof network->facts});
+        add_tables(arena, module, network);
     }
     ok = ok && module_emit(module, FORMAT_OBJECT, arena, out, err);
     module_destroy(module);

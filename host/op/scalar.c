@@ -3,20 +3,10 @@
 #include <math.h>
 
 const char *const op_names[OP_COUNT] = {
-    "cast",       "reinterpret", "negate",
-    "abs",        "sqrt",        "round",
-    "floor",      "exp",         "expm1",
-    "log",        "log1p",       "tanh",
-    "erf",        "erfc",        "gelu",
-    "sin",        "cos",         "+",
-    "-",          "*",           "/",
-    "%",          "min",         "max",
-    "at_most",    "at_least",    "power",
-    "gate",       "&",           "|",
-    "^",          "<<",          ">>",
-    "narrow_sum", "<",           "<=",
-    "==",         "select",      "multiply_add",
-    "level",
+    "cast", "reinterpret", "negate", "abs",     "sqrt",     "round",  "floor",        "exp",   "expm1", "log", "log1p",
+    "tanh", "erf",         "erfc",   "gelu",    "atan",     "sin",    "cos",          "+",     "-",     "*",   "/",
+    "%",    "min",         "max",    "at_most", "at_least", "power",  "gate",         "&",     "|",     "^",   "<<",
+    ">>",   "narrow_sum",  "<",      "<=",      "==",       "select", "multiply_add", "level",
 };
 
 int op_arity(enum op op)
@@ -40,6 +30,8 @@ union scalar scalar_of(enum dtype dtype, double value)
         return (union scalar){.real = value};
     if (dtype == DTYPE_BOOL)
         return (union scalar){.integer = value != 0};
+    if (dtype == DTYPE_U64 && value >= 0x1p63)
+        return (union scalar){.integer = (int64_t)(value < 0x1p64 ? (uint64_t)value : UINT64_MAX)};
     return (union scalar){.integer = value >= 0x1p63 ? INT64_MAX : value > -0x1p63 ? (int64_t)value : INT64_MIN};
 }
 
@@ -59,7 +51,7 @@ static double evaluate_real(enum op op, double x, double y, double z)
     static double (*const functions[OP_COUNT])(double) = {
         [OP_ABS] = fabs,    [OP_SQRT] = sqrt,   [OP_ROUND] = rint, [OP_FLOOR] = floor, [OP_EXP] = exp,
         [OP_LOG] = log,     [OP_TANH] = tanh,   [OP_ERF] = erf,    [OP_SIN] = sin,     [OP_COS] = cos,
-        [OP_EXPM1] = expm1, [OP_LOG1P] = log1p, [OP_ERFC] = erfc,  [OP_GELU] = gelu,
+        [OP_EXPM1] = expm1, [OP_LOG1P] = log1p, [OP_ERFC] = erfc,  [OP_GELU] = gelu,   [OP_ATAN] = atan,
     };
     switch (op) {
     case OP_NEGATE:
@@ -158,19 +150,42 @@ static uint64_t evaluate_integer(enum op op, int64_t x, int64_t y, int64_t z)
     }
 }
 
+/* Its upper half looks negative. */
+static uint64_t evaluate_u64(enum op op, int64_t x, int64_t y, int64_t z)
+{
+    uint64_t a = (uint64_t)x, b = (uint64_t)y;
+    if (op == OP_DIVIDE || op == OP_REMAINDER)
+        return !b ? 0 : op == OP_DIVIDE ? a / b : a % b;
+    if (op == OP_SHIFT_RIGHT || op == OP_ABS)
+        return op == OP_ABS ? a : a >> (b & 63);
+    if (op_compares(op))
+        return evaluate_integer(op, x ^ INT64_MIN, y ^ INT64_MIN, z);
+    if (op >= OP_MIN && op <= OP_AT_LEAST)
+        return evaluate_integer(op, x ^ INT64_MIN, y ^ INT64_MIN, z) ^ (uint64_t)INT64_MIN;
+    return evaluate_integer(op, x, y, z);
+}
+
+/* Little-endian, as every supported machine is. */
+static union scalar reinterpreted(enum dtype from, enum dtype to, union scalar value)
+{
+    uint64_t bits = 0;
+    dtype_store(from, &bits, 0, value);
+    return dtype_load(to, &bits, 0);
+}
+
 union scalar op_evaluate(enum op op, enum dtype operand, enum dtype result, const union scalar arguments[])
 {
+    if (op == OP_REINTERPRET)
+        return reinterpreted(operand, result, arguments[0]);
     if (op == OP_SELECT)
         return arguments[arguments[0].integer ? 1 : 2];
     union scalar x = arguments[0], y = arguments[MIN(1, op_arity(op) - 1)], z = arguments[op_arity(op) - 1], value;
     if (dtype_is_float(operand))
         value = scalar_of(result, evaluate_real(op, x.real, y.real, z.real));
     else if (dtype_is_float(result) || (op == OP_CAST && result == DTYPE_BOOL))
-        value = scalar_of(result, (double)x.integer);
+        value = scalar_of(result, operand == DTYPE_U64 ? (double)(uint64_t)x.integer : (double)x.integer);
     else
-        value.integer = (int64_t)evaluate_integer(op, x.integer, y.integer, z.integer);
-
-    uint64_t narrowed = 0;
-    dtype_store(result, &narrowed, 0, value);
-    return dtype_load(result, &narrowed, 0);
+        value.integer =
+            (int64_t)(operand == DTYPE_U64 ? evaluate_u64 : evaluate_integer)(op, x.integer, y.integer, z.integer);
+    return reinterpreted(result, result, value);
 }

@@ -20,6 +20,7 @@ enum op {
     OP_ERF,
     OP_ERFC,
     OP_GELU, /* x erfc(-x / sqrt(2)) / 2 */
+    OP_ATAN,
     OP_SIN,
     OP_COS,
 

@@ -1,4 +1,5 @@
 #include "host/op/shape.h"
+#include "host/op/size.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -42,4 +43,36 @@ struct shape_label shape_label(const struct shape *shape)
         used += snprintf(label.text + used, sizeof label.text - (size_t)used, "%s%lld", axis ? "x" : "",
                          (long long)shape->sizes[axis]);
     return label;
+}
+
+bool shape_varies(const struct shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->varying[axis])
+            return true;
+    return false;
+}
+
+struct shape shape_greatest(const struct shape *shape)
+{
+    struct shape greatest = *shape;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        greatest.varying[axis] = NULL;
+    return greatest;
+}
+
+void shape_append(struct shape *to, const struct shape *from, int begin, int end)
+{
+    for (int axis = begin; axis < end; axis++)
+        shape_copy_axis(to, to->rank++, from, axis);
+}
+
+struct shape shape_in_force(const struct shape *shape, const int64_t slots[])
+{
+    struct shape fixed = shape_greatest(shape);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->varying[axis] ? size_value(shape->varying[axis], slots) : shape->sizes[axis];
+        fixed.sizes[axis] = MAX(MIN(size, shape->sizes[axis]), 0);
+    }
+    return fixed;
 }

@@ -28,22 +28,22 @@ static bool is_number(const json_t *value, double number)
 }
 
 /* Of a list's first items, or of a lone number. */
-static struct sizes first_sizes(const json_t *value, size_t count)
+static struct logged_sizes first_sizes(const json_t *value, size_t count)
 {
     if (count > MAX_SIZES)
-        return (struct sizes){0};
-    struct sizes sizes = {.count = (int)count};
+        return (struct logged_sizes){0};
+    struct logged_sizes sizes = {.count = (int)count};
     for (size_t i = 0; i < count; i++) {
         const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
         double size = json_number_value(item);
         if (!json_is_number(item) || size < 0 || size >= (double)MAX_ELEMENTS || size != floor(size))
-            return (struct sizes){0};
+            return (struct logged_sizes){0};
         sizes.at[i] = (int64_t)size;
     }
     return sizes;
 }
 
-struct sizes sizes_of(const json_t *value)
+struct logged_sizes sizes_of(const json_t *value)
 {
     return first_sizes(value, json_is_array(value) ? json_array_size(value) : 1);
 }
@@ -55,9 +55,9 @@ bool take_none(struct autotvm_arguments *arguments)
     return take_if(arguments, json_is_null(value) || json_is_false(value) || is_number(value, 0) || is_empty);
 }
 
-struct sizes take_sizes(struct autotvm_arguments *arguments)
+struct logged_sizes take_sizes(struct autotvm_arguments *arguments)
 {
-    struct sizes sizes = sizes_of(argument_ahead(arguments, 0));
+    struct logged_sizes sizes = sizes_of(argument_ahead(arguments, 0));
     take_if(arguments, sizes.count > 0);
     return sizes;
 }
@@ -69,20 +69,20 @@ static void note_type(struct autotvm_arguments *arguments, const char *type)
 }
 
 /* ["TENSOR", [sizes], type], or in a record's workload [sizes..., type]. */
-struct sizes take_tensor(struct autotvm_arguments *arguments)
+struct logged_sizes take_tensor(struct autotvm_arguments *arguments)
 {
     const json_t *tensor = argument_ahead(arguments, 0);
     size_t last = json_array_size(tensor) - 1;
     const char *type = json_string_value(json_array_get(tensor, last));
     if (!type)
-        return (struct sizes){0};
+        return (struct logged_sizes){0};
     note_type(arguments, type);
 
     bool is_tagged = is_word(json_array_get(tensor, 0), "TENSOR");
-    struct sizes shape = is_tagged ? sizes_of(json_array_get(tensor, 1)) : first_sizes(tensor, last);
+    struct logged_sizes shape = is_tagged ? sizes_of(json_array_get(tensor, 1)) : first_sizes(tensor, last);
     for (int i = 0; i < shape.count; i++)
         if (shape.at[i] == 0)
-            return (struct sizes){0};
+            return (struct logged_sizes){0};
     take_if(arguments, shape.count > 0);
     return shape;
 }

@@ -7,7 +7,7 @@
 
 enum { MAX_SIZES = 6 };
 
-struct sizes {
+struct logged_sizes {
     int count; /* 0 for anything but a whole number or a list of them */
     int64_t at[MAX_SIZES];
 };
@@ -20,15 +20,15 @@ struct autotvm_arguments {
 
 /* Without taking it. NULL beyond the last. */
 const json_t *argument_ahead(const struct autotvm_arguments *, size_t distance);
-struct sizes sizes_of(const json_t *);
+struct logged_sizes sizes_of(const json_t *);
 
 /* Each of these takes the next argument if it is of that kind, and otherwise leaves it. */
 
 /* Python's None, in any of the ways that it is written. */
 bool take_none(struct autotvm_arguments *);
-struct sizes take_sizes(struct autotvm_arguments *);
+struct logged_sizes take_sizes(struct autotvm_arguments *);
 /* Returns its shape. */
-struct sizes take_tensor(struct autotvm_arguments *);
+struct logged_sizes take_tensor(struct autotvm_arguments *);
 bool take_word(struct autotvm_arguments *, const char *word);
 bool take_type(struct autotvm_arguments *);
 bool take_flag(struct autotvm_arguments *, bool otherwise);

@@ -19,8 +19,8 @@ static void take_result_type(struct autotvm_arguments *arguments)
 }
 
 /* The last two axes are x[m][k] and w[k][n], each the other way round if its flag, which comes next, is set. */
-static bool read_product(struct autotvm_arguments *arguments, struct sizes x, struct sizes w, bool w_is_transposed,
-                         struct dense *out)
+static bool read_product(struct autotvm_arguments *arguments, struct logged_sizes x, struct logged_sizes w,
+                         bool w_is_transposed, struct dense *out)
 {
     bool flip_x = take_flag(arguments, false), flip_w = take_flag(arguments, w_is_transposed);
     const int64_t *x_axes = &x.at[x.count - 2], *w_axes = &w.at[w.count - 2];
@@ -31,11 +31,11 @@ static bool read_product(struct autotvm_arguments *arguments, struct sizes x, st
 /* x, w, bias, type and, for matmul, the flags. */
 static bool read_dense(const char *name, struct autotvm_arguments *arguments, struct task *out)
 {
-    struct sizes x = take_tensor(arguments), w = take_tensor(arguments);
-    struct sizes bias = take_none(arguments) ? (struct sizes){0} : take_tensor(arguments);
+    struct logged_sizes x = take_tensor(arguments), w = take_tensor(arguments);
+    struct logged_sizes bias = take_none(arguments) ? (struct logged_sizes){0} : take_tensor(arguments);
     take_result_type(arguments);
     if (w.count == 3 && mentions(name, "dense_pack")) /* [n / block][k][block] */
-        w = (struct sizes){2, {w.at[0] * w.at[2], w.at[1]}};
+        w = (struct logged_sizes){2, {w.at[0] * w.at[2], w.at[1]}};
 
     *out = (struct task){.kind = &dense_kind, .epilogue.bias = bias.count > 0};
     return x.count == 2 && w.count == 2 && read_product(arguments, x, w, mentions(name, "dense"), &out->dense) &&
@@ -46,8 +46,8 @@ static bool read_dense(const char *name, struct autotvm_arguments *arguments, st
 static bool read_batch_matmul(const char *name, struct autotvm_arguments *arguments, struct task *out)
 {
     (void)name;
-    struct sizes x = take_tensor(arguments), w = take_tensor(arguments);
-    struct sizes y = take_none(arguments) ? (struct sizes){0} : take_sizes(arguments);
+    struct logged_sizes x = take_tensor(arguments), w = take_tensor(arguments);
+    struct logged_sizes y = take_none(arguments) ? (struct logged_sizes){0} : take_sizes(arguments);
     take_result_type(arguments);
 
     *out = (struct task){.kind = &dense_kind};
@@ -86,29 +86,29 @@ static struct layouts read_layouts(const char *name, struct autotvm_arguments *a
 }
 
 /* To the order of `axes`. Sizes beyond the fourth are blocks, of the axes that `blocked` lists. */
-static struct sizes unpack(struct sizes shape, const char *layout, const char *axes, const char *blocked)
+static struct logged_sizes unpack(struct logged_sizes shape, const char *layout, const char *axes, const char *blocked)
 {
     if (shape.count != 4 + (int)strlen(blocked))
-        return (struct sizes){0};
-    struct sizes plain = {.count = 4};
+        return (struct logged_sizes){0};
+    struct logged_sizes plain = {.count = 4};
     for (int i = 0; i < shape.count; i++) {
         int64_t *size = &plain.at[strchr(axes, i < 4 ? layout[i] : blocked[i - 4]) - axes];
         *size = i < 4 ? shape.at[i] : *size * shape.at[i];
         if (*size >= MAX_ELEMENTS)
-            return (struct sizes){0};
+            return (struct logged_sizes){0};
     }
     return plain;
 }
 
 struct window_arguments {
-    struct sizes strides, pads, dilations;
+    struct logged_sizes strides, pads, dilations;
     bool pads_to_same;
 };
 
 /* The earliest records put a count of channels and the kernel's size first. */
-static void skip_early_arguments(struct autotvm_arguments *arguments, struct sizes w)
+static void skip_early_arguments(struct autotvm_arguments *arguments, struct logged_sizes w)
 {
-    struct sizes kernel = sizes_of(argument_ahead(arguments, 1));
+    struct logged_sizes kernel = sizes_of(argument_ahead(arguments, 1));
     bool is_early = json_is_number(argument_ahead(arguments, 0)) && kernel.count == 2 && kernel.at[0] == w.at[2] &&
                     kernel.at[1] == w.at[3] && sizes_of(argument_ahead(arguments, 3)).count > 1;
     arguments->next += is_early ? 2 : 0;
@@ -118,17 +118,18 @@ static struct window_arguments take_window(struct autotvm_arguments *arguments)
 {
     struct window_arguments given = {.strides = take_sizes(arguments)};
     given.pads_to_same = take_word(arguments, "SAME");
-    given.pads = given.pads_to_same || take_word(arguments, "VALID") ? (struct sizes){1, {0}} : take_sizes(arguments);
+    given.pads =
+        given.pads_to_same || take_word(arguments, "VALID") ? (struct logged_sizes){1, {0}} : take_sizes(arguments);
     given.dilations = take_sizes(arguments);
     if (!given.dilations.count)
-        given.dilations = (struct sizes){1, {1}};
+        given.dilations = (struct logged_sizes){1, {1}};
     return given;
 }
 
 /* One value serves both axes; padding may also be top, left, bottom and right. */
 static bool read_window(const struct window_arguments *given, int axis, struct window *window)
 {
-    const struct sizes *strides = &given->strides, *pads = &given->pads, *dilations = &given->dilations;
+    const struct logged_sizes *strides = &given->strides, *pads = &given->pads, *dilations = &given->dilations;
     if (!strides->count || strides->count > 2 || dilations->count > 2 || !pads->count || 4 % pads->count)
         return false;
     window->stride = strides->at[axis % strides->count];
@@ -146,10 +147,10 @@ static bool read_window(const struct window_arguments *given, int axis, struct w
 /* x, w, strides, padding, perhaps dilation and groups, and then layouts and the type. */
 static bool read_conv(const char *name, struct autotvm_arguments *arguments, struct task *out)
 {
-    struct sizes x = take_tensor(arguments), w = take_tensor(arguments);
+    struct logged_sizes x = take_tensor(arguments), w = take_tensor(arguments);
     skip_early_arguments(arguments, w);
     struct window_arguments window = take_window(arguments);
-    struct sizes groups = mentions(name, "group") ? take_sizes(arguments) : (struct sizes){0};
+    struct logged_sizes groups = mentions(name, "group") ? take_sizes(arguments) : (struct logged_sizes){0};
     struct layouts layouts = read_layouts(name, arguments);
 
     x = unpack(x, layouts.x, "NCHW", x.count == 5 ? "C" : "");
@@ -158,7 +159,7 @@ static bool read_conv(const char *name, struct autotvm_arguments *arguments, str
         return false;
     bool depthwise = mentions(name, "depthwise");
     if (depthwise) /* its first two are the channels, and the filters of each */
-        w = (struct sizes){4, {w.at[0] * w.at[1], 1, w.at[2], w.at[3]}};
+        w = (struct logged_sizes){4, {w.at[0] * w.at[1], 1, w.at[2], w.at[3]}};
 
     *out = (struct task){.kind = &conv2d_kind,
                          .conv = {.batch = x.at[0],

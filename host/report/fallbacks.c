@@ -27,6 +27,8 @@ static bool only_converts(const struct node *node)
 
 static bool computes_in_floats(const struct node *node)
 {
+    if (node->kind == NODE_STORE || node->kind == NODE_CONTROL)
+        return false;
     if (node_is_expression(node))
         return node->task.expression->formula.count > 1 && !only_converts(node);
     if (node->kind == NODE_TASK)

@@ -77,6 +77,12 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
     arena_free(&scratch);
 }
 
+static bool has_run(const struct layer *layer, double seconds)
+{
+    return seconds > 0 ||
+           (layer->node->kind != NODE_CONTROL && !layer->node->repetition && !layer->node->output->scope);
+}
+
 void profile_print(const struct layer layers[], int count, const double seconds[], FILE *file)
 {
     struct arena scratch = {0};
@@ -86,10 +92,11 @@ void profile_print(const struct layer layers[], int count, const double seconds[
         total += seconds[i];
     COLUMNS_ROW(&table, "layer", "time", "share", "in tuning", "computes");
     for (int i = 0; i < count; i++)
-        COLUMNS_ROW(&table, name_of(&layers[i]), label_seconds(seconds[i]).text,
-                    arena_printf(&scratch, "%.1f%%", 100 * seconds[i] / MAX(total, 1e-12)),
-                    layers[i].choice.record ? label_seconds(layers[i].choice.seconds).text : "-",
-                    layer_title(&layers[i]));
+        if (has_run(&layers[i], seconds[i]))
+            COLUMNS_ROW(&table, name_of(&layers[i]), label_seconds(seconds[i]).text,
+                        arena_printf(&scratch, "%.1f%%", 100 * seconds[i] / MAX(total, 1e-12)),
+                        layers[i].choice.record ? label_seconds(layers[i].choice.seconds).text : "-",
+                        layer_title(&layers[i]));
     columns_print(&table, file);
     arena_free(&scratch);
 }
@@ -98,6 +105,8 @@ json_t *profile_to_json(const struct layer layers[], int count, const double sec
 {
     json_t *array = json_array();
     for (int i = 0; i < count; i++) {
+        if (!has_run(&layers[i], seconds[i]))
+            continue;
         json_t *object = layer_to_json(&layers[i]);
         json_object_update_missing_new(
             object, json_pack("{so sn sf}", "name", json_text(name_of(&layers[i])), "task", "seconds", seconds[i]));

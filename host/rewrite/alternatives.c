@@ -20,7 +20,8 @@ static bool is_conv(const struct node *node)
 static const struct node *sole_source(const struct node *node)
 {
     const struct view *x = &node->inputs[0];
-    return x->tensor->readers == 1 && view_is_whole(x) ? x->tensor->producer : NULL;
+    bool may_fuse = node->input_count && !node->repetition && !node->output->has_slack;
+    return may_fuse && x->tensor->readers == 1 && view_is_whole(x) ? x->tensor->producer : NULL;
 }
 
 static struct fusion alone(struct arena *arena, const struct node *node)

@@ -23,7 +23,8 @@ void make_loop_task(struct graph *graph, struct node *node)
 {
     struct task task;
     struct error why;
-    if (node->output->dtype != DTYPE_F32 || node->prologue || node->epilogue || !describe(node, &task))
+    if (node->output->dtype != DTYPE_F32 || node->prologue || node->epilogue || node->repetition ||
+        !describe(node, &task))
         return;
     if (MAX(node->output->count, shape_elements(&node->inputs[0].shape)) < LEAST_TASK_ELEMENTS ||
         !task_check(&task, &why))

@@ -3,26 +3,61 @@
 #include "host/graph/verify.h"
 #include "host/rewrite/expressions.h"
 #include "host/rewrite/halves.h"
+#include "host/rewrite/repeat.h"
 #include "host/rewrite/rewrites.h"
 #include "host/rewrite/sensitivity.h"
 
-/* Counts each tensor's readers, and drops the nodes that no output depends on. */
+static bool is_needed(const struct node *node, const bool is_read[])
+{
+    const struct tensor *owner = tensor_owner(node->output);
+    bool only_controls = node->kind == NODE_CONTROL && !owner->count;
+    return only_controls || owner->is_state || is_read[owner->id];
+}
+
+/* A store at the end of a loop is needed by what reads its cell at the beginning, so one pass may not do. */
+static bool *find_read_tensors(struct arena *arena, const struct graph *graph)
+{
+    bool *is_read = ARENA_ARRAY(arena, bool, graph->tensor_count), found_cell = true;
+    for (int i = 0; i < graph->outputs.count; i++)
+        is_read[graph->outputs.items[i].view.tensor->id] = true;
+    while (found_cell) {
+        found_cell = false;
+        for (int i = graph->nodes.count - 1; i >= 0; i--) {
+            const struct node *node = graph->nodes.items[i];
+            for (int j = 0; j < node->input_count && is_needed(node, is_read); j++) {
+                struct tensor *input = node->inputs[j].tensor;
+                if (!input)
+                    continue;
+                found_cell |= input->shares && !is_read[input->shares->id];
+                is_read[tensor_owner(input)->id] = true;
+            }
+        }
+    }
+    return is_read;
+}
+
+/* Counts each tensor's readers, and drops the nodes that no output depends on. A reader in another loop or branch
+ * counts twice, which keeps rewrites from moving work in or out. */
 static void prune(struct graph *graph)
 {
-    struct node **nodes = graph->nodes.items;
-    for (int i = 0; i < graph->nodes.count; i++)
-        nodes[i]->output->readers = 0;
+    struct arena scratch = {0};
+    const bool *is_read = find_read_tensors(&scratch, graph);
+    int kept = 0;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        struct node *node = graph->nodes.items[i];
+        node->output->readers = 0;
+        if (!is_needed(node, is_read))
+            continue;
+
+        graph->nodes.items[kept++] = node;
+        for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++)
+            if (input->tensor)
+                input->tensor->readers += 1 + (input->tensor->producer && input->tensor->scope != node->output->scope);
+    }
+    graph->nodes.count = kept;
     for (int i = 0; i < graph->outputs.count; i++)
         graph->outputs.items[i].view.tensor->readers++;
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
-        for (int j = 0; j < nodes[i]->input_count && nodes[i]->output->readers; j++)
-            if (nodes[i]->inputs[j].tensor)
-                nodes[i]->inputs[j].tensor->readers++;
-    int kept = 0;
-    for (int i = 0; i < graph->nodes.count; i++)
-        if (nodes[i]->output->readers)
-            nodes[kept++] = nodes[i];
-    graph->nodes.count = kept;
+    arena_free(&scratch);
 }
 
 #define NAMED(function) .name = #function, .apply = function
@@ -72,6 +107,8 @@ void graph_optimize(struct graph *graph)
     tidy_after(graph, "halve_constants");
     make_expressions(graph);
     tidy_after(graph, "make_expressions");
+    repeat_in_force(graph);
+    tidy_after(graph, "repeat_in_force");
     for (int i = 0; i < graph->nodes.count; i++)
         make_loop_task(graph, graph->nodes.items[i]);
     tidy_after(graph, "make_loop_task");

@@ -102,7 +102,7 @@ static unsigned through_formula(const struct formula *formula, int input, unsign
 static void mark(const struct view *input, unsigned sensitivity)
 {
     if (input->tensor)
-        input->tensor->sensitivity |= sensitivity;
+        tensor_owner(input->tensor)->sensitivity |= sensitivity;
 }
 
 static void mark_map(const struct node *map, unsigned own)
@@ -144,6 +144,8 @@ static unsigned through_reduction(const struct node *node, unsigned own)
 bool sums_may_be_exact(const struct node *task)
 {
     const struct view *w = &task->inputs[OPERAND_W];
+    if (!w->tensor)
+        return true;
     if (!dtype_is_float(view_dtype(w)))
         return false;
     if (!view_is_constant(w))
@@ -215,7 +217,8 @@ static bool levels(const struct node *node)
     enum { SPREAD_DEPTH = 5 };
     if (node->kind == NODE_TASK && node->inputs[OPERAND_VALUES].tensor) /* attention takes means of them */
         return is_bounded(&node->inputs[OPERAND_VALUES]);
-    bool bounded = node->kind != NODE_USER && (node->kind != NODE_MAP || !can_grow_steeply(node->map.formula));
+    bool bounded = node->kind != NODE_USER && node->kind != NODE_CONTROL &&
+                   (node->kind != NODE_MAP || !can_grow_steeply(node->map.formula));
     for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++) {
         if (node->kind == NODE_MAP && input->tensor->count < node->output->count &&
             is_spread(input->tensor, SPREAD_DEPTH))
@@ -225,10 +228,33 @@ static bool levels(const struct node *node)
     return bounded;
 }
 
+static void mark_inputs(const struct node *node)
+{
+    unsigned own = tensor_owner(node->output)->sensitivity;
+    if (node->kind == NODE_MAP) {
+        mark_map(node, own);
+        return;
+    }
+
+    if (node->kind == NODE_USER) /* it may take a root, or round */
+        own |= SENSITIVE_NEAR_ZERO | SENSITIVE_AT_STEPS;
+    if (node->kind == NODE_RANKING)
+        own |= SENSITIVE_AT_STEPS;
+    own = node->epilogue ? through_formula(node->epilogue, 0, own) : own;
+    unsigned passed = node->kind == NODE_TASK     ? through_task(node)
+                      : node->kind == NODE_REDUCE ? through_reduction(node, own)
+                                                  : own;
+    passed |= node->prologue ? through_formula(node->prologue, 0, passed) : 0;
+    for (int j = 0; j < node->input_count; j++)
+        mark(&node->inputs[j], passed);
+}
+
 void mark_sensitivity(struct graph *graph)
 {
+    bool has_loops = false;
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
+        has_loops |= node_is_control(node, CONTROL_BEGIN) || node->output->is_state;
         node->output->is_levelled = levels(node);
         node->output->sensitivity = 0;
         for (int j = 0; j < node->input_count; j++)
@@ -236,23 +262,10 @@ void mark_sensitivity(struct graph *graph)
                 node->inputs[j].tensor->sensitivity = 0;
     }
 
-    for (int i = graph->nodes.count - 1; i >= 0; i--) {
-        const struct node *node = graph->nodes.items[i];
-        unsigned own = node->output->sensitivity;
-        if (node->kind == NODE_MAP) {
-            mark_map(node, own);
-            continue;
-        }
-        if (node->kind == NODE_USER) /* it may take a root, or round */
-            own |= SENSITIVE_NEAR_ZERO | SENSITIVE_AT_STEPS;
-        own = node->epilogue ? through_formula(node->epilogue, 0, own) : own;
-        unsigned passed = node->kind == NODE_TASK     ? through_task(node)
-                          : node->kind == NODE_REDUCE ? through_reduction(node, own)
-                                                      : own;
-        passed |= node->prologue ? through_formula(node->prologue, 0, passed) : 0;
-        for (int j = 0; j < node->input_count; j++)
-            mark(&node->inputs[j], passed);
-    }
+    /* The second pass reaches what one trip hands to the next. */
+    for (int pass = 0; pass <= has_loops; pass++)
+        for (int i = graph->nodes.count - 1; i >= 0; i--)
+            mark_inputs(graph->nodes.items[i]);
 }
 
 void require_exactness(struct graph *graph, struct node *node)

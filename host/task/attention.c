@@ -27,6 +27,8 @@ static const struct task_field fields[] = {
     {"mask_heads", 1, {AT(mask.heads)}},
     {"mask_rows", 0, {AT(mask.rows)}},
     {"zero_nan", 0, {AT(zero_nan)}},
+    {"live_m", 0, {AT(live_m)}},
+    {"live_n", 0, {AT(live_n)}},
 };
 
 static bool check_table(const struct attention *a, const struct score_table *table, const char *name, struct error *err)
@@ -48,7 +50,9 @@ static bool check(const struct task *task, struct error *err)
             return error_input(err, "a pitch must be more than the elements of a token's heads, or left out");
     if (a->zero_nan > 1)
         return error_input(err, "zero_nan is 0 or 1");
-    for (enum operand operand = OPERAND_VALUES; operand <= OPERAND_MASK; operand++)
+    if (a->live_m > a->m || a->live_n > a->n)
+        return error_input(err, "live_m and live_n are at most m and n");
+    for (enum operand operand = OPERAND_KEYS; operand <= OPERAND_MASK; operand++)
         if (task_elements(task, operand) >= MAX_ELEMENTS)
             return error_input(err, "%s is too large: a tensor must stay under 2 GiB", operand_names[operand]);
     return check_table(a, &a->fill, "fill", err) && check_table(a, &a->mask, "mask", err);
@@ -69,7 +73,7 @@ static struct operand_type operand(const struct task *task, enum operand which)
     switch (which) {
     case OPERAND_X:
         return tokens(a, a->m, a->k, a->x_pitch);
-    case OPERAND_W:
+    case OPERAND_KEYS:
         return tokens(a, a->n, a->k, a->w_pitch);
     case OPERAND_VALUES:
         return tokens(a, a->n, a->v, a->v_pitch);
@@ -77,6 +81,10 @@ static struct operand_type operand(const struct task *task, enum operand which)
         return tokens(a, a->m, a->v, 0);
     case OPERAND_SCALE:
         return (struct operand_type){DTYPE_F32, {1, {1}}};
+    case OPERAND_LIVE_ROWS:
+        return live_size_if(a->live_m);
+    case OPERAND_LIVE_COLUMNS:
+        return live_size_if(a->live_n);
     case OPERAND_FILL:
     case OPERAND_MASK:
         return (struct operand_type){DTYPE_F32, {4, {table->batch, table->heads, table->rows, a->n}}};
@@ -89,19 +97,27 @@ static struct operand_type operand(const struct task *task, enum operand which)
 static struct product_sizes sizes(const struct task *task)
 {
     const struct attention *a = &task->attention;
-    return (struct product_sizes){checked_product(checked_product(a->batch, a->heads), a->m), a->n, a->k};
+    return (struct product_sizes){checked_product(checked_product(a->batch, a->heads), attention_rows(a)),
+                                  attention_keys(a), a->k};
 }
 
 static double flops(const struct task *task)
 {
     const struct attention *a = &task->attention;
-    return 2.0 * (double)sizes(task).rows * (double)a->n * (double)(a->k + a->v);
+    return 2.0 * (double)sizes(task).rows * (double)attention_keys(a) * (double)(a->k + a->v);
+}
+
+static void narrow_trial_values(const struct task *task, enum operand which, struct fill *fill)
+{
+    if (which == OPERAND_LIVE_ROWS || which == OPERAND_LIVE_COLUMNS)
+        fill->low = fill->high = (double)(which == OPERAND_LIVE_ROWS ? task->attention.live_m : task->attention.live_n);
 }
 
 /* One head of one batch, with its keys as [n][k] and its values as [v][n]. */
 struct head {
     const struct task *task;
     void *const *operands;
+    int64_t count; /* of the keys in force */
     int64_t batch, number;
     float *keys, *values, *queries, *weights;
     double *scores, *results;
@@ -128,14 +144,14 @@ static void weigh_row(const struct head *h, int64_t row, double *scores, float *
     const struct attention *a = &h->task->attention;
     const float *fill = table_row(h, OPERAND_FILL, &a->fill, row), *mask = table_row(h, OPERAND_MASK, &a->mask, row);
     double top = -INFINITY, sum = 0;
-    for (int64_t j = 0; j < a->n; j++) {
+    for (int64_t j = 0; j < h->count; j++) {
         scores[j] = fill && fill[j] <= 0 ? fill[j] : scores[j] * *(const float *)h->operands[OPERAND_SCALE];
         scores[j] += mask ? mask[j] : 0;
         top = scores[j] > top ? scores[j] : top;
     }
-    for (int64_t j = 0; j < a->n; j++)
+    for (int64_t j = 0; j < h->count; j++)
         sum += weights[j] = expf((float)(scores[j] - top));
-    for (int64_t j = 0; j < a->n; j++)
+    for (int64_t j = 0; j < h->count; j++)
         weights[j] = a->zero_nan && isnan(sum) ? 0 : (float)(weights[j] / sum);
 }
 
@@ -154,10 +170,10 @@ static void compute_rows(const struct head *h, int64_t first, int64_t rows)
     for (int64_t i = 0; i < rows; i++)
         memcpy(h->queries + i * a->k, token_at(h, OPERAND_X, a->m, first + i, a->x_pitch, a->k),
                (size_t)a->k * sizeof(float));
-    multiply(h->task, (struct product_sizes){rows, a->n, a->k}, h->queries, h->keys, h->scores);
+    multiply(h->task, (struct product_sizes){rows, h->count, a->k}, h->queries, h->keys, h->scores);
     for (int64_t i = 0; i < rows; i++)
-        weigh_row(h, first + i, h->scores + i * a->n, h->weights + i * a->n);
-    multiply(h->task, (struct product_sizes){rows, a->v, a->n}, h->weights, h->values, h->results);
+        weigh_row(h, first + i, h->scores + i * h->count, h->weights + i * h->count);
+    multiply(h->task, (struct product_sizes){rows, a->v, h->count}, h->weights, h->values, h->results);
     for (int64_t i = 0; i < rows * a->v; i++)
         ((float *)token_at(h, OPERAND_Y, a->m, first + i / a->v, 0, a->v))[i % a->v] = (float)h->results[i];
 }
@@ -166,8 +182,10 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 {
     const struct attention *a = &task->attention;
     int64_t rows = MIN(a->m, ROWS_AT_ONCE);
+    int64_t live_rows = a->live_m ? *(const int64_t *)operands[OPERAND_LIVE_ROWS] : a->m;
     struct head h = {task,
                      operands,
+                     a->live_n ? *(const int64_t *)operands[OPERAND_LIVE_COLUMNS] : a->n,
                      .keys = ARENA_ARRAY(arena, float, a->n * a->k),
                      .values = ARENA_ARRAY(arena, float, a->n * a->v),
                      .queries = ARENA_ARRAY(arena, float, rows * a->k),
@@ -177,13 +195,14 @@ static void compute(struct arena *arena, const struct task *task, void *const op
     for (int64_t i = 0; i < a->batch * a->heads; i++) {
         h.batch = i / a->heads;
         h.number = i % a->heads;
-        for (int64_t j = 0; j < a->n; j++) {
-            memcpy(h.keys + j * a->k, token_at(&h, OPERAND_W, a->n, j, a->w_pitch, a->k), (size_t)a->k * sizeof(float));
+        for (int64_t j = 0; j < h.count; j++) {
+            memcpy(h.keys + j * a->k, token_at(&h, OPERAND_KEYS, a->n, j, a->w_pitch, a->k),
+                   (size_t)a->k * sizeof(float));
             for (int64_t e = 0; e < a->v; e++)
-                h.values[e * a->n + j] = token_at(&h, OPERAND_VALUES, a->n, j, a->v_pitch, a->v)[e];
+                h.values[e * h.count + j] = token_at(&h, OPERAND_VALUES, a->n, j, a->v_pitch, a->v)[e];
         }
-        for (int64_t first = 0; first < a->m && !interrupted(); first += rows)
-            compute_rows(&h, first, MIN(rows, a->m - first));
+        for (int64_t first = 0; first < live_rows && !interrupted(); first += rows)
+            compute_rows(&h, first, MIN(rows, live_rows - first));
     }
 }
 
@@ -191,9 +210,11 @@ const struct task_kind attention_kind = {
     .name = "attention",
     .example = "attention:heads=12,m=128,n=128,k=64,v=64",
     .since = 1,
+    .lacks_weights = true,
     .lacks_epilogue = true,
     .fields = fields,
     .field_count = COUNT_OF(fields),
+    .narrow_trial_values = narrow_trial_values,
     .check = check,
     .operand = operand,
     .sizes = sizes,

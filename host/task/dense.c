@@ -4,8 +4,9 @@
 #define AT(member) offsetof(struct task, dense.member)
 
 static const struct task_field fields[] = {
-    {"batch", 1, {AT(batch)}}, {"m", REQUIRED, {AT(m)}},  {"n", REQUIRED, {AT(n)}},
-    {"k", REQUIRED, {AT(k)}},  {"block", 0, {AT(block)}}, {"row_scales", 0, {AT(row_scales)}},
+    {"batch", 1, {AT(batch)}},     {"m", REQUIRED, {AT(m)}},  {"n", REQUIRED, {AT(n)}},
+    {"k", REQUIRED, {AT(k)}},      {"block", 0, {AT(block)}}, {"row_scales", 0, {AT(row_scales)}},
+    {"varying", 0, {AT(varying)}},
 };
 
 static bool check(const struct task *task, struct error *err)
@@ -16,6 +17,8 @@ static bool check(const struct task *task, struct error *err)
         return error_input(err, "block needs float inputs with integer weights, and must divide k and be less");
     if (dense->row_scales > 1 || (dense->row_scales && !(sums_integers(types) && dtype_is_float(types->y))))
         return error_input(err, "row_scales is 0 or 1, and needs integer inputs with a float result");
+    if (dense->varying > 1 || (dense->varying && dense->batch > 1))
+        return error_input(err, "varying is 0 or 1, and needs a batch of 1");
     return layer_check(task, err);
 }
 
@@ -33,7 +36,7 @@ static struct operand_type operand(const struct task *task, enum operand which)
                                   .y = {3, {dense->batch, dense->m, dense->n}},
                                   .blocks = dense->block ? dense->k / dense->block : 1,
                                   .scaled_rows = dense->row_scales ? sizes(task).rows : 1};
-    return layer_operand(task, &shapes, which);
+    return which == OPERAND_LIVE_ROWS ? live_size_if(dense->varying) : layer_operand(task, &shapes, which);
 }
 
 static void compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
@@ -51,7 +54,13 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 
 static bool takes_producer(const struct task *task)
 {
-    return task->dense.batch == 1;
+    return task->dense.batch == 1 && !task->dense.varying;
+}
+
+static void narrow_trial_values(const struct task *task, enum operand which, struct fill *fill)
+{
+    if (which == OPERAND_LIVE_ROWS)
+        fill->low = fill->high = (double)task->dense.m;
 }
 
 const struct task_kind dense_kind = {
@@ -59,6 +68,7 @@ const struct task_kind dense_kind = {
     .example = "dense:m=1024,n=1024,k=1024",
     .fields = fields,
     .field_count = COUNT_OF(fields),
+    .narrow_trial_values = narrow_trial_values,
     .takes_producer = takes_producer,
     .check = check,
     .operand = operand,

@@ -5,6 +5,11 @@
 
 #define ABSENT_OPERAND ((struct operand_type){.shape = {1, {0}}})
 
+static inline struct operand_type live_size_if(bool present)
+{
+    return (struct operand_type){DTYPE_I64, {1, {present}}};
+}
+
 struct layer_shapes {
     struct shape x, w, y;
     int64_t blocks, scaled_rows; /* 1 where one scale serves all */

@@ -9,9 +9,10 @@ const struct task_kind *const task_kinds[] = {&dense_kind,         &conv2d_kind,
 const int task_kind_count = COUNT_OF(task_kinds);
 
 const char *const operand_names[OPERAND_COUNT] = {
-    "x",      "w",         "bias",        "residual",   "w_zero",      "scale",  "x_zero", "x_scale", "levels",
-    "next_w", "next_bias", "next_w_zero", "next_scale", "next_levels", "values", "fill",   "mask",    "x1",
-    "x2",     "x3",        "x4",          "x5",         "x6",          "x7",     "y",
+    "x",       "w",      "bias",   "residual",  "w_zero",      "scale",        "x_zero",
+    "x_scale", "levels", "next_w", "next_bias", "next_w_zero", "next_scale",   "next_levels",
+    "keys",    "values", "fill",   "mask",      "live_rows",   "live_columns", "x1",
+    "x2",      "x3",     "x4",     "x5",        "x6",          "x7",           "y",
 };
 
 static bool check_producer(const struct task *task, struct error *err)

@@ -13,6 +13,7 @@ struct dense {
     int64_t batch, m, n, k;
     int64_t block;      /* how many steps along k share a scale of the weights; 0 for all */
     int64_t row_scales; /* 1: each row of x has its own zero point and scale */
+    int64_t varying; /* 1: only the first rows are computed, as many as an operand says. Every m then packs w alike */
 };
 
 /* One that repeats along an axis has a size of 1 there: [batch][heads][rows][n]. It has no rows if it is absent. */
@@ -20,7 +21,7 @@ struct score_table {
     int64_t batch, heads, rows;
 };
 
-/* For each batch and head: y[m][v] = softmax(x[m][k] . w[n][k] * scale, filled and masked) . values[n][v].
+/* For each batch and head: y[m][v] = softmax(x[m][k] . keys[n][k] * scale, filled and masked) . values[n][v].
  * All four lie as [batch][token][head][element]. */
 struct attention {
     int64_t batch, heads, m, n, k, v;
@@ -28,6 +29,9 @@ struct attention {
     struct score_table fill;           /* an element that is not positive takes its score's place */
     struct score_table mask;           /* and then this is added */
     int64_t zero_nan;                  /* 1: a row of NaNs, as when all of it is masked, becomes zeros */
+    /* Unless these are 0, operands say how many rows and keys are in force: so many in a trial, and no more rows ever.
+     */
+    int64_t live_m, live_n;
 };
 
 /* The largest or the mean of each window. A mean divides by x1[row] * x2[column], the taps that count. */
@@ -92,9 +96,12 @@ enum operand {
     OPERAND_NEXT_W_ZERO,
     OPERAND_NEXT_SCALE,
     OPERAND_NEXT_LEVELS,
-    OPERAND_VALUES, /* this and the next two are attention's, whose keys are w */
+    OPERAND_KEYS, /* this and the next three are attention's */
+    OPERAND_VALUES,
     OPERAND_FILL,
     OPERAND_MASK,
+    OPERAND_LIVE_ROWS, /* one i64: how many are in force, where that varies */
+    OPERAND_LIVE_COLUMNS,
     OPERAND_X1, /* an expression's further inputs */
     OPERAND_Y = OPERAND_X1 + 7,
     OPERAND_COUNT
@@ -202,7 +209,17 @@ int64_t task_bytes(const struct task *, enum operand);
 /* Whether a template's packing reads the operand. A task without w packs nothing. */
 bool task_packs(const struct task *, enum operand);
 
-/* Of x, w or the values. */
+static inline int64_t attention_rows(const struct attention *attention)
+{
+    return attention->live_m ? attention->live_m : attention->m;
+}
+
+static inline int64_t attention_keys(const struct attention *attention)
+{
+    return attention->live_n ? attention->live_n : attention->n;
+}
+
+/* Of x, the keys or the values. */
 static inline int64_t attention_pitch(const struct attention *attention, int64_t pitch, int64_t width)
 {
     return pitch ? pitch : attention->heads * width;

@@ -11,11 +11,12 @@ enum {
     KNOB_VALUE_VECTORS = KNOB_TILE_VECTORS + 1, /* the second product's tile */
     KNOB_BLOCK_STRIPS,
     KNOB_SOFTMAX_VECTORS,
+    KNOB_PACK_KEYS, /* otherwise each row is multiplied by the keys where they lie */
     KNOB_PACK_VALUES,
     KNOB_UNROLL,
     KNOB_SPLIT_LOADS,
 };
-enum { LINE_FLOATS = 16, MOST_STRIPS = 32 };
+enum { LINE_FLOATS = 16, MOST_STRIPS = 32, MOST_UNPACKED_ROWS = 8 };
 #define MAX_SCORE_BYTES (4 * MIB)
 
 struct attender {
@@ -23,10 +24,11 @@ struct attender {
     const int64_t *knobs;
     struct operands operands;
     struct panels keys, values;
-    const struct array *scores, *inverses, *packed_values;
+    const struct array *scores, *inverses, *packed_keys, *packed_values, *lane_numbers;
     int64_t score_pitch;
 
     /* Where the loops are. */
+    struct extent_in_force rows, columns_in_force;
     expr product, batch, head, block, first_row, column;
     int columns;
     expr row_start, fill_start, mask_start, scale, top, running; /* in the softmax */
@@ -47,11 +49,13 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
 {
     const struct attention *a = &problem->task->attention;
     struct arithmetic arithmetic = arithmetic_for(problem);
-    declare_tile_knobs(arena, &arithmetic, a->m, a->n, space);
+    int64_t rows = attention_rows(a);
+    declare_tile_knobs(arena, &arithmetic, rows, a->n, space);
     space_add_range(arena, space, "value_vectors", 1,
-                    MIN(divide_up(a->v, arithmetic.lanes), a->m <= 4 ? MAX_TILE_VECTORS : 6));
-    space_add_blocks(arena, space, "block_strips", 1, MIN(a->m, MOST_STRIPS));
+                    MIN(divide_up(a->v, arithmetic.lanes), rows <= 4 ? MAX_TILE_VECTORS : 6));
+    space_add_blocks(arena, space, "block_strips", 1, MIN(rows, MOST_STRIPS));
     space_add(arena, space, "softmax_vectors", (const int64_t[]){1, 2, 4}, 3);
+    space_add_range(arena, space, "pack_keys", rows > MOST_UNPACKED_ROWS, 1);
     space_add_range(arena, space, "pack_values", a->v % arithmetic.lanes != 0, 1);
     space_add(arena, space, "unroll", (const int64_t[]){1, 2, 4}, 3);
     declare_pipeline_knob(arena, &arithmetic, space);
@@ -64,7 +68,9 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     int64_t rows = knobs[KNOB_TILE_ROWS], strips = knobs[KNOB_BLOCK_STRIPS];
     struct tile_form form = {rows, MAX(knobs[KNOB_TILE_VECTORS], knobs[KNOB_VALUE_VECTORS]),
                              .pipelined = knobs[KNOB_SPLIT_LOADS]};
-    bool repeats_a_config = strips >= 2 * divide_up(a->m, rows) || (form.pipelined && knobs[KNOB_UNROLL] > 1);
+    bool repeats_a_config = strips >= 2 * divide_up(attention_rows(a), rows) ||
+                            (!knobs[KNOB_PACK_KEYS] && knobs[KNOB_TILE_VECTORS] > 1) ||
+                            (form.pipelined && knobs[KNOB_UNROLL] > 1);
     bool is_small = rows * strips == 1 || rows * strips * score_pitch(a) * (int64_t)sizeof(float) <= MAX_SCORE_BYTES;
     return tile_fits(&arithmetic, form) && !repeats_a_config && is_small;
 }
@@ -74,19 +80,22 @@ static void choose_default(const struct problem *problem, const struct space *sp
     const struct attention *a = &problem->task->attention;
     const struct target *target = problem->target;
     struct arithmetic arithmetic = arithmetic_for(problem);
-    int64_t row_bytes = score_pitch(a) * (int64_t)sizeof(float);
+    int64_t m = attention_rows(a), row_bytes = score_pitch(a) * (int64_t)sizeof(float);
     *config = (struct config){0};
-    choose_tile(&arithmetic, MIN(a->m, MAX(MAX_SCORE_BYTES / row_bytes, 1)), MIN(a->n, a->v), false, space, config);
+    choose_tile(&arithmetic, MIN(m, MAX(MAX_SCORE_BYTES / row_bytes, 1)), MIN(a->n, a->v), false, space, config);
     config_set_at_most(space, config, KNOB_VALUE_VECTORS, config_value(space, config, KNOB_TILE_VECTORS));
 
     /* Each block reads all keys and values. If those outgrow L1, blocks are as large as the next cache keeps. */
     bool stay_in_l1 = a->n * (a->k + a->v) * (int64_t)sizeof(float) <= target->l1;
     int64_t rows = (stay_in_l1 ? target->l1 / 4 : target_cache(target, problem->threads) / 2) / row_bytes;
     if (problem->threads > 1)
-        rows = MIN(rows, a->batch * a->heads * a->m / (4 * (int64_t)problem->threads));
-    config_set_at_most(space, config, KNOB_BLOCK_STRIPS, MIN(rows, a->m) / config_value(space, config, KNOB_TILE_ROWS));
+        rows = MIN(rows, a->batch * a->heads * m / (4 * (int64_t)problem->threads));
+    config_set_at_most(space, config, KNOB_BLOCK_STRIPS, MIN(rows, m) / config_value(space, config, KNOB_TILE_ROWS));
     config_set_at_most(space, config, KNOB_SOFTMAX_VECTORS, target->registers > 16 ? 4 : 2);
-    config_set_at_most(space, config, KNOB_PACK_VALUES, a->m > config_value(space, config, KNOB_TILE_ROWS));
+    config_set_at_most(space, config, KNOB_PACK_KEYS, m > 2);
+    if (m <= 2)
+        config->choices[KNOB_TILE_VECTORS] = 0;
+    config_set_at_most(space, config, KNOB_PACK_VALUES, m > config_value(space, config, KNOB_TILE_ROWS));
     config_set_at_most(space, config, KNOB_UNROLL, usual_unroll(&arithmetic, false));
     config->choices[KNOB_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic);
 }
@@ -105,6 +114,10 @@ static struct attender attender_of(const struct problem *problem, const int64_t 
 static expr loop_over_heads(struct builder *b, struct attender *t, const char *name, int64_t parts)
 {
     expr item = ir_stage(b, name, t->a->batch * t->a->heads * parts);
+    t->rows =
+        (struct extent_in_force){load_live_size(b, &t->operands, OPERAND_LIVE_ROWS), t->a->m, attention_rows(t->a)};
+    t->columns_in_force =
+        (struct extent_in_force){load_live_size(b, &t->operands, OPERAND_LIVE_COLUMNS), t->a->n, attention_keys(t->a)};
     t->product = ir_let(b, "product", ir_digit(b, item, parts, 0));
     t->batch = ir_let(b, "batch", ir_digit(b, t->product, t->a->heads, t->a->batch));
     t->head = ir_let(b, "head", ir_digit(b, t->product, 1, t->a->heads));
@@ -121,7 +134,6 @@ static expr token_start(struct builder *b, const struct attender *t, expr token,
 
 struct key_square {
     const struct attender *t;
-    const struct array *w, *packed;
     expr panel, from, to;
     int width, keys;
 };
@@ -132,11 +144,12 @@ static void pack_square(struct builder *b, void *context, expr element, int elem
     int64_t pitch = attention_pitch(s->t->a, s->t->a->w_pitch, s->t->a->k);
     expr vectors[MAX_LANES], from = ir_let(b, "from", ir_step(b, s->from, element, 1));
     for (int i = 0; i < s->keys; i++)
-        vectors[i] = ir_let(b, "key", ir_load(b, s->w, ir_offset(b, from, i * pitch), elements));
+        vectors[i] =
+            ir_let(b, "key", ir_load(b, s->t->operands.given[OPERAND_KEYS], ir_offset(b, from, i * pitch), elements));
     transpose_vectors(b, vectors, s->keys);
     expr to = ir_let(b, "to", ir_step(b, s->to, element, s->width));
     for (int64_t i = 0; i < elements; i++)
-        ir_store(b, s->packed, ir_offset(b, to, i * s->width), b->lanes, vectors[i]);
+        ir_store(b, s->t->packed_keys, ir_offset(b, to, i * s->width), b->lanes, vectors[i]);
 }
 
 static void pack_key_vector(struct builder *b, void *context, expr offset, int keys)
@@ -157,20 +170,18 @@ static void pack_key_panel(struct builder *b, void *context, expr column, int co
     ir_pieces(b, "key", columns, b->lanes, pack_key_vector, s);
 }
 
-static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
+static void pack_keys(struct builder *b, struct attender *t)
 {
-    struct attender t = attender_of(problem, knobs);
-    struct packing_operands operands = declare_packing(b, problem->task, &t.keys);
-    struct key_square square = {&t, operands.w, .packed = operands.packed};
-    expr panel = loop_over_heads(b, &t, "pack", divide_up(t.a->n, t.keys.width));
-    ir_piece(b, panel, t.a->n, t.keys.width, pack_key_panel, &square);
+    t->packed_keys = ir_array(b, STORAGE_SHARED, "packed_keys", DTYPE_F32, panels_elements(&t->keys));
+    loop_over_heads(b, t, "pack_keys", 1);
+    ir_covering_pieces(b, "panel", t->columns_in_force, t->keys.width, pack_key_panel, &(struct key_square){t});
     ir_end(b);
 }
 
 static void pack_value_panel(struct builder *b, void *context, expr column, int columns)
 {
     const struct attender *t = context;
-    expr token = ir_loop(b, "key", t->a->n);
+    expr token = ir_loop_in_force(b, "key", ir_index(b, 0), t->a->n, t->columns_in_force, 1);
     expr from = ir_step(b, token_start(b, t, token, t->a->n, t->a->v_pitch, t->a->v), column, 1);
     expr to = ir_step(b, panel_start(b, &t->values, t->product, column), token, round_up(columns, b->lanes));
     for (int first = 0; first < columns; first += b->lanes) {
@@ -214,7 +225,7 @@ static void score_tile(struct builder *b, void *context, expr first, int rows)
     for (int r = 0; r < rows; r++)
         tile.a_rows[r] = ir_offset(b, queries, r * attention_pitch(a, a->x_pitch, a->k));
     tile.a = t->operands.x;
-    tile.b = t->operands.given[OPERAND_W];
+    tile.b = t->packed_keys;
     tile.b_start = panel_start(b, &t->keys, t->product, t->column);
     ir_tile(b, &tile);
 
@@ -229,7 +240,11 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
 {
     const struct attender *t = context;
     const struct attention *a = t->a;
-    struct tile tile = begin_tile(b, t, rows, a->n);
+    struct tile tile = begin_tile(b, t, rows, attention_keys(a));
+    if (a->live_n) {
+        tile.depth = t->columns_in_force.live;
+        tile.depth_multiple = 1;
+    }
     expr weights = score_row(b, t, first);
     for (int r = 0; r < rows; r++)
         tile.a_rows[r] = ir_offset(b, weights, r * t->score_pitch);
@@ -259,8 +274,8 @@ static void emit_strips(struct builder *b, struct attender *t, expr column, int 
     int64_t rows = t->knobs[KNOB_TILE_ROWS];
     t->column = column;
     t->columns = columns;
-    expr strip = ir_loop_in_block(b, "strip", t->block, t->knobs[KNOB_BLOCK_STRIPS], divide_up(t->a->m, rows));
-    ir_piece(b, strip, t->a->m, (int)rows, emit, t);
+    expr strip = ir_loop_in_force(b, "strip", t->block, t->knobs[KNOB_BLOCK_STRIPS], t->rows, rows);
+    ir_exact_piece(b, strip, t->rows, (int)rows, emit, t);
     ir_end(b);
 }
 
@@ -272,6 +287,48 @@ static void score_panel(struct builder *b, void *context, expr column, int colum
 static void value_panel(struct builder *b, void *context, expr column, int columns)
 {
     emit_strips(b, context, column, columns, value_tile);
+}
+
+/* A vector's worth of keys, each with its own vector of sums along k. */
+struct key_group {
+    const struct attender *t;
+    expr row, query, key, sums[MAX_LANES];
+    int keys;
+};
+
+static void multiply_elements(struct builder *b, void *context, expr element, int elements)
+{
+    const struct key_group *g = context;
+    const struct attention *a = g->t->a;
+    expr query = ir_let(b, "query", ir_load(b, g->t->operands.x, ir_step(b, g->query, element, 1), elements));
+    for (int i = 0; i < g->keys; i++) {
+        expr index = ir_offset(b, ir_step(b, g->key, element, 1), i * attention_pitch(a, a->w_pitch, a->k));
+        expr key = ir_load(b, g->t->operands.given[OPERAND_KEYS], index, elements);
+        ir_assign(b, g->sums[i], ir_ternary(b, OP_MULTIPLY_ADD, query, key, g->sums[i]));
+    }
+}
+
+static void score_key_group(struct builder *b, void *context, expr first, int keys)
+{
+    struct key_group g = *(const struct key_group *)context;
+    const struct attention *a = g.t->a;
+    g.keys = keys;
+    g.key = token_start(b, g.t, first, a->n, a->w_pitch, a->k);
+    for (int i = 0; i < keys; i++)
+        g.sums[i] = ir_variable(b, "sum", ir_zeros(b));
+    ir_pieces(b, "element", a->k, b->lanes, multiply_elements, &g);
+
+    transpose_vectors(b, g.sums, keys);
+    for (int half = b->lanes / 2; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            g.sums[i] = ir_binary(b, OP_ADD, g.sums[i], g.sums[half + i]);
+    ir_store(b, g.t->scores, ir_step(b, score_row(b, g.t, g.row), first, 1), b->lanes, g.sums[0]);
+}
+
+static void score_row_in_place(struct builder *b, const struct attender *t, expr row)
+{
+    struct key_group group = {t, row, token_start(b, t, row, t->a->m, t->a->x_pitch, t->a->k)};
+    ir_covering_pieces(b, "key", t->columns_in_force, b->lanes, score_key_group, &group);
 }
 
 static expr load_piece(struct builder *b, const struct attender *t, const struct array *array, expr start, expr column,
@@ -305,6 +362,12 @@ static void find_top(struct builder *b, void *context, expr column, int count)
     }
     if (t->mask_start)
         score = ir_binary(b, OP_ADD, score, load_piece(b, t, given[OPERAND_MASK], t->mask_start, column, count));
+    if (t->a->live_n) {
+        expr numbers = load_piece(b, t, t->lane_numbers, ir_index(b, 0), ir_index(b, 0), score->lanes);
+        expr left = ir_convert(b, OP_CAST, DTYPE_I32, ir_step(b, t->columns_in_force.live, column, -1));
+        expr is_live = ir_binary(b, OP_LESS, numbers, ir_spread(b, left, score->lanes));
+        score = ir_ternary(b, OP_SELECT, is_live, score, ir_like(b, score, -INFINITY));
+    }
     score = ir_let(b, "score", score);
     ir_store(b, t->scores, ir_step(b, t->row_start, column, 1), count, score);
     accumulate(b, t, OP_AT_LEAST, score, count, -INFINITY);
@@ -337,7 +400,7 @@ static expr table_row(struct builder *b, const struct attender *t, const struct 
 static expr sweep_row(struct builder *b, struct attender *t, int lanes, piece_emitter *emit, enum op op, double neutral)
 {
     t->running = ir_variable(b, "running", ir_constant(b, DTYPE_F32, lanes, scalar_of(DTYPE_F32, neutral)));
-    ir_pieces(b, "column", t->a->n, lanes, emit, t);
+    ir_covering_pieces(b, "column", t->columns_in_force, lanes, emit, t);
     return ir_let(b, "whole", ir_fold_lanes(b, op, t->running));
 }
 
@@ -353,7 +416,8 @@ static void emit_softmax(struct builder *b, struct attender *t, expr row)
     expr sum = sweep_row(b, t, lanes, exponentiate, OP_ADD, 0), place = ir_step(b, row, t->first_row, -1);
     if (t->a->zero_nan)
         ir_if(b, ir_binary(b, OP_EQUAL, sum, sum), 1);
-    ir_store(b, t->inverses, place, 1, ir_binary(b, OP_DIVIDE, ir_like(b, sum, 1), sum));
+    expr divisor = t->a->live_n ? ir_with(b, OP_AT_LEAST, sum, 0.5) : sum; /* only with no keys is it below 1 */
+    ir_store(b, t->inverses, place, 1, ir_binary(b, OP_DIVIDE, ir_like(b, sum, 1), divisor));
     if (t->a->zero_nan) {
         ir_else(b);
         ir_pieces(b, "column", t->a->n, b->lanes, clear, t);
@@ -371,6 +435,14 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     declare_operands(b, problem->task, &arithmetic, &t.keys, &t.operands);
     t.scores = ir_array(b, STORAGE_THREAD, "scores", DTYPE_F32, block_rows * t.score_pitch);
     t.inverses = ir_array(b, STORAGE_THREAD, "inverses", DTYPE_F32, block_rows);
+    if (a->live_n) {
+        int32_t numbers[MAX_LANES];
+        for (int i = 0; i < MAX_LANES; i++)
+            numbers[i] = i;
+        t.lane_numbers = ir_table(b, "lane_numbers", DTYPE_I32, numbers, MAX_LANES);
+    }
+    if (knobs[KNOB_PACK_KEYS])
+        pack_keys(b, &t);
     if (knobs[KNOB_PACK_VALUES]) {
         t.packed_values = ir_array(b, STORAGE_SHARED, "packed_values", DTYPE_F32, panels_elements(&t.values));
         expr panel = loop_over_heads(b, &t, "pack_values", divide_up(a->v, t.values.width));
@@ -378,10 +450,14 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
         ir_end(b);
     }
 
-    t.block = loop_over_heads(b, &t, "attend", divide_up(a->m, block_rows));
+    t.block = loop_over_heads(b, &t, "attend", divide_up(attention_rows(a), block_rows));
     t.first_row = ir_let(b, "first_row", ir_scale(b, t.block, block_rows));
-    ir_pieces(b, "panel", a->n, t.keys.width, score_panel, &t);
-    emit_softmax(b, &t, ir_loop_in_block(b, "row", t.block, block_rows, a->m));
+    if (t.packed_keys)
+        ir_covering_pieces(b, "panel", t.columns_in_force, t.keys.width, score_panel, &t);
+    expr row = ir_loop_in_force(b, "row", t.block, block_rows, t.rows, 1);
+    if (!t.packed_keys)
+        score_row_in_place(b, &t, row);
+    emit_softmax(b, &t, row);
     ir_end(b);
     ir_pieces(b, "panel", a->v, t.values.width, value_panel, &t);
     ir_end(b);
@@ -389,11 +465,11 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 
 const struct template attention_blocked = {
     .name = "attention.blocked",
-    .version = 1,
+    .version = 2,
+    .takes_live_sizes = true,
     .kinds = {&attention_kind},
     .declare_knobs = declare_knobs,
     .choose_default = choose_default,
     .valid = valid,
-    .lower_packing = lower_packing,
     .lower = lower,
 };

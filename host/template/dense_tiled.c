@@ -20,6 +20,7 @@ const struct template dense_tiled = {
     .name = "dense.tiled",
     .version = 1,
     .takes_producer = true,
+    .takes_live_sizes = true,
     .kinds = {&dense_kind},
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,

@@ -53,12 +53,6 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     return knobs[KNOB_VECTORS] * problem->target->lanes <= MAX_LANES;
 }
 
-static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
-{
-    (void)problem, (void)knobs;
-    ir_array(b, STORAGE_PARAMETER, "packed", DTYPE_F32, 0);
-}
-
 /* Declares the parameters. */
 static struct plain plain_of(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
@@ -99,7 +93,6 @@ const struct template expression_loops = {
     .declare_knobs = declare_knobs,
     .choose_default = choose_default,
     .valid = valid,
-    .lower_packing = lower_packing,
     .lower = lower,
 };
 
@@ -150,7 +143,6 @@ const struct template pool_loops = {
     .declare_knobs = declare_node_knobs,
     .choose_default = choose_node_default,
     .valid = valid,
-    .lower_packing = lower_packing,
     .lower = lower_pool_task,
 };
 
@@ -161,6 +153,5 @@ const struct template gather_loops = {
     .declare_knobs = declare_node_knobs,
     .choose_default = choose_node_default,
     .valid = valid,
-    .lower_packing = lower_packing,
     .lower = lower_gather_task,
 };

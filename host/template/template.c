@@ -18,6 +18,8 @@ bool template_accepts(const struct template *template, const struct problem *pro
     if ((task->kind != template->kinds[0] && task->kind != template->kinds[1]) ||
         (task->producer && !template->takes_producer))
         return false;
+    if (task_elements(task, OPERAND_LIVE_ROWS) && !template->takes_live_sizes)
+        return false;
     bool has_multiply_adds = problem->target->arch == ARCH_X86_64 && problem->target->lanes > 4;
     if (template->crosses_steps && (task->type != TYPE_F32 || !has_multiply_adds))
         return false;
@@ -51,7 +53,8 @@ void template_choose_default(const struct template *template, const struct probl
     const struct task *task = problem->task;
     double cycles = task_flops(task) / 2 / problem->target->multiply_adds_per_cycle +
                     memory_cycles(problem->target, (double)task_bytes(task, OPERAND_W), 1);
-    bool is_product = task_elements(task, OPERAND_W); /* the others' items are each worth a hand-off */
+    bool is_product = task_elements(task, OPERAND_W) ||
+                      task_elements(task, OPERAND_KEYS); /* the others' items are each worth a hand-off */
     if (has_threads_knob(problem) && is_product && cycles < 2 * HAND_OFF_CYCLES)
         config->choices[space->count - 1] = (uint8_t)(space->knobs[space->count - 1].count - 1);
 }
@@ -84,7 +87,10 @@ const struct kernel *template_lower_packing(struct arena *arena, const struct te
                                             const struct config *config)
 {
     struct builder builder = ir_begin(arena, problem->target->lanes);
-    template->lower_packing(&builder, problem, values_of(space, config, (int64_t[MAX_KNOBS]){0}));
+    if (template->lower_packing)
+        template->lower_packing(&builder, problem, values_of(space, config, (int64_t[MAX_KNOBS]){0}));
+    else
+        ir_array(&builder, STORAGE_PARAMETER, "packed", DTYPE_F32, 0);
     return builder.kernel;
 }
 

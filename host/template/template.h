@@ -19,14 +19,14 @@ struct template
     bool mixes_neighbours; /* a result has rounding errors, and NaNs, from inputs that are not its own */
     /* It is for fp32 on x86, and pays only where adders are spare. No target says so, so only a trial can pick it. */
     bool crosses_steps;
-    bool takes_producer;
+    bool takes_producer, takes_live_sizes;
     const struct task_kind *kinds[2];
     bool (*accepts)(const struct task *); /* among tasks of those kinds; NULL for all */
     void (*declare_knobs)(struct arena *, const struct problem *, struct space *);
     /* From registers and caches alone. */
     void (*choose_default)(const struct problem *, const struct space *, struct config *);
     bool (*valid)(const struct problem *, const int64_t knobs[]);
-    /* Parameters: the operands that task_packs() names, and packed w. */
+    /* Parameters: the operands that task_packs() names, and packed w. NULL for kinds that lack weights. */
     void (*lower_packing)(struct builder *, const struct problem *, const int64_t knobs[]);
     /* Parameters: the operands that the task has, in their order, with w packed. */
     void (*lower)(struct builder *, const struct problem *, const int64_t knobs[]);

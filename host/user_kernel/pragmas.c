@@ -125,7 +125,7 @@ static bool parse_type(const struct parser *p, char **rest, struct kernel_argume
 {
     char *at = *rest ? text_trim(*rest) : "";
     const char *name = arena_string(p->arena, at, strcspn(at, "[ \t"));
-    int dtype = text_index(dtype_names, DTYPE_COUNT, name);
+    int dtype = text_index(dtype_names, DTYPE_U16, name);
     if (dtype == DTYPE_F16 && argument->role == ARGUMENT_VALUE)
         return error_input(err, "a value cannot be f16; pass an f32");
     if (dtype < 0 || dtype == DTYPE_BOOL)

@@ -29,8 +29,9 @@ _Static_assert(POOL_MAX_THREADS == 64, "the prelude says so");
 
 const char *c_type_name(enum dtype dtype)
 {
-    static const char *const names[DTYPE_COUNT] = {"float",   "double",  "int8_t",  "uint8_t", "int16_t",
-                                                   "int32_t", "int64_t", "uint8_t", "uint16_t"};
+    static const char *const names[DTYPE_COUNT] = {"float",    "double",   "int8_t",   "uint8_t",
+                                                   "int16_t",  "int32_t",  "int64_t",  "uint8_t",
+                                                   "uint16_t", "uint16_t", "uint32_t", "uint64_t"};
     return names[dtype];
 }
 

@@ -136,7 +136,9 @@ class Bench:
             for way in ways:
                 near = [[n for n, t in runs[way, seed] if seconds[config_of(t)] <= NEAR_BEST * best] for seed in SEEDS]
                 needed[way] = statistics.median(min(numbers, default=TRIALS + 1) for numbers in near)
-            print(f"{task}: the default takes {gap:.2f}x the best known time; trials to within 3%: {needed}", flush=True)
+            print(
+                f"{task}: the default takes {gap:.2f}x the best known time; trials to within 3%: {needed}", flush=True
+            )
             ratios += [needed["alone"] / needed["with history"]] * (gap > LEAST_GAP)
             if len(ratios) == HARD_TASKS:
                 break

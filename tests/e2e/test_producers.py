@@ -36,7 +36,9 @@ def test_a_producer_goes_into_its_product_only_where_that_was_faster(hone, name)
     hone.run("tune", model, "--trials", "4", "--log", "all", *QUICK)
     assert {trial["status"] for trial in hone.trials("all")} <= {"ok", "too_slow"}
     for seconds, layers in [(3e-3, 2), (1.5e-3, 1)]:
-        timed = [r | {"seconds": [seconds if r["task"] == fused else 1e-3]} for r in hone.trials("all") if r.get("default")]
+        timed = [
+            r | {"seconds": [seconds if r["task"] == fused else 1e-3]} for r in hone.trials("all") if r.get("default")
+        ]
         hone.write("hone.jsonl", "".join(json.dumps(record) + "\n" for record in timed))
         assert len(hone.json("build", model, "-o", "out", "--strict")) == layers
     assert_close(run(hone, model, x, flags=["--threads", "1"])[0], produced @ W)

@@ -168,6 +168,22 @@ static void cut_front(struct survey *survey, struct cut *cut, struct text *flags
     }
 }
 
+/* Otherwise the advice would be to do most of the model oneself. */
+static bool keeps_most(const struct survey *survey)
+{
+    int layers = 0, kept_layers = 0, kept = 0, count = 0;
+    for (int step = 0; step < survey->importer->order.count; step++) {
+        const struct standing *here = standing_at(survey, step);
+        bool is_layer = is_listed(survey->importer->source.format->layers, node_at(survey, step)->op),
+             stays = !here->in_front && !here->in_back;
+        layers += is_layer;
+        kept_layers += is_layer && stays;
+        count += here->after_data && !here->is_problem;
+        kept += here->after_data && stays;
+    }
+    return layers ? 2 * kept_layers > layers : 2 * kept >= count;
+}
+
 struct cut suggest_cut(const struct importer *importer)
 {
     struct arena *arena = importer->graph->arena;
@@ -176,7 +192,7 @@ struct cut suggest_cut(const struct importer *importer)
     for (int i = 0; i < importer->problems.count; i++)
         survey.nodes[importer->problems.items[i].node - importer->source.nodes.items].is_problem = true;
     trace_layers(&survey);
-    if (!mark_ends(&survey))
+    if (!mark_ends(&survey) || !keeps_most(&survey))
         return (struct cut){0};
 
     struct cut cut = {0};

@@ -1,13 +1,14 @@
 /* From a decoded file to a graph, node by node. */
 
 #include "common/base/clock.h"
+#include "host/graph/flow/varying.h"
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
 #include "host/rewrite/optimize.h"
 
 #include <string.h>
 
-enum { LEAST_OUTPUT_ROOM = 3 };
+enum { LEAST_OUTPUT_ROOM = 4 };
 
 static void open_file(struct graph *graph, void *context)
 {
@@ -26,11 +27,11 @@ static void open_inputs(struct graph *graph, void *context)
     add_inputs(context);
 }
 
-static struct view view_of(struct importer *importer, struct value *value)
+struct view view_of(struct importer *importer, struct value *value)
 {
     const void *stored = table_find(&importer->source.constants, value->name, strlen(value->name));
     if (!value->view.tensor && stored && value->producer < 0 && *value->name)
-        value->view = importer->source.format->constant(importer->graph, &importer->source, stored);
+        value->view = importer->source.format->constant(importer->graph, importer->file, stored);
     return value->view;
 }
 
@@ -43,7 +44,7 @@ struct step {
     bool guessed;
 };
 
-static void add_problem(struct importer *importer, const struct source_node *node, const char *text)
+void add_problem(struct importer *importer, const struct source_node *node, const char *text)
 {
     LIST_PUSH(importer->graph->arena, importer->problems,
               (struct problem_report){node, arena_printf(importer->graph->arena, "%s", text)});
@@ -60,6 +61,34 @@ static void report_unread(struct importer *importer, const struct operation *op)
                              op->node->attributes.items[i].name));
 }
 
+static void let_states_grow(const struct importer *importer, const struct source_node *node, bool may_grow)
+{
+    for (int i = 0; i < node->outputs.count; i++) {
+        const struct state *state = find_value(importer, node->outputs.items[i])->grows;
+        if (state && state->cell)
+            state->cell->may_grow = may_grow;
+    }
+}
+
+/* Arguments and results may be left out at the end. */
+static struct view call_function(struct operation *op)
+{
+    const struct source *function = op->node->function;
+    int count = op->node->inputs.count;
+    REQUIRE(op, count <= function->inputs.count, "it gives %d arguments to a function of %d", count,
+            function->inputs.count);
+    struct view *arguments = ARENA_ARRAY(op->graph->arena, struct view, function->inputs.count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = op->inputs[i];
+
+    const struct view *results = import_body(op, function, arguments, function->inputs.count);
+    for (int i = 0; i < MIN(op->node->outputs.count, function->outputs.count); i++)
+        op->outputs[i] = results[i];
+    return op->outputs[0];
+}
+
+static const struct known_operator function_call = {"", call_function};
+
 static void import_node(struct graph *graph, void *context)
 {
     struct step *step = context;
@@ -69,8 +98,8 @@ static void import_node(struct graph *graph, void *context)
     struct view *outputs = ARENA_ARRAY(graph->arena, struct view, MAX(node->outputs.count, LEAST_OUTPUT_ROOM));
     bool *was_read = ARENA_ARRAY(graph->arena, bool, node->attributes.count + 1);
     struct operation op = {
-        graph,   &importer->source,   node, importer->source.opset, step->known ? step->known->variant : 0, inputs,
-        outputs, .was_read = was_read};
+        graph,   importer->file,       node,    importer->source.opset, step->known ? step->known->variant : 0, inputs,
+        outputs, .was_read = was_read, importer};
     graph->name = node->name;
     graph->label = node->op;
     for (int i = 0; i < node->inputs.count; i++) {
@@ -82,10 +111,16 @@ static void import_node(struct graph *graph, void *context)
             inputs[i] = dequantize_declared(graph, inputs[i], input->type);
         op.guessed |= (unsigned)input->guessed << MIN(i, 1);
     }
+    for (int i = 0; i < node->captures.count; i++)
+        if (!view_of(importer, find_value(importer, node->captures.items[i])).tensor)
+            return;
+
     step->guessed = op.guessed;
+    let_states_grow(importer, node, true);
     outputs[0] = step->known && !step->replacement ? step->known->import(&op)
                                                    : import_replaced(importer, step->replacement, &op);
-    if (!step->stands_in && !step->replacement)
+    let_states_grow(importer, node, false);
+    if (!step->stands_in && !step->replacement && step->known != &function_call)
         report_unread(importer, &op);
     for (int i = 0; i < node->outputs.count; i++) {
         struct value *output = find_value(importer, node->outputs.items[i]);
@@ -127,7 +162,9 @@ static bool look_up(struct step *step)
     int problems_before = importer->problems.count;
     step->known = find_operator(importer->source.format, node);
     step->replacement = find_replacement(importer->options, node);
-    if (step->replacement)
+    if (!step->known && node->function)
+        step->known = &function_call;
+    if (step->replacement || step->known == &function_call)
         return true;
     if (!step->known)
         add_problem(importer, node, "the operator is not supported");
@@ -139,8 +176,7 @@ static bool look_up(struct step *step)
     return importer->problems.count == problems_before;
 }
 
-/* Goes on after a failure, to find the rest. */
-static void import_nodes(struct importer *importer, struct error *scratch)
+void import_nodes(struct importer *importer, struct error *scratch)
 {
     for (int i = 0; i < importer->order.count && !interrupted(); i++) {
         struct step step = {importer, .node = &importer->source.nodes.items[importer->order.items[i]]};
@@ -166,15 +202,20 @@ static void finish(struct graph *graph, void *context)
         graph->label = "output";
         if (output->type && output->type->has_type)
             view = graph_cast(graph, view, importer->source.format->dtype(graph, output->type->element_type));
-        graph_add_output(graph, output->name, view);
+        graph_add_output(graph, output->name, graph_simplify_sizes(graph, view));
     }
+    for (int i = 0; i < graph->inputs.count; i++) /* a port that varies is read through a copy, which learns this */
+        if (importer->inputs.items[i]->view.tensor->meaning.scale > 0)
+            graph->inputs.items[i].view.tensor->meaning = importer->inputs.items[i]->view.tensor->meaning;
+    update_states(importer);
     graph_optimize(graph);
 }
 
 static bool import_values(struct arena *arena, struct importer *importer, struct error *err)
 {
     importer->graph = graph_create(arena, (int64_t)importer->source.bytes.size);
-    importer->first_replaced.arena = arena;
+    importer->file = &importer->source;
+    importer->first_replaced.arena = importer->symbols.arena = arena;
     importer->graph->precision = importer->options->precision;
     if (!graph_try(importer->graph, open_file, importer, err))
         return false;

@@ -11,9 +11,19 @@ struct value {
     int producer;                   /* a node's position, or -1 */
     bool is_input;                  /* of the part that is imported */
     bool is_cut;                    /* --from names it */
+    struct state *state;            /* of an input that is one */
+    struct state *grows;            /* the state that this becomes */
     bool needed;
     bool guessed;     /* its size follows from a stand-in's, such as a decoded image's */
     struct view view; /* without a tensor until it is imported, or if that failed */
+};
+
+/* An input that the library itself feeds, from the run before. */
+struct state {
+    struct value *input, *output;
+    const void *initial; /* a constant as the file has it, or NULL */
+    bool is_optional;    /* it is kept only if an output depends on it */
+    struct tensor *cell;
 };
 
 /* Why a node could not be imported. */
@@ -25,10 +35,14 @@ struct problem_report {
 struct importer {
     struct graph *graph;
     struct source source;
+    struct source *file; /* the same, or the one that it is a body in */
+    int depth;           /* of bodies */
     struct import_options *options;
-    struct table values; /* name to struct value */
-    LIST(struct value *) inputs, outputs;
-    LIST(int) order; /* the nodes that are needed, each after those it reads from */
+    struct table values;                  /* name to struct value */
+    LIST(struct value *) inputs, outputs; /* the states are the last inputs */
+    LIST(struct state *) states;
+    struct table symbols; /* from the name of a size to its value */
+    LIST(int) order;      /* the nodes that are needed, each after those it reads from */
     LIST(struct problem_report) problems;
     struct table first_replaced; /* from a replacement to its first node */
     const char *input_problem;   /* why the inputs could not be added, or NULL */
@@ -42,6 +56,32 @@ const struct known_operator *find_in_list(const struct known_operator *list, con
 void choose_nodes(struct importer *);
 /* Settles each input's shape, and adds it to the graph. Fails through graph_fail. */
 void add_inputs(struct importer *);
+/* Goes on after a failure, to find the rest. */
+void import_nodes(struct importer *, struct error *scratch);
+void add_problem(struct importer *, const struct source_node *, const char *text);
+/* Without a tensor if the node that makes it has failed. */
+struct view view_of(struct importer *, struct value *);
+
+/* State (states.c). These fail through graph_fail too. */
+
+/* Takes the outputs that --state names out of the list, and adds the model's own variables. */
+void choose_states(struct importer *);
+struct view add_state(struct importer *, struct value *input, enum dtype, const struct shape *);
+void update_states(struct importer *);
+
+/* The sizes that a model names and leaves open (symbols.c). */
+
+/* Each once. */
+string_list size_names(const struct importer *);
+bool names_a_size(const string_list *names, const struct shape_hint *);
+/* From the hints, which know their inputs by now. */
+void bind_symbols(struct importer *, const string_list *names);
+/* What an input's axis is by those, and by its own hint if it has one. NULL if nothing says. */
+const struct size *size_of_axis(struct importer *, const struct value *input, const struct shape_hint *, int axis);
+/* "1x[length]x80" */
+const char *declared_shape(struct arena *, const struct declaration *);
+_Noreturn void ask_for_shape(struct importer *, const struct value *input);
+
 /* A value as it is when the whole model before it is imported. Its view has no tensor if that fails. */
 struct value infer_value(const struct importer *, const char *name);
 

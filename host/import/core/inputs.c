@@ -1,27 +1,11 @@
 /* The shapes of a model's inputs: what the file declares, with the user's hints for what it leaves open. */
 
 #include "common/base/text.h"
+#include "host/graph/flow/varying.h"
 #include "host/import/core/importer.h"
 
 #include <math.h>
 #include <string.h>
-
-static const char *symbol_of(const struct declaration *type, int axis)
-{
-    return type->symbols[axis] && *type->symbols[axis] ? type->symbols[axis] : "?";
-}
-
-static const char *declared_shape(struct arena *arena, const struct declaration *type)
-{
-    struct text text = {.arena = arena};
-    for (int axis = 0; axis < type->shape.rank; axis++) {
-        const char *symbol = symbol_of(type, axis);
-        int64_t size = type->shape.sizes[axis];
-        text_join(&text, "x",
-                  size < 0 ? arena_printf(arena, "[%s]", symbol) : arena_printf(arena, "%lld", (long long)size));
-    }
-    return type->shape.rank ? text_string(&text) : "scalar";
-}
 
 static const char *input_names(const struct importer *importer)
 {
@@ -35,38 +19,6 @@ static bool is_hinted(const struct import_options *options, int input, bool is_f
 {
     for (int i = 0; i < options->hints.count; i++)
         if (options->hints.items[i].input == input && options->hints.items[i].is_file == is_file)
-            return true;
-    return false;
-}
-
-static bool has_symbol(const struct declaration *type, int axis)
-{
-    return type->shape.sizes[axis] < 0 && type->symbols[axis] && *type->symbols[axis];
-}
-
-/* The names of the inputs' open sizes, each once. */
-static string_list size_names(const struct importer *importer)
-{
-    struct arena *arena = importer->graph->arena;
-    struct table seen = {.arena = arena};
-    string_list names = {0};
-    for (int i = 0; i < importer->inputs.count; i++) {
-        const struct declaration *type = importer->inputs.items[i]->type;
-        for (int axis = 0; type && type->has_shape && axis < type->shape.rank; axis++) {
-            const char *symbol = type->symbols[axis];
-            if (has_symbol(type, axis) && !table_find(&seen, symbol, strlen(symbol))) {
-                *table_insert(&seen, symbol, strlen(symbol)) = (void *)symbol;
-                LIST_PUSH(arena, names, symbol);
-            }
-        }
-    }
-    return names;
-}
-
-static bool names_a_size(const string_list *names, const struct shape_hint *hint)
-{
-    for (int i = 0; hint->name && !hint->is_file && i < names->count; i++)
-        if (strcmp(names->items[i], hint->name) == 0)
             return true;
     return false;
 }
@@ -106,86 +58,56 @@ static void assign_hints(struct importer *importer, const string_list *sizes)
                 refuse_hint(importer, hint, sizes);
             GRAPH_REQUIRE(importer->graph, !is_hinted(options, input, hint->is_file), "%s: that input is given twice",
                           hint->source);
+            GRAPH_REQUIRE(importer->graph, !hint->is_file || !importer->inputs.items[input]->state,
+                          "%s: '%s' is a state, which the library feeds itself", hint->source,
+                          importer->inputs.items[input]->name);
             hint->input = input;
         }
     }
 }
 
-/* A size that has a name has one value in all the inputs. */
-static void apply_hint(struct importer *importer, const struct value *input, const struct shape_hint *hint,
-                       struct table *symbols)
+/* False if a size is left open. An open batch is 1. */
+static bool settle_shape(struct importer *importer, const struct value *input, const struct shape_hint *given,
+                         struct shape *out)
 {
-    struct arena *arena = importer->graph->arena;
-    const struct declaration *type = input->type;
-    if (!type || !type->has_shape)
-        return;
-    bool fits = hint->shape.rank == type->shape.rank;
-    for (int axis = 0; fits && axis < type->shape.rank; axis++)
-        fits = type->shape.sizes[axis] < 0 || type->shape.sizes[axis] == hint->shape.sizes[axis];
-    GRAPH_REQUIRE(importer->graph, fits, "%s has the shape %s, but the input '%s' is %s", hint->source,
-                  shape_label(&hint->shape).text, input->name, declared_shape(arena, type));
-    for (int axis = 0; axis < type->shape.rank; axis++)
-        if (type->shape.sizes[axis] < 0 && text_is_identifier(symbol_of(type, axis)))
-            *table_insert(symbols, type->symbols[axis], strlen(type->symbols[axis])) = (void *)&hint->shape.sizes[axis];
-}
-
-static void fix_size(struct importer *importer, const struct shape_hint *hint, struct table *symbols)
-{
-    const int64_t *known = table_find(symbols, hint->name, strlen(hint->name));
-    GRAPH_REQUIRE(importer->graph, hint->shape.rank == 1, "%s: that is the name of a size, which takes one number",
-                  hint->source);
-    GRAPH_REQUIRE(importer->graph, !known || *known == hint->shape.sizes[0], "%s: that size is already given as %lld",
-                  hint->source, (long long)*known);
-    *table_insert(symbols, hint->name, strlen(hint->name)) = (void *)&hint->shape.sizes[0];
-}
-
-static bool shape_from_type(const struct declaration *type, const struct table *symbols, struct shape *out)
-{
-    if (!type || !type->has_shape)
+    if (!given && (!input->type || !input->type->has_shape))
         return false;
-    *out = type->shape;
+
+    *out = (struct shape){given ? given->shape.rank : input->type->shape.rank};
     for (int axis = 0; axis < out->rank; axis++) {
-        const int64_t *known = table_find(symbols, symbol_of(type, axis), strlen(symbol_of(type, axis)));
-        if (out->sizes[axis] < 0)
-            out->sizes[axis] = known ? *known : axis == 0 ? 1 : -1; /* an open batch is 1 */
-        if (out->sizes[axis] < 0)
+        const struct size *size = size_of_axis(importer, input, given, axis);
+        if (!size && axis)
             return false;
+        graph_set_extent(importer->graph, out, axis, size ? size : size_constant(importer->graph->sizes, 1),
+                         MAX_ELEMENTS);
     }
     return true;
 }
 
-static _Noreturn void ask_for_shape(struct importer *importer, const struct value *input)
+/* A flag goes before a file, which must fit it. */
+static const struct shape_hint *hint_for(const struct importer *importer, int position)
 {
-    struct arena *arena = importer->graph->arena;
-    const struct declaration *type = input->type;
-    if (!type || !type->has_shape)
-        graph_fail(importer->graph, "the model does not say what shape '%s' has; give it, as in --shape %s=%s",
-                   input->name, input->name, importer->source.format->example_shape);
-    struct shape example = type->shape;
-    for (int axis = 0; axis < example.rank; axis++)
-        example.sizes[axis] = example.sizes[axis] >= 0 ? example.sizes[axis] : axis ? 224 : 1;
-    struct text by_name = {.arena = arena};
-    for (int axis = 1; axis < example.rank; axis++)
-        if (has_symbol(type, axis) && text_is_identifier(type->symbols[axis]))
-            text_add(&by_name, "%s --shape %s=N", by_name.length ? "" : ", or by name with", type->symbols[axis]);
-    graph_fail(importer->graph, "the input '%s' is %s, with sizes left open; fix them, as in --shape %s=%s%s",
-               input->name, declared_shape(arena, type), input->name, shape_label(&example).text,
-               text_string(&by_name));
+    const struct shape_hint *given[2] = {0};
+    for (int i = 0; i < importer->options->hints.count; i++)
+        if (importer->options->hints.items[i].input == position)
+            given[importer->options->hints.items[i].is_file] = &importer->options->hints.items[i];
+
+    const struct shape_hint *flag = given[0], *file = given[1];
+    if (!flag || !file)
+        return flag ? flag : file;
+    bool fits = flag->shape.rank == file->shape.rank;
+    for (int axis = 0; fits && axis < flag->shape.rank; axis++)
+        fits = file->shape.sizes[axis] >= flag->least[axis] && file->shape.sizes[axis] <= flag->shape.sizes[axis];
+    GRAPH_REQUIRE(importer->graph, fits, "%s has the shape %s, but %s has %s", flag->source,
+                  shape_label(&flag->shape).text, file->source, shape_label(&file->shape).text);
+    return flag;
 }
 
-static void add_input(struct importer *importer, int position, const struct table *symbols)
+static void add_input(struct importer *importer, int position)
 {
     struct graph *graph = importer->graph;
     struct value *input = importer->inputs.items[position];
-    const struct shape_hint *given = NULL;
-    for (int i = 0; i < importer->options->hints.count; i++) {
-        const struct shape_hint *hint = &importer->options->hints.items[i];
-        if (hint->input != position)
-            continue;
-        GRAPH_REQUIRE(graph, !given || shape_equal(&given->shape, &hint->shape), "%s has the shape %s, but %s has %s",
-                      hint->source, shape_label(&hint->shape).text, given->source, shape_label(&given->shape).text);
-        given = hint;
-    }
+    const struct shape_hint *given = hint_for(importer, position);
     bool has_type = input->type && input->type->has_type;
     GRAPH_REQUIRE(graph, has_type || input->is_cut || !input->type, "the input '%s' is not a tensor", input->name);
     bool is_made = input->producer >= 0 || table_find(&importer->source.constants, input->name, strlen(input->name));
@@ -194,13 +116,14 @@ static void add_input(struct importer *importer, int position, const struct tabl
                        : inferred.view.tensor ? view_dtype(&inferred.view)
                                               : DTYPE_F32;
     struct shape shape;
-    if (given || (inferred.view.tensor && !inferred.guessed))
-        shape = given ? given->shape : inferred.view.shape;
-    else if (!shape_from_type(input->type, symbols, &shape))
+    if (!given && inferred.view.tensor && !inferred.guessed && !shape_varies(&inferred.view.shape))
+        shape = inferred.view.shape;
+    else if (!settle_shape(importer, input, given, &shape))
         ask_for_shape(importer, input);
     graph->name = input->name;
     graph->label = "Cast";
-    input->view = graph_add_input(graph, input->name, dtype, &shape);
+    input->view =
+        input->state ? add_state(importer, input, dtype, &shape) : graph_add_input(graph, input->name, dtype, &shape);
     if (has_type && input->type->is_quantized && isnormal(input->type->scale))
         input->view.tensor->meaning = (struct meaning){input->type->scale, (int)input->type->zero_point};
     if (dtype == DTYPE_F16)
@@ -209,19 +132,9 @@ static void add_input(struct importer *importer, int position, const struct tabl
 
 void add_inputs(struct importer *importer)
 {
-    struct table symbols = {.arena = importer->graph->arena};
     string_list sizes = size_names(importer);
     assign_hints(importer, &sizes);
-    for (int i = 0; i < importer->options->hints.count; i++) {
-        const struct shape_hint *hint = &importer->options->hints.items[i];
-        if (hint->input >= 0)
-            apply_hint(importer, importer->inputs.items[hint->input], hint, &symbols);
-    }
-    for (int i = 0; i < importer->options->hints.count; i++) {
-        const struct shape_hint *hint = &importer->options->hints.items[i];
-        if (hint->input < 0 && names_a_size(&sizes, hint))
-            fix_size(importer, hint, &symbols);
-    }
+    bind_symbols(importer, &sizes);
     for (int i = 0; i < importer->inputs.count; i++)
-        add_input(importer, i, &symbols);
+        add_input(importer, i);
 }

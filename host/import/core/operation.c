@@ -1,6 +1,7 @@
 #include "host/import/core/operation.h"
 
 #include "common/base/text.h"
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 
 bool has_input(const struct operation *op, int index)
@@ -16,7 +17,9 @@ struct view input_of(const struct operation *op, int index)
 
 struct view constant_input(const struct operation *op, int index)
 {
-    struct view view = graph_settle(op->graph, input_of(op, index));
+    struct view view = graph_simplify_sizes(op->graph, graph_settle(op->graph, input_of(op, index)));
+    REQUIRE(op, view_is_constant(&view) || !view.tensor->sizes || !graph_known_size(op->graph, &view, 0),
+            "its input '%s' must be fixed, but follows from sizes that vary", op->node->inputs.items[index]);
     REQUIRE(op, view_is_constant(&view),
             "its input '%s' must be known when the library is built, but depends on the data",
             op->node->inputs.items[index]);
@@ -47,6 +50,58 @@ struct integers input_integers(const struct operation *op, int index)
     return (struct integers){items, (int)count, true};
 }
 
+struct size_list as_sizes(const struct operation *op, struct integers integers)
+{
+    struct size_list list = {ARENA_ARRAY(op->graph->arena, const struct size *, integers.count), integers.count};
+    for (int i = 0; i < list.count; i++)
+        list.items[i] = size_constant(op->graph->sizes, integers.items[i]);
+    return list;
+}
+
+static struct size_list read_sizes(const struct operation *op, int index, bool from_data)
+{
+    struct view view = input_of(op, index);
+    int64_t count = shape_elements(&view.shape);
+    if (view_is_known(&view) || count > 2 * (int64_t)MAX_RANK || shape_varies(&view.shape))
+        return as_sizes(op, input_integers(op, index));
+
+    struct size_list list = {ARENA_ARRAY(op->graph->arena, const struct size *, count), (int)count};
+    for (int i = 0; i < list.count; i++) {
+        list.items[i] = graph_known_size(op->graph, &view, i);
+        REQUIRE(op, list.items[i] || from_data,
+                "its input '%s' must be known when the library is built, but depends on the data",
+                op->node->inputs.items[index]);
+        if (!list.items[i])
+            list.items[i] = graph_size_at(op->graph, &view, i, -MAX_ELEMENTS, MAX_ELEMENTS);
+    }
+    return list;
+}
+
+struct size_list input_sizes(const struct operation *op, int index)
+{
+    return read_sizes(op, index, false);
+}
+
+struct size_list input_positions(const struct operation *op, int index)
+{
+    return read_sizes(op, index, true);
+}
+
+struct shape shape_of_sizes(const struct operation *op, struct size_list sizes)
+{
+    REQUIRE(op, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    struct shape shape = {.rank = sizes.count};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const struct size *size = sizes.items[axis];
+        if (!size_is_constant(size) && size->least < 0)
+            graph_require_at_most(
+                op->graph, size_constant(op->graph->sizes, 0), size,
+                arena_printf(op->graph->arena, "the size %s is negative", size_text(op->graph->arena, size)));
+        graph_set_extent(op->graph, &shape, axis, size, MAX_ELEMENTS);
+    }
+    return shape;
+}
+
 const struct attribute *find_attribute(const struct operation *op, const char *name)
 {
     const struct attribute *attribute = node_attribute(op->node, name);
@@ -72,7 +127,7 @@ static const struct attribute *find_holding(const struct operation *op, const ch
         return NULL;
     unsigned held = (attribute->integer ? AN_INTEGER : 0) | (attribute->real != 0 ? A_REAL : 0) |
                     (attribute->integers.count ? INTEGERS : 0) | (*attribute->text ? A_TEXT : 0) |
-                    (attribute->reals.count || attribute->message.size ? ANOTHER_THING : 0);
+                    (attribute->reals.count || attribute->message.size || attribute->body ? ANOTHER_THING : 0);
     REQUIRE(op, !(held & ~read), "the attribute %s must be %s", name, description);
     return attribute;
 }
@@ -143,7 +198,7 @@ struct shape shape_of(const struct operation *op, struct integers sizes)
 struct view per_channel(const struct operation *op, struct view vector, const struct view *x)
 {
     REQUIRE(op, x->shape.rank >= 2, "its input needs a batch and a channel axis");
-    vector = graph_broadcast(op->graph, vector, &(struct shape){1, {x->shape.sizes[1]}});
+    vector = graph_broadcast(op->graph, vector, &(struct shape){1, {x->shape.sizes[1]}, {x->shape.varying[1]}});
     while (vector.shape.rank < x->shape.rank - 1)
         vector = graph_unsqueeze(op->graph, vector, 1);
     return vector;

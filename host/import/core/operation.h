@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/ops.h"
 #include "host/import/core/source.h"
 
@@ -11,11 +12,12 @@ struct operation {
     int64_t opset;
     int variant;
     const struct view *inputs; /* without a tensor where one is left out */
-    struct view *outputs;      /* room for at least three; the operator sets all after the first */
+    struct view *outputs;      /* room for at least four; the operator sets all after the first */
     /* Bit 0: the first input's size is a guess, as a decoded image's is. Bit 1: another's is.
      * An operator clears the bit of an input whose size does not reach its outputs. */
     unsigned guessed;
     bool *was_read; /* for each attribute. One that the operator neither reads nor dismisses gets the node refused */
+    struct importer *importer;
 };
 
 /* A list of these ends with one that has no name. */
@@ -40,6 +42,12 @@ struct integers {
     bool given;
 };
 
+/* The same for numbers that may follow from sizes that vary. */
+struct size_list {
+    const struct size **items;
+    int count;
+};
+
 bool has_input(const struct operation *, int index);
 struct view input_of(const struct operation *, int index);
 /* Refuses one that is only known at run time, since shapes are fixed when a library is built. */
@@ -48,6 +56,23 @@ struct view constant_input(const struct operation *, int index);
 union scalar input_scalar(const struct operation *, int index, enum dtype);
 double input_number(const struct operation *, int index);
 struct integers input_integers(const struct operation *, int index);
+
+/* Refuses one that depends on the data. */
+struct size_list input_sizes(const struct operation *, int index);
+/* A run reads one that does, and holds it within a tensor's greatest size either way. */
+struct size_list input_positions(const struct operation *, int index);
+struct size_list as_sizes(const struct operation *, struct integers);
+/* Negative constants stay. */
+struct shape shape_of_sizes(const struct operation *, struct size_list);
+
+/* Bodies (bodies.c). */
+const struct source *attribute_body(const struct operation *, const char *name);
+/* Adds a body's nodes, and returns its outputs. */
+struct view *import_body(struct operation *, const struct source *body, const struct view arguments[], int count);
+/* Whether an output of the body is one of its inputs, unchanged. */
+bool body_passes_on(const struct source *body, int input, int output);
+/* The node's outputs are those of the attribute then_branch or else_branch, by its first input. Both get the others. */
+struct view import_if(struct operation *);
 
 /* Each of these counts as reading the attribute, and the typed ones refuse a value of another type. */
 const struct attribute *find_attribute(const struct operation *, const char *name);

@@ -40,8 +40,14 @@ static void index_values(struct importer *importer)
     for (int list = 0; list < COUNT_OF(declared); list++)
         for (int i = 0; i < declared[list]->count; i++)
             declare(importer, declared[list]->items[i].name)->type = &declared[list]->items[i];
+    for (int i = 0; i < file->variables.count; i++) {
+        declare(importer, file->variables.items[i].first.name)->type = &file->variables.items[i].first;
+        declare(importer, file->variables.items[i].last);
+    }
     for (int i = 0; i < file->nodes.count; i++) {
         const struct source_node *node = &file->nodes.items[i];
+        for (int j = 0; j < node->captures.count; j++)
+            declare(importer, node->captures.items[j]);
         for (int j = 0; j < node->inputs.count; j++)
             declare(importer, node->inputs.items[j]);
         for (int j = 0; j < node->outputs.count; j++) {
@@ -114,26 +120,50 @@ static int need(struct importer *importer, struct value *value, const enum mark 
 }
 
 /* Depth first, with a stack of its own, since a chain of nodes can be very long. */
-static void place_nodes(struct importer *importer, enum mark marks[])
+static void place_nodes_for(struct importer *importer, struct value *value, enum mark marks[], struct visit stack[])
+{
+    int depth = 0, next = need(importer, value, marks);
+    while (next >= 0 || depth) {
+        if (next >= 0) {
+            marks[next] = OPEN;
+            stack[depth++] = (struct visit){next, 0};
+        }
+
+        struct visit *top = &stack[depth - 1];
+        const struct source_node *node = &importer->source.nodes.items[top->node];
+        int input = top->next_input++, capture = input - node->inputs.count;
+        next = -1;
+        if (capture < node->captures.count) {
+            next = need(importer,
+                        find_value(importer, capture < 0 ? node->inputs.items[input] : node->captures.items[capture]),
+                        marks);
+        } else {
+            marks[top->node] = PLACED;
+            LIST_PUSH(importer->graph->arena, importer->order, top->node);
+            depth--;
+        }
+    }
+}
+
+static void place_nodes(struct importer *importer)
 {
     struct arena *arena = importer->graph->arena;
+    enum mark *marks = ARENA_ARRAY(arena, enum mark, importer->source.nodes.count);
     struct visit *stack = ARENA_ARRAY(arena, struct visit, importer->source.nodes.count);
-    for (int i = 0; i < importer->outputs.count; i++) {
-        int depth = 0, next = need(importer, importer->outputs.items[i], marks);
-        while (next >= 0 || depth) {
-            if (next >= 0) {
-                marks[next] = OPEN;
-                stack[depth++] = (struct visit){next, 0};
-            }
-            struct visit *top = &stack[depth - 1];
-            const string_list *inputs = &importer->source.nodes.items[top->node].inputs;
-            next = -1;
-            if (top->next_input < inputs->count) {
-                next = need(importer, find_value(importer, inputs->items[top->next_input++]), marks);
-            } else {
-                marks[top->node] = PLACED;
-                LIST_PUSH(arena, importer->order, top->node);
-                depth--;
+    for (int i = 0; i < importer->outputs.count; i++)
+        place_nodes_for(importer, importer->outputs.items[i], marks, stack);
+
+    /* One state's next value may need another state. */
+    GRAPH_REQUIRE(importer->graph, importer->states.count <= MAX_PORTS, "a model may have at most %d states",
+                  MAX_PORTS);
+    for (bool found = true; found;) {
+        found = false;
+        for (int i = 0; i < importer->states.count; i++) {
+            const struct state *state = importer->states.items[i];
+            state->input->needed |= !state->is_optional;
+            if (state->input->needed && !state->output->needed) {
+                place_nodes_for(importer, state->output, marks, stack);
+                found = true;
             }
         }
     }
@@ -144,18 +174,22 @@ void choose_nodes(struct importer *importer)
     importer->values.arena = importer->graph->arena;
     index_values(importer);
     choose_ends(importer);
-    place_nodes(importer, ARENA_ARRAY(importer->graph->arena, enum mark, importer->source.nodes.count));
+    choose_states(importer);
+    place_nodes(importer);
 
     /* A whole model keeps all its inputs, so that callers can count on their order. A part keeps those that it reads.
      */
     const struct import_options *options = importer->options;
-    int kept = 0;
-    for (int i = 0; i < importer->inputs.count; i++) {
-        struct value *input = importer->inputs.items[i];
+    bool is_whole = !options->from.count && !options->to.count && !importer->source.inputs_are_guessed;
+    int count = importer->inputs.count;
+    struct value **all =
+        arena_copy(importer->graph->arena, (const void *)importer->inputs.items, (size_t)count * sizeof(void *));
+    importer->inputs.count = 0;
+    for (int i = 0; i < 2 * count; i++) {
+        struct value *input = all[i % count];
         GRAPH_REQUIRE(importer->graph, input->needed || !input->is_cut, "--from %s: no output depends on that tensor",
                       input->name);
-        if (input->needed || (!options->from.count && !options->to.count && !importer->source.inputs_are_guessed))
-            importer->inputs.items[kept++] = input;
+        if ((input->state != NULL) == (i >= count) && (input->needed || (is_whole && !input->state)))
+            importer->inputs.items[importer->inputs.count++] = input;
     }
-    importer->inputs.count = kept;
 }

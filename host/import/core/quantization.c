@@ -60,13 +60,19 @@ static struct view along_runs(struct graph *graph, const struct quantizer *how, 
     return graph_unsqueeze(graph, values, axis + 1);
 }
 
+/* Levels of u16 are held as i32. */
+static struct view widened(struct graph *graph, struct view x)
+{
+    return x.tensor && view_dtype(&x) == DTYPE_U16 ? graph_cast(graph, x, DTYPE_I32) : x;
+}
+
 static struct lined_up line_up(struct graph *graph, struct view x, const struct quantizer *how, enum dtype levels)
 {
     GRAPH_REQUIRE(graph, dtype_is_float(view_dtype(&how->scale)), "the scale of the tensor '%s' is %s, not a float",
                   how->tensor, dtype_names[view_dtype(&how->scale)]);
-    GRAPH_REQUIRE(graph, !how->zero.tensor || view_dtype(&how->zero) == levels,
-                  "the tensor '%s' is %s, but its zero point is %s", how->tensor, dtype_names[levels],
-                  dtype_names[view_dtype(&how->zero)]);
+    struct view zero = widened(graph, how->zero);
+    GRAPH_REQUIRE(graph, !zero.tensor || view_dtype(&zero) == levels, "the tensor '%s' is %s, but its zero point is %s",
+                  how->tensor, dtype_names[levels], dtype_names[view_dtype(&how->zero)]);
     GRAPH_REQUIRE(graph, how->block >= 0, "the tensor '%s' has the block size %lld", how->tensor,
                   (long long)how->block);
 
@@ -74,7 +80,7 @@ static struct lined_up line_up(struct graph *graph, struct view x, const struct 
         how->block ? along_runs : along_axis;
     struct lined_up out = {x, spread(graph, how, &x.shape, how->scale, "scales"), graph_scalar(graph, levels, 0)};
     if (how->zero.tensor)
-        out.zero = spread(graph, how, &x.shape, how->zero, "zero points");
+        out.zero = spread(graph, how, &x.shape, zero, "zero points");
     if (how->block) {
         int axis = axis_of_scales(graph, how, &x.shape);
         struct shape split = out.scale.shape;
@@ -115,6 +121,7 @@ static void check_scales(struct graph *graph, const char *tensor, const struct l
 
 struct view dequantize_by(struct graph *graph, struct view levels, const struct quantizer *how)
 {
+    levels = widened(graph, levels);
     enum dtype dtype = view_dtype(&levels);
     GRAPH_REQUIRE(graph, !dtype_is_float(dtype) && dtype != DTYPE_BOOL, "the tensor '%s' has a scale, but is %s",
                   how->tensor, dtype_names[dtype]);

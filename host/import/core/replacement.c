@@ -87,6 +87,8 @@ static struct view take_input(const struct fitting *f, const struct kernel_argum
     struct graph *graph = f->op->graph;
     const struct value *value = find_value(f->importer, f->op->node->inputs.items[position]);
     struct view x = view_dtype(&value->view) == argument->dtype ? value->view : f->op->inputs[position];
+    REQUIRE(f->op, !shape_varies(&x.shape), "%s: a kernel needs fixed sizes, and those of '%s' vary",
+            f->replacement->source, value->name);
     require_fit(f, argument, value, view_dtype(&x), &x.shape);
     return graph_contiguous(graph, graph_cast(graph, x, argument->dtype));
 }

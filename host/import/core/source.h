@@ -5,7 +5,7 @@
 #include "common/base/table.h"
 #include "host/import/model.h"
 
-enum { MAX_FILE_NODES = 200000 };
+enum { MAX_FILE_NODES = 200000, MAX_BODY_DEPTH = 32 };
 
 struct attribute {
     const char *name, *text;
@@ -13,15 +13,18 @@ struct attribute {
     double real;
     LIST(int64_t) integers;
     LIST(float) reals;
-    struct bytes message; /* a tensor or a shape, as the file has it */
+    struct bytes message;      /* a tensor or a shape, as the file has it */
+    const struct source *body; /* a graph */
 };
 
 struct source_node {
     const char *name, *op, *domain;
     string_list inputs, outputs; /* "" for one that is left out */
     LIST(struct attribute) attributes;
-    const char *refusal; /* if set, a model that needs this node is refused with these words alone */
-    bool takes_levels;   /* it reads quantized tensors as plain integers */
+    string_list captures;          /* what its bodies read from outside */
+    const struct source *function; /* if the file itself defines the operator */
+    const char *refusal;           /* if set, a model that needs this node is refused with these words alone */
+    bool takes_levels;             /* it reads quantized tensors as plain integers */
 };
 
 /* What the file declares of a value. */
@@ -39,6 +42,14 @@ struct declaration {
 
 typedef LIST(struct declaration) declaration_list;
 
+/* State that a model has of its own. */
+struct variable {
+    struct declaration first; /* the value as a run finds it */
+    const char *last;         /* the value that a run leaves */
+    const void *initial;      /* as `constants` has them, or NULL for zeros */
+};
+
+/* A whole file; or a body, which has no more than the opset, nodes, declarations and constants. */
 struct source {
     const struct format *format;
     const struct import_options *options;
@@ -47,6 +58,8 @@ struct source {
     int64_t opset;
     LIST(struct source_node) nodes;
     declaration_list inputs, outputs, others;
+    int capture_count; /* of a body: its last inputs are values of those names from outside */
+    LIST(struct variable) variables;
     bool inputs_are_guessed; /* the file has no list of them, so one that nothing reads is left out */
     struct table constants;  /* name to what the format's `constant` takes */
     struct table memo;       /* the format's own, while it imports */

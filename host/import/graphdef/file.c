@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { VERSIONS_PRODUCER = 1, LIST_SHAPE = 7, TYPE_RESOURCE = 20 };
+enum { VERSIONS_PRODUCER = 1, LIST_SHAPE = 7, TYPE_COMPLEX = 8, TYPE_RESOURCE = 20 };
 enum { FIRST_WITH_SCALAR_INPUTS = 22 }; /* before this version of the format, a placeholder's empty shape meant any */
 
 static const char not_frozen[] =
@@ -69,6 +69,9 @@ static struct declaration declaration_of(struct graphdef *file, const struct gra
     const struct attribute *shape = is_placeholder(node) ? node_attribute(&node->node, "shape") : NULL;
     struct declaration declared = {.name = node->node.name};
     declared.element_type = type ? type->integer : text_equal(node->node.op, "Identity") ? node->element_type : 0;
+    if (text_equal(node->node.op, "RFFT") ||
+        (node->element_type == TYPE_COMPLEX && !is_listed("Real Imag ComplexAbs Shape", node->node.op)))
+        declared.element_type = TYPE_COMPLEX; /* so that it cannot become a port */
     declared.has_type = declared.element_type != 0;
     if (shape)
         graphdef_decode_shape(file->graph, shape->message, &declared);
@@ -106,6 +109,8 @@ static void add_to_source(struct graphdef *file, struct graphdef_node *node, int
     bool is_constant = text_equal(node->node.op, "Const") && value;
     struct declaration declared = declaration_of(file, node, version);
     node->node.refusal = refusal_of(&node->node);
+    if (node->element_type == TYPE_COMPLEX && !takes_complex(node->node.op))
+        node->node.refusal = complex_refusal(arena, &node->node);
     if (!node->node.refusal && (is_placeholder(node) || is_constant))
         node->node.refusal = refusal_of_attributes(arena, &node->node, is_constant ? "dtype value" : "dtype shape");
     name_outputs(file, node);
@@ -157,9 +162,10 @@ static struct view constant(struct graph *graph, struct source *source, const vo
     return graphdef_tensor(graph, *(const struct bytes *)stored);
 }
 
-static const struct known_operator *const operators[] = {graphdef_arithmetic,   graphdef_layers,     graphdef_products,
-                                                         graphdef_quantization, graphdef_reductions, graphdef_resizing,
-                                                         graphdef_shaping,      graphdef_slicing,    NULL};
+static const struct known_operator *const operators[] = {graphdef_arithmetic,   graphdef_layers,      graphdef_products,
+                                                         graphdef_quantization, graphdef_reductions,  graphdef_resizing,
+                                                         graphdef_shaping,      graphdef_slicing,     graphdef_indexing,
+                                                         graphdef_signals,      graphdef_suppression, NULL};
 
 const struct format graphdef_format = {
     .decode = decode,
@@ -167,8 +173,9 @@ const struct format graphdef_format = {
     .dtype = graphdef_dtype,
     .operators = operators,
     .front_ends = graphdef_front_ends,
-    .layers = "Conv2D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum "
-              "_FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul FusedPadConv2D FusedResizeAndPadConv2D",
+    .layers =
+        "Conv2D Conv3D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum "
+        "_FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul FusedPadConv2D FusedResizeAndPadConv2D",
     .selections = "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 "
                   "CombinedNonMaxSuppression TopK TopKV2 TFLite_Detection_PostProcess",
     .shape_readers = "Shape ShapeN Size Rank",

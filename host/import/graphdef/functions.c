@@ -53,6 +53,7 @@ struct call {
     struct graphdef *file;
     const char *name;
     struct table arguments; /* a parameter's name to the caller's tensor */
+    const graphdef_nodes *body;
 };
 
 /* Within a function, a tensor is "node:output's name:position". Only these of the operators that can be imported
@@ -61,7 +62,7 @@ static int first_position(const char *output_name)
 {
     static const char *const later[] = {"batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2",
                                         "reserve_space_3"};
-    return is_listed("output_true value_index sample_rate", output_name)
+    return is_listed("output_true value_index sample_rate indices selected_scores", output_name)
                ? 1
                : 1 + text_index(later, COUNT_OF(later), output_name);
 }
@@ -80,6 +81,12 @@ static const char *outer_name(const struct call *call, const char *inner)
     GRAPH_REQUIRE(graph, !rest || parse_integer(rest, 0, MAX_NODES, &position),
                   "a function reads '%s', which is no tensor", inner);
     position += output ? first_position(output) : 0;
+    for (int i = 0; output && text_equal(output, "valid_outputs") && i < call->body->count; i++) {
+        const struct source_node *maker = &call->body->items[i]->node;
+        source_spend(graph, call->file->source, sizeof maker->name);
+        if (text_equal(maker->name, node))
+            position = text_equal(maker->op, "NonMaxSuppressionV5") ? 2 : 1;
+    }
     return position ? arena_printf(graph->arena, "%s/%s:%d", call->name, node, (int)position)
                     : arena_printf(graph->arena, "%s/%s", call->name, node);
 }
@@ -113,7 +120,7 @@ static void inline_call(struct graphdef *file, struct graphdef_node *caller, con
 {
     struct graph *graph = file->graph;
     struct source_node *node = &caller->node;
-    struct call call = {file, node->name, {.arena = graph->arena}};
+    struct call call = {file, node->name, {.arena = graph->arena}, &function->body};
     GRAPH_REQUIRE(graph, caller->depth < MAX_CALL_DEPTH, "its functions call each other more than %d deep",
                   MAX_CALL_DEPTH);
     GRAPH_REQUIRE(graph, node->inputs.count == function->parameters.count,

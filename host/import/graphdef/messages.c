@@ -31,14 +31,16 @@ enum {
     TENSOR_INTS = 7,
     TENSOR_INT64S = 10,
     TENSOR_BOOLS = 11,
-    TENSOR_HALVES = 13
+    TENSOR_HALVES = 13,
+    TENSOR_UINT32S = 16,
+    TENSOR_UINT64S = 17
 };
 enum { TYPE_BFLOAT16 = 14 };
 
 /* These repeat what the operands show, or bear only on gradients and devices. So do all that begin with '_'. */
-static const char redundant[] = "T U N Index SrcT TArgs Ta Taxis Tb Tblock_shape Tcrops Tdim Tidx Tin Tindices Tlen "
-                                "Tmultiples Tout Tpaddings Tparams Tperm Tshape index_type num_args num_host_args "
-                                "grad_a grad_b grad_x grad_y use_cudnn_on_gpu";
+static const char redundant[] = "T U N Index TArgs Ta Taxis Tb Tblock_shape Tcrops Tdim Tidx Tin Tindices Tlen "
+                                "Tmultiples Tout Tpaddings Tperm Tshape index_type num_args num_host_args "
+                                "TI Tcomplex Tindex Tk Treal T_threshold grad_a grad_b grad_x grad_y use_cudnn_on_gpu";
 
 static void decode_list(struct graph *graph, struct bytes message, struct attribute *attribute)
 {
@@ -80,7 +82,9 @@ static void add_attribute(struct graph *graph, struct bytes entry, struct graphd
 {
     const char *name = find_text(graph, entry, ENTRY_KEY);
     struct bytes value = find_field(graph, entry, ENTRY_VALUE, NULL);
-    if (text_equal(name, "T"))
+    if (text_equal(name, "index_type") && text_equal(out->node.op, "TopKV2"))
+        name = "output_type";
+    if (text_equal(name, "T") || text_equal(name, "SrcT") || text_equal(name, "Tparams"))
         out->element_type = decode_attribute(graph, name, value).integer;
     else if (text_equal(name, "_output_shapes"))
         out->output_shapes = find_field(graph, value, VALUE_LIST, NULL);
@@ -128,11 +132,11 @@ void graphdef_decode_shape(struct graph *graph, struct bytes message, struct dec
 enum dtype graphdef_dtype(struct graph *graph, int64_t element_type)
 {
     static const struct element_type types[] = {
-        {"undefined", -1},    {"float", DTYPE_F32}, {"double", DTYPE_F64}, {"int32", DTYPE_I32}, {"uint8", DTYPE_U8},
-        {"int16", DTYPE_I16}, {"int8", DTYPE_I8},   {"string", -1},        {"complex64", -1},    {"int64", DTYPE_I64},
-        {"bool", DTYPE_BOOL}, {"qint8", -1},        {"quint8", DTYPE_U8},  {"qint32", -1},       {"bfloat16", -1},
-        {"qint16", -1},       {"quint16", -1},      {"uint16", -1},        {"complex128", -1},   {"half", DTYPE_F16},
-        {"resource", -1},     {"variant", -1},      {"uint32", -1},        {"uint64", -1},
+        {"undefined", -1},    {"float", DTYPE_F32}, {"double", DTYPE_F64}, {"int32", DTYPE_I32},  {"uint8", DTYPE_U8},
+        {"int16", DTYPE_I16}, {"int8", DTYPE_I8},   {"string", -1},        {"complex64", -1},     {"int64", DTYPE_I64},
+        {"bool", DTYPE_BOOL}, {"qint8", -1},        {"quint8", DTYPE_U8},  {"qint32", -1},        {"bfloat16", -1},
+        {"qint16", -1},       {"quint16", -1},      {"uint16", DTYPE_U16}, {"complex128", -1},    {"half", DTYPE_F16},
+        {"resource", -1},     {"variant", -1},      {"uint32", DTYPE_U32}, {"uint64", DTYPE_U64},
     };
     return dtype_from_table(graph, types, COUNT_OF(types), element_type);
 }
@@ -145,6 +149,8 @@ static struct bytes listed_data(struct graph *graph, struct bytes message, enum 
                    : dtype == DTYPE_I64  ? TENSOR_INT64S
                    : dtype == DTYPE_BOOL ? TENSOR_BOOLS
                    : dtype == DTYPE_F16  ? TENSOR_HALVES
+                   : dtype == DTYPE_U32  ? TENSOR_UINT32S
+                   : dtype == DTYPE_U64  ? TENSOR_UINT64S
                                          : TENSOR_INTS;
     size_t found = read_elements(graph, message, tag, dtype, NULL, 0), width = (size_t)dtype_size(dtype);
     GRAPH_REQUIRE(graph, found <= (size_t)MAX(shape_elements(shape), 1), "a tensor of %s has %zu values",

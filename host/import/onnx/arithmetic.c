@@ -1,7 +1,8 @@
 /* Operators that work element by element. */
 
-#include "host/import/core/elementwise.h"
 #include "host/import/onnx/onnx.h"
+#include "host/import/operators/elementwise.h"
+#include "host/import/operators/functions.h"
 
 /* Before opset 7, the second operand could be lined up with any axis of the first. */
 static struct view second_operand(struct operation *op)
@@ -48,8 +49,24 @@ static struct view power(struct operation *op)
 static struct view modulo(struct operation *op)
 {
     struct view x = input_of(op, 0), y = input_of(op, 1);
-    return attribute_integer(op, "fmod", 0) ? graph_binary(op->graph, OP_REMAINDER, x, y)
-                                            : floored_remainder(op->graph, x, y);
+    return attribute_integer(op, "fmod", 0) ? truncated_remainder(op->graph, x, y) : floored_remainder(op->graph, x, y);
+}
+
+static struct view is_inf(struct operation *op)
+{
+    bool negative = attribute_integer(op, "detect_negative", 1), positive = attribute_integer(op, "detect_positive", 1);
+    return is_infinite(op->graph, input_of(op, 0), negative, positive);
+}
+
+static struct view bit_shift(struct operation *op)
+{
+    REQUIRE(op, find_attribute(op, "direction"), "it has no direction");
+    return shift_bits(op, ATTRIBUTE_CHOICE(op, "direction", "RIGHT", "LEFT"));
+}
+
+static struct view bit_cast(struct operation *op)
+{
+    return reinterpret_as(op, attribute_integer(op, "to", 0));
 }
 
 /* These bear only on 8-bit floats, which are refused. */
@@ -72,23 +89,39 @@ static struct view cast_like(struct operation *op)
 
 const struct known_operator onnx_arithmetic[] = {
     {"Abs", import_unary, OP_ABS, ""},
+    {"Acos", import_function, ACOS, ""},
+    {"Acosh", import_function, ACOSH, ""},
     {"Add", binary, OP_ADD, OLD_BROADCAST},
     {"And", binary, OP_AND, OLD_BROADCAST},
+    {"Asin", import_function, ASIN, ""},
+    {"Asinh", import_function, ASINH, ""},
+    {"Atan", import_unary, OP_ATAN, ""},
+    {"Atanh", import_function, ATANH, ""},
+    {"BitCast", bit_cast, 0, "to"},
+    {"BitShift", bit_shift, 0, "direction"},
+    {"BitwiseAnd", binary, OP_AND, ""},
+    {"BitwiseNot", import_bitwise_not, 0, ""},
+    {"BitwiseOr", binary, OP_OR, ""},
+    {"BitwiseXor", binary, OP_XOR, ""},
     {"Cast", cast, 0, "to " NARROW_FLOATS},
     {"CastLike", cast_like, 0, NARROW_FLOATS},
     {"Ceil", import_ceiling, 0, ""},
     {"Cos", import_unary, OP_COS, ""},
+    {"Cosh", import_function, COSH, ""},
     {"Div", binary, OP_DIVIDE, OLD_BROADCAST},
     {"Equal", binary, OP_EQUAL, OLD_BROADCAST},
     {"Erf", import_unary, OP_ERF, ""},
     {"Exp", import_unary, OP_EXP, ""},
+    {"Expm1", import_unary, OP_EXPM1, ""},
     {"Floor", import_unary, OP_FLOOR, ""},
     {"Greater", reversed, OP_LESS, OLD_BROADCAST},
     {"GreaterOrEqual", reversed, OP_LESS_EQUAL, ""},
+    {"IsInf", is_inf, 0, "detect_negative detect_positive"},
     {"IsNaN", import_is_nan, 0, ""},
     {"Less", binary, OP_LESS, OLD_BROADCAST},
     {"LessOrEqual", binary, OP_LESS_EQUAL, ""},
     {"Log", import_unary, OP_LOG, ""},
+    {"Log1p", import_unary, OP_LOG1P, ""},
     {"Max", import_variadic, OP_MAX, ""},
     {"Mean", mean, OP_ADD, ""},
     {"Min", import_variadic, OP_MIN, ""},
@@ -102,9 +135,11 @@ const struct known_operator onnx_arithmetic[] = {
     {"Round", import_unary, OP_ROUND, ""},
     {"Sign", import_sign, 0, ""},
     {"Sin", import_unary, OP_SIN, ""},
+    {"Sinh", import_function, SINH, ""},
     {"Sqrt", import_unary, OP_SQRT, ""},
     {"Sub", binary, OP_SUBTRACT, OLD_BROADCAST},
     {"Sum", import_variadic, OP_ADD, ""},
+    {"Tan", import_function, TAN, ""},
     {"Where", import_select, 0, ""},
     {"Xor", binary, OP_XOR, OLD_BROADCAST},
     {0},

@@ -1,26 +1,37 @@
 /* Convolutions, pooling and matrix products. */
 
 #include "host/import/onnx/onnx.h"
+#include "host/import/operators/indexing.h"
+#include "host/import/operators/reductions.h"
+#include "host/import/operators/shaping.h"
 
 enum auto_pad { PAD_AS_GIVEN, PAD_NONE, PAD_SAME_UPPER, PAD_SAME_LOWER };
 
 /* A 1-D layer is a 2-D one on an image of one row. */
 static struct view as_image(struct operation *op, struct view x)
 {
-    REQUIRE(op, x.shape.rank == 3 || x.shape.rank == 4, "it is %d-D, and only 1-D and 2-D are supported",
+    REQUIRE(op, x.shape.rank >= 3 && x.shape.rank <= 5, "it is %d-D, and only 1-D to 3-D are supported",
             x.shape.rank - 2);
     return x.shape.rank == 3 ? graph_unsqueeze(op->graph, x, 2) : x;
 }
 
 static struct view as_given(struct operation *op, struct view y)
 {
-    const int64_t *sizes = y.shape.sizes;
-    return op->inputs[0].shape.rank == 3
-               ? graph_reshape(op->graph, y, (struct shape){3, {sizes[0], sizes[1], sizes[3]}})
-               : y;
+    return op->inputs[0].shape.rank == 3 ? without_axes(op->graph, y, 1U << 2) : y;
 }
 
-/* Of a list with `sides` values for each spatial axis: the one for image axis `axis`, 0 or 1. */
+/* Spatial axes count from the height: the width is 1, and a volume's depth is -1. */
+static int first_axis(const struct view *x)
+{
+    return 4 - x->shape.rank;
+}
+
+static int place_of(const struct view *x, int axis)
+{
+    return x->shape.rank - 2 + axis;
+}
+
+/* Of a list with `sides` values for each spatial axis: the one for `axis`. */
 static int64_t spatial_value(struct operation *op, const char *name, int axis, int side, int sides, int64_t otherwise)
 {
     struct integers values = attribute_integers(op, name);
@@ -58,12 +69,12 @@ static void check_spare_pads(struct operation *op, const struct window *window, 
 static struct window window_of(struct operation *op, const struct view *x, const struct view *w, int axis)
 {
     struct window window = {
-        .input = x->shape.sizes[2 + axis],
-        .size = spatial_value(op, "kernel_shape", axis, 0, 1, w ? w->shape.sizes[2 + axis] : 1),
+        .input = x->shape.sizes[place_of(x, axis)],
+        .size = spatial_value(op, "kernel_shape", axis, 0, 1, w ? w->shape.sizes[place_of(w, axis)] : 1),
         .stride = spatial_value(op, "strides", axis, 0, 1, 1),
         .dilation = spatial_value(op, "dilations", axis, 0, 1, 1),
     };
-    REQUIRE(op, w ? window.size == w->shape.sizes[2 + axis] : attribute_integers(op, "kernel_shape").count > 0,
+    REQUIRE(op, w ? window.size == w->shape.sizes[place_of(w, axis)] : attribute_integers(op, "kernel_shape").count > 0,
             "its kernel_shape is missing, or is not that of its weights");
     enum auto_pad mode = auto_pad_of(op);
     if (mode == PAD_AS_GIVEN) {
@@ -78,13 +89,14 @@ static struct window window_of(struct operation *op, const struct view *x, const
 }
 
 /* Here the padding is taken off the output, and follows from its size where that is given. */
-static void pad_transposed(struct operation *op, struct window *window, int axis)
+static void pad_transposed(struct operation *op, const struct view *x, struct window *window, int axis)
 {
     enum auto_pad mode = auto_pad_of(op);
     struct integers shape = attribute_integers(op, "output_shape");
     int64_t extra = spatial_value(op, "output_padding", axis, 0, 1, 0);
     int64_t full = (window->input - 1) * window->stride + window_reach(window) + extra;
-    if (shape.count && (axis == 1 || op->inputs[0].shape.rank == 4)) {
+    if (shape.count && (axis == 1 || op->inputs[0].shape.rank > 3)) {
+        graph_require_fixed(op->graph, &x->shape, place_of(x, axis));
         REQUIRE(op, shape.count >= 2 - axis, "its output_shape is too short");
         int64_t size = shape.items[shape.count - 2 + axis];
         REQUIRE(op, size > 0 && size < MAX_ELEMENTS, "its output_shape has the size %lld", (long long)size);
@@ -100,26 +112,66 @@ static void pad_transposed(struct operation *op, struct window *window, int axis
     window->pad_after -= extra;
 }
 
+/* SAME padding and ceil_mode follow from what the stride leaves over. */
+static void require_steady_padding(struct operation *op, const struct view *x, const struct window *window, int axis,
+                                   bool rounds_up)
+{
+    if (window->stride > 1 && (rounds_up || auto_pad_of(op) >= PAD_SAME_UPPER))
+        graph_require_fixed(op->graph, &x->shape, place_of(x, axis));
+}
+
 static struct view convolution(struct operation *op)
 {
     bool transposed = op->variant;
     REQUIRE(op, input_of(op, 0).shape.rank == input_of(op, 1).shape.rank,
             "its input and its weights differ in their number of dimensions");
     struct view x = as_image(op, input_of(op, 0)), w = as_image(op, input_of(op, 1));
-    struct window windows[2];
-    for (int axis = 0; axis < 2; axis++) {
-        windows[axis] = window_of(op, &x, &w, axis);
-        if (transposed)
-            pad_transposed(op, &windows[axis], axis);
-        else
-            check_spare_pads(op, &windows[axis], axis);
+    struct window windows[3];
+    for (int axis = first_axis(&x); axis < 2; axis++) {
+        struct window *window = &windows[axis - first_axis(&x)];
+        *window = window_of(op, &x, &w, axis);
+        if (transposed) {
+            pad_transposed(op, &x, window, axis);
+        } else {
+            check_spare_pads(op, window, axis);
+            require_steady_padding(op, &x, window, axis, false);
+        }
     }
+
     int64_t groups = attribute_integer(op, "group", 1);
     struct view bias = has_input(op, 2) ? op->inputs[2] : (struct view){0};
+    bool is_volume = x.shape.rank == 5;
     if (transposed)
-        return as_given(op, graph_conv_transposed(op->graph, x, w, bias, groups, windows));
-    struct view y = graph_conv(op->graph, x, w, groups, windows);
+        return as_given(
+            op, (is_volume ? graph_conv_transposed_3d : graph_conv_transposed)(op->graph, x, w, bias, groups, windows));
+    struct view y = (is_volume ? graph_conv_3d : graph_conv)(op->graph, x, w, groups, windows);
     return as_given(op, bias.tensor ? graph_binary(op->graph, OP_ADD, y, per_channel(op, bias, &y)) : y);
+}
+
+/* A depthwise convolution that looks only back, with the samples that its next call will need as a second output. */
+static struct view causal_convolution(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view x = input_of(op, 0), w = input_of(op, 1);
+    struct window windows[2] = {
+        {.stride = 1, .dilation = 1},
+        {.size = w.shape.sizes[2], .stride = 1, .dilation = attribute_integer(op, "dilation", 1)}};
+    REQUIRE(op,
+            x.shape.rank == 3 && w.shape.rank == 3 && windows[1].size && windows[1].dilation > 0 &&
+                windows[1].dilation < MAX_ELEMENTS,
+            "it needs sequences, taps for each channel, and a positive dilation");
+
+    struct shape kept = x.shape;
+    shape_fix_axis(&kept, 2, window_reach(&windows[1]) - 1);
+    struct view past =
+        graph_broadcast(graph, has_input(op, 3) ? op->inputs[3] : graph_scalar(graph, view_dtype(&x), 0), &kept);
+    struct view all = graph_concat(graph, (struct view[]){past, x}, 2, 2);
+    op->outputs[1] = graph_slice(graph, all, 2, graph_extent(graph, &x.shape, 2), graph_extent(graph, &kept, 2), 1);
+
+    struct view y = as_given(op, graph_conv(graph, as_image(op, all), as_image(op, w), x.shape.sizes[1], windows));
+    y = has_input(op, 2) ? graph_binary(graph, OP_ADD, y, per_channel(op, op->inputs[2], &y)) : y;
+    bool is_gated = ATTRIBUTE_CHOICE(op, "activation", "none", "silu", "swish");
+    return is_gated ? graph_activate(graph, y, (struct activation){.kind = ACTIVATION_SILU}) : y;
 }
 
 /* Rounding up adds a last window, unless that would begin in the padding. */
@@ -131,23 +183,40 @@ static void round_outputs_up(struct window *window)
         window->pad_after += last_start - slack;
 }
 
+enum pool_kind { POOL_MAX, POOL_MEAN, POOL_NORM };
+
+static void add_window(struct operation *op, const struct view *x, int axis, struct pooling *pooling)
+{
+    int place = MAX(axis, 0);
+    struct window *window = &pooling->windows[place];
+    *window = window_of(op, x, NULL, axis);
+    check_spare_pads(op, window, axis);
+    if (attribute_integer(op, "count_include_pad", 0)) {
+        pooling->counted_before[place] = window->pad_before;
+        pooling->counted_after[place] = window->pad_after;
+    }
+    bool rounds_up = attribute_integer(op, "ceil_mode", 0);
+    require_steady_padding(op, x, window, axis, rounds_up);
+    if (rounds_up)
+        round_outputs_up(window);
+    if (op->variant == POOL_NORM)
+        pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;
+}
+
 static struct view pool(struct operation *op)
 {
+    struct graph *graph = op->graph;
     struct view x = as_image(op, input_of(op, 0));
-    struct pooling pooling = {.mean = op->variant};
+    struct pooling plane = {.mean = op->variant != POOL_MAX}, depth = {.windows = {{.size = 1}}, .mean = plane.mean};
     dismiss_attributes(op, "storage_order"); /* of the indices, which are refused */
-    for (int axis = 0; axis < 2; axis++) {
-        struct window *window = &pooling.windows[axis];
-        *window = window_of(op, &x, NULL, axis);
-        check_spare_pads(op, window, axis);
-        if (attribute_integer(op, "count_include_pad", 0)) {
-            pooling.counted_before[axis] = window->pad_before;
-            pooling.counted_after[axis] = window->pad_after;
-        }
-        if (attribute_integer(op, "ceil_mode", 0))
-            round_outputs_up(window);
-    }
-    return as_given(op, graph_pool(op->graph, x, &pooling));
+    for (int axis = first_axis(&x); axis < 2; axis++)
+        add_window(op, &x, axis, axis < 0 ? &depth : &plane);
+
+    double p = op->variant == POOL_NORM ? onnx_norm_order(op) : 0;
+    x = p > 0 ? magnitude_power(graph, x, p) : x;
+    x = x.shape.rank == 5 ? graph_pool_3d(graph, x, &depth, &plane) : graph_pool(graph, x, &plane);
+    double taps = (double)depth.windows[0].size * (double)plane.windows[0].size * (double)plane.windows[1].size;
+    return as_given(op, p > 0 ? magnitude_power(graph, graph_with(graph, OP_MULTIPLY, x, taps), 1 / p) : x);
 }
 
 static struct view matmul(struct operation *op)
@@ -181,11 +250,14 @@ static struct view gemm(struct operation *op)
 }
 
 const struct known_operator onnx_layers[] = {
-    {"AveragePool", pool, true, ONNX_WINDOW "ceil_mode count_include_pad"},
+    {"AveragePool", pool, POOL_MEAN, ONNX_WINDOW "ceil_mode count_include_pad"},
+    {"CausalConvWithState", causal_convolution, 0, "activation dilation"},
     {"Conv", convolution, false, ONNX_WINDOW "group"},
     {"ConvTranspose", convolution, true, ONNX_WINDOW "group output_padding output_shape"},
+    {"Einsum", import_einsum, 0, "equation"},
     {"Gemm", gemm, 0, "alpha beta transA transB broadcast"},
+    {"LpPool", pool, POOL_NORM, ONNX_WINDOW "ceil_mode p"},
     {"MatMul", matmul, 0, ""},
-    {"MaxPool", pool, false, ONNX_WINDOW "ceil_mode storage_order"},
+    {"MaxPool", pool, POOL_MAX, ONNX_WINDOW "ceil_mode storage_order"},
     {0},
 };

@@ -11,7 +11,7 @@ struct quantizer onnx_quantizer(const struct operation *op, const char *tensor, 
 static struct level_range range_of(struct operation *op, const struct quantizer *how, int64_t otherwise)
 {
     int64_t type = how->zero.tensor ? onnx_narrow_type(op->source, &how->zero) : otherwise;
-    if (type == ONNX_UINT16)
+    if (how->zero.tensor ? view_dtype(&how->zero) == DTYPE_U16 : type == ONNX_UINT16)
         return (struct level_range){DTYPE_I32, 0, UINT16_MAX};
     if (type == ONNX_UINT4)
         return (struct level_range){DTYPE_U8, 0, 15};

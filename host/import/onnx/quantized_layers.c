@@ -151,7 +151,9 @@ static struct view integer_matmul(struct operation *op)
         return graph_matmul(graph, a, b);
 
     REQUIRE(op, b.shape.rank > 1, "a zero point for each row needs a matrix to multiply by");
-    struct view rows = graph_reshape(graph, op->inputs[2], (struct shape){2, {a.shape.sizes[a.shape.rank - 2], 1}});
+    struct view rows =
+        graph_reshape(graph, op->inputs[2],
+                      (struct shape){2, {a.shape.sizes[a.shape.rank - 2], 1}, {a.shape.varying[a.shape.rank - 2]}});
     struct view sums = graph_reduce(graph, REDUCE_SUM, b, 1U << (b.shape.rank - 2));
     struct view excess = graph_binary(graph, OP_MULTIPLY, graph_cast(graph, rows, DTYPE_I32), sums);
     struct view whole = graph_centre(graph, op->inputs[0], graph_scalar(graph, view_dtype(&op->inputs[0]), 0));

@@ -1,8 +1,8 @@
 /* Reductions, and the normalizations that are built on them. */
 
-#include "host/import/core/reductions.h"
-#include "host/import/core/shaping.h"
+#include "host/import/operators/reductions.h"
 #include "host/import/onnx/onnx.h"
+#include "host/import/operators/shaping.h"
 
 #define SPATIAL_AXES (~0U << 2)
 
@@ -25,13 +25,28 @@ static struct view arg_reduce(struct operation *op)
     struct graph *graph = op->graph;
     struct view x = input_of(op, 0);
     int axis = axis_of(op, attribute_integer(op, "axis", 0), x.shape.rank);
-    int64_t last = x.shape.sizes[axis] - 1;
     bool from_the_end = attribute_integer(op, "select_last_index", 0);
-    struct view y = graph_reduce(graph, (enum reduction)op->variant,
-                                 from_the_end ? view_slice(x, axis, last, last + 1, -1) : x, 1U << axis);
-    return drop_reduced(
-        op, from_the_end ? graph_binary(graph, OP_SUBTRACT, graph_scalar(graph, DTYPE_I64, (double)last), y) : y,
-        1U << axis);
+    struct view y =
+        graph_reduce(graph, (enum reduction)op->variant, from_the_end ? graph_reverse(graph, x, axis) : x, 1U << axis);
+    if (from_the_end) {
+        const struct size *last = size_offset(graph->sizes, graph_extent(graph, &x.shape, axis), -1);
+        y = graph_binary(graph, OP_SUBTRACT, graph_size_scalar(graph, last, DTYPE_I64), y);
+    }
+    return drop_reduced(op, y, 1U << axis);
+}
+
+static struct view global_lp_pool(struct operation *op)
+{
+    double p = onnx_norm_order(op);
+    struct view sum = graph_reduce(op->graph, REDUCE_SUM, magnitude_power(op->graph, input_of(op, 0), p), SPATIAL_AXES);
+    return magnitude_power(op->graph, sum, 1 / p);
+}
+
+double onnx_norm_order(struct operation *op)
+{
+    int64_t p = attribute_integer(op, "p", 2);
+    REQUIRE(op, p > 0, "the attribute p=%lld is not supported", (long long)p);
+    return (double)p;
 }
 
 static struct view global_pool(struct operation *op)
@@ -81,17 +96,46 @@ static struct view instance_normalization(struct operation *op)
 }
 
 /* The statistics are computed in stash_type or in the data's type, whichever is wider. */
-static struct moments normalize_in_stash_type(struct operation *op, struct view x, unsigned axes)
+static struct view in_stash_type(struct operation *op, struct view x)
 {
-    struct graph *graph = op->graph;
     int64_t stash = attribute_integer(op, "stash_type", ONNX_FLOAT);
     REQUIRE(op, stash == ONNX_FLOAT || stash == ONNX_DOUBLE || stash == ONNX_FLOAT16 || stash == ONNX_BFLOAT16,
             "the attribute stash_type=%lld is not a float type", (long long)stash);
-    x = graph_float(graph, x);
-    struct view wide = stash == ONNX_DOUBLE ? graph_cast(graph, x, DTYPE_F64) : x;
-    struct moments moments = graph_normalize(graph, wide, axes, epsilon_of(op));
-    moments.normalized = graph_cast(graph, moments.normalized, view_dtype(&x));
+    x = graph_float(op->graph, x);
+    return stash == ONNX_DOUBLE ? graph_cast(op->graph, x, DTYPE_F64) : x;
+}
+
+static struct moments normalize_in_stash_type(struct operation *op, struct view x, unsigned axes)
+{
+    struct moments moments = graph_normalize(op->graph, in_stash_type(op, x), axes, epsilon_of(op));
+    moments.normalized = graph_cast(op->graph, moments.normalized, view_dtype(&x));
     return moments;
+}
+
+static struct view rms_normalization(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view given = input_of(op, 0), x = in_stash_type(op, given);
+    unsigned axes = ~0U << axis_of(op, attribute_integer(op, "axis", -1), x.shape.rank);
+    struct view mean = graph_mean(graph, graph_binary(graph, OP_MULTIPLY, x, x), axes);
+    struct view root = graph_unary(graph, OP_SQRT, graph_with(graph, OP_ADD, mean, epsilon_of(op)));
+    x = graph_binary(graph, OP_MULTIPLY, x,
+                     graph_binary(graph, OP_DIVIDE, graph_scalar(graph, view_dtype(&x), 1), root));
+    return graph_binary(graph, OP_MULTIPLY, graph_cast(graph, x, view_dtype(&given)), input_of(op, 1));
+}
+
+static struct view mean_variance_normalization(struct operation *op)
+{
+    const double epsilon = 1e-9; /* ONNX's own, beside the deviation */
+    struct graph *graph = op->graph;
+    struct view x = graph_float(graph, input_of(op, 0));
+    struct integers given = attribute_integers(op, "axes");
+    unsigned axes =
+        axes_of(op, given.given ? given : (struct integers){(const int64_t[]){0, 2, 3}, 3, true}, x.shape.rank);
+    x = graph_binary(graph, OP_SUBTRACT, x, graph_mean(graph, x, axes));
+    struct view deviation =
+        graph_unary(graph, OP_SQRT, graph_mean(graph, graph_binary(graph, OP_MULTIPLY, x, x), axes));
+    return graph_binary(graph, OP_DIVIDE, x, graph_with(graph, OP_ADD, deviation, epsilon));
 }
 
 static struct view group_normalization(struct operation *op)
@@ -100,7 +144,9 @@ static struct view group_normalization(struct operation *op)
     struct view x = input_of(op, 0);
     int64_t groups = attribute_integer(op, "num_groups", 0), channels = x.shape.sizes[1];
     REQUIRE(op, x.shape.rank >= 2 && groups > 0 && channels % groups == 0, "num_groups must divide the channels");
-    struct shape grouped = {4, {x.shape.sizes[0], groups, channels / groups, shape_product(&x.shape, 2, x.shape.rank)}};
+    graph_require_fixed(graph, &x.shape, 1);
+    struct shape grouped = {4, {x.shape.sizes[0], groups, channels / groups}, {x.shape.varying[0]}};
+    graph_merge_extents(graph, &grouped, 3, &x.shape, 2, x.shape.rank);
     struct view y = normalize_in_stash_type(op, graph_reshape(graph, x, grouped), SPATIAL_AXES).normalized;
     if (op->opset >= 21) /* before that, the scale and shift are per group */
         y = graph_reshape(graph, y, x.shape);
@@ -147,12 +193,14 @@ const struct known_operator onnx_reductions[] = {
     {"ArgMin", arg_reduce, REDUCE_ARGMIN, "axis keepdims select_last_index"},
     {"BatchNormalization", batch_normalization, 0, "epsilon momentum spatial is_test training_mode"},
     {"GlobalAveragePool", global_pool, MEAN, ""},
+    {"GlobalLpPool", global_lp_pool, 0, "p"},
     {"GlobalMaxPool", global_pool, REDUCE_MAX, ""},
     {"GroupNormalization", group_normalization, 0, "epsilon num_groups stash_type"},
     {"InstanceNormalization", instance_normalization, 0, "epsilon"},
     {"LayerNormalization", layer_normalization, 0, "axis epsilon stash_type"},
     {"LpNormalization", lp_normalization, 0, "axis p"},
     {"LRN", local_response_normalization, 0, "alpha beta bias size"},
+    {"MeanVarianceNormalization", mean_variance_normalization, 0, "axes"},
     {"ReduceL1", reduce, L1, REDUCTION},
     {"ReduceL2", reduce, L2, REDUCTION},
     {"ReduceLogSum", reduce, LOG_SUM, REDUCTION},
@@ -163,5 +211,7 @@ const struct known_operator onnx_reductions[] = {
     {"ReduceProd", reduce, REDUCE_PRODUCT, REDUCTION},
     {"ReduceSum", reduce, REDUCE_SUM, REDUCTION},
     {"ReduceSumSquare", reduce, SUM_SQUARE, REDUCTION},
+    {"RMSNormalization", rms_normalization, 0, "axis epsilon stash_type"},
+    {"SimplifiedLayerNormalization", rms_normalization, 0, "axis epsilon stash_type"},
     {0},
 };

@@ -1,4 +1,5 @@
 #include "host/import/onnx/onnx.h"
+#include "host/import/operators/shaping.h"
 
 #include <math.h>
 
@@ -50,7 +51,8 @@ static struct plan plan_of(struct operation *op, const struct shape *shape, bool
         plan.sizes[axis] = shape->sizes[axis];
         plan.scales[axis] = 1;
     }
-    struct integers axes = attribute_integers(op, "axes"), sizes = attribute_or_input(op, "sizes", 3);
+    struct integers axes = attribute_integers(op, "axes");
+    struct size_list sizes = has_input(op, 3) ? input_sizes(op, 3) : (struct size_list){0};
     struct view scales = sizes.count ? (struct view){0} : scales_of(op, is_old);
     int count = axes.count ? axes.count : shape->rank;
     REQUIRE(op,
@@ -59,9 +61,9 @@ static struct plan plan_of(struct operation *op, const struct shape *shape, bool
     for (int i = 0; i < count; i++) {
         int axis = axes.count ? axis_of(op, axes.items[i], shape->rank) : i;
         float length = (float)shape->sizes[axis];
-        plan.scales[axis] = sizes.count ? (float)sizes.items[i] / length : (float)view_element(&scales, i).real;
-        plan.sizes[axis] =
-            sizes.count ? sizes.items[i] : scalar_of(DTYPE_I64, floorf(length * plan.scales[axis])).integer;
+        int64_t size = sizes.count ? resized_length(op, shape, axis, sizes.items[i]) : 0;
+        plan.scales[axis] = sizes.count ? (float)size / length : (float)view_element(&scales, i).real;
+        plan.sizes[axis] = sizes.count ? size : scalar_of(DTYPE_I64, floorf(length * plan.scales[axis])).integer;
     }
     return plan;
 }

@@ -1,6 +1,6 @@
 /* Constants, and operators that rearrange a tensor or tell its shape. */
 
-#include "host/import/core/shaping.h"
+#include "host/import/operators/shaping.h"
 #include "host/import/onnx/onnx.h"
 
 static struct view constant(struct operation *op)
@@ -24,7 +24,7 @@ static struct view constant_of_shape(struct operation *op)
     const struct attribute *value = find_attribute(op, "value");
     struct view element =
         value ? onnx_tensor(op->graph, op->source, value->message) : graph_scalar(op->graph, DTYPE_F32, 0);
-    struct shape shape = shape_of(op, input_integers(op, 0));
+    struct shape shape = shape_of_sizes(op, input_sizes(op, 0));
     return graph_broadcast(op->graph, graph_reshape(op->graph, element, (struct shape){0}), &shape);
 }
 
@@ -38,13 +38,13 @@ static struct view shape(struct operation *op)
     struct shape whole = input_of(op, 0).shape;
     int64_t start = clamp_axis(attribute_integer(op, "start", 0), whole.rank),
             end = clamp_axis(attribute_integer(op, "end", whole.rank), whole.rank);
-    return integer_vector(op->graph, whole.sizes + start, MAX(end - start, 0));
+    return shape_vector(op->graph, &whole, (int)start, (int)end);
 }
 
 static struct view size(struct operation *op)
 {
     struct shape whole = input_of(op, 0).shape;
-    return integer_scalar(op->graph, shape_elements(&whole));
+    return graph_size_scalar(op->graph, graph_extents(op->graph, &whole, 0, whole.rank), DTYPE_I64);
 }
 
 static struct view dropout(struct operation *op)
@@ -61,11 +61,11 @@ static struct view dropout(struct operation *op)
 static struct view reshape(struct operation *op)
 {
     struct view x = input_of(op, 0);
-    struct shape wanted = shape_of(op, input_integers(op, 1));
+    struct shape wanted = shape_of_sizes(op, input_sizes(op, 1));
     bool zero_copies = !attribute_integer(op, "allowzero", 0);
     for (int axis = 0; axis < MIN(wanted.rank, x.shape.rank); axis++)
         if (wanted.sizes[axis] == 0 && zero_copies)
-            wanted.sizes[axis] = x.shape.sizes[axis];
+            shape_copy_axis(&wanted, axis, &x.shape, axis);
     return reshape_to(op, x, wanted);
 }
 
@@ -90,9 +90,10 @@ static struct view flatten(struct operation *op)
     struct view x = input_of(op, 0);
     int64_t given = attribute_integer(op, "axis", 1);
     int axis = given == x.shape.rank ? x.shape.rank : axis_of(op, given, x.shape.rank);
-    return graph_reshape(
-        op->graph, x,
-        (struct shape){2, {shape_product(&x.shape, 0, axis), shape_product(&x.shape, axis, x.shape.rank)}});
+    struct shape matrix = {.rank = 2};
+    graph_merge_extents(op->graph, &matrix, 0, &x.shape, 0, axis);
+    graph_merge_extents(op->graph, &matrix, 1, &x.shape, axis, x.shape.rank);
+    return graph_reshape(op->graph, x, matrix);
 }
 
 static struct view unsqueeze(struct operation *op)
@@ -112,7 +113,7 @@ static struct view unsqueeze(struct operation *op)
 static struct view expand(struct operation *op)
 {
     struct view x = input_of(op, 0);
-    struct shape wanted = shape_of(op, input_integers(op, 1));
+    struct shape wanted = shape_of_sizes(op, input_sizes(op, 1));
     wanted = graph_common_shape(op->graph, &x.shape, &wanted);
     return graph_broadcast(op->graph, x, &wanted);
 }

@@ -18,6 +18,7 @@ enum {
     TENSOR_INT64S = 7,
     TENSOR_RAW = 9,
     TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
     TENSOR_EXTERNAL = 13,
     TENSOR_LOCATION = 14,
     ENTRY_KEY = 1,
@@ -31,7 +32,7 @@ enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
         {"float", DTYPE_F32},
         {"uint8", DTYPE_U8},
         {"int8", DTYPE_I8},
-        {"uint16", -1},
+        {"uint16", DTYPE_U16},
         {"int16", DTYPE_I16},
         {"int32", DTYPE_I32},
         {"int64", DTYPE_I64},
@@ -39,8 +40,8 @@ enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
         {"bool", DTYPE_BOOL},
         {"float16", DTYPE_F16},
         {"double", DTYPE_F64},
-        {"uint32", -1},
-        {"uint64", -1},
+        {"uint32", DTYPE_U32},
+        {"uint64", DTYPE_U64},
         {"complex64", -1},
         {"complex128", -1},
         {"bfloat16", -1},
@@ -108,10 +109,11 @@ static struct bytes external_data(struct graph *graph, struct source *file, stru
 
 static struct bytes listed_data(struct graph *graph, struct bytes message, enum dtype dtype, int64_t count)
 {
-    uint32_t tag = dtype == DTYPE_F32   ? TENSOR_FLOATS
-                   : dtype == DTYPE_F64 ? TENSOR_DOUBLES
-                   : dtype == DTYPE_I64 ? TENSOR_INT64S
-                                        : TENSOR_INT32S;
+    uint32_t tag = dtype == DTYPE_F32                         ? TENSOR_FLOATS
+                   : dtype == DTYPE_F64                       ? TENSOR_DOUBLES
+                   : dtype == DTYPE_I64                       ? TENSOR_INT64S
+                   : dtype == DTYPE_U32 || dtype == DTYPE_U64 ? TENSOR_UINT64S
+                                                              : TENSOR_INT32S;
     size_t width = (size_t)dtype_size(dtype), room = MIN((size_t)count, message.size);
     uint8_t *data = arena_alloc(graph->arena, room, width);
     return (struct bytes){data, read_elements(graph, message, tag, dtype, data, room) * width};
@@ -142,15 +144,8 @@ int64_t onnx_narrow_type(const struct source *file, const struct view *view)
 static struct view widened_tensor(struct graph *graph, struct source *file, struct bytes message,
                                   const struct shape *shape, int64_t type)
 {
-    int64_t count = shape_elements(shape);
-    struct view view;
-    if (type == ONNX_UINT16) {
-        view = constant_from_bytes(graph, DTYPE_I16, shape, stored_data(graph, file, message, DTYPE_I16, count));
-        view = graph_with(graph, OP_AND, graph_cast(graph, view, DTYPE_I32), UINT16_MAX);
-    } else {
-        struct bytes packed = stored_data(graph, file, message, DTYPE_U8, divide_up(count, 2));
-        view = constant_from_nibbles(graph, file, type == ONNX_INT4 ? DTYPE_I8 : DTYPE_U8, shape, packed);
-    }
+    struct bytes packed = stored_data(graph, file, message, DTYPE_U8, divide_up(shape_elements(shape), 2));
+    struct view view = constant_from_nibbles(graph, file, type == ONNX_INT4 ? DTYPE_I8 : DTYPE_U8, shape, packed);
     *table_insert(&file->memo, &(struct type_key){0, view.tensor->id}, sizeof(struct type_key)) =
         arena_copy(graph->arena, &type, sizeof type);
     return view;
@@ -169,7 +164,7 @@ struct view onnx_tensor(struct graph *graph, struct source *file, struct bytes m
     graph_check_shape(graph, &shape);
     uint64_t element_type = 0;
     find_field(graph, message, TENSOR_TYPE, &element_type);
-    if (element_type == ONNX_UINT16 || element_type == ONNX_UINT4 || element_type == ONNX_INT4)
+    if (element_type == ONNX_UINT4 || element_type == ONNX_INT4)
         return widened_tensor(graph, file, message, &shape, (int64_t)element_type);
 
     enum dtype dtype = element_type == ONNX_BFLOAT16 ? DTYPE_F16 : onnx_dtype(graph, (int64_t)element_type);

@@ -1,7 +1,8 @@
 /* Operators that work element by element. */
 
-#include "host/import/core/activations.h"
-#include "host/import/core/elementwise.h"
+#include "host/import/operators/activations.h"
+#include "host/import/operators/elementwise.h"
+#include "host/import/operators/functions.h"
 #include "host/import/tensorflow/operators.h"
 
 #include <math.h>
@@ -67,6 +68,32 @@ static struct view floor_divide(struct operation *op)
 static struct view floor_modulo(struct operation *op)
 {
     return floored_remainder(op->graph, input_of(op, 0), input_of(op, 1));
+}
+
+static struct view truncated_modulo(struct operation *op)
+{
+    return truncated_remainder(op->graph, input_of(op, 0), input_of(op, 1));
+}
+
+static struct view is_inf(struct operation *op)
+{
+    return is_infinite(op->graph, input_of(op, 0), true, true);
+}
+
+static struct view is_finite(struct operation *op)
+{
+    return graph_with(op->graph, OP_LESS, graph_unary(op->graph, OP_ABS, graph_float(op->graph, input_of(op, 0))),
+                      INFINITY);
+}
+
+static struct view shift(struct operation *op)
+{
+    return shift_bits(op, op->variant == OP_SHIFT_LEFT);
+}
+
+static struct view bitcast(struct operation *op)
+{
+    return reinterpret_as(op, attribute_integer(op, "type", -1));
 }
 
 /* In the older Select, a condition that is a vector picks whole rows. */
@@ -152,15 +179,27 @@ static struct view softmax(struct operation *op)
 
 const struct known_operator graphdef_arithmetic[] = {
     {"Abs", import_unary, OP_ABS, ""},
+    {"Acos", import_function, ACOS, ""},
+    {"Acosh", import_function, ACOSH, ""},
     {"Add", binary, OP_ADD, ""},
     {"AddN", import_variadic, OP_ADD, ""},
     {"AddV2", binary, OP_ADD, ""},
+    {"Asin", import_function, ASIN, ""},
+    {"Asinh", import_function, ASINH, ""},
+    {"Atan", import_unary, OP_ATAN, ""},
+    {"Atan2", import_atan2, 0, ""},
+    {"Atanh", import_function, ATANH, ""},
     {"BiasAdd", bias_add, 0, "data_format"},
     {"BiasAddV1", bias_add, 0, ""},
+    {"Bitcast", bitcast, 0, "type"},
+    {"BitwiseAnd", binary, OP_AND, ""},
+    {"BitwiseOr", binary, OP_OR, ""},
+    {"BitwiseXor", binary, OP_XOR, ""},
     {"Cast", cast, 0, "DstT Truncate"},
     {"Ceil", import_ceiling, 0, ""},
     {"ClipByValue", import_clip, 0, ""},
     {"Cos", import_unary, OP_COS, ""},
+    {"Cosh", import_function, COSH, ""},
     {"Div", binary, OP_DIVIDE, ""},
     {"DivNoNan", divide_or_zero, OP_DIVIDE, ""},
     {"Elu", import_spelled_out, ELU, ""},
@@ -168,22 +207,29 @@ const struct known_operator graphdef_arithmetic[] = {
     {"Erf", import_unary, OP_ERF, ""},
     {"Erfc", import_unary, OP_ERFC, ""},
     {"Exp", import_unary, OP_EXP, ""},
+    {"Expm1", import_unary, OP_EXPM1, ""},
     {"Floor", import_unary, OP_FLOOR, ""},
     {"FloorDiv", floor_divide, 0, ""},
     {"FloorMod", floor_modulo, 0, ""},
     {"Greater", reversed, OP_LESS, ""},
     {"GreaterEqual", reversed, OP_LESS_EQUAL, ""},
+    {"Invert", import_bitwise_not, 0, ""},
+    {"IsFinite", is_finite, 0, ""},
+    {"IsInf", is_inf, 0, ""},
     {"IsNan", import_is_nan, 0, ""},
     {"LeakyRelu", leaky_relu, 0, "alpha"},
+    {"LeftShift", shift, OP_SHIFT_LEFT, ""},
     {"Less", binary, OP_LESS, ""},
     {"LessEqual", binary, OP_LESS_EQUAL, ""},
     {"Log", import_unary, OP_LOG, ""},
+    {"Log1p", import_unary, OP_LOG1P, ""},
     {"LogicalAnd", binary, OP_AND, ""},
     {"LogicalNot", import_not, 0, ""},
     {"LogicalOr", binary, OP_OR, ""},
     {"LogSoftmax", softmax, true, ""},
     {"Maximum", maximum, OP_MAX, ""},
     {"Minimum", binary, OP_MIN, ""},
+    {"Mod", truncated_modulo, 0, ""},
     {"Mul", binary, OP_MULTIPLY, ""},
     {"Neg", import_unary, OP_NEGATE, ""},
     {"NotEqual", equality, false, "incompatible_shape_error"},
@@ -192,6 +238,7 @@ const struct known_operator graphdef_arithmetic[] = {
     {"Reciprocal", import_reciprocal, 0, ""},
     {"Relu", import_activation, ACTIVATION_RELU, ""},
     {"Relu6", bounded, ZERO_TO_SIX, ""},
+    {"RightShift", shift, OP_SHIFT_RIGHT, ""},
     {"Rint", import_unary, OP_ROUND, ""},
     {"Round", import_unary, OP_ROUND, ""},
     {"Rsqrt", inverse_root, 0, ""},
@@ -201,6 +248,7 @@ const struct known_operator graphdef_arithmetic[] = {
     {"Sigmoid", import_activation, ACTIVATION_SIGMOID, ""},
     {"Sign", import_sign, 0, ""},
     {"Sin", import_unary, OP_SIN, ""},
+    {"Sinh", import_function, SINH, ""},
     {"Softmax", softmax, false, ""},
     {"Softplus", import_spelled_out, SOFTPLUS, ""},
     {"Softsign", import_spelled_out, SOFTSIGN, ""},
@@ -208,7 +256,9 @@ const struct known_operator graphdef_arithmetic[] = {
     {"Square", square, 0, ""},
     {"SquaredDifference", squared_difference, 0, ""},
     {"Sub", binary, OP_SUBTRACT, ""},
+    {"Tan", import_function, TAN, ""},
     {"Tanh", import_activation, ACTIVATION_TANH, ""},
+    {"TruncateMod", truncated_modulo, 0, ""},
     {0},
 };
 
@@ -216,6 +266,9 @@ const struct known_operator tflite_arithmetic[] = {
     {"ABS", import_unary, OP_ABS, ""},
     {"ADD", binary, OP_ADD, ""},
     {"ADD_N", import_variadic, OP_ADD, ""},
+    {"ATAN2", import_atan2, 0, ""},
+    {"BITCAST", bitcast, 0, "type"},
+    {"BITWISE_XOR", binary, OP_XOR, ""},
     {"CAST", cast, 0, "DstT"},
     {"CEIL", import_ceiling, 0, ""},
     {"COS", import_unary, OP_COS, ""},
@@ -250,6 +303,7 @@ const struct known_operator tflite_arithmetic[] = {
     {"RELU6", bounded, ZERO_TO_SIX, ""},
     {"RELU_0_TO_1", bounded, ZERO_TO_ONE, ""},
     {"RELU_N1_TO_1", bounded, MINUS_ONE_TO_ONE, ""},
+    {"RIGHT_SHIFT", shift, OP_SHIFT_RIGHT, ""},
     {"ROUND", import_unary, OP_ROUND, ""},
     {"RSQRT", inverse_root, 0, ""},
     {"SELECT", select_rows, 0, ""},

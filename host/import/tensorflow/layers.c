@@ -1,27 +1,36 @@
 /* Convolutions and pooling. */
 
 #include "common/base/text.h"
+#include "host/graph/composite/composite.h"
+#include "host/import/operators/shaping.h"
 #include "host/import/tensorflow/operators.h"
 
 #include <math.h>
+#include <string.h>
 
 /* How a format orders its weights. */
 enum filter_kind { GRAPHDEF_FILTER, GRAPHDEF_DEPTHWISE, TFLITE_FILTER, TFLITE_DEPTHWISE };
 enum padding { PADDING_VALID, PADDING_SAME, PADDING_EXPLICIT };
 
-/* The height's and the width's values, from a list with `width` of them for each of an image's four axes. */
+/* Spatial axes count from the height: the width is 1, and a volume's depth is -1. */
+static int first_axis(const struct operation *op)
+{
+    return strstr(op->node->op, "3D") ? -1 : 0;
+}
+
+/* The height's place in a list with `width` values for each of the input's axes. */
 static const int64_t *spatial_values(struct operation *op, const char *name, struct integers list, int width,
                                      int64_t neutral)
 {
-    REQUIRE(op, list.count == 4 * width, "its %s has %d values for 4 axes", name, list.count);
-    int first = channels_come_first(op) ? 2 : 1;
+    int axes = 2 - first_axis(op), first = channels_come_first(op) ? 2 : 1;
+    REQUIRE(op, list.count == (2 + axes) * width, "its %s has %d values for %d axes", name, list.count, 2 + axes);
     for (int i = 0; i < list.count; i++) {
-        bool is_spatial = i / width == first || i / width == first + 1;
+        bool is_spatial = i / width >= first && i / width < first + axes;
         REQUIRE(op, is_spatial || list.items[i] == neutral, "its %s reaches along the batch or the channels", name);
         REQUIRE(op, list.items[i] >= neutral && list.items[i] < MAX_ELEMENTS, "its %s has the value %lld", name,
                 (long long)list.items[i]);
     }
-    return list.items + (ptrdiff_t)first * width;
+    return list.items + (ptrdiff_t)(first - first_axis(op)) * width;
 }
 
 /* TensorFlow gives a list, as an attribute or an input. TFLite gives the height's and the width's apart. */
@@ -29,7 +38,7 @@ static int64_t window_value(struct operation *op, const char *name, struct integ
 {
     if (list.given)
         return spatial_values(op, name, list, 1, 1)[axis];
-    int64_t value = attribute_integer(op, arena_printf(op->graph->arena, "%s_%c", name, "hw"[axis]), 1);
+    int64_t value = attribute_integer(op, arena_printf(op->graph->arena, "%s_%c", name, "dhw"[1 + axis]), 1);
     REQUIRE(op, value >= 1 && value < MAX_ELEMENTS, "its %s has the value %lld", name, (long long)value);
     return value;
 }
@@ -43,8 +52,8 @@ static void pad_window(struct operation *op, struct window *window, int axis)
             "it has explicit_paddings, but its padding is not EXPLICIT");
     if (padding == PADDING_EXPLICIT) {
         const int64_t *amounts = spatial_values(op, "explicit_paddings", given, 2, 0);
-        window->pad_before = amounts[axis ? 2 : 0];
-        window->pad_after = amounts[axis ? 3 : 1];
+        window->pad_before = amounts[2 * (ptrdiff_t)axis];
+        window->pad_after = amounts[2 * (ptrdiff_t)axis + 1];
     } else if (padding == PADDING_SAME) {
         int64_t last_start = (divide_up(window->input, window->stride) - 1) * window->stride;
         int64_t total = MAX(last_start + window_reach(window) - window->input, 0);
@@ -56,11 +65,18 @@ static void pad_window(struct operation *op, struct window *window, int axis)
 static struct window filter_window(struct operation *op, int64_t input, const struct view *w, int axis)
 {
     struct window window = {.input = input,
-                            .size = w->shape.sizes[2 + axis],
+                            .size = w->shape.sizes[w->shape.rank - 2 + axis],
                             .stride = window_value(op, "strides", attribute_integers(op, "strides"), axis),
                             .dilation = window_value(op, "dilations", attribute_integers(op, "dilations"), axis)};
     pad_window(op, &window, axis);
     return window;
+}
+
+/* SAME padding follows from what the stride leaves over. */
+static void require_steady_padding(struct operation *op, const struct view *x, const struct window *window, int axis)
+{
+    if (window->stride > 1 && text_equal(attribute_text(op, "padding"), "SAME"))
+        graph_require_fixed(op->graph, &x->shape, x->shape.rank - 2 + axis);
 }
 
 /* As [filters][channels / groups][height][width]. */
@@ -94,6 +110,7 @@ static struct view convolve(struct operation *op, struct view given, struct view
     bool plain = !channels_come_first(op);
     for (int axis = 0; axis < 2; axis++) {
         windows[axis] = filter_window(op, x.shape.sizes[2 + axis], &w, axis);
+        require_steady_padding(op, &x, &windows[axis], axis);
         plain &= windows[axis].stride == 1 && windows[axis].dilation == 1 && !windows[axis].pad_before &&
                  !windows[axis].pad_after;
     }
@@ -107,6 +124,34 @@ static struct view convolve(struct operation *op, struct view given, struct view
 static struct view convolution(struct operation *op)
 {
     return add_bias(op, convolve(op, input_of(op, 0), filter_of(op, 1, (enum filter_kind)op->variant)), 2);
+}
+
+static const int volume_planes_first[] = {0, 4, 1, 2, 3};
+
+static struct view volume_of(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    REQUIRE(op, x.shape.rank == 5, "it needs a batch of volumes, with 5 dimensions, but has %s",
+            shape_label(&x.shape).text);
+    return channels_come_first(op) ? x : view_permute(x, volume_planes_first);
+}
+
+static struct view from_volume(struct operation *op, struct view y)
+{
+    return channels_come_first(op) ? y : view_unpermute(y, volume_planes_first);
+}
+
+static struct view convolution_3d(struct operation *op)
+{
+    struct view x = volume_of(op), w = input_of(op, 1);
+    REQUIRE(op, w.shape.rank == 5 && shape_elements(&w.shape), "its weights need 5 dimensions, but are %s",
+            shape_label(&w.shape).text);
+    w = view_permute(w, (const int[]){4, 3, 0, 1, 2});
+    struct window windows[3];
+    for (int axis = -1; axis < 2; axis++)
+        windows[1 + axis] = filter_window(op, x.shape.sizes[3 + axis], &w, axis);
+    return add_bias(
+        op, from_volume(op, graph_conv_3d(op->graph, x, w, MAX(x.shape.sizes[1] / w.shape.sizes[1], 1), windows)), 2);
 }
 
 struct view apply_fused_steps(struct operation *op, struct view y)
@@ -158,14 +203,16 @@ static struct view padded_convolution(struct operation *op)
 static struct view transposed_convolution(struct operation *op)
 {
     static const int swap_roles[] = {1, 0, 2, 3};
-    struct integers wanted = input_integers(op, 0);
+    struct shape wanted = shape_of_sizes(op, input_sizes(op, 0));
     struct view given = input_of(op, 2), x = to_image(op, given), w = filter_of(op, 1, (enum filter_kind)op->variant);
     bool is_tflite = op->variant == TFLITE_FILTER;
     w = is_tflite ? view_permute(w, swap_roles) : w;
-    REQUIRE(op, wanted.count == 4 || wanted.count == 2, "the shape of its output has %d sizes", wanted.count);
-    struct shape shape =
-        wanted.count == 4 ? to_image(op, (struct view){.shape = shape_of(op, wanted)}).shape
-                          : (struct shape){4, {x.shape.sizes[0], w.shape.sizes[1], wanted.items[0], wanted.items[1]}};
+    REQUIRE(op, wanted.rank == 4 || wanted.rank == 2, "the shape of its output has %d sizes", wanted.rank);
+    struct shape shape = {2, {x.shape.sizes[0], w.shape.sizes[1]}, {x.shape.varying[0]}};
+    if (wanted.rank == 4)
+        shape = to_image(op, (struct view){.shape = wanted}).shape;
+    else
+        shape_append(&shape, &wanted, 0, 2);
     graph_check_shape(op->graph, &shape);
     struct window windows[2];
     for (int axis = 0; axis < 2; axis++) {
@@ -183,22 +230,51 @@ static struct view transposed_convolution(struct operation *op)
     struct view y = graph_conv_transposed(op->graph, round_image(op, x), w, bias, groups, windows);
     REQUIRE(op, shape_equal(&y.shape, &shape), "its input is %s, which does not fit the shape that it gives its output",
             shape_label(&given.shape).text);
+    for (int axis = 0; axis < shape.rank; axis++)
+        graph_match_axes(op->graph, &y.shape, axis, &shape, axis);
     return from_image(op, y);
+}
+
+/* MediaPipe's. Its output's size follows from its input's, and its SAME takes less off than TFLite's does. */
+static struct view transposed_convolution_with_bias(struct operation *op)
+{
+    struct view x = to_image(op, input_of(op, 0)),
+                w = view_permute(filter_of(op, 1, TFLITE_FILTER), (const int[]){1, 0, 2, 3});
+    struct window windows[2];
+    for (int axis = 0; axis < 2; axis++) {
+        struct window *window = &windows[axis];
+        *window = (struct window){.input = x.shape.sizes[2 + axis],
+                                  .stride = window_value(op, "strides", (struct integers){0}, axis),
+                                  .dilation = 1};
+        require_steady_padding(op, &x, window, axis);
+        int64_t total = MAX(w.shape.sizes[2 + axis] - (window->input - 1) % window->stride - 1, 0);
+        total = ATTRIBUTE_CHOICE(op, "padding", "VALID", "SAME") ? total : 0;
+        window->pad_before = total / 2;
+        window->pad_after = total - total / 2;
+    }
+    return from_image(op, graph_conv_transposed(op->graph, x, w, input_of(op, 2), 1, windows));
 }
 
 enum pool_kind { POOL_MAX, POOL_MEAN, POOL_ROOT_MEAN_SQUARE };
 
-static struct view pool(struct operation *op)
+static struct window pool_window(struct operation *op, const struct view *x, int axis)
 {
-    struct view x = to_image(op, input_of(op, 0));
-    struct pooling pooling = {.mean = op->variant != POOL_MAX};
-    for (int axis = 0; axis < 2; axis++) {
-        pooling.windows[axis] =
-            (struct window){.input = x.shape.sizes[2 + axis],
+    struct window window = {.input = x->shape.sizes[x->shape.rank - 2 + axis],
                             .size = window_value(op, "ksize", attribute_or_input(op, "ksize", 1), axis),
                             .stride = window_value(op, "strides", attribute_or_input(op, "strides", 2), axis),
                             .dilation = 1};
-        pad_window(op, &pooling.windows[axis], axis);
+    pad_window(op, &window, axis);
+    require_steady_padding(op, x, &window, axis);
+    return window;
+}
+
+static struct view pool(struct operation *op)
+{
+    struct view x = first_axis(op) ? volume_of(op) : to_image(op, input_of(op, 0));
+    struct pooling pooling = {{pool_window(op, &x, 0), pool_window(op, &x, 1)}, .mean = op->variant != POOL_MAX};
+    if (first_axis(op)) {
+        struct pooling depth = {{pool_window(op, &x, -1)}, .mean = pooling.mean};
+        return from_volume(op, graph_pool_3d(op->graph, x, &depth, &pooling));
     }
     if (op->variant != POOL_ROOT_MEAN_SQUARE)
         return from_image(op, graph_pool(op->graph, x, &pooling));
@@ -213,12 +289,15 @@ const struct known_operator graphdef_layers[] = {
     {"_FusedConv2D", fused_convolution, GRAPHDEF_FILTER, FUSED},
     {"_FusedDepthwiseConv2dNative", fused_convolution, GRAPHDEF_DEPTHWISE, FUSED},
     {"AvgPool", pool, POOL_MEAN, WINDOW "ksize"},
+    {"AvgPool3D", pool, POOL_MEAN, WINDOW "ksize"},
     {"Conv2D", convolution, GRAPHDEF_FILTER, WINDOW "dilations"},
     {"Conv2DBackpropInput", transposed_convolution, GRAPHDEF_FILTER, WINDOW "dilations"},
+    {"Conv3D", convolution_3d, 0, WINDOW "dilations"},
     {"DepthwiseConv2dNative", convolution, GRAPHDEF_DEPTHWISE, WINDOW "dilations"},
     {"FusedPadConv2D", padded_convolution, false, "mode padding strides"},
     {"FusedResizeAndPadConv2D", padded_convolution, true, "mode padding strides resize_align_corners"},
     {"MaxPool", pool, POOL_MAX, WINDOW "ksize"},
+    {"MaxPool3D", pool, POOL_MAX, WINDOW "ksize"},
     {"MaxPoolV2", pool, POOL_MAX, "data_format padding"},
     {0},
 };
@@ -228,9 +307,11 @@ const struct known_operator graphdef_layers[] = {
 const struct known_operator tflite_layers[] = {
     {"AVERAGE_POOL_2D", pool, POOL_MEAN, TFLITE_WINDOW "ksize_h ksize_w"},
     {"CONV_2D", convolution, TFLITE_FILTER, TFLITE_WINDOW "dilations_h dilations_w dynamic_range"},
+    {"CONV_3D", convolution_3d, 0, TFLITE_WINDOW "strides_d dilations_d dilations_h dilations_w"},
     {"DEPTHWISE_CONV_2D", convolution, TFLITE_DEPTHWISE, TFLITE_WINDOW "dilations_h dilations_w"},
     {"L2_POOL_2D", pool, POOL_ROOT_MEAN_SQUARE, TFLITE_WINDOW "ksize_h ksize_w"},
     {"MAX_POOL_2D", pool, POOL_MAX, TFLITE_WINDOW "ksize_h ksize_w"},
     {"TRANSPOSE_CONV", transposed_convolution, TFLITE_FILTER, TFLITE_WINDOW "dynamic_range"},
+    {"custom.Convolution2DTransposeBias", transposed_convolution_with_bias, 0, TFLITE_WINDOW},
     {0},
 };

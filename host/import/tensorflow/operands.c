@@ -32,8 +32,10 @@ int channel_axis(const struct operation *op, const struct view *x)
 struct view along_channels(const struct operation *op, struct view vector, const struct view *x)
 {
     int axis = channel_axis(op, x);
-    return channels_come_first(op) ? per_channel(op, vector, x)
-                                   : graph_broadcast(op->graph, vector, &(struct shape){1, {x->shape.sizes[axis]}});
+    return channels_come_first(op)
+               ? per_channel(op, vector, x)
+               : graph_broadcast(op->graph, vector,
+                                 &(struct shape){1, {x->shape.sizes[axis]}, {x->shape.varying[axis]}});
 }
 
 struct view to_image(const struct operation *op, struct view x)

@@ -7,9 +7,10 @@
 
 extern const struct known_operator graphdef_arithmetic[], graphdef_layers[], graphdef_products[],
     graphdef_quantization[], graphdef_reductions[], graphdef_resizing[], graphdef_shaping[], graphdef_slicing[],
-    graphdef_front_ends[];
+    graphdef_indexing[], graphdef_signals[], graphdef_suppression[], graphdef_front_ends[];
 extern const struct known_operator tflite_arithmetic[], tflite_layers[], tflite_products[], tflite_quantization[],
-    tflite_reductions[], tflite_resizing[], tflite_shaping[], tflite_slicing[];
+    tflite_reductions[], tflite_resizing[], tflite_shaping[], tflite_slicing[], tflite_control[], tflite_indexing[],
+    tflite_recurrence[], tflite_signals[], tflite_suppression[];
 
 /* Of a constant input with one element. */
 int64_t input_integer(const struct operation *, int index);
@@ -28,6 +29,9 @@ struct view from_image(const struct operation *, struct view);
 /* A TFLite layer with 8-bit weights and a float input rounds that input to 8 bits, with a scale for each run of the
  * `axes`. The decoder gives such a node the attribute dynamic_range; any other's input stays as it is. */
 struct view round_dynamically(struct operation *, struct view, unsigned axes, bool symmetric);
+
+/* The same with a scale for each row, as the attribute asymmetric_quantize_inputs says. */
+struct view round_rows(struct operation *, struct view);
 
 /* Adds the input number `index` as a bias, unless it is left out. */
 struct view add_bias(struct operation *, struct view, int index);
@@ -52,3 +56,7 @@ struct dilated {
 void note_dilated(struct operation *, const struct dilated *);
 /* NULL unless the view is a noted result. */
 const struct dilated *find_dilated(const struct operation *, const struct view *);
+
+/* Whether an operator of either format may read or make complex numbers. */
+bool takes_complex(const char *op);
+const char *complex_refusal(struct arena *, const struct source_node *);

@@ -1,7 +1,7 @@
 /* Conversions between floats and their quantized forms. */
 
 #include "host/graph/levels.h"
-#include "host/import/core/reductions.h"
+#include "host/import/operators/reductions.h"
 #include "host/import/tensorflow/operators.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Reductions and normalizations. */
 
-#include "host/import/core/reductions.h"
-#include "host/import/core/shaping.h"
+#include "host/import/operators/reductions.h"
+#include "host/import/operators/shaping.h"
 #include "host/import/tensorflow/operators.h"
 
 static struct view reduce(struct operation *op)

@@ -1,3 +1,4 @@
+#include "host/import/operators/shaping.h"
 #include "host/import/tensorflow/operators.h"
 
 #include <math.h>
@@ -57,25 +58,26 @@ static struct view resize_axis(struct graph *graph, struct view x, int axis, con
             weights[i * taps] = 1 - weights[i * taps + 1];
         }
     }
-    struct shape table = {method == NEAREST ? 1 : 2, {s->outputs, taps}};
-    struct view picks = graph_constant(graph, DTYPE_I32, &table, indices);
-    return method == NEAREST ? graph_gather(graph, x, picks, axis)
-                             : graph_resample(graph, x, picks, graph_constant(graph, DTYPE_F32, &table, weights), axis);
+    return graph_resize_by_table(graph, x, axis, s->outputs, taps, indices, weights);
 }
 
 static struct view resize_image(struct operation *op, struct view x, enum method method, bool align_corners)
 {
-    struct integers sizes = input_integers(op, 1);
+    struct size_list sizes = input_sizes(op, 1);
     bool half_pixel = attribute_integer(op, "half_pixel_centers", 0);
     REQUIRE(op, x.shape.rank == 4 && sizes.count == 2, "it needs a batch of images, a height and a width");
     REQUIRE(op, !align_corners || !half_pixel, "it has both align_corners and half_pixel_centers");
     x = method == NEAREST ? x : graph_cast(op->graph, x, DTYPE_F32);
     for (int axis = 2; axis >= 1; axis--) {
-        struct sampling s = {x.shape.sizes[axis], sizes.items[axis - 1], align_corners, half_pixel};
+        struct sampling s = {x.shape.sizes[axis], resized_length(op, &x.shape, axis, sizes.items[axis - 1]),
+                             align_corners, half_pixel};
         REQUIRE(op, s.inputs > 0 && s.outputs > 0 && s.outputs < MAX_ELEMENTS,
                 "axis %d cannot be resized from %lld to %lld", axis, (long long)s.inputs, (long long)s.outputs);
-        if (s.inputs != s.outputs)
-            x = resize_axis(op->graph, x, axis, &s, method);
+        if (s.inputs == s.outputs)
+            continue;
+        if (align_corners || method == BICUBIC)
+            graph_require_fixed(op->graph, &x.shape, axis);
+        x = resize_axis(op->graph, x, axis, &s, method);
     }
     op->guessed &= ~1U;
     return x;

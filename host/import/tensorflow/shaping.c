@@ -1,6 +1,6 @@
 /* Operators that rearrange a tensor, or tell its shape. */
 
-#include "host/import/core/shaping.h"
+#include "host/import/operators/shaping.h"
 #include "host/import/tensorflow/operators.h"
 
 static struct view identities(struct operation *op)
@@ -23,9 +23,10 @@ static struct view measure(struct operation *op)
 {
     for (int i = 0; i < op->node->outputs.count; i++) {
         struct shape shape = input_of(op, i).shape;
-        struct view result = op->variant == SIZES
-                                 ? integer_vector(op->graph, shape.sizes, shape.rank)
-                                 : integer_scalar(op->graph, op->variant == RANK ? shape.rank : shape_elements(&shape));
+        const struct size *count = op->variant == RANK ? size_constant(op->graph->sizes, shape.rank)
+                                                       : graph_extents(op->graph, &shape, 0, shape.rank);
+        struct view result = op->variant == SIZES ? shape_vector(op->graph, &shape, 0, shape.rank)
+                                                  : graph_size_scalar(op->graph, count, DTYPE_I64);
         op->outputs[i] = in_named_type(op, result, "out_type", DTYPE_I32);
     }
     return op->outputs[0];
@@ -33,15 +34,15 @@ static struct view measure(struct operation *op)
 
 static struct view broadcast_shapes(struct operation *op)
 {
-    struct shape a = shape_of(op, input_integers(op, 0)), b = shape_of(op, input_integers(op, 1));
+    struct shape a = shape_of_sizes(op, input_sizes(op, 0)), b = shape_of_sizes(op, input_sizes(op, 1));
     struct shape common = graph_common_shape(op->graph, &a, &b);
-    return graph_cast(op->graph, integer_vector(op->graph, common.sizes, common.rank), view_dtype(&op->inputs[0]));
+    return graph_cast(op->graph, shape_vector(op->graph, &common, 0, common.rank), view_dtype(&op->inputs[0]));
 }
 
 /* The variant says which input is the shape. */
 static struct view broadcast(struct operation *op)
 {
-    struct shape shape = shape_of(op, input_integers(op, op->variant));
+    struct shape shape = shape_of_sizes(op, input_sizes(op, op->variant));
     return graph_broadcast(op->graph, input_of(op, 1 - op->variant), &shape);
 }
 
@@ -58,7 +59,7 @@ static struct view reshape(struct operation *op)
     bool from_input = has_input(op, 1) && (op->inputs[1].shape.rank == 1 || !option.count);
     REQUIRE(op, from_input || option.given, "it has no shape to give");
     option.count -= option.count == 1 && option.items[0] == 0;
-    return reshape_to(op, input_of(op, 0), shape_of(op, from_input ? input_integers(op, 1) : option));
+    return reshape_to(op, input_of(op, 0), shape_of_sizes(op, from_input ? input_sizes(op, 1) : as_sizes(op, option)));
 }
 
 static struct view squeeze(struct operation *op)
@@ -97,6 +98,9 @@ static struct tiling tiling_of(struct operation *op)
     REQUIRE(op, blocks.count < rank && margins.count == 2 * blocks.count,
             "its blocks and margins do not fit its input");
     REQUIRE(op, rank + blocks.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    for (int axis = 0; axis <= blocks.count; axis++)
+        graph_require_fixed(op->graph, &op->inputs[0].shape, axis);
+
     struct tiling tiling = {blocks.count, blocks.items, .phases = 1};
     for (int i = 0; i < tiling.axes; i++) {
         tiling.before[1 + i] = *margins.items++;

@@ -1,6 +1,7 @@
 /* Operators that join tensors, pad them, or take parts of them. */
 
-#include "host/import/core/shaping.h"
+#include "host/graph/composite/composite.h"
+#include "host/import/operators/shaping.h"
 #include "host/import/tensorflow/operators.h"
 
 enum axis_place { AXIS_FIRST, AXIS_LAST, AXIS_APART };
@@ -31,6 +32,7 @@ static struct view unpack(struct operation *op)
     struct view x = input_of(op, 0);
     int axis = axis_of(op, attribute_integer(op, "axis", 0), x.shape.rank), count = op->node->outputs.count;
     check_output_count(op, "num");
+    graph_require_fixed(op->graph, &x.shape, axis);
     REQUIRE(op, x.shape.sizes[axis] == count, "it has %d outputs for an axis of %lld", count,
             (long long)x.shape.sizes[axis]);
     for (int i = 0; i < count; i++)
@@ -45,7 +47,8 @@ static struct view split_evenly(struct operation *op)
     check_output_count(op, "num_split");
     REQUIRE(op, count && x.shape.sizes[axis] % count == 0, "it cannot split an axis of %lld evenly among %d outputs",
             (long long)x.shape.sizes[axis], count);
-    return split_among_outputs(op, x, axis, (struct integers){0});
+    graph_require_fixed(op->graph, &x.shape, axis);
+    return split_among_outputs(op, x, axis, (struct size_list){0});
 }
 
 /* One size may be -1, and then takes what is left. */
@@ -53,30 +56,40 @@ static struct view split_by_sizes(struct operation *op)
 {
     struct view x = input_of(op, 0);
     int axis = axis_of(op, input_integer(op, 2), x.shape.rank), open = -1;
-    struct integers given = input_integers(op, 1);
-    int64_t *sizes = graph_allocate(op->graph, DTYPE_I64, given.count), left = x.shape.sizes[axis];
+    struct size_list given = input_sizes(op, 1);
+    const struct size *left = graph_extent(op->graph, &x.shape, axis);
     for (int i = 0; i < given.count; i++) {
-        sizes[i] = given.items[i];
-        open = sizes[i] == -1 ? i : open;
-        left -= MIN(MAX(sizes[i], 0), MAX_ELEMENTS);
+        if (size_is(given.items[i], -1))
+            open = i;
+        else
+            left = size_step(op->graph->sizes, left, given.items[i], -1);
     }
     if (open >= 0)
-        sizes[open] = left;
+        given.items[open] = left;
     check_output_count(op, "num_split");
-    return split_among_outputs(op, x, axis, (struct integers){sizes, given.count, true});
+    return split_among_outputs(op, x, axis, given);
 }
 
 static struct view slice(struct operation *op)
 {
+    struct graph *graph = op->graph;
     struct view x = input_of(op, 0);
-    struct integers starts = input_integers(op, 1), sizes = input_integers(op, 2);
-    REQUIRE(op, starts.count == x.shape.rank && sizes.count == x.shape.rank,
+    struct size_list starts = input_positions(op, 1), counts = input_positions(op, 2);
+    REQUIRE(op, starts.count == x.shape.rank && counts.count == x.shape.rank,
             "it needs a start and a size for each axis");
     for (int axis = 0; axis < x.shape.rank; axis++) {
-        int64_t start = starts.items[axis], size = sizes.items[axis], length = x.shape.sizes[axis];
-        REQUIRE(op, start >= 0 && start <= length && size >= -1 && size <= length - start,
-                "it reaches outside axis %d, which has %lld", axis, (long long)length);
-        x = view_slice(x, axis, start, size < 0 ? length - start : size, 1);
+        const struct size *start = starts.items[axis], *length = graph_extent(graph, &x.shape, axis),
+                          *zero = size_constant(graph->sizes, 0);
+        const struct size *left = size_step(graph->sizes, length, start, -1);
+        const struct size *count = position_from_start(graph->sizes, counts.items[axis],
+                                                       size_offset(graph->sizes, left, 1)); /* -1 is all that is left */
+        const char *outside = arena_printf(graph->arena, "it reaches outside axis %d, which has %s", axis,
+                                           size_text(graph->arena, length));
+        graph_require_at_most(graph, size_constant(graph->sizes, -1), counts.items[axis], outside);
+        graph_require_at_most(graph, zero, start, outside);
+        graph_require_at_most(graph, zero, count, outside);
+        graph_require_at_most(graph, count, left, outside);
+        x = graph_slice(graph, x, axis, start, count, 1);
     }
     return x;
 }
@@ -113,13 +126,16 @@ static int axes_after(struct operation *op, const struct masks *masks, int ellip
 static struct view strided_slice(struct operation *op)
 {
     struct view x = input_of(op, 0);
-    struct integers begins = input_integers(op, 1), ends = input_integers(op, 2), steps = input_integers(op, 3);
+    struct sizes *sizes = op->graph->sizes;
+    struct size_list begins = input_positions(op, 1), ends = input_positions(op, 2);
+    struct integers steps = input_integers(op, 3);
     REQUIRE(op, ends.count == begins.count && steps.count == begins.count && begins.count <= 2 * MAX_RANK,
             "its begins, ends and strides differ in length, or are too many");
     REQUIRE(op, !attribute_integer(op, "offset", 0), "the option offset=true is not supported");
     struct masks masks = masks_of(op);
     for (int entry = 0, axis = 0; entry < begins.count; entry++) {
-        int64_t begin = begins.items[entry], end = ends.items[entry], step = steps.items[entry];
+        const struct size *begin = begins.items[entry], *end = ends.items[entry];
+        int64_t step = steps.items[entry];
         if (mask_has(masks.ellipsis, entry)) {
             int next = x.shape.rank - axes_after(op, &masks, entry, begins.count);
             axis = MAX(axis, next);
@@ -131,15 +147,14 @@ static struct view strided_slice(struct operation *op)
         }
         REQUIRE(op, axis < x.shape.rank, "it has more indices than its input has axes");
         bool from_edge = mask_has(masks.begin, entry);
-        int64_t length = x.shape.sizes[axis];
         if (mask_has(masks.shrink, entry)) {
-            begin = from_edge ? 0 : begin;
-            REQUIRE(op, begin >= -length && begin < length, "the index %lld is outside an axis of %lld",
-                    (long long)begin, (long long)length);
-            x = without_axes(op->graph, view_slice(x, axis, begin < 0 ? begin + length : begin, 1, 1), 1U << axis);
+            x = graph_gather(op->graph, x,
+                             graph_size_scalar(op->graph, from_edge ? size_constant(sizes, 0) : begin, DTYPE_I64),
+                             axis);
         } else {
             int64_t far = step > 0 ? MAX_ELEMENTS : -MAX_ELEMENTS;
-            x = slice_axis(op, x, axis++, from_edge ? -far : begin, mask_has(masks.end, entry) ? far : end, step);
+            x = slice_axis(op, x, axis++, from_edge ? size_constant(sizes, -far) : begin,
+                           mask_has(masks.end, entry) ? size_constant(sizes, far) : end, step);
         }
     }
     return x;
@@ -151,32 +166,49 @@ static struct view reverse(struct operation *op)
     unsigned axes = axes_of(op, input_integers(op, 1), x.shape.rank);
     for (int axis = 0; axis < x.shape.rank; axis++)
         if (axes >> axis & 1)
-            x = view_slice(x, axis, x.shape.sizes[axis] - 1, x.shape.sizes[axis], -1);
+            x = graph_reverse(op->graph, x, axis);
     return x;
+}
+
+/* The axis moves to just after the batch, and the picks then move to where it was. */
+static struct view gather_in_batches(struct graph *graph, struct view data, struct view indices, int axis, int batch)
+{
+    int order[MAX_RANK], picks = indices.shape.rank - batch, between = axis - batch;
+    for (int i = 0; i < MAX_RANK; i++)
+        order[i] = i < batch || i > axis ? i : i == batch ? axis : i - 1;
+    struct view y =
+        graph_gather_nd(graph, view_permute(data, order), graph_unsqueeze(graph, indices, indices.shape.rank), batch);
+    for (int i = 0; i < MAX_RANK; i++)
+        order[i] = i < batch || i >= axis + picks ? i : i < axis ? i + picks : i - between;
+    return view_permute(y, order);
 }
 
 /* The variant says which input is the data. */
 static struct view gather(struct operation *op)
 {
     struct view data = input_of(op, op->variant);
-    REQUIRE(op, !attribute_integer(op, "batch_dims", 0), "the attribute batch_dims is not supported, unless it is 0");
+
     dismiss_attributes(op, "validate_indices"); /* TensorFlow itself no longer reads it */
     int64_t axis = has_input(op, 2) ? input_integer(op, 2) : attribute_integer(op, "axis", 0);
-    return graph_gather(op->graph, data, input_of(op, 1 - op->variant), axis_of(op, axis, data.shape.rank));
+    struct view indices = input_of(op, 1 - op->variant);
+    int64_t batch = attribute_integer(op, "batch_dims", 0);
+    int own_axis = axis_of(op, axis, data.shape.rank);
+    batch += batch < 0 ? indices.shape.rank : 0;
+    REQUIRE(op, batch >= 0 && batch <= MIN(own_axis, indices.shape.rank),
+            "its batch_dims do not fit its axis and indices");
+    return batch ? gather_in_batches(op->graph, data, indices, own_axis, (int)batch)
+                 : graph_gather(op->graph, data, indices, own_axis);
 }
-
-struct margins {
-    int64_t before[MAX_RANK], after[MAX_RANK];
-};
 
 static struct margins margins_of(struct operation *op, int index, int rank)
 {
-    struct integers amounts = input_integers(op, index);
+    struct size_list amounts = input_sizes(op, index);
     REQUIRE(op, amounts.count == 2 * rank, "it has %d pads for %d axes", amounts.count, rank);
     struct margins margins = {0};
     for (int i = 0; i < amounts.count; i++) {
-        REQUIRE(op, amounts.items[i] >= 0, "its padding is negative");
-        (i % 2 ? margins.after : margins.before)[i / 2] = amounts.items[i];
+        graph_require_at_most(op->graph, size_constant(op->graph->sizes, 0), amounts.items[i],
+                              "its padding is negative");
+        margins.amounts[i / 2][i % 2] = amounts.items[i];
     }
     return margins;
 }
@@ -185,23 +217,30 @@ static struct view pad(struct operation *op)
 {
     struct view x = input_of(op, 0);
     struct margins margins = margins_of(op, 1, x.shape.rank);
-    return graph_pad(op->graph, x, margins.before, margins.after, PAD_CONSTANT,
-                     has_input(op, 2) ? input_of(op, 2) : graph_scalar(op->graph, DTYPE_F32, 0));
+    return pad_by(op->graph, x, &margins, PAD_CONSTANT,
+                  has_input(op, 2) ? input_of(op, 2) : graph_scalar(op->graph, DTYPE_F32, 0));
 }
 
 struct view mirror_pad(struct operation *op, struct view x, int index)
 {
+    struct graph *graph = op->graph;
     struct margins margins = margins_of(op, index, x.shape.rank);
     bool repeats_edge = ATTRIBUTE_CHOICE(op, "mode", "REFLECT", "SYMMETRIC");
     for (int axis = 0; axis < x.shape.rank; axis++) {
-        int64_t length = x.shape.sizes[axis], before = margins.before[axis], after = margins.after[axis];
-        REQUIRE(op, MAX(before, after) < length + repeats_edge, "its padding is wider than axis %d", axis);
-        struct view pieces[] = {view_slice(x, axis, before - 1, before, -1), x,
-                                view_slice(x, axis, length - 1, after, -1)};
-        if (repeats_edge && (before || after))
-            x = graph_concat(op->graph, pieces, COUNT_OF(pieces), axis);
+        const struct size *before = margins.amounts[axis][0], *after = margins.amounts[axis][1],
+                          *length = graph_extent(graph, &x.shape, axis);
+        if (size_is(before, 0) && size_is(after, 0))
+            continue;
+        graph_require_at_most(graph, size_greater(graph->sizes, before, after),
+                              size_offset(graph->sizes, length, repeats_edge - 1),
+                              arena_printf(graph->arena, "its padding is wider than axis %d", axis));
+        if (!repeats_edge)
+            continue;
+        struct view pieces[] = {graph_slice(graph, x, axis, size_offset(graph->sizes, before, -1), before, -1), x,
+                                graph_slice(graph, x, axis, size_offset(graph->sizes, length, -1), after, -1)};
+        x = graph_concat(graph, pieces, COUNT_OF(pieces), axis);
     }
-    return repeats_edge ? x : graph_pad(op->graph, x, margins.before, margins.after, PAD_REFLECT, (struct view){0});
+    return repeats_edge ? x : pad_by(graph, x, &margins, PAD_REFLECT, (struct view){0});
 }
 
 static struct view mirror(struct operation *op)

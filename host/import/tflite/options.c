@@ -41,7 +41,8 @@ enum field_type {
     UNUSED, /* it repeats what the tensors show, or bears only on how TFLite's kernels round */
     BYTE,
     INT,
-    INT_OR_ONE, /* 1 where it is absent; all others are then 0 */
+    BYTE_OR_ONE,
+    INT_OR_ONE, /* these two are 1 where they are absent; all others are then 0 */
     FLOAT,
     INTS,
     CHOICE,
@@ -54,13 +55,17 @@ struct field {
     const char *choices[2];
 };
 
-enum { MAX_FIELDS = 8 };
+enum { MAX_FIELDS = 9 };
 
 /* clang-format off */
 #define WINDOW {CHOICE, "padding", {"SAME", "VALID"}}, {INT, .name = "strides_w"}, {INT, .name = "strides_h"}
 #define DILATIONS {INT_OR_ONE, .name = "dilations_w"}, {INT_OR_ONE, .name = "dilations_h"}
 #define PLACEMENT {BYTE, .name = "align_corners"}, {BYTE, .name = "half_pixel_centers"}
 #define ASYMMETRIC_INPUTS {BYTE, .name = "asymmetric_quantize_inputs"}
+#define OWN_ACTIVATION {BYTE, .name = "activation"}
+#define CLIPS OWN_ACTIVATION, {FLOAT, .name = "cell_clip"}, {FLOAT, .name = "proj_clip"}
+#define TIME_MAJOR {BYTE, .name = "time_major"}
+#define MERGE {BYTE, .name = "merge_outputs"}
 #define FUSED {.type = ACTIVATION}
 #define SKIP {.type = UNUSED}
 
@@ -69,12 +74,15 @@ static const struct field layouts[][MAX_FIELDS] = {
     [1] = {WINDOW, FUSED, DILATIONS, SKIP},
     [2] = {WINDOW, SKIP, FUSED, DILATIONS},
     [5] = {WINDOW, {INT, .name = "ksize_w"}, {INT, .name = "ksize_h"}, FUSED},
+    [6] = {{INT, .name = "rank"}, OWN_ACTIVATION, ASYMMETRIC_INPUTS},
+    [7] = {OWN_ACTIVATION, ASYMMETRIC_INPUTS},
     [8] = {FUSED, {BYTE, .name = "weights_format"}, {BYTE, .name = "keep_num_dims"}, ASYMMETRIC_INPUTS, SKIP},
     [9] = {{FLOAT, .name = "beta"}},
     [10] = {{INT, .name = "axis"}, FUSED},
     [11] = {FUSED, SKIP}, /* add */
     [12] = {FUSED},       /* L2 norm */
     [13] = {{INT, .name = "depth_radius"}, {FLOAT, .name = "bias"}, {FLOAT, .name = "alpha"}, {FLOAT, .name = "beta"}},
+    [14] = {CLIPS, {BYTE, .name = "kernel_type"}, ASYMMETRIC_INPUTS},
     [15] = {SKIP, SKIP, PLACEMENT},
     [17] = {{INTS, .name = "new_shape"}},
     [19] = {{INT, .name = "block_size"}},
@@ -84,6 +92,7 @@ static const struct field layouts[][MAX_FIELDS] = {
     [28] = {FUSED, SKIP}, /* subtract */
     [29] = {FUSED},       /* divide */
     [30] = {{INTS, .name = "squeeze_dims"}},
+    [31] = {TIME_MAJOR, OWN_ACTIVATION, ASYMMETRIC_INPUTS},
     [32] = {{INT, .name = "begin_mask"}, {INT, .name = "end_mask"}, {INT, .name = "ellipsis_mask"},
             {INT, .name = "new_axis_mask"}, {INT, .name = "shrink_axis_mask"}, {BYTE, .name = "offset"}},
     [35] = {{INT, .name = "num_split"}},
@@ -93,13 +102,23 @@ static const struct field layouts[][MAX_FIELDS] = {
     [55] = {SKIP}, /* shape */
     [57] = {SKIP}, /* arg min */
     [59] = {SKIP, {INT, .name = "axis"}},
+    [61] = {{INT, .name = "axis"}},
     [64] = {{INT, .name = "num"}, {INT, .name = "axis"}},
+    [69] = {CLIPS, MERGE, {BYTE_OR_ONE, .name = "time_major"}, ASYMMETRIC_INPUTS},
+    [70] = {TIME_MAJOR, OWN_ACTIVATION, MERGE, ASYMMETRIC_INPUTS},
+    [71] = {CLIPS, TIME_MAJOR, ASYMMETRIC_INPUTS, {BYTE, .name = "diagonal_recurrent_tensors"}},
     [74] = {PLACEMENT},
     [75] = {{FLOAT, .name = "alpha"}},
     [77] = {{CHOICE, "mode", {"REFLECT", "SYMMETRIC"}}},
     [79] = {{INT, .name = "num_split"}},
+    [87] = {{INT, .name = "seq_dim"}, {INT, .name = "batch_dim"}},
+    [92] = {{INT, .name = "then_branch"}, {INT, .name = "else_branch"}},
+    [93] = {{INT, .name = "cond"}, {INT, .name = "body"}},
     [94] = {{INT, .name = "block_size"}},
     [101] = {{BYTE, .name = "adj_x"}, {BYTE, .name = "adj_y"}, ASYMMETRIC_INPUTS},
+    [102] = {{BYTE, .name = "exclusive"}, {BYTE, .name = "reverse"}},
+    [106] = {{CHOICE, "padding", {"SAME", "VALID"}}, {INT, .name = "strides_d"}, {INT, .name = "strides_w"},
+             {INT, .name = "strides_h"}, FUSED, {INT_OR_ONE, .name = "dilations_d"}, DILATIONS},
     [116] = {{CHOICE, "approximate", {"none", "tanh"}}},
 };
 /* clang-format on */
@@ -116,8 +135,9 @@ static struct attribute decode_field(struct source *source, const struct flat_ta
             LIST_PUSH(graph->arena, attribute.integers, flat_integer_at(&values, i));
         return attribute;
     }
+    bool is_byte = field->type == BYTE || field->type == BYTE_OR_ONE || field->type == CHOICE;
     int64_t value =
-        flat_integer(options, number, field->type == BYTE || field->type == CHOICE ? 1 : 4, field->type == INT_OR_ONE);
+        flat_integer(options, number, is_byte ? 1 : 4, field->type == INT_OR_ONE || field->type == BYTE_OR_ONE);
     if (field->type == FLOAT)
         attribute.real = float_of((uint64_t)value);
     else if (field->type == CHOICE)

@@ -14,10 +14,11 @@ enum { TFLITE_INT4 = 17, TFLITE_BFLOAT16 = 18 };
 enum dtype tflite_dtype(struct graph *graph, int64_t element_type)
 {
     static const struct element_type types[] = {
-        {"float32", DTYPE_F32}, {"float16", DTYPE_F16}, {"int32", DTYPE_I32}, {"uint8", DTYPE_U8}, {"int64", DTYPE_I64},
-        {"string", -1},         {"bool", DTYPE_BOOL},   {"int16", DTYPE_I16}, {"complex64", -1},   {"int8", DTYPE_I8},
-        {"float64", DTYPE_F64}, {"complex128", -1},     {"uint64", -1},       {"resource", -1},    {"variant", -1},
-        {"uint32", -1},         {"uint16", -1},         {"int4", -1},         {"bfloat16", -1},    {"int2", -1},
+        {"float32", DTYPE_F32}, {"float16", DTYPE_F16}, {"int32", DTYPE_I32},   {"uint8", DTYPE_U8},
+        {"int64", DTYPE_I64},   {"string", -1},         {"bool", DTYPE_BOOL},   {"int16", DTYPE_I16},
+        {"complex64", -1},      {"int8", DTYPE_I8},     {"float64", DTYPE_F64}, {"complex128", -1},
+        {"uint64", DTYPE_U64},  {"resource", -1},       {"variant", -1},        {"uint32", DTYPE_U32},
+        {"uint16", DTYPE_U16},  {"int4", -1},           {"bfloat16", -1},       {"int2", -1},
         {"uint4", -1},
     };
     return dtype_from_table(graph, types, COUNT_OF(types), element_type);
@@ -61,8 +62,7 @@ static struct view stored_elements(struct source *source, const struct tflite_te
     struct flat_table sparsity = flat_table(table, TENSOR_SPARSITY);
     struct bytes data = tensor->data;
     graph_check_shape(graph, &shape);
-    GRAPH_REQUIRE(graph, !flat_integer(table, TENSOR_IS_VARIABLE, 1, 0),
-                  "the tensor '%s' is a variable, and a library keeps no state between runs", tensor->name);
+
     GRAPH_REQUIRE(graph, !flat_integer(table, TENSOR_EXTERNAL, sizeof(uint32_t), 0),
                   "the tensor '%s' is kept in another file, which is not supported", tensor->name);
     GRAPH_REQUIRE(graph, data.size || sparsity.position || !shape_elements(&shape),

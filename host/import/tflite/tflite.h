@@ -24,12 +24,13 @@ struct tflite_tensor {
     const char *name;
     struct flat_table table;
     struct bytes data;
-    bool is_computed; /* an input of the model, or an operator's output */
-    bool is_weights;  /* a layer with a float input reads it as it is stored */
+    bool is_computed;          /* an input of the model, or an operator's output */
+    bool is_weights;           /* a layer with a float input reads it as it is stored */
+    struct variable *variable; /* that it is, or is the handle of; or NULL */
     const struct tflite_tensor *block_scales, *block_zero_points; /* or NULL */
 };
 
-enum { TFLITE_F32, TFLITE_F16, TFLITE_U8 = 3, TFLITE_I16 = 7, TFLITE_I8 = 9, TFLITE_F64 = 10 };
+enum { TFLITE_F32, TFLITE_F16, TFLITE_U8 = 3, TFLITE_I16 = 7, TFLITE_COMPLEX, TFLITE_I8, TFLITE_F64 };
 enum { PLAIN_QUANTIZATION, BLOCK_QUANTIZATION = 2 };
 enum { BLOCK_SCALES, BLOCK_ZERO_POINTS, BLOCK_SIZE, BLOCK_SHAPE };
 
@@ -56,3 +57,6 @@ struct bytes tflite_densify(const struct flat_table *sparsity, const struct shap
 const char *tflite_operator_name(struct arena *, int64_t code);
 /* Adds a table of options to a node as attributes. Returns the operator of its fused activation, or NULL. */
 const char *tflite_add_options(struct source *, int64_t kind, const struct flat_table *options, struct source_node *);
+
+/* The same for a custom operator, if it is one that hone knows (custom.c). */
+void tflite_add_custom_options(struct graph *, struct source *, struct bytes, struct source_node *);

@@ -29,6 +29,9 @@ expr math_erf(struct builder *, expr x);
 expr math_erfc(struct builder *, expr x);
 expr math_gelu(struct builder *, expr x);
 
+/* arctangent.c */
+expr math_atan(struct builder *, expr x);
+
 /* sine.c */
 expr math_sin(struct builder *, expr x);
 expr math_cos(struct builder *, expr x);

@@ -100,8 +100,8 @@ static void pack_strip(struct builder *b, void *context, expr first, int rows)
 
 static void pack_block(struct builder *b, struct nest *nest)
 {
-    nest->strip = ir_loop_in_block(b, "strip", nest->row_block, nest_strips_per_block(nest), nest_strips(nest));
-    ir_piece(b, nest->strip, nest->product.rows, (int)nest->strip_rows, pack_strip, nest);
+    nest_loop_over_strips(b, nest);
+    ir_exact_piece(b, nest->strip, nest->rows, (int)nest->strip_rows, pack_strip, nest);
     ir_end(b);
 }
 
@@ -141,8 +141,7 @@ static void stage_channels(struct builder *b, void *context, expr first, int cha
     const struct nest *nest = &flat->nest;
     const struct product *product = &nest->product;
     (void)first;
-    expr row =
-        ir_loop_in_block(b, "row", nest->row_block, nest_strips_per_block(nest) * nest->strip_rows, product->rows);
+    expr row = nest_loop_over_rows(b, nest);
     struct stager stager = {.flat = flat, .to = staged_start(b, nest, row)};
     stager.zero = load_x_zero(b, &nest->operands, ir_step(b, row, nest->batch, product->rows));
     locate_rows(b, flat, row, 1, &stager.from);
@@ -160,8 +159,7 @@ static void stage_block(struct builder *b, struct nest *nest)
 static void produce_block(struct builder *b, struct nest *nest)
 {
     const struct flat *flat = (const struct flat *)nest;
-    expr row =
-        ir_loop_in_block(b, "row", nest->row_block, nest_strips_per_block(nest) * nest->strip_rows, nest->product.rows);
+    expr row = nest_loop_over_rows(b, nest);
     produce_row(b, &nest->operands, flat->producer, row, flat->staged_x, staged_start(b, nest, row));
     ir_end(b);
 }
@@ -236,7 +234,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
 
 static void emit_strip(struct builder *b, struct nest *nest)
 {
-    ir_piece(b, nest->strip, nest->product.rows, (int)nest->strip_rows, emit_tile, nest);
+    ir_exact_piece(b, nest->strip, nest->rows, (int)nest->strip_rows, emit_tile, nest);
 }
 
 void flat_lower(struct builder *b, struct flat *flat)

@@ -68,6 +68,17 @@ static void begin_channel_block(struct builder *b, struct nest *nest)
         nest->begin_block(b, nest);
 }
 
+void nest_loop_over_strips(struct builder *b, struct nest *nest)
+{
+    nest->strip =
+        ir_loop_in_force(b, "strip", nest->row_block, nest_strips_per_block(nest), nest->rows, nest->strip_rows);
+}
+
+expr nest_loop_over_rows(struct builder *b, const struct nest *nest)
+{
+    return ir_loop_in_force(b, "row", nest->row_block, nest_strips_per_block(nest) * nest->strip_rows, nest->rows, 1);
+}
+
 void nest_lower(struct builder *b, struct nest *nest)
 {
     const struct product *product = &nest->product;
@@ -83,15 +94,17 @@ void nest_lower(struct builder *b, struct nest *nest)
                                       block_strips * nest->strip_rows * block_panels * nest->panels.width);
 
     expr item = ir_stage(b, "multiply", product->batch * row_blocks * column_blocks);
+    nest->rows =
+        (struct extent_in_force){load_live_size(b, &nest->operands, OPERAND_LIVE_ROWS), product->rows, product->rows};
     nest->batch = ir_let(b, "batch", ir_digit(b, item, row_blocks * column_blocks, product->batch));
     nest->row_block = ir_let(b, "row_block", ir_digit(b, item, columns_outer ? 1 : column_blocks, row_blocks));
     nest->column_block = ir_let(b, "column_block", ir_digit(b, item, columns_outer ? row_blocks : 1, column_blocks));
     begin_channel_block(b, nest);
     if (columns_inner)
-        nest->strip = ir_loop_in_block(b, "strip", nest->row_block, block_strips, strips);
+        nest_loop_over_strips(b, nest);
     expr panel = ir_loop_in_block(b, "panel", nest->column_block, block_panels, panels);
     if (!columns_inner)
-        nest->strip = ir_loop_in_block(b, "strip", nest->row_block, block_strips, strips);
+        nest_loop_over_strips(b, nest);
     nest->turn = ir_step(b, nest->strip, nest->row_block, -block_strips);
     nest->turns = block_strips;
     ir_piece(b, panel, product->columns, nest->panels.width, emit_panel, nest);

@@ -23,6 +23,7 @@ struct nest {
     void (*emit_strip)(struct builder *, struct nest *);
 
     /* Where the loops are. */
+    struct extent_in_force rows;
     expr batch, row_block, column_block, channel_block, strip;
     expr turn; /* which of the `turns` strips that share the panel this is, for streaming the next */
     int64_t turns;
@@ -34,6 +35,11 @@ struct nest {
 
 void nest_init(struct builder *, struct nest *, const struct problem *, const struct product *, const int64_t knobs[]);
 void nest_lower(struct builder *, struct nest *);
+/* Opens a loop over the current block's strips. */
+void nest_loop_over_strips(struct builder *, struct nest *);
+/* And over its rows. */
+expr nest_loop_over_rows(struct builder *, const struct nest *);
+
 int64_t nest_strips(const struct nest *);
 int64_t nest_strips_per_block(const struct nest *);
 int64_t nest_channels_per_block(const struct nest *);

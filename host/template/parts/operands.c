@@ -6,13 +6,21 @@ void declare_operands(struct builder *b, const struct task *task, const struct a
     b->lanes = arithmetic->lanes;
     out->arithmetic = *arithmetic;
     for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
-        enum dtype dtype = operand == OPERAND_W ? panels->dtype : task_operand(task, operand).dtype;
-        int64_t count = operand == OPERAND_W ? panels_elements(panels) : task_elements(task, operand);
+        bool is_packed = operand == OPERAND_W && task_packs(task, operand);
+        enum dtype dtype = is_packed ? panels->dtype : task_operand(task, operand).dtype;
+        int64_t count = is_packed ? panels_elements(panels) : task_elements(task, operand);
         out->given[operand] = count ? ir_array(b, STORAGE_PARAMETER, operand_names[operand], dtype, count) : NULL;
     }
     out->x = out->given[OPERAND_X];
     out->y = out->given[OPERAND_Y];
     task_epilogue(task, AS_STORED, &out->epilogue);
+}
+
+expr load_live_size(struct builder *b, const struct operands *operands, enum operand operand)
+{
+    const struct array *size = operands->given[operand];
+    return size ? ir_let(b, "live", ir_convert(b, OP_CAST, DTYPE_INDEX, ir_load_scalar(b, size, ir_index(b, 0))))
+                : NULL;
 }
 
 expr load_x_zero(struct builder *b, const struct operands *operands, expr row)

@@ -15,6 +15,8 @@ struct operands {
 void declare_operands(struct builder *, const struct task *, const struct arithmetic *, const struct panels *,
                       struct operands *out);
 
+/* As an index; NULL if the task has no such operand. */
+expr load_live_size(struct builder *, const struct operands *, enum operand);
 /* x's zero point in a row, as a scalar; NULL for floats. `row` matters only where each has its own. */
 expr load_x_zero(struct builder *, const struct operands *, expr row);
 

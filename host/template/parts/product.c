@@ -16,7 +16,8 @@ static struct product product_of_dense(const struct dense *dense)
                             .taps = dense->k / channels,
                             .scales_by_tap = dense->block,
                             .y_batch_step = dense->m * dense->n,
-                            .y_row_step = dense->n};
+                            .y_row_step = dense->n,
+                            .shares_packing = dense->varying};
 }
 
 static struct product product_of_conv(const struct conv2d *conv)
@@ -54,6 +55,8 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
 {
     const struct arithmetic *arithmetic = &product->arithmetic;
     declare_tile_knobs(arena, arithmetic, product->row_run, product->columns, space);
+    if (product->shares_packing)
+        fix_tile_vectors(arena, arithmetic, product->columns, space);
     space_add_blocks(arena, space, "row_block", product->row_run < product->rows ? product->row_run : 16,
                      product->rows);
     space_add_blocks(arena, space, "column_block", 4 * (int64_t)arithmetic->lanes, product->columns);

@@ -28,7 +28,8 @@ struct product {
     bool scales_by_tap; /* each tap of the weights has its own scales */
     int64_t y_batch_step, y_row_step;
     int64_t bias_batch_step;
-    int64_t row_run; /* no tile crosses a multiple of this many rows */
+    int64_t row_run;     /* no tile crosses a multiple of this many rows */
+    bool shares_packing; /* with tasks of other row counts, so the width of its tiles is no choice */
     bool can_pack_x;
     bool produces_x; /* in whole rows, for each block */
 };

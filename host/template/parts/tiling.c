@@ -84,7 +84,8 @@ double choose_tile(const struct arithmetic *arithmetic, int64_t rows, int64_t co
     double least = INFINITY;
     struct tile_form form = {.packed = packed, .pipelined = arithmetic_splits_loads(arithmetic)};
     for (form.rows = 1 + packed; form.rows <= MIN(rows, space->knobs[KNOB_TILE_ROWS].count); form.rows++) {
-        for (form.vectors = 1; form.vectors <= space->knobs[KNOB_TILE_VECTORS].count; form.vectors++) {
+        for (int choice = 0; choice < space->knobs[KNOB_TILE_VECTORS].count; choice++) {
+            form.vectors = space->knobs[KNOB_TILE_VECTORS].values[choice];
 
             double cost = tiling_cost(arithmetic, rows, columns, form);
             if (cost < least && tile_fits(arithmetic, form) &&
@@ -96,6 +97,21 @@ double choose_tile(const struct arithmetic *arithmetic, int64_t rows, int64_t co
         }
     }
     return least;
+}
+
+void fix_tile_vectors(struct arena *arena, const struct arithmetic *arithmetic, int64_t columns, struct space *space)
+{
+    enum { MANY_ROWS = 120 };
+    struct arithmetic tall = *arithmetic;
+    struct space all = {0};
+    struct config best = {0};
+    tall.rows = MANY_ROWS;
+    declare_tile_knobs(arena, &tall, MANY_ROWS, columns, &all);
+    choose_tile(&tall, MANY_ROWS, columns, false, &all, &best);
+
+    struct knob *vectors = &space->knobs[KNOB_TILE_VECTORS];
+    vectors->values = &all.knobs[KNOB_TILE_VECTORS].values[best.choices[KNOB_TILE_VECTORS]];
+    vectors->count = 1;
 }
 
 /* On NEON an unpacked tile needs it, to load x as vectors. On ARMv7 a packed one would spill. */

@@ -336,3 +336,12 @@ void lower_concat(struct builder *b, const struct plain *plain)
         lower_sweep(b, &(struct sweep){plain, &copy, .arrays = {plain->inputs[i], plain->output},
                                        .views = {node->inputs[i], node->places[i]}, .input_count = 1});
 }
+
+void lower_store(struct builder *b, const struct plain *plain)
+{
+    const struct node *node = plain->node;
+    struct formula copy = {0};
+    formula_input(&copy, 0, node->output->dtype);
+    lower_sweep(b, &(struct sweep){plain, &copy, .arrays = {plain->inputs[0], plain->output},
+                                   .views = {node->inputs[0], *node->store.place}, .input_count = 1});
+}

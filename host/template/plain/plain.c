@@ -28,11 +28,10 @@ static int lanes_of_node(const struct node *node, int float_lanes)
 
 const struct kernel *plain_lower(struct arena *arena, const struct node *node, const struct target *target)
 {
-    static void (*const lowerers[])(struct builder *, const struct plain *) = {[NODE_MAP] = lower_map,
-                                                                               [NODE_CONCAT] = lower_concat,
-                                                                               [NODE_REDUCE] = lower_reduce,
-                                                                               [NODE_GATHER] = lower_gather,
-                                                                               [NODE_POOL] = lower_pool};
+    static void (*const lowerers[])(struct builder *, const struct plain *) = {
+        [NODE_MAP] = lower_map,         [NODE_CONCAT] = lower_concat, [NODE_REDUCE] = lower_reduce,
+        [NODE_GATHER] = lower_gather,   [NODE_POOL] = lower_pool,     [NODE_RUNNING] = lower_running,
+        [NODE_RANKING] = lower_ranking, [NODE_STORE] = lower_store,   [NODE_SCATTER] = lower_scatter};
     struct builder b = ir_begin(arena, lanes_of_node(node, target->lanes));
     struct plain plain = {
         .node = node,

@@ -65,6 +65,10 @@ void lower_concat(struct builder *, const struct plain *);
 void lower_reduce(struct builder *, const struct plain *);
 void lower_gather(struct builder *, const struct plain *);
 void lower_pool(struct builder *, const struct plain *);
+void lower_store(struct builder *, const struct plain *);
+void lower_running(struct builder *, const struct plain *);
+void lower_ranking(struct builder *, const struct plain *);
+void lower_scatter(struct builder *, const struct plain *);
 
 /* Opens a stage and a loop that together cover `count` rows of `work` elements each. Returns the row. */
 expr loop_over_rows(struct builder *, const struct plain *, const char *stage, int64_t count, int64_t work);

@@ -1,4 +1,4 @@
-#include "host/import/core/elementwise.h"
+#include "host/import/operators/elementwise.h"
 
 #include <math.h>
 
@@ -34,7 +34,7 @@ struct view import_sign(struct operation *op)
     struct formula f = {0};
     int value = formula_input(&f, 0, dtype), zero = formula_constant(&f, dtype, 0);
     int below = formula_binary(&f, OP_LESS, value, zero), above = formula_binary(&f, OP_LESS, zero, value);
-    int not_above = formula_select(&f, below, formula_constant(&f, dtype, dtype == DTYPE_U8 ? 0 : -1), value);
+    int not_above = formula_select(&f, below, formula_constant(&f, dtype, dtype_is_unsigned(dtype) ? 0 : -1), value);
     formula_select(&f, above, formula_constant(&f, dtype, 1), not_above);
     return graph_map(op->graph, &f, &x, 1);
 }
@@ -93,15 +93,6 @@ struct view power_of(struct operation *op, struct view y)
     enum dtype common = power_type(dtype, view_dtype(&y), exponent);
     struct view power = graph_binary(graph, OP_POWER, graph_cast(graph, x, common), graph_cast(graph, y, common));
     return graph_cast(graph, power, dtype);
-}
-
-struct view floored_remainder(struct graph *graph, struct view x, struct view y)
-{
-    struct view remainder = graph_binary(graph, OP_REMAINDER, x, y);
-    struct view signs_differ =
-        graph_binary(graph, OP_XOR, graph_with(graph, OP_LESS, remainder, 0), graph_with(graph, OP_LESS, y, 0));
-    struct view adjusted = graph_select(graph, signs_differ, graph_binary(graph, OP_ADD, remainder, y), remainder);
-    return graph_select(graph, graph_with(graph, OP_EQUAL, remainder, 0), remainder, adjusted);
 }
 
 struct view cast_to(struct operation *op, int64_t element_type)

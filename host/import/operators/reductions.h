@@ -24,3 +24,6 @@ struct local_response {
 };
 
 struct view normalize_locally(struct graph *, struct view, const struct local_response *);
+
+/* |x|^p */
+struct view magnitude_power(struct graph *, struct view, double p);

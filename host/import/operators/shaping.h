@@ -6,6 +6,9 @@
 struct view integer_vector(struct graph *, const int64_t values[], int64_t count);
 struct view integer_scalar(struct graph *, int64_t value);
 
+/* The sizes of the axes [begin, end), as i64. */
+struct view shape_vector(struct graph *, const struct shape *, int begin, int end);
+
 struct view import_range(struct operation *);
 struct view import_identity(struct operation *);
 struct view import_tile(struct operation *);
@@ -23,8 +26,20 @@ struct view move_blocks(struct operation *, struct view image, int64_t block, bo
 /* Concatenates `count` inputs, from number `first` on. */
 struct view join_inputs(struct operation *, int first, int count, int64_t axis);
 /* With no sizes given, into parts of one size but for the last. */
-struct view split_among_outputs(struct operation *, struct view, int axis, struct integers sizes);
+struct view split_among_outputs(struct operation *, struct view, int axis, struct size_list);
 /* Positions may count from the end, and are clamped. */
-struct view slice_axis(struct operation *, struct view, int axis, int64_t start, int64_t end, int64_t step);
+struct view slice_axis(struct operation *, struct view, int axis, const struct size *start, const struct size *end,
+                       int64_t step);
+/* A negative position counts from the end. */
+const struct size *position_from_start(struct sizes *, const struct size *position, const struct size *length);
+
+struct margins {
+    const struct size *amounts[MAX_RANK][2]; /* before and after each axis, or NULL for both */
+};
+
+struct view pad_by(struct graph *, struct view, const struct margins *, enum pad_mode, struct view fill);
 /* Against the attribute that states it, if the node has that. */
 void check_output_count(struct operation *, const char *attribute);
+
+/* The greatest length of an axis that is resized to this size. One that varies may grow only by a whole factor. */
+int64_t resized_length(struct operation *, const struct shape *, int axis, const struct size *);

@@ -16,7 +16,6 @@ struct view import_is_nan(struct operation *);
 struct view import_select(struct operation *);
 /* The first input to the power of `y`, which is the second in some shape. It has the first's type. */
 struct view power_of(struct operation *, struct view y);
-/* Of integers. It has the divisor's sign. */
-struct view floored_remainder(struct graph *, struct view x, struct view y);
+
 /* Of the first input. f16 is only a way to store: such a tensor is rounded, and then held as f32. */
 struct view cast_to(struct operation *, int64_t element_type);

@@ -1,4 +1,4 @@
-#include "host/import/core/activations.h"
+#include "host/import/operators/activations.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,4 +1,5 @@
-#include "host/import/core/reductions.h"
+#include "host/import/operators/reductions.h"
+#include "host/graph/flow/varying.h"
 
 struct view reduce_along(struct graph *graph, int how, struct view x, unsigned axes)
 {
@@ -55,6 +56,7 @@ struct view normalize_locally(struct graph *graph, struct view x, const struct l
     GRAPH_REQUIRE(graph, x.shape.rank >= 2 && how->size >= 1 && how->size <= 255,
                   "it needs a channel axis, and a size from 1 to 255");
     x = graph_float(graph, x);
+    graph_require_fixed(graph, &x.shape, how->axis);
     int64_t channels = x.shape.sizes[how->axis], before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
     before[how->axis] = (how->size - 1) / 2;
     after[how->axis] = how->size / 2;
@@ -65,4 +67,12 @@ struct view normalize_locally(struct graph *graph, struct view x, const struct l
         sum = graph_binary(graph, OP_ADD, sum, view_slice(squares, how->axis, shift, channels, 1));
     sum = graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, sum, how->alpha), how->bias);
     return graph_binary(graph, OP_DIVIDE, x, response(graph, sum, how->beta));
+}
+
+struct view magnitude_power(struct graph *graph, struct view x, double p)
+{
+    if (p == 2)
+        return graph_binary(graph, OP_MULTIPLY, x, x);
+    x = graph_unary(graph, OP_ABS, graph_float(graph, x));
+    return p == 1 ? x : p == 0.5 ? graph_unary(graph, OP_SQRT, x) : graph_with(graph, OP_POWER, x, p);
 }

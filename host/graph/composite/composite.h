@@ -1,0 +1,119 @@
+#pragma once
+
+#include "host/graph/flow/control.h"
+#include "host/graph/flow/varying.h"
+#include "host/graph/levels.h"
+#include "host/graph/ops.h"
+#include "host/graph/view.h"
+
+/* Operations that several formats have, and that are made of those in ops.h. */
+
+/* indexing.c. Negative indices count from the end. A gather clamps any that are out of range, and a scatter skips them.
+ */
+
+/* Each index stands for its own position, but along the axis. */
+struct view graph_gather_elements(struct graph *, struct view data, struct view indices, int axis);
+struct view graph_scatter_elements(struct graph *, struct view data, struct view indices, struct view updates, int axis,
+                                   enum op);
+/* The last axis of the indices has a position along the first axes of the data, after the `batch` axes that they share.
+ */
+struct view graph_gather_nd(struct graph *, struct view data, struct view indices, int batch);
+struct view graph_scatter_nd(struct graph *, struct view data, struct view indices, struct view updates, enum op);
+/* The i32 positions at which a vector of bool is true. */
+struct view graph_true_positions(struct graph *, struct view);
+/* The coordinates of the elements that are not 0, as i64 [count][rank]. */
+struct view graph_nonzero(struct graph *, struct view);
+/* Results so far, perhaps from the end, and perhaps without each position's own element. */
+struct view graph_cumulate(struct graph *, enum reduction, struct view, int axis, bool exclusive, bool backward);
+/* Whether each position along a new axis of `depth` is the index. */
+struct view graph_one_hot(struct graph *, struct view indices, int64_t depth, int axis);
+/* Reverses the first `lengths` steps of each sequence. */
+struct view graph_reverse_sequences(struct graph *, struct view, struct view lengths, int batch_axis, int time_axis);
+
+/* suppression.c */
+
+struct suppression {
+    struct view boxes;   /* [batch][box][4]: the low corner, and then the high one */
+    struct view scores;  /* [batch][class][box] */
+    struct view counts;  /* bool, like the scores: whether a box takes part */
+    struct view overlap; /* a box goes if its intersection with a kept one is more than this share of their union */
+    int64_t most;        /* to keep in each class */
+};
+
+/* The kept boxes of each class, best first, as i32 [batch][class][most]; -1 after the last. */
+struct view graph_suppress(struct graph *, struct suppression);
+/* From any two opposite corners. */
+struct view graph_order_corners(struct graph *, struct view boxes);
+
+/* sampling.c */
+
+struct grid_sampling {
+    enum { SAMPLE_LINEAR, SAMPLE_NEAREST, SAMPLE_CUBIC } mode;
+    enum { OUTSIDE_ZEROS, OUTSIDE_BORDER, OUTSIDE_REFLECTED } outside;
+    bool align_corners;
+};
+
+/* x is [batch][channels][space...], and the grid [batch][space...][coordinate], from -1 to 1 with the last axis first.
+ */
+struct view graph_grid_sample(struct graph *, struct view x, struct view grid, const struct grid_sampling *);
+
+struct region_pooling {
+    int64_t sizes[2];
+    int64_t samples; /* along each axis of a bin; 0 for one in each pixel */
+    double scale;
+    bool half_pixel, takes_largest;
+};
+
+/* Regions are [region][left, top, right, bottom], each in the image of its number. */
+struct view graph_roi_align(struct graph *, struct view x, struct view regions, struct view images,
+                            const struct region_pooling *);
+
+/* fourier.c. The last axis of each tensor has a real part, and perhaps an imaginary one. */
+
+/* Along the axis before that. With `one_sided`, the spectrum has only the frequencies up to half the length. */
+struct view graph_dft(struct graph *, struct view, int64_t length, bool inverse, bool one_sided);
+/* From [batch][time][part] to [batch][frame][length][part]. */
+struct view graph_frames(struct graph *, struct view, int64_t length, int64_t step);
+
+/* einsum.c */
+
+struct view graph_einsum(struct graph *, const char *equation, const struct view operands[], int count);
+
+/* volumes.c. Volumes are [batch][channels][depth][height][width], and the first window is along the depth. */
+
+struct view graph_conv_3d(struct graph *, struct view x, struct view w, int64_t groups, const struct window windows[3]);
+struct view graph_conv_transposed_3d(struct graph *, struct view x, struct view w, struct view bias, int64_t groups,
+                                     const struct window windows[3]);
+/* The first pooling has the depth's window as its first, and the second those of the height and width. */
+struct view graph_pool_3d(struct graph *, struct view x, const struct pooling *depth, const struct pooling *plane);
+
+/* recurrence.c */
+
+struct recurrence {
+    struct view sequence; /* [time][batch][...]: all that a step needs of the input */
+    struct view state[2]; /* [batch][units]; the first is also the result. Levels stay on their grid */
+    struct view lengths;  /* [batch], or absent */
+    bool backward;
+    void (*step)(struct graph *, const void *context, struct view input, struct view state[]);
+    const void *context;
+};
+
+/* Gives each step's result as [time][batch][units], and leaves the last state. */
+struct view graph_recur(struct graph *, struct recurrence *);
+
+enum gate { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT, GATE_COUNT };
+
+/* Any view may be absent. */
+struct lstm {
+    struct activation of_gates, of_cell, of_output;
+    struct view peepholes[GATE_COUNT];
+    struct view norm_scales[GATE_COUNT], norm_shifts[GATE_COUNT];
+    double gate_bound, cell_bound; /* 0 for none */
+};
+
+/* From the gates' sums to the next output and cell. If the input or forget gate is absent, it is 1 less the other. */
+void graph_lstm_step(struct graph *, const struct lstm *, const struct view sums[GATE_COUNT], struct view state[2]);
+/* One of equal parts of the last axis. */
+struct view graph_gate(struct graph *, struct view sums, int gate, int gates);
+/* Between -bound and bound, unless that is 0. */
+struct view graph_bounded(struct graph *, struct view, double bound);

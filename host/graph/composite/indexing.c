@@ -1,0 +1,202 @@
+#include "host/graph/composite/composite.h"
+
+static struct view extent_scalar(struct graph *graph, const struct shape *shape, int axis)
+{
+    return graph_size_scalar(graph, graph_extent(graph, shape, axis), DTYPE_I64);
+}
+
+/* Where the element at some coordinates lies in a contiguous tensor, slack included. */
+struct address {
+    struct view row, is_inside;
+};
+
+static void add_coordinate(struct graph *graph, struct address *address, const struct shape *shape, int axis,
+                           struct view index, bool is_data)
+{
+    GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(&index)), "indices must be integers");
+    if (is_data) {
+        struct view size = extent_scalar(graph, shape, axis);
+        index = graph_cast(graph, index, DTYPE_I64);
+        index =
+            graph_select(graph, graph_with(graph, OP_LESS, index, 0), graph_binary(graph, OP_ADD, index, size), index);
+        struct view clamped =
+            graph_with(graph, OP_MAX, graph_binary(graph, OP_MIN, index, graph_with(graph, OP_SUBTRACT, size, 1)), 0);
+        struct view inside = graph_binary(graph, OP_EQUAL, index, clamped);
+        address->is_inside =
+            address->is_inside.tensor ? graph_binary(graph, OP_AND, address->is_inside, inside) : inside;
+        index = graph_cast(graph, clamped, DTYPE_I32);
+    }
+    if (address->row.tensor)
+        index = graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, address->row, (double)shape->sizes[axis]),
+                             index);
+    address->row = index;
+}
+
+static struct view rows_or_none(struct graph *graph, const struct address *address)
+{
+    return graph_select(graph, address->is_inside, address->row, graph_scalar(graph, DTYPE_I32, -1));
+}
+
+/* With the first `axes` as one. */
+static struct view as_rows(struct graph *graph, struct view data, int axes)
+{
+    struct shape shape = {1, {shape_product(&data.shape, 0, axes)}};
+    shape_append(&shape, &data.shape, axes, data.shape.rank);
+    return graph_relabel(graph, data, shape);
+}
+
+static struct address element_addresses(struct graph *graph, const struct shape *data, struct view indices, int axis)
+{
+    GRAPH_REQUIRE(graph, indices.shape.rank == data->rank, "its indices are %s, but its data is %s",
+                  shape_label(&indices.shape).text, shape_label(data).text);
+    struct address address = {0};
+    for (int i = 0; i < data->rank; i++) {
+        if (i != axis)
+            graph_require_at_most(graph, graph_extent(graph, &indices.shape, i), graph_extent(graph, data, i),
+                                  "its indices are longer than its data along another axis");
+        add_coordinate(graph, &address, data, i,
+                       i == axis ? indices : graph_positions(graph, DTYPE_I32, &indices.shape, i), i == axis);
+    }
+    return address;
+}
+
+struct view graph_gather_elements(struct graph *graph, struct view data, struct view indices, int axis)
+{
+    struct address address = element_addresses(graph, &data.shape, indices, axis);
+    if (data.shape.varying[axis] || !view_is_constant(&address.is_inside) || view_is_all(&address.is_inside, 1))
+        return graph_gather(graph, as_rows(graph, data, data.shape.rank), address.row, 0);
+    graph_fail(graph, "an index is outside an axis of %lld", (long long)data.shape.sizes[axis]);
+}
+
+struct view graph_scatter_elements(struct graph *graph, struct view data, struct view indices, struct view updates,
+                                   int axis, enum op op)
+{
+    struct address address = element_addresses(graph, &data.shape, indices, axis);
+    updates = graph_broadcast(graph, updates, &indices.shape);
+    return graph_scatter(graph, data, graph_broadcast(graph, rows_or_none(graph, &address), &updates.shape), updates,
+                         op);
+}
+
+static struct address row_addresses(struct graph *graph, const struct shape *data, struct view indices, int batch,
+                                    int *axes)
+{
+    int last = indices.shape.rank - 1;
+    GRAPH_REQUIRE(graph,
+                  batch >= 0 && batch <= last && indices.shape.sizes[last] >= 1 &&
+                      indices.shape.sizes[last] <= data->rank - batch,
+                  "its indices are %s, which does not fit its data of %s", shape_label(&indices.shape).text,
+                  shape_label(data).text);
+    graph_require_fixed(graph, &indices.shape, last);
+    *axes = batch + (int)indices.shape.sizes[last];
+
+    struct address address = {0};
+    for (int axis = 0; axis < *axes; axis++) {
+        struct view index = view_slice(indices, last, MAX(axis - batch, 0), 1, 1);
+        index.shape.rank = last;
+        if (axis < batch)
+            graph_require_equal(graph, graph_extent(graph, &index.shape, axis), graph_extent(graph, data, axis));
+        add_coordinate(graph, &address, data, axis,
+                       axis < batch ? graph_positions(graph, DTYPE_I32, &index.shape, axis) : index, axis >= batch);
+    }
+    return address;
+}
+
+struct view graph_gather_nd(struct graph *graph, struct view data, struct view indices, int batch)
+{
+    int axes;
+    struct address address = row_addresses(graph, &data.shape, indices, batch, &axes);
+    return graph_gather(graph, as_rows(graph, data, axes), address.row, 0);
+}
+
+struct view graph_scatter_nd(struct graph *graph, struct view data, struct view indices, struct view updates,
+                             enum op op)
+{
+    int axes;
+    struct address address = row_addresses(graph, &data.shape, indices, 0, &axes);
+    struct view rows = rows_or_none(graph, &address);
+    struct shape shape = rows.shape;
+    GRAPH_REQUIRE(graph, shape.rank + data.shape.rank - axes <= MAX_RANK, "a tensor may have at most %d dimensions",
+                  MAX_RANK);
+    shape_append(&shape, &data.shape, axes, data.shape.rank);
+
+    updates = graph_broadcast(graph, updates, &shape);
+    GRAPH_REQUIRE(graph, shape_equal(&updates.shape, &shape), "its updates have room for %s, and not for %s",
+                  shape_label(&updates.shape).text, shape_label(&shape).text);
+    return graph_scatter(graph, data, rows, updates, op);
+}
+
+struct view graph_true_positions(struct graph *graph, struct view truths)
+{
+    truths = graph_mask(graph, truths, 1, graph_scalar(graph, DTYPE_BOOL, 0));
+    struct view own = graph_positions(graph, DTYPE_I32, &truths.shape, 0);
+    int64_t length = truths.shape.sizes[0];
+    if (!length)
+        return own;
+
+    struct view counts = graph_running(graph, REDUCE_SUM, graph_cast(graph, truths, DTYPE_I32), 0);
+    struct view places =
+        graph_select(graph, truths, graph_with(graph, OP_SUBTRACT, counts, 1), graph_scalar(graph, DTYPE_I32, -1));
+    struct view positions = graph_scatter(graph, own, places, own, OP_SELECT);
+    return graph_slice(graph, positions, 0, size_constant(graph->sizes, 0),
+                       graph_size_at(graph, &counts, length - 1, 0, length), 1);
+}
+
+struct view graph_nonzero(struct graph *graph, struct view x)
+{
+    struct view truths = graph_mask(graph, graph_cast(graph, x, DTYPE_BOOL), ~0U, graph_scalar(graph, DTYPE_BOOL, 0));
+    const struct shape *shape = &truths.shape;
+    struct view positions =
+        graph_true_positions(graph, graph_relabel(graph, truths, (struct shape){1, {shape_elements(shape)}}));
+
+    int32_t *units = graph_allocate(graph, DTYPE_I32, shape->rank),
+            *sizes = graph_allocate(graph, DTYPE_I32, shape->rank);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        units[axis] = (int32_t)shape_product(shape, axis + 1, shape->rank);
+        sizes[axis] = (int32_t)shape->sizes[axis];
+    }
+    struct shape axes = {1, {shape->rank}};
+    struct view steps = graph_binary(graph, OP_DIVIDE, graph_unsqueeze(graph, positions, 1),
+                                     graph_constant(graph, DTYPE_I32, &axes, units));
+    return graph_cast(graph, graph_binary(graph, OP_REMAINDER, steps, graph_constant(graph, DTYPE_I32, &axes, sizes)),
+                      DTYPE_I64);
+}
+
+struct view graph_cumulate(struct graph *graph, enum reduction how, struct view x, int axis, bool exclusive,
+                           bool backward)
+{
+    if (backward)
+        return graph_reverse(graph, graph_cumulate(graph, how, graph_reverse(graph, x, axis), axis, exclusive, false),
+                             axis);
+
+    struct view y = graph_running(graph, how, x, axis);
+    if (!exclusive || !y.shape.sizes[axis])
+        return y;
+    const struct size *amounts[] = {size_constant(graph->sizes, 1), size_constant(graph->sizes, 0)};
+    y = graph_pad_axis(graph, y, axis, amounts, PAD_CONSTANT,
+                       graph_scalar(graph, view_dtype(&y), how == REDUCE_PRODUCT));
+    return graph_slice(graph, y, axis, amounts[1], graph_extent(graph, &x.shape, axis), 1);
+}
+
+struct view graph_one_hot(struct graph *graph, struct view indices, int64_t depth, int axis)
+{
+    GRAPH_REQUIRE(graph, depth >= 0 && depth < MAX_ELEMENTS, "its depth is %lld", (long long)depth);
+    indices = graph_unsqueeze(graph, graph_cast(graph, indices, DTYPE_I64), axis);
+    struct shape shape = indices.shape;
+    shape.sizes[axis] = depth;
+    return graph_binary(graph, OP_EQUAL, indices, graph_positions(graph, DTYPE_I64, &shape, axis));
+}
+
+struct view graph_reverse_sequences(struct graph *graph, struct view x, struct view lengths, int batch_axis,
+                                    int time_axis)
+{
+    GRAPH_REQUIRE(graph, lengths.shape.rank == 1 && batch_axis != time_axis,
+                  "it needs a length for each sequence, and two different axes");
+    lengths = graph_cast(graph, lengths, DTYPE_I64);
+    for (int axis = batch_axis + 1; axis < x.shape.rank; axis++)
+        lengths = graph_unsqueeze(graph, lengths, 1);
+
+    struct view steps = graph_positions(graph, DTYPE_I64, &x.shape, time_axis);
+    struct view mirrored = graph_binary(graph, OP_SUBTRACT, graph_with(graph, OP_SUBTRACT, lengths, 1), steps);
+    steps = graph_select(graph, graph_binary(graph, OP_LESS, steps, lengths), mirrored, steps);
+    return graph_gather_elements(graph, x, graph_broadcast(graph, steps, &x.shape), time_axis);
+}

@@ -1,0 +1,223 @@
+/* Reading images at positions that come from data. */
+
+#include <math.h>
+
+#include "host/graph/composite/composite.h"
+
+/* The pixels that count toward each sample. The three views broadcast, and taps lie along some of their last axes. */
+struct taps {
+    struct view pixels; /* i32: rows of the image as [batch and space][channel] */
+    struct view weights;
+    struct view counts; /* bool: if not, the pixel counts as 0 */
+};
+
+static struct view clamp(struct graph *graph, struct view x, double low, double high)
+{
+    return graph_with(graph, OP_MIN, graph_with(graph, OP_MAX, x, low), high);
+}
+
+static struct view is_between(struct graph *graph, struct view x, double low, double high)
+{
+    return graph_binary(graph, OP_EQUAL, x, clamp(graph, x, low, high));
+}
+
+static struct view line_of(struct graph *graph, struct view x, double slope, double offset)
+{
+    return graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, x, slope), offset);
+}
+
+/* 0, 1 and so on along the axis that is `from_end` before the last. */
+static struct view numbers_along(struct graph *graph, int64_t count, int from_end)
+{
+    return graph_positions(graph, DTYPE_F32, &(struct shape){from_end + 1, {count}}, 0);
+}
+
+static void add_axis(struct graph *graph, struct taps *taps, int64_t size, struct view pixel, struct view weight,
+                     struct view counts)
+{
+    pixel = graph_cast(graph, clamp(graph, pixel, 0, (double)size - 1), DTYPE_I32);
+    taps->pixels = graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, taps->pixels, (double)size), pixel);
+    taps->weights = taps->weights.tensor ? graph_binary(graph, OP_MULTIPLY, taps->weights, weight) : weight;
+    taps->counts = taps->counts.tensor ? graph_binary(graph, OP_AND, taps->counts, counts) : counts;
+}
+
+static struct view pixel_rows(struct graph *graph, struct view x)
+{
+    int order[MAX_RANK] = {0}, rank = x.shape.rank;
+    for (int axis = 1; axis < rank; axis++) {
+        graph_require_fixed(graph, &x.shape, axis);
+        order[axis] = axis + 1 < rank ? axis + 1 : 1;
+    }
+    GRAPH_REQUIRE(graph, shape_elements(&x.shape), "its image is empty");
+    x = graph_contiguous(graph, view_permute(graph_f32(graph, x), order));
+    return graph_relabel(graph, x, (struct shape){2, {shape_product(&x.shape, 0, rank - 1), x.shape.sizes[rank - 1]}});
+}
+
+/* With the channels as a new last axis. */
+static struct view weighted_pixels(struct graph *graph, struct view rows, const struct taps *taps)
+{
+    struct view values = graph_gather(graph, rows, taps->pixels, 0);
+    values = graph_binary(graph, OP_MULTIPLY, values, graph_unsqueeze(graph, taps->weights, taps->weights.shape.rank));
+    return graph_select(graph, graph_unsqueeze(graph, taps->counts, taps->counts.shape.rank), values,
+                        graph_scalar(graph, DTYPE_F32, 0));
+}
+
+static struct view reflect(struct graph *graph, struct view x, double low, double high)
+{
+    double period = 2 * (high - low);
+    if (period == 0)
+        return line_of(graph, x, 0, low);
+    x = graph_unary(graph, OP_ABS, graph_with(graph, OP_SUBTRACT, x, low));
+    struct view turns = graph_unary(graph, OP_ROUND, graph_with(graph, OP_DIVIDE, x, period));
+    x = graph_binary(graph, OP_SUBTRACT, x, graph_with(graph, OP_MULTIPLY, turns, period));
+    return graph_with(graph, OP_ADD, graph_unary(graph, OP_ABS, x), low);
+}
+
+/* Keys's kernel, with the coefficient that PyTorch has. */
+static struct view cubic_weight(struct graph *graph, struct view distance)
+{
+    const double a = -0.75;
+    struct view square = graph_binary(graph, OP_MULTIPLY, distance, distance),
+                beyond = graph_with(graph, OP_SUBTRACT, distance, 2);
+    struct view near =
+        graph_with(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, square, line_of(graph, distance, a + 2, -a - 3)), 1);
+    struct view far = graph_binary(graph, OP_MULTIPLY, graph_binary(graph, OP_MULTIPLY, beyond, beyond),
+                                   line_of(graph, distance, a, -a));
+    return graph_select(graph, graph_with(graph, OP_LESS_EQUAL, distance, 1), near, far);
+}
+
+static void sample_axis(struct graph *graph, struct taps *taps, struct view x, int64_t size, int from_end,
+                        const struct grid_sampling *how)
+{
+    double last = (double)size - 1, margin = how->align_corners ? 0 : 0.5;
+    x = line_of(graph, graph_with(graph, OP_ADD, x, 1), last / 2 + margin, -margin);
+    if (how->outside == OUTSIDE_REFLECTED && how->mode != SAMPLE_CUBIC)
+        x = reflect(graph, x, -margin, last + margin);
+    if (how->outside != OUTSIDE_ZEROS && how->mode != SAMPLE_CUBIC)
+        x = clamp(graph, x, 0, last);
+
+    struct view pixel = graph_unary(graph, how->mode == SAMPLE_NEAREST ? OP_ROUND : OP_FLOOR, x),
+                weight = graph_scalar(graph, DTYPE_F32, 1);
+    if (how->mode != SAMPLE_NEAREST) {
+        bool is_cubic = how->mode == SAMPLE_CUBIC;
+        pixel =
+            graph_binary(graph, OP_ADD, pixel,
+                         graph_with(graph, OP_SUBTRACT, numbers_along(graph, is_cubic ? 4 : 2, from_end), is_cubic));
+        struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel));
+        weight = is_cubic ? cubic_weight(graph, distance) : line_of(graph, distance, -1, 1);
+    }
+    if (how->outside == OUTSIDE_REFLECTED && how->mode == SAMPLE_CUBIC)
+        pixel = graph_unary(graph, OP_ROUND, reflect(graph, pixel, -margin, last + margin));
+    add_axis(graph, taps, size, pixel, weight,
+             how->outside == OUTSIDE_ZEROS ? is_between(graph, pixel, 0, last) : graph_scalar(graph, DTYPE_BOOL, 1));
+}
+
+struct view graph_grid_sample(struct graph *graph, struct view x, struct view grid, const struct grid_sampling *how)
+{
+    int axes = x.shape.rank - 2, order[MAX_RANK] = {0};
+    GRAPH_REQUIRE(graph,
+                  axes >= 1 && axes <= 3 && grid.shape.rank == x.shape.rank && grid.shape.sizes[axes + 1] == axes,
+                  "its grid is %s, which does not fit its input of %s", shape_label(&grid.shape).text,
+                  shape_label(&x.shape).text);
+    graph_require_fixed(graph, &grid.shape, axes + 1);
+    graph_match_axes(graph, &x.shape, 0, &grid.shape, 0);
+    struct view rows = pixel_rows(graph, x);
+
+    struct taps taps = {0};
+    for (int axis = 0; axis < axes; axis++) {
+        struct view coordinate = view_slice(graph_f32(graph, grid), axes + 1, axes - 1 - axis, 1, 1);
+        while (coordinate.shape.rank < 1 + 2 * axes)
+            coordinate = graph_unsqueeze(graph, coordinate, coordinate.shape.rank);
+        taps.pixels = axis ? taps.pixels : graph_positions(graph, DTYPE_I32, &coordinate.shape, 0);
+        sample_axis(graph, &taps, coordinate, x.shape.sizes[2 + axis], axes - 1 - axis, how);
+        order[2 + axis] = 1 + axis;
+    }
+
+    struct view y =
+        graph_reduce(graph, REDUCE_SUM, weighted_pixels(graph, rows, &taps), ((1U << axes) - 1) << (1 + axes));
+    order[1] = y.shape.rank - 1;
+    for (int axis = 2 + axes; axis < y.shape.rank; axis++)
+        order[axis] = axis - 1;
+    y = view_permute(y, order);
+    y.shape.rank = 2 + axes;
+    return y;
+}
+
+/* A region's taps are [bin][bin][sample][sample][tap][tap], down and across in turn. Returns the samples in a bin. */
+static struct view align_axis(struct graph *graph, struct taps *taps, struct view *is_used, struct view region,
+                              int axis, int64_t size, const struct region_pooling *how)
+{
+    struct view start = line_of(graph, view_slice(region, 0, 1 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
+    struct view end = line_of(graph, view_slice(region, 0, 3 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
+    struct view length = graph_binary(graph, OP_SUBTRACT, end, start),
+                samples = graph_scalar(graph, DTYPE_F32, (double)how->samples);
+    struct view bin = graph_with(graph, OP_DIVIDE, how->half_pixel ? length : graph_with(graph, OP_MAX, length, 1),
+                                 (double)how->sizes[axis]);
+    int64_t most = how->samples ? how->samples : divide_up(2 * size, how->sizes[axis]);
+    if (!how->samples) {
+        samples = graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, graph_unary(graph, OP_NEGATE, bin)));
+        struct view needed = graph_cast(graph, clamp(graph, samples, 0, (double)most + 1), DTYPE_I64);
+        graph_require_at_most(graph, graph_size_at(graph, &needed, 0, 0, most + 1), size_constant(graph->sizes, most),
+                              "a region is over twice as large as its image");
+    }
+
+    struct view sample = numbers_along(graph, most, 3 - axis);
+    struct view within = graph_binary(graph, OP_DIVIDE, graph_with(graph, OP_ADD, sample, 0.5), samples);
+    struct view x = graph_binary(
+        graph, OP_MULTIPLY, graph_binary(graph, OP_ADD, numbers_along(graph, how->sizes[axis], 5 - axis), within), bin);
+    x = graph_binary(graph, OP_ADD, x, start);
+    struct view used = graph_binary(graph, OP_LESS, sample, samples);
+    struct view counts = graph_binary(graph, OP_AND, used, is_between(graph, x, -1, (double)size));
+    *is_used = axis ? graph_binary(graph, OP_AND, *is_used, used) : used;
+
+    x = clamp(graph, x, 0, (double)size - 1);
+    struct view pixel = graph_binary(graph, OP_ADD, graph_unary(graph, OP_FLOOR, x), numbers_along(graph, 2, 1 - axis));
+    add_axis(graph, taps, size, pixel,
+             line_of(graph, graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel)), -1, 1), counts);
+    return graph_with(graph, OP_MAX, samples, 0);
+}
+
+static struct view pool_region(struct graph *graph, struct view rows, const struct shape *x, struct view region,
+                               struct view image, const struct region_pooling *how)
+{
+    enum { SAMPLES_AND_TAPS = 0xF << 2, CHANNEL_AXIS = 6 };
+    struct taps taps = {graph_cast(graph, clamp(graph, image, 0, (double)x->sizes[0] - 1), DTYPE_I32)};
+    struct view is_used, down = align_axis(graph, &taps, &is_used, region, 0, x->sizes[2], how);
+    struct view count =
+        graph_binary(graph, OP_MULTIPLY, down, align_axis(graph, &taps, &is_used, region, 1, x->sizes[3], how));
+    struct view y = weighted_pixels(graph, rows, &taps);
+
+    if (how->takes_largest) {
+        is_used = graph_binary(graph, OP_OR, graph_unsqueeze(graph, is_used, is_used.shape.rank),
+                               graph_with(graph, OP_EQUAL, count, 0));
+        y = graph_reduce(graph, REDUCE_MAX, graph_select(graph, is_used, y, graph_scalar(graph, DTYPE_F32, -INFINITY)),
+                         SAMPLES_AND_TAPS);
+    } else {
+        y = graph_binary(graph, OP_DIVIDE, graph_reduce(graph, REDUCE_SUM, y, SAMPLES_AND_TAPS),
+                         graph_with(graph, OP_MAX, count, 1));
+    }
+    return graph_reshape(graph, y, (struct shape){3, {how->sizes[0], how->sizes[1], y.shape.sizes[CHANNEL_AXIS]}});
+}
+
+struct view graph_roi_align(struct graph *graph, struct view x, struct view regions, struct view images,
+                            const struct region_pooling *how)
+{
+    GRAPH_REQUIRE(graph,
+                  x.shape.rank == 4 && regions.shape.rank == 2 && regions.shape.sizes[1] == 4 && images.shape.rank == 1,
+                  "it needs images, and for each region 4 numbers and an image's number");
+    GRAPH_REQUIRE(graph, MIN(how->sizes[0], how->sizes[1]) > 0 && how->samples >= 0, "its sizes must be positive");
+    graph_require_fixed(graph, &regions.shape, 1);
+    graph_match_axes(graph, &regions.shape, 0, &images.shape, 0);
+    struct view rows = pixel_rows(graph, x);
+    if (!regions.shape.sizes[0])
+        return graph_constant(graph, DTYPE_F32, &(struct shape){4, {0, x.shape.sizes[1], how->sizes[0], how->sizes[1]}},
+                              NULL);
+
+    regions = graph_f32(graph, regions);
+    struct loop loop = graph_open_loop(graph, graph_extent(graph, &regions.shape, 0), NULL, NULL, 0, false);
+    struct view region = graph_trip_slice(graph, &loop, regions, 0, false),
+                image = graph_trip_slice(graph, &loop, images, 0, false);
+    struct view stack = graph_stack(graph, &loop, pool_region(graph, rows, &x.shape, region, image, how), false);
+    graph_close_loop(graph, &loop, NULL);
+    return view_permute(graph_stacked(graph, &loop, stack), (const int[]){0, 3, 1, 2});
+}

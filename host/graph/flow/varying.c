@@ -1,0 +1,145 @@
+#include "host/graph/flow/varying.h"
+
+#include "host/graph/flow/control.h"
+#include "host/graph/ops.h"
+
+#include <stdlib.h>
+
+const struct size *graph_extent(struct graph *graph, const struct shape *shape, int axis)
+{
+    const struct size *size = shape->varying[axis];
+    return size ? size_resolve(graph->sizes, size) : size_constant(graph->sizes, shape->sizes[axis]);
+}
+
+const struct size *graph_extents(struct graph *graph, const struct shape *shape, int begin, int end)
+{
+    const struct size *product = size_constant(graph->sizes, 1);
+    for (int axis = begin; axis < end; axis++)
+        product = size_product(graph->sizes, product, graph_extent(graph, shape, axis));
+    return product;
+}
+
+void graph_set_extent(struct graph *graph, struct shape *shape, int axis, const struct size *size, int64_t greatest)
+{
+    bool is_fixed = size_is_constant(size);
+    shape->sizes[axis] = is_fixed ? size->constant : MAX(MIN(size->most, greatest), 0);
+    shape->varying[axis] = is_fixed || !shape->sizes[axis] ? NULL : size;
+    GRAPH_REQUIRE(graph, is_fixed || shape->sizes[axis] < MAX_ELEMENTS,
+                  "the size of its result depends on the data, and nothing bounds it");
+}
+
+void graph_merge_extents(struct graph *graph, struct shape *shape, int axis, const struct shape *from, int begin,
+                         int end)
+{
+    graph_set_extent(graph, shape, axis, graph_extents(graph, from, begin, end), shape_product(from, begin, end));
+}
+
+void graph_require_fixed(struct graph *graph, const struct shape *shape, int axis)
+{
+    GRAPH_REQUIRE(graph, !shape->varying[axis], "it needs a fixed size along axis %d, and that is %s here", axis,
+                  size_text(graph->arena, shape->varying[axis]));
+}
+
+void graph_require_at_most(struct graph *graph, const struct size *a, const struct size *b, const char *reason)
+{
+    if (size_is_at_most(graph->sizes, a, b))
+        return;
+    const struct size *room = size_step(graph->sizes, b, a, -1);
+    GRAPH_REQUIRE(graph, room->most >= 0, "%s", reason);
+    graph_add_check(graph, room, reason);
+}
+
+static bool can_stand_for(const struct size *size, const struct size *slot)
+{
+    return slot->kind == SIZE_SLOT && !slot->is_kept && !size_contains(size, slot) && size->depth <= slot->depth &&
+           size->from_data <= slot->from_data;
+}
+
+void graph_require_equal(struct graph *graph, const struct size *a, const struct size *b)
+{
+    a = size_resolve(graph->sizes, a);
+    b = size_resolve(graph->sizes, b);
+    if (a == b)
+        return;
+    const char *reason = arena_printf(graph->arena, "the sizes %s and %s must be equal", size_text(graph->arena, a),
+                                      size_text(graph->arena, b));
+    graph_require_at_most(graph, a, b, reason);
+    graph_require_at_most(graph, b, a, reason);
+    if (can_stand_for(b, a))
+        graph_equate(graph, a, b);
+    else if (can_stand_for(a, b))
+        graph_equate(graph, b, a);
+}
+
+void graph_match_axes(struct graph *graph, struct shape *a, int a_axis, struct shape *b, int b_axis)
+{
+    graph_require_equal(graph, graph_extent(graph, a, a_axis), graph_extent(graph, b, b_axis));
+    int64_t greatest = MIN(a->sizes[a_axis], b->sizes[b_axis]);
+    bool varies = a->varying[a_axis] && b->varying[b_axis];
+    GRAPH_REQUIRE(graph, varies || greatest == (a->varying[a_axis] ? b->sizes[b_axis] : a->sizes[a_axis]),
+                  "an axis of %lld meets one that has at most %lld", (long long)MAX(a->sizes[a_axis], b->sizes[b_axis]),
+                  (long long)greatest);
+    a->varying[a_axis] = b->varying[b_axis] = varies ? a->varying[a_axis] : NULL;
+    a->sizes[a_axis] = b->sizes[b_axis] = greatest;
+}
+
+struct view graph_positions(struct graph *graph, enum dtype dtype, const struct shape *shape, int axis)
+{
+    struct shape line = {.rank = shape->rank};
+    for (int i = 0; i < line.rank; i++)
+        line.sizes[i] = 1;
+    shape_copy_axis(&line, axis, shape, axis);
+    void *data = graph_allocate(graph, dtype, line.sizes[axis]);
+    for (int64_t i = 0; i < line.sizes[axis]; i++)
+        dtype_store(dtype, data, i, scalar_of(dtype, (double)i));
+    return graph_constant(graph, dtype, &line, data);
+}
+
+struct view graph_slice(struct graph *graph, struct view view, int axis, const struct size *start,
+                        const struct size *count, int64_t step)
+{
+    int64_t length = view.shape.sizes[axis];
+    int64_t room = step > 0 ? length - MAX(start->least, 0) : MIN(start->most + 1, length);
+    struct shape line = {.rank = 1};
+    graph_set_extent(graph, &line, 0, count, divide_up(MAX(room, 0), llabs(step)));
+    if (size_is_constant(start) || !line.sizes[0]) {
+        view = view_slice(view, axis, start->least, line.sizes[0], step);
+        shape_copy_axis(&view.shape, axis, &line, 0);
+        return view;
+    }
+    struct view steps = graph_with(graph, OP_MULTIPLY, graph_positions(graph, DTYPE_I32, &line, 0), (double)step);
+    return graph_gather(graph, view, graph_binary(graph, OP_ADD, steps, graph_size_scalar(graph, start, DTYPE_I32)),
+                        axis);
+}
+
+struct view graph_reverse(struct graph *graph, struct view view, int axis)
+{
+    const struct size *length = graph_extent(graph, &view.shape, axis);
+    return graph_slice(graph, view, axis, size_offset(graph->sizes, length, -1), length, -1);
+}
+
+struct view graph_mask(struct graph *graph, struct view view, unsigned axes, struct view fill)
+{
+    struct shape given = view.shape;
+    struct view in_force = {0};
+    for (int axis = 0; axis < given.rank; axis++) {
+        if (!(axes >> axis & 1) || !given.varying[axis])
+            continue;
+        view.shape.varying[axis] = NULL;
+        struct view inside = graph_binary(graph, OP_LESS, graph_positions(graph, DTYPE_I32, &view.shape, axis),
+                                          graph_size_scalar(graph, given.varying[axis], DTYPE_I32));
+        in_force = in_force.tensor ? graph_binary(graph, OP_AND, in_force, inside) : inside;
+    }
+    if (!in_force.tensor)
+        return view;
+    struct view masked = graph_select(graph, in_force, view, fill);
+    if (masked.tensor->producer)
+        masked.tensor->producer->map.is_mask = true;
+    return masked;
+}
+
+const struct view *view_unmasked(const struct view *view)
+{
+    const struct node *map = view->tensor->producer;
+    return map && map->kind == NODE_MAP && map->map.is_mask && view_is_whole(view) ? &map->inputs[1] : view;
+}

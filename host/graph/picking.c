@@ -1,0 +1,124 @@
+/* Gathers and scatters. */
+
+#include "host/graph/flow/control.h"
+#include "host/graph/flow/varying.h"
+#include "host/graph/levels.h"
+#include "host/graph/ops.h"
+
+/* Replaces `axis` by picks from it, in that shape. */
+static struct view pick(struct graph *graph, struct view inputs[], int input_count, int axis, const struct shape *picks,
+                        int64_t taps)
+{
+    int order[MAX_RANK], result_order[MAX_RANK], place = 0;
+    view_memory_order(&inputs[0], order);
+    while (order[place] != axis)
+        place++;
+    inputs[0] = view_permute(inputs[0], order);
+    for (int i = 0; i < input_count; i++)
+        inputs[i] = graph_contiguous(graph, inputs[i]);
+
+    const struct shape *data = &inputs[0].shape;
+    struct shape shape = {0};
+    for (int i = 0; i < data->rank; i++) {
+        for (int j = 0; j < (i == place ? picks->rank : 1); j++) {
+            result_order[shape.rank] = order[i] + j + (order[i] > axis ? picks->rank - 1 : 0);
+            shape_copy_axis(&shape, shape.rank++, i == place ? picks : data, i == place ? j : i);
+        }
+    }
+    struct axis_split split = {shape_product(data, 0, place), data->sizes[place],
+                               shape_product(data, place + 1, data->rank)};
+    struct node node = {NODE_GATHER, .inputs = inputs, .input_count = input_count,
+                        .gather = {split, shape_elements(picks), taps, place}};
+    return view_unpermute(graph_add_node(graph, &node, view_dtype(&inputs[0]), &shape), result_order);
+}
+
+struct view graph_resample(struct graph *graph, struct view data, struct view indices, struct view weights, int axis)
+{
+    return pick(graph, (struct view[]){graph_f32(graph, data), indices, weights}, 3, axis,
+                &(struct shape){1, {indices.shape.sizes[0]}}, indices.shape.sizes[1]);
+}
+
+/* Picks levels, and the scales and zero points that go with them. The last axis of each is split into blocks. */
+static struct view gather_blocks(struct graph *graph, struct quantized q, struct view indices, int axis)
+{
+    q.levels = graph_gather(graph, q.levels, indices, axis);
+    q.scale = graph_gather(graph, view_without_repeats(q.scale), indices, axis);
+    q.zero = view_is_uniform(&q.zero) ? (struct view){.tensor = q.zero.tensor, .offset = q.zero.offset}
+                                      : graph_gather(graph, view_without_repeats(q.zero), indices, axis);
+    struct shape joined = q.levels.shape;
+    joined.rank--;
+    joined.sizes[joined.rank - 1] *= joined.sizes[joined.rank];
+    return graph_relabel(graph, graph_expand(graph, q), joined);
+}
+
+/* Counts negative ones from the end that is in force, and keeps all of them out of the slack. */
+static struct view within(struct graph *graph, struct view indices, const struct size *length)
+{
+    if (view_is_constant(&indices) && shape_elements(&indices.shape) == 1) {
+        int64_t index = view_element(&indices, 0).integer;
+        graph_require_at_most(
+            graph, size_constant(graph->sizes, index < 0 ? -MAX(index, -SIZE_LIMIT) : MIN(index, SIZE_LIMIT) + 1),
+            length,
+            arena_printf(graph->arena, "the index %lld is outside an axis of %s", (long long)index,
+                         size_text(graph->arena, length)));
+        if (index >= 0)
+            return indices;
+    }
+    indices = graph_cast(graph, indices, DTYPE_I64);
+    struct view end = graph_size_scalar(graph, length, DTYPE_I64);
+    indices =
+        graph_select(graph, graph_with(graph, OP_LESS, indices, 0), graph_binary(graph, OP_ADD, indices, end), indices);
+    return graph_with(graph, OP_MAX, graph_binary(graph, OP_MIN, indices, graph_with(graph, OP_SUBTRACT, end, 1)), 0);
+}
+
+struct view graph_gather(struct graph *graph, struct view data, struct view indices, int axis)
+{
+    struct quantized q;
+    if (graph_uniform_levels(graph, data, &q))
+        return graph_expand_like(graph, &q, graph_gather(graph, q.levels, indices, axis));
+    if (axis < data.shape.rank - 1 && data.shape.rank + indices.shape.rank <= MAX_RANK &&
+        graph_blocked_levels(graph, data, &q) && view_varies_along(&q.scale, axis) &&
+        (view_is_uniform(&q.zero) || view_varies_along(&q.zero, axis)))
+        return gather_blocks(graph, q, indices, axis);
+
+    int64_t length = data.shape.sizes[axis], count = shape_elements(&indices.shape), first = 0;
+    GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(&indices)), "indices must be integers");
+    GRAPH_REQUIRE(graph, length || !count, "there is nothing to pick from");
+    GRAPH_REQUIRE(graph, data.shape.rank + indices.shape.rank - 1 <= MAX_RANK,
+                  "a tensor may have at most %d dimensions", MAX_RANK);
+    if (data.shape.varying[axis])
+        indices = within(graph, indices, data.shape.varying[axis]);
+    struct view distinct = view_without_repeats(indices);
+    for (int64_t i = view_is_constant(&indices) ? shape_elements(&distinct.shape) : 0; i > 0; i--) {
+        first = view_element(&distinct, i - 1).integer;
+        GRAPH_REQUIRE(graph, first >= -length && first < length, "the index %lld is outside an axis of %lld",
+                      (long long)first, (long long)length);
+    }
+
+    if (count != 1 || !view_is_constant(&indices) || shape_varies(&indices.shape))
+        return pick(graph, (struct view[]){data, indices}, 2, axis, &indices.shape, 1);
+
+    struct shape shape = {0};
+    shape_append(&shape, &data.shape, 0, axis);
+    shape_append(&shape, &indices.shape, 0, indices.shape.rank);
+    shape_append(&shape, &data.shape, axis + 1, data.shape.rank);
+    return graph_relabel(graph, view_slice(data, axis, first < 0 ? first + length : first, 1, 1), shape);
+}
+
+struct view graph_scatter(struct graph *graph, struct view data, struct view indices, struct view rows, enum op op)
+{
+    int64_t count = shape_elements(&indices.shape),
+            inner = shape_product(&rows.shape, indices.shape.rank, rows.shape.rank);
+    GRAPH_REQUIRE(graph, view_dtype(&data) == view_dtype(&rows), "its data is %s, but its updates are %s",
+                  dtype_names[view_dtype(&data)], dtype_names[view_dtype(&rows)]);
+    if (!count || !shape_elements(&data.shape))
+        return data;
+    struct view cell = graph_cell(graph, view_dtype(&data), &data.shape);
+    graph_store(graph, cell, NULL, data);
+    struct view inputs[] = {
+        graph_contiguous(graph, graph_mask(graph, indices, ~0U, graph_scalar(graph, DTYPE_I32, -1))),
+        graph_contiguous(graph, rows)};
+    graph_write(graph, &cell,
+                (struct node){NODE_SCATTER, .inputs = inputs, .input_count = 2, .scatter = {count, inner, op}});
+    return cell;
+}

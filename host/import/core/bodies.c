@@ -1,0 +1,121 @@
+/* Graphs within a graph: the bodies of loops, branches and functions. */
+
+#include <string.h>
+
+#include "host/graph/flow/control.h"
+#include "host/graph/flow/varying.h"
+#include "host/import/core/importer.h"
+#include "host/import/core/quantization.h"
+
+const struct source *attribute_body(const struct operation *op, const char *name)
+{
+    const struct attribute *attribute = find_attribute(op, name);
+    REQUIRE(op, attribute && attribute->body, "it has no %s", name);
+    return attribute->body;
+}
+
+/* A body may be added many times, so each time counts. */
+static void spend_on(struct operation *op, const struct source *body)
+{
+    int64_t parts = 1 + body->inputs.count + body->outputs.count + body->others.count;
+    parts += sizeof(struct error) / sizeof(struct view);
+    for (int i = 0; i < body->nodes.count; i++)
+        parts += 1 + body->nodes.items[i].inputs.count + body->nodes.items[i].outputs.count;
+    source_spend(op->graph, op->source, (size_t)parts * sizeof(struct view));
+}
+
+static void bind_inputs(struct operation *op, struct importer *inner, const struct view arguments[], int count)
+{
+    const declaration_list *inputs = &inner->source.inputs;
+    int own = inputs->count - inner->source.capture_count;
+    REQUIRE(op, count == own, "it has %d values for a body that takes %d", count, own);
+    for (int i = 0; i < inputs->count; i++) {
+        const char *name = inputs->items[i].name;
+        struct value *input = find_value(inner, name), *outer = i < own ? NULL : find_value(op->importer, name);
+        REQUIRE(op, i < own || outer, "nothing in the model makes the tensor '%s'", name);
+        input->view = i < own ? arguments[i] : view_of(op->importer, outer);
+        if (input->view.tensor) /* a quantized constant comes as floats */
+            input->view = quantize_declared(op->graph, op->source->format, input->view, &inputs->items[i]);
+    }
+}
+
+/* They count as the node's own. The last is its failure. */
+static void pass_on_problems(struct operation *op, const struct importer *inner)
+{
+    for (int i = 0; i < inner->problems.count; i++) {
+        const struct problem_report *problem = &inner->problems.items[i];
+        const char *text = arena_printf(op->graph->arena, "within it, %.40s: %.300s", problem->node->op, problem->text);
+        REQUIRE(op, i + 1 < inner->problems.count, "%s", text);
+        add_problem(op->importer, op->node, text);
+    }
+}
+
+struct view *import_body(struct operation *op, const struct source *body, const struct view arguments[], int count)
+{
+    struct graph *graph = op->graph;
+    const struct importer *outer = op->importer;
+    REQUIRE(op, outer->depth < MAX_BODY_DEPTH, "its bodies and functions nest more than %d deep", MAX_BODY_DEPTH);
+    spend_on(op, body);
+
+    struct import_options options = {.replacements = outer->options->replacements};
+    struct importer inner = {
+        graph, *body, outer->file, outer->depth + 1, &options, .first_replaced.arena = graph->arena};
+    struct error *scratch = ARENA_NEW(graph->arena, struct error);
+    inner.source.format = outer->source.format;
+    choose_nodes(&inner);
+    bind_inputs(op, &inner, arguments, count);
+    import_nodes(&inner, scratch);
+    pass_on_problems(op, &inner);
+
+    graph->name = op->node->name;
+    graph->label = op->node->op;
+    struct view *results = ARENA_ARRAY(graph->arena, struct view, inner.outputs.count);
+    for (int i = 0; i < inner.outputs.count; i++) {
+        results[i] = view_of(&inner, inner.outputs.items[i]);
+        REQUIRE(op, results[i].tensor, "nothing within it makes the tensor '%s'", inner.outputs.items[i]->name);
+    }
+    return results;
+}
+
+bool body_passes_on(const struct source *body, int input, int output)
+{
+    if (input >= body->inputs.count || output >= body->outputs.count)
+        return false;
+
+    const char *from = body->inputs.items[input].name, *to = body->outputs.items[output].name;
+    for (const struct source_node *node = body->nodes.items; node < body->nodes.items + body->nodes.count; node++)
+        if (text_equal(node->op, "Identity") && node->inputs.count == 1 && node->outputs.count == 1 &&
+            text_equal(node->outputs.items[0], to))
+            return text_equal(node->inputs.items[0], from);
+    return text_equal(from, to);
+}
+
+struct view import_if(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    const struct source *bodies[] = {attribute_body(op, "then_branch"), attribute_body(op, "else_branch")};
+    struct view truth = input_of(op, 0);
+    int count = op->node->outputs.count;
+    REQUIRE(op, view_dtype(&truth) == DTYPE_BOOL && shape_elements(&truth.shape) == 1,
+            "its condition must be one bool");
+    REQUIRE(op, bodies[0]->outputs.count == count && bodies[1]->outputs.count == count,
+            "each branch must give its %d outputs", count);
+
+    const struct size *condition = graph_size_at(graph, &truth, 0, 0, 1);
+    if (size_is_constant(condition)) {
+        const struct view *results =
+            import_body(op, bodies[!condition->constant], op->inputs + 1, op->node->inputs.count - 1);
+        memcpy(op->outputs, results, (size_t)count * sizeof *results);
+        return op->outputs[0];
+    }
+
+    const struct view *sides[2];
+    for (int side = 0; side < 2; side++) {
+        graph_open_branch(graph,
+                          side ? size_step(graph->sizes, size_constant(graph->sizes, 1), condition, -1) : condition);
+        sides[side] = import_body(op, bodies[side], op->inputs + 1, op->node->inputs.count - 1);
+        graph_close_branch(graph);
+    }
+    graph_join_branches(graph, condition, sides, count, op->outputs);
+    return op->outputs[0];
+}

@@ -1,0 +1,124 @@
+/* Loops and branches. */
+
+#include "host/import/onnx/onnx.h"
+
+#include "host/graph/flow/control.h"
+#include "host/import/operators/indexing.h"
+
+/* Marks the values that the body hands on as they came, which then need no copy. */
+static bool *steady_values(struct operation *op, const struct source *body, int first_input, int first_output,
+                           int count)
+{
+    bool *stays = ARENA_ARRAY(op->graph->arena, bool, first_output + count + 1);
+    for (int i = 0; i < count; i++)
+        stays[first_output + i] = body_passes_on(body, first_input + i, first_output + i);
+    return stays;
+}
+
+static void require_outputs(struct operation *op, int carried, int given)
+{
+    REQUIRE(op, carried >= 0 && given >= MAX(carried, op->node->outputs.count),
+            "its inputs and outputs do not fit those of its body");
+}
+
+/* The loop carries its condition first. The body takes the trip's number before all those. */
+static struct view loop(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    const struct source *body = attribute_body(op, "body");
+    int carried = op->node->inputs.count - 2, outputs = op->node->outputs.count;
+    require_outputs(op, carried, body->outputs.count - 1);
+
+    struct view most = has_input(op, 0) ? as_scalar(graph, op->inputs[0]) : (struct view){0};
+    const struct size *trips =
+        most.tensor ? graph_size_at(graph, &most, 0, 0, ENDLESS) : size_constant(graph->sizes, ENDLESS);
+    struct view *values = ARENA_ARRAY(graph->arena, struct view, carried + 2);
+    values[1] = has_input(op, 1) ? as_scalar(graph, op->inputs[1]) : graph_scalar(graph, DTYPE_BOOL, 1);
+    for (int i = 0; i < carried; i++)
+        values[2 + i] = input_of(op, 2 + i);
+    struct loop trip =
+        graph_open_loop(graph, trips, values + 1, steady_values(op, body, 2, 1, carried), 1 + carried, true);
+
+    values[0] = graph_size_scalar(graph, trip.counter, DTYPE_I64);
+    for (int i = 0; i <= carried; i++)
+        values[1 + i] = trip.values[i];
+    struct view *next = import_body(op, body, values, carried + 2);
+    next[0] = has_input(op, 1) || !most.tensor ? as_scalar(graph, next[0]) : graph_scalar(graph, DTYPE_BOOL, 1);
+    for (int i = carried; i < outputs; i++)
+        op->outputs[i] = graph_stack(graph, &trip, next[1 + i], false);
+    graph_close_loop(graph, &trip, next);
+
+    for (int i = 0; i < outputs; i++)
+        op->outputs[i] = i < carried ? trip.values[1 + i] : graph_stacked(graph, &trip, op->outputs[i]);
+    return op->outputs[0];
+}
+
+/* 0 where the list is absent. */
+static int64_t listed(struct operation *op, const char *name, int index)
+{
+    struct integers list = attribute_integers(op, name);
+    REQUIRE(op, !list.count || index < list.count, "the attribute %s is too short", name);
+    return list.count ? list.items[index] : 0;
+}
+
+static int scanned_axis(struct operation *op, int carried, int index)
+{
+    return axis_of(op, listed(op, "scan_input_axes", index), input_of(op, carried + index).shape.rank);
+}
+
+static struct view with_first_axis_at(struct view x, int place)
+{
+    int order[MAX_RANK];
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        order[axis] = axis < place ? axis + 1 : axis == place ? 0 : axis;
+    return view_permute(x, order);
+}
+
+static struct view scan(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    const struct source *body = attribute_body(op, "body");
+    int64_t scanned = attribute_integer(op, "num_scan_inputs", 0);
+    int count = op->node->inputs.count, outputs = op->node->outputs.count;
+    REQUIRE(op, op->opset >= 9, "it is that of opset 8, and hone reads 9 and later; onnx.version_converter updates it");
+    REQUIRE(op, scanned > 0 && scanned <= count, "its num_scan_inputs does not fit its inputs");
+    int carried = count - (int)scanned;
+    require_outputs(op, carried, body->outputs.count);
+    dismiss_attributes(op, "scan_output_axes scan_output_directions"); /* it may have no such output */
+
+    struct view *values = ARENA_ARRAY(graph->arena, struct view, count);
+    for (int i = 0; i < count; i++)
+        values[i] = input_of(op, i);
+    const struct size *trips = graph_extent(graph, &values[carried].shape, scanned_axis(op, carried, 0));
+    for (int i = 1; i < scanned; i++)
+        graph_require_equal(graph, trips,
+                            graph_extent(graph, &values[carried + i].shape, scanned_axis(op, carried, i)));
+    struct loop trip = graph_open_loop(graph, trips, values, steady_values(op, body, 0, 0, carried), carried, false);
+
+    for (int i = 0; i < carried; i++)
+        values[i] = trip.values[i];
+    for (int i = 0; i < scanned; i++)
+        values[carried + i] = graph_trip_slice(graph, &trip, values[carried + i], scanned_axis(op, carried, i),
+                                               listed(op, "scan_input_directions", i));
+    const struct view *next = import_body(op, body, values, count);
+    for (int i = carried; i < outputs; i++)
+        op->outputs[i] = graph_stack(graph, &trip, next[i], listed(op, "scan_output_directions", i - carried));
+    graph_close_loop(graph, &trip, next);
+
+    for (int i = 0; i < MIN(carried, outputs); i++)
+        op->outputs[i] = trip.values[i];
+    for (int i = carried; i < outputs; i++) {
+        struct view stack = graph_stacked(graph, &trip, op->outputs[i]);
+        op->outputs[i] =
+            with_first_axis_at(stack, axis_of(op, listed(op, "scan_output_axes", i - carried), stack.shape.rank));
+    }
+    return op->outputs[0];
+}
+
+const struct known_operator onnx_control[] = {
+    {"If", import_if, 0, "else_branch then_branch"},
+    {"Loop", loop, 0, "body"},
+    {"Scan", scan, 0,
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"},
+    {0},
+};

@@ -1,0 +1,283 @@
+#include "host/import/operators/shaping.h"
+#include "host/graph/flow/varying.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+struct view integer_vector(struct graph *graph, const int64_t values[], int64_t count)
+{
+    return graph_constant(graph, DTYPE_I64, &(struct shape){1, {count}},
+                          arena_copy(graph->arena, values, (size_t)count * sizeof *values));
+}
+
+struct view integer_scalar(struct graph *graph, int64_t value)
+{
+    return graph_reshape(graph, integer_vector(graph, &value, 1), (struct shape){0});
+}
+
+struct view shape_vector(struct graph *graph, const struct shape *shape, int begin, int end)
+{
+    const struct size *sizes[MAX_RANK];
+    for (int axis = begin; axis < end; axis++)
+        sizes[axis - begin] = graph_extent(graph, shape, axis);
+    return graph_size_vector(graph, sizes, MAX(end - begin, 0));
+}
+
+/* A scalar as a size, if it is known to be one. Exporters often cast a size to a float first. */
+static const struct size *whole_number(struct graph *graph, struct view x)
+{
+    const struct node *map = x.tensor->producer;
+    if (shape_elements(&x.shape) != 1)
+        return NULL;
+    if (!dtype_is_float(view_dtype(&x)))
+        return graph_known_size(graph, &x, 0);
+    if (view_is_constant(&x)) {
+        double value = view_number(&x, 0);
+        return value == floor(value) && fabs(value) < MAX_ELEMENTS ? size_constant(graph->sizes, (int64_t)value) : NULL;
+    }
+    bool is_cast =
+        map && map->kind == NODE_MAP && map->map.formula->count == 2 && map->map.formula->terms[1].op == OP_CAST;
+    return is_cast ? graph_known_size(graph, &map->inputs[0], x.offset) : NULL;
+}
+
+/* No tensor unless its ends follow from sizes that vary. */
+static struct view range_of_sizes(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    const struct size *start = whole_number(graph, input_of(op, 0)), *limit = whole_number(graph, input_of(op, 1));
+    const struct size *step = whole_number(graph, input_of(op, 2));
+    if (!start || !limit || !step || !size_is_constant(step) || !step->constant ||
+        (size_is_constant(start) && size_is_constant(limit)))
+        return (struct view){0};
+
+    int64_t stride = llabs(step->constant);
+    const struct size *span =
+        size_scale(graph->sizes, size_step(graph->sizes, limit, start, -1), step->constant / stride);
+    const struct size *count = size_divide(graph->sizes, size_offset(graph->sizes, span, stride - 1), stride);
+    struct shape line = {.rank = 1};
+    graph_set_extent(graph, &line, 0, size_greater(graph->sizes, count, size_constant(graph->sizes, 0)), MAX_ELEMENTS);
+
+    enum dtype dtype = view_dtype(&op->inputs[0]);
+    struct view steps = graph_with(graph, OP_MULTIPLY, graph_positions(graph, dtype, &line, 0), (double)step->constant);
+    return graph_binary(graph, OP_ADD, steps, graph_size_scalar(graph, start, dtype));
+}
+
+/* In its operands' own type, since doubles cannot tell large integers apart. */
+struct view import_range(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view first = input_of(op, 0), varying = range_of_sizes(op);
+    if (varying.tensor)
+        return varying;
+    enum dtype dtype = view_dtype(&first), wide = dtype_is_float(dtype) ? DTYPE_F64 : DTYPE_I64;
+    union scalar start = input_scalar(op, 0, wide), limit = input_scalar(op, 1, wide), step = input_scalar(op, 2, wide);
+    long double steps = wide == DTYPE_F64 ? (limit.real - start.real) / step.real
+                                          : ((long double)limit.integer - start.integer) / step.integer;
+    REQUIRE(op, steps < MAX_ELEMENTS, "the range is endless or too long");
+    int64_t count = (int64_t)fmaxl(ceill(steps), 0);
+    void *data = graph_allocate(graph, dtype, count);
+    for (int64_t i = 0; i < count; i++) {
+        union scalar operands[] = {scalar_of(wide, (double)i), step, start};
+        dtype_store(dtype, data, i, op_evaluate(OP_MULTIPLY_ADD, wide, dtype, operands));
+    }
+    return graph_constant(graph, dtype, &(struct shape){1, {count}}, data);
+}
+
+struct view import_identity(struct operation *op)
+{
+    return input_of(op, 0);
+}
+
+struct view import_tile(struct operation *op)
+{
+    struct view x = input_of(op, 0);
+    struct shape repeats = shape_of_sizes(op, input_sizes(op, 1));
+    REQUIRE(op, repeats.rank == x.shape.rank, "it needs one count for each axis");
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        if (repeats.sizes[axis] == 1 && !repeats.varying[axis])
+            continue;
+        struct shape joined = x.shape;
+        struct view apart = graph_unsqueeze(op->graph, x, axis);
+        struct shape repeated = apart.shape;
+        shape_copy_axis(&repeated, axis, &repeats, axis);
+        apart = graph_broadcast(op->graph, apart, &repeated);
+        graph_merge_extents(op->graph, &joined, axis, &repeated, axis, axis + 2);
+        x = graph_reshape(op->graph, apart, joined);
+    }
+    return x;
+}
+
+struct view reshape_to(struct operation *op, struct view x, struct shape wanted)
+{
+    struct graph *graph = op->graph;
+    int open_axis = -1;
+    for (int axis = 0; axis < wanted.rank && open_axis < 0; axis++)
+        if (wanted.sizes[axis] == -1)
+            wanted.sizes[open_axis = axis] = 1;
+    graph_check_shape(graph, &wanted);
+    if (open_axis >= 0) {
+        const struct size *all = graph_extents(graph, &x.shape, 0, x.shape.rank);
+        const struct size *left = size_quotient(graph->sizes, all, graph_extents(graph, &wanted, 0, wanted.rank));
+        graph_set_extent(graph, &wanted, open_axis, left, shape_elements(&x.shape));
+        graph_check_shape(graph, &wanted);
+    }
+    return (shape_varies(&x.shape) ? reshape_varying : graph_reshape)(graph, x, wanted);
+}
+
+struct view without_axes(struct graph *graph, struct view x, unsigned axes)
+{
+    struct view kept = {x.tensor, .offset = x.offset};
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        if (!(axes >> axis & 1)) {
+            kept.strides[kept.shape.rank] = x.strides[axis];
+            shape_copy_axis(&kept.shape, kept.shape.rank++, &x.shape, axis);
+        } else if (x.shape.varying[axis]) {
+            graph_require_equal(graph, x.shape.varying[axis], size_constant(graph->sizes, 1));
+        } else {
+            GRAPH_REQUIRE(graph, x.shape.sizes[axis] == 1, "axis %d of %s cannot be squeezed", axis,
+                          shape_label(&x.shape).text);
+        }
+    }
+    return kept;
+}
+
+struct view squeeze_axes(struct operation *op, struct view x, struct integers given)
+{
+    struct graph *graph = op->graph;
+    unsigned axes = axes_of(op, given, x.shape.rank);
+    for (int axis = 0; axis < x.shape.rank && !given.count; axis++) {
+        axes |= (unsigned)(x.shape.sizes[axis] == 1) << axis;
+        if (x.shape.varying[axis] && x.shape.sizes[axis] > 1)
+            graph_require_at_most(graph, size_constant(graph->sizes, 2), x.shape.varying[axis],
+                                  "it names no axes to squeeze, so a size of 1 would change the number of dimensions");
+    }
+    return without_axes(graph, x, axes);
+}
+
+struct view permute_axes(struct operation *op, struct view x, struct integers given)
+{
+    int rank = x.shape.rank, order[MAX_RANK];
+    REQUIRE(op, !given.count || (given.count == rank && axes_of(op, given, rank) == (1U << rank) - 1),
+            "perm does not name each of the %d axes once", rank);
+    for (int axis = 0; axis < rank; axis++)
+        order[axis] = given.count ? axis_of(op, given.items[axis], rank) : rank - 1 - axis;
+    return view_permute(x, order);
+}
+
+struct view move_blocks(struct operation *op, struct view x, int64_t block, bool to_space, bool channels_first)
+{
+    REQUIRE(op, x.shape.rank == 4 && block > 0 && block < 1 << 14, "it needs an image and a positive blocksize");
+    int64_t n = x.shape.sizes[0], c = x.shape.sizes[1], h = x.shape.sizes[2], w = x.shape.sizes[3],
+            depth = c / (block * block);
+    if (!to_space) {
+        x = graph_reshape(op->graph, x, (struct shape){6, {n, c, h / block, block, w / block, block}});
+        x = view_permute(x, channels_first ? (const int[]){0, 1, 3, 5, 2, 4} : (const int[]){0, 3, 5, 1, 2, 4});
+        return graph_reshape(op->graph, x, (struct shape){4, {n, c * block * block, h / block, w / block}});
+    }
+    x = graph_reshape(op->graph, x,
+                      channels_first ? (struct shape){6, {n, depth, block, block, h, w}}
+                                     : (struct shape){6, {n, block, block, depth, h, w}});
+    x = view_permute(x, channels_first ? (const int[]){0, 1, 4, 2, 5, 3} : (const int[]){0, 3, 4, 1, 5, 2});
+    return graph_reshape(op->graph, x, (struct shape){4, {n, depth, h * block, w * block}});
+}
+
+struct view join_inputs(struct operation *op, int first, int count, int64_t axis)
+{
+    REQUIRE(op, count > 0, "it has nothing to join");
+    for (int i = 0; i < count; i++)
+        input_of(op, first + i);
+    return graph_concat(op->graph, op->inputs + first, count, axis_of(op, axis, op->inputs[first].shape.rank));
+}
+
+void check_output_count(struct operation *op, const char *attribute)
+{
+    int count = op->node->outputs.count;
+    int64_t stated = attribute_integer(op, attribute, count);
+    REQUIRE(op, stated == count, "it has %d outputs, but its attribute %s is %lld", count, attribute,
+            (long long)stated);
+}
+
+struct view split_among_outputs(struct operation *op, struct view x, int axis, struct size_list given)
+{
+    struct graph *graph = op->graph;
+    struct sizes *sizes = graph->sizes;
+    int count = op->node->outputs.count;
+    REQUIRE(op, count && (!given.count || given.count == count), "it has %d outputs, but %d sizes", count, given.count);
+
+    const struct size *length = graph_extent(graph, &x.shape, axis), *zero = size_constant(sizes, 0), *start = zero;
+    const struct size *share = size_divide(sizes, size_offset(sizes, length, count - 1), count);
+    const char *too_many =
+        arena_printf(graph->arena, "its sizes add up to more than %s", size_text(graph->arena, length));
+    for (int i = 0; i < count; i++) {
+        const struct size *left = size_step(sizes, length, start, -1);
+        const struct size *size = given.count ? given.items[i] : size_lesser(sizes, share, left);
+        graph_require_at_most(graph, zero, size, "one of its sizes is negative");
+        graph_require_at_most(graph, size, left, too_many);
+        op->outputs[i] = graph_slice(graph, x, axis, start, size, 1);
+        start = size_step(sizes, start, size, 1);
+    }
+    if (given.count)
+        graph_require_at_most(
+            graph, length, start,
+            arena_printf(graph->arena, "its sizes add up to less than %s", size_text(graph->arena, length)));
+    return op->outputs[0];
+}
+
+const struct size *position_from_start(struct sizes *sizes, const struct size *position, const struct size *length)
+{
+    const struct size *is_negative = size_clamp(sizes, size_scale(sizes, position, -1), 0, 1);
+    return size_step(sizes, position, size_product(sizes, is_negative, length), 1);
+}
+
+struct view slice_axis(struct operation *op, struct view x, int axis, const struct size *start, const struct size *end,
+                       int64_t step)
+{
+    REQUIRE(op, step != 0, "a step is 0");
+    step = MAX(MIN(step, MAX_ELEMENTS), -MAX_ELEMENTS);
+    struct sizes *sizes = op->graph->sizes;
+    const struct size *length = graph_extent(op->graph, &x.shape, axis), *zero = size_constant(sizes, 0), *span;
+    start = position_from_start(sizes, start, length);
+    end = position_from_start(sizes, end, length);
+    if (step > 0) {
+        /* Written as the least of four, the span of x[-k:] or x[i:i + k] is seen to be at most k. */
+        span = size_lesser(sizes, size_step(sizes, end, start, -1), size_step(sizes, length, start, -1));
+        span = size_lesser(sizes, span, size_lesser(sizes, end, length));
+        start = size_greater(sizes, start, zero);
+    } else {
+        start = size_lesser(sizes, size_greater(sizes, start, zero), size_offset(sizes, length, -1));
+        span = size_step(sizes, start, size_greater(sizes, end, size_constant(sizes, -1)), -1);
+    }
+    const struct size *count =
+        size_divide(sizes, size_offset(sizes, size_greater(sizes, span, zero), llabs(step) - 1), llabs(step));
+    return graph_slice(op->graph, x, axis, start, count, step);
+}
+
+struct view pad_by(struct graph *graph, struct view x, const struct margins *margins, enum pad_mode mode,
+                   struct view fill)
+{
+    int64_t fixed[2][MAX_RANK] = {0};
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        const struct size *const *amounts = margins->amounts[axis];
+        if (amounts[0] && !(size_is_constant(amounts[0]) && size_is_constant(amounts[1]))) {
+            x = graph_pad_axis(graph, x, axis, amounts, mode, fill);
+        } else if (amounts[0]) {
+            fixed[0][axis] = amounts[0]->constant;
+            fixed[1][axis] = amounts[1]->constant;
+        }
+    }
+    return graph_pad(graph, x, fixed[0], fixed[1], mode, fill);
+}
+
+int64_t resized_length(struct operation *op, const struct shape *shape, int axis, const struct size *size)
+{
+    struct graph *graph = op->graph;
+    if (size_is_constant(size)) {
+        graph_require_fixed(graph, shape, axis);
+        return size->constant;
+    }
+    const struct size *length = graph_extent(graph, shape, axis);
+    int64_t factor = MAX(size->most / MAX(length->most, 1), 1);
+    REQUIRE(op, shape->varying[axis], "it resizes a fixed axis to %s, which varies", size_text(graph->arena, size));
+    graph_require_equal(graph, size, size_scale(graph->sizes, length, factor));
+    return shape->sizes[axis] * factor;
+}

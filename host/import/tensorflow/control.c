@@ -1,0 +1,49 @@
+/* TFLite's loops, branches and variables. */
+
+#include "host/import/tensorflow/operators.h"
+
+#include "host/graph/flow/control.h"
+#include "host/import/core/quantization.h"
+#include "host/import/operators/indexing.h"
+#include "host/import/operators/shaping.h"
+
+static struct view goes_on(struct operation *op, const struct view values[], int count)
+{
+    return as_scalar(op->graph, import_body(op, attribute_body(op, "cond"), values, count)[0]);
+}
+
+/* The loop carries its condition first, which is worked out before it and at the end of each trip. */
+static struct view while_loop(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    const struct source *body = attribute_body(op, "body");
+    int count = op->node->inputs.count;
+    REQUIRE(op, op->node->outputs.count == count && body->inputs.count == count && body->outputs.count == count,
+            "its inputs and outputs do not fit those of its body");
+
+    struct view *values = ARENA_ARRAY(graph->arena, struct view, 1 + count);
+    bool *stays = ARENA_ARRAY(graph->arena, bool, 1 + count);
+    for (int i = 0; i < count; i++) {
+        values[1 + i] = quantize_declared(graph, op->source->format, input_of(op, i), &body->inputs.items[i]);
+        stays[1 + i] = body_passes_on(body, i, i);
+    }
+    values[0] = goes_on(op, values + 1, count);
+    struct loop loop = graph_open_loop(graph, size_constant(graph->sizes, ENDLESS), values, stays, 1 + count, true);
+
+    const struct view *next = import_body(op, body, loop.values + 1, count);
+    for (int i = 0; i < count; i++)
+        values[1 + i] = next[i];
+    values[0] = goes_on(op, next, count);
+    graph_close_loop(graph, &loop, values);
+    for (int i = 0; i < count; i++)
+        op->outputs[i] = loop.values[1 + i];
+    return op->outputs[0];
+}
+
+/* The decoder has each read of a variable take the value that was assigned last. */
+const struct known_operator tflite_control[] = {
+    {"IF", import_if, 0, "else_branch then_branch"},
+    {"READ_VARIABLE", import_identity, 0, ""},
+    {"WHILE", while_loop, 0, "body cond"},
+    {0},
+};

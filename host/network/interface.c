@@ -1,0 +1,114 @@
+#include "host/network/interface.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/graph/view.h"
+#include "host/record/record.h"
+
+_Static_assert((int)MAX_PORT_RANK == (int)MAX_RANK, "a port may have any shape");
+
+int64_t *network_first_slots(struct arena *arena, const struct graph *graph)
+{
+    int64_t *slots = ARENA_ARRAY(arena, int64_t, graph->sizes->slots.count);
+    for (int i = FIRST_FREE_SLOT; i < graph->sizes->slots.count; i++)
+        slots[i] = graph->sizes->slots.items[i]->is_kept ? 0 : graph->sizes->slots.items[i]->most;
+    return slots;
+}
+
+const int64_t *port_offsets(struct arena *arena, const struct graph *graph, const port_list *ports)
+{
+    int64_t *offsets = ARENA_ARRAY(arena, int64_t, ports->count + 1);
+    offsets[0] = ports == &graph->inputs ? graph->sizes->slots.count * (int64_t)sizeof(int64_t) : 0;
+    for (int i = 0; i < ports->count; i++) {
+        offsets[i] = round_up(offsets[i], REGION_ALIGNMENT);
+        offsets[i + 1] = offsets[i] + view_bytes(&ports->items[i].view);
+    }
+    return offsets;
+}
+
+static struct port_facts facts_of(const struct port *port)
+{
+    const struct shape *shape = &port->view.shape;
+    struct port_facts facts = {shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        facts.sizes[axis] = (int32_t)shape->sizes[axis];
+        facts.slots[axis] = port->slots[axis] ? (int32_t)port->slots[axis]->constant : 0;
+        facts.is_empty |= !shape->sizes[axis];
+    }
+    return facts;
+}
+
+static json_t *describe_ports(struct arena *arena, const port_list *ports)
+{
+    json_t *list = json_array();
+    for (const struct port *port = ports->items; port < ports->items + ports->count; port++) {
+        const struct shape *own = &port->view.shape;
+        const struct meaning *meaning = &port->view.tensor->meaning;
+        json_t *shape = json_array(), *varying = json_array();
+        for (int axis = 0; axis < own->rank; axis++) {
+            json_array_append_new(shape, json_integer(own->sizes[axis]));
+            json_array_append_new(varying,
+                                  own->varying[axis] ? json_text(size_text(arena, own->varying[axis])) : json_null());
+        }
+        json_t *quantization = meaning->scale > 0 ? json_pack("{sf si}", "scale", (double)meaning->scale, "zero_point",
+                                                              meaning->zero_point)
+                                                  : json_null();
+        json_array_append_new(list, json_pack("{so ss so so so}", "name", json_text(port->name), "type",
+                                              dtype_names[view_dtype(&port->view)], "shape", shape, "varying", varying,
+                                              "quantization", quantization));
+    }
+    return list;
+}
+
+static void add_description(struct text *text, const struct network *network)
+{
+    const struct graph *graph = network->graph;
+    json_t *sizes = json_array();
+    for (int i = 0; i < graph->named_sizes.count; i++) {
+        const struct size *size = graph->named_sizes.items[i];
+        json_array_append_new(sizes, json_pack("{so sI sI sb}", "name", json_text(size->name), "least",
+                                               (json_int_t)size->least, "greatest", (json_int_t)size->most, "kept",
+                                               size->is_kept));
+    }
+
+    json_t *all = json_pack("{so si so so so so}", "target", json_text(network->target.name), "threads",
+                            (int)network->facts.threads, "inputs", describe_ports(text->arena, &graph->inputs),
+                            "outputs", describe_ports(text->arena, &graph->outputs), "states",
+                            describe_ports(text->arena, &graph->states), "sizes", sizes);
+    char *dumped = json_dumps(all, 0);
+    text_add(text, "%s", dumped);
+    free(dumped);
+    json_decref(all);
+}
+
+static struct bytes bytes_of_array(const void *items, int count, size_t size)
+{
+    return (struct bytes){items, (size_t)MAX(count, 1) * size};
+}
+
+struct library_tables network_tables(struct arena *arena, const struct network *network)
+{
+    const struct graph *graph = network->graph;
+    int port_count = graph->inputs.count + graph->outputs.count;
+    struct port_facts *ports = ARENA_ARRAY(arena, struct port_facts, port_count + 1);
+    for (int i = 0; i < port_count; i++)
+        ports[i] = facts_of(graph_port(graph, i));
+
+    struct text text = {.arena = arena};
+    struct size_facts *sizes = ARENA_ARRAY(arena, struct size_facts, graph->named_sizes.count + 1);
+    add_description(&text, network);
+    for (int i = 0; i < graph->named_sizes.count; i++) {
+        const struct size *size = graph->named_sizes.items[i];
+        sizes[i] = (struct size_facts){(int32_t)text.length + 1, (int32_t)size->constant, (int32_t)size->least,
+                                       (int32_t)size->most, size->is_kept};
+        text_add(&text, "%c%s", 0, size->name);
+    }
+    return (struct library_tables){
+        bytes_of_array(ports, port_count, sizeof *ports),
+        bytes_of_array(sizes, graph->named_sizes.count, sizeof *sizes),
+        bytes_of_array(network_first_slots(arena, graph), graph->sizes->slots.count, sizeof(int64_t)),
+        bytes_of_array(text.data, (int)text.length + 1, 1),
+    };
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "host/graph/flow/control.h"
+#include "host/network/memory_plan.h"
+#include "host/network/network.h"
+
+/* What network.c, which turns layers into calls, shares with steps.c. */
+
+struct planner {
+    struct arena *arena;
+    struct network *network;
+    struct table distinct_kernels, lowerings;
+    struct place *homes; /* by tensor; in the workspace, the offset is a tenancy's position until memory is planned */
+    LIST(struct tenancy) tenancies;
+    LIST(struct pending {
+        struct place *place;
+        int tenancy;
+    })
+    pending;
+
+    int layer;
+    int *loop_ends; /* by the layer that begins the loop */
+    int open_loops[MAX_NESTING], depth;
+};
+
+/* Gives the ports their homes, and adds the checks that come before any layer. */
+void begin_steps(struct planner *);
+/* Plans the workspace, and aims the places in it. */
+void finish_steps(struct planner *);
+
+/* Returns its places, for the caller to aim. */
+struct place *add_step(struct planner *, struct step);
+struct place add_tenancy(struct planner *, int64_t bytes);
+struct place add_weight(struct planner *, const struct view views[], const struct kernel *packing);
+/* Of a tensor that is no constant, or one that is `stored`. */
+struct place home_of(struct planner *, struct tensor *);
+
+/* Aims a place `bytes` into a home. */
+void aim(struct planner *, struct place *, struct place home, int64_t bytes);
+void aim_at_input(struct planner *, struct place *, const struct node *, int input);
+void aim_at_output(struct planner *, struct place *, struct tensor *output, int64_t element);
+/* Moves a place along with the node's repetition. The output counts as the operand after the inputs. */
+void shift_place(struct place *, const struct node *, int operand);
+/* A home for the size as an i64, which a step sets here. */
+struct place add_size(struct planner *, const struct size *);
+
+void plan_control(struct planner *, const struct node *);
+/* Around the calls of a node that may have a repetition. */
+void begin_repetition(struct planner *, const struct node *);
+void end_repetition(struct planner *, const struct node *);

@@ -1,0 +1,190 @@
+/* Where a network's tensors are, for how long, and the steps that are no calls. */
+
+#include <assert.h>
+#include <limits.h>
+
+#include "host/graph/view.h"
+#include "host/network/planner.h"
+
+struct place *add_step(struct planner *p, struct step step)
+{
+    struct place *places = ARENA_ARRAY(p->arena, struct place, step.place_count);
+    step.places = places;
+    step.layer = p->layer;
+    LIST_PUSH(p->arena, p->network->steps, step);
+    return places;
+}
+
+struct place add_tenancy(struct planner *p, int64_t bytes)
+{
+    LIST_PUSH(p->arena, p->tenancies, (struct tenancy){.bytes = bytes, .first = p->layer, .last = p->layer});
+    return (struct place){REGION_WORKSPACE, p->tenancies.count - 1};
+}
+
+struct place add_weight(struct planner *p, const struct view views[], const struct kernel *packing)
+{
+    return (struct place){REGION_WEIGHTS, weights_add(&p->network->weights, views, packing)};
+}
+
+struct place home_of(struct planner *p, struct tensor *tensor)
+{
+    return tensor->stored ? add_weight(p, tensor->stored, NULL) : p->homes[tensor_owner(tensor)->id];
+}
+
+/* What a loop takes from before it is needed again on the next trip. */
+static void extend_tenancy(const struct planner *p, struct tenancy *tenancy)
+{
+    tenancy->last = MAX(tenancy->last, p->layer);
+    for (int i = 0; i < p->depth; i++)
+        if (p->open_loops[i] > tenancy->first)
+            tenancy->last = MAX(tenancy->last, p->loop_ends[p->open_loops[i]]);
+}
+
+void aim(struct planner *p, struct place *place, struct place home, int64_t bytes)
+{
+    *place = (struct place){home.region, bytes + (home.region == REGION_WORKSPACE ? 0 : home.offset), home.port};
+    if (home.region == REGION_WORKSPACE) {
+        assert(p->tenancies.items);
+        extend_tenancy(p, &p->tenancies.items[home.offset]);
+        LIST_PUSH(p->arena, p->pending, (struct pending){place, (int)home.offset});
+    }
+}
+
+void shift_place(struct place *place, const struct node *node, int operand)
+{
+    bool is_output = operand == node->input_count;
+    place->shift = node->repetition                        ? node->repetition->shifts[operand]
+                   : is_output && node->kind == NODE_STORE ? node->store.shift
+                                                           : NULL;
+    place->unit = dtype_size(is_output ? node->output->dtype : view_dtype(&node->inputs[operand]));
+}
+
+void aim_at_input(struct planner *p, struct place *place, const struct node *node, int input)
+{
+    const struct view *view = &node->inputs[input];
+    if (view_is_constant(view))
+        aim(p, place, add_weight(p, view, NULL), 0);
+    else
+        aim(p, place, home_of(p, view->tensor), view->offset * dtype_size(view_dtype(view)));
+    shift_place(place, node, input);
+}
+
+static struct place *settle(struct planner *p, const struct tensor *owner)
+{
+    struct place *home = &p->homes[owner->id];
+    if (home->region == REGION_WEIGHTS) /* none yet */
+        *home = add_tenancy(p, owner->count * dtype_size(owner->dtype));
+    return home;
+}
+
+void aim_at_output(struct planner *p, struct place *place, struct tensor *output, int64_t element)
+{
+    const struct tensor *owner = output->whole ? output->whole : tensor_owner(output);
+    aim(p, place, *settle(p, owner), (output->offset_in_whole + element) * dtype_size(owner->dtype));
+}
+
+static struct place *add_setting(struct planner *p, const struct size *value)
+{
+    return add_step(p, (struct step){STEP_SET, .place_count = 1, value});
+}
+
+struct place add_size(struct planner *p, const struct size *size)
+{
+    struct place home = add_tenancy(p, sizeof(int64_t));
+    aim(p, add_setting(p, size), home, 0);
+    return home;
+}
+
+static void plan_cell(struct planner *p, const struct tensor *cell)
+{
+    const struct place *home = settle(p, cell);
+    if (cell->is_state) {
+        assert(p->tenancies.items);
+        p->tenancies.items[home->offset].first = 0;
+        p->tenancies.items[home->offset].last = INT_MAX;
+    }
+}
+
+void plan_control(struct planner *p, const struct node *node)
+{
+    const struct control *control = &node->control;
+    struct step step = {
+        .place_count = 1 + node->input_count, control->value, control->least, control->most, control->number};
+    switch (control->kind) {
+    case CONTROL_CELL:
+        plan_cell(p, node->output);
+        return;
+    case CONTROL_SIZES:
+        for (int64_t i = 0; i < node->output->count; i++)
+            aim_at_output(p, add_setting(p, node->output->sizes[i]), node->output, i);
+        return;
+    case CONTROL_CHECK:
+    case CONTROL_END:
+        step.kind = control->kind == CONTROL_END ? STEP_END : STEP_CHECK;
+        p->depth -= control->kind == CONTROL_END;
+        add_step(p, step);
+        return;
+    case CONTROL_BEGIN:
+        step.kind = STEP_BEGIN;
+        p->open_loops[p->depth++] = p->layer;
+        break;
+    default:
+        step.kind = control->kind == CONTROL_SET ? STEP_SET : STEP_MEASURE;
+    }
+
+    struct place *places = add_step(p, step);
+    places[0] = place_of_slot(control->slot->constant);
+    if (node->input_count)
+        aim_at_input(p, &places[1], node, 0);
+}
+
+void begin_repetition(struct planner *p, const struct node *node)
+{
+    for (int i = 0; node->repetition && i < node->repetition->depth; i++) {
+        struct step step = {STEP_BEGIN, .place_count = 1, node->repetition->loops[i].trips};
+        *add_step(p, step) = place_of_slot(node->repetition->loops[i].counter->constant);
+    }
+}
+
+void end_repetition(struct planner *p, const struct node *node)
+{
+    for (int i = 0; node->repetition && i < node->repetition->depth; i++)
+        add_step(p, (struct step){STEP_END});
+}
+
+static int *find_loop_ends(struct arena *arena, const struct graph *graph)
+{
+    int *ends = ARENA_ARRAY(arena, int, graph->nodes.count), open[MAX_NESTING] = {0}, depth = 0;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        if (node_is_control(graph->nodes.items[i], CONTROL_BEGIN))
+            open[depth++] = i;
+        else if (depth && node_is_control(graph->nodes.items[i], CONTROL_END))
+            ends[open[--depth]] = i;
+    }
+    return ends;
+}
+
+void begin_steps(struct planner *p)
+{
+    const struct graph *graph = p->network->graph;
+    p->loop_ends = find_loop_ends(p->arena, graph);
+    p->homes = ARENA_ARRAY(p->arena, struct place, graph->tensor_count);
+    for (int i = 0; i < graph->inputs.count; i++)
+        p->homes[graph->inputs.items[i].view.tensor->id] = (struct place){REGION_INPUTS, .port = i};
+    for (int i = 0; i < graph->outputs.count; i++)
+        p->homes[graph->outputs.items[i].view.tensor->id] = (struct place){REGION_OUTPUTS, .port = i};
+
+    for (int i = 0; i < graph->checks.count; i++)
+        if (graph->checks.items[i].comes_first)
+            add_step(p, (struct step){STEP_CHECK, .value = graph->checks.items[i].room, .number = i + 1});
+}
+
+void finish_steps(struct planner *p)
+{
+    struct network_facts *facts = &p->network->facts;
+    facts->slots_offset = (uint64_t)plan_memory(p->tenancies.items, p->tenancies.count);
+    facts->workspace_bytes =
+        facts->slots_offset + (uint64_t)round_up(facts->slot_count * (int64_t)sizeof(int64_t), REGION_ALIGNMENT);
+    for (int i = 0; i < p->pending.count; i++)
+        p->pending.items[i].place->offset += p->tenancies.items[p->pending.items[i].tenancy].offset;
+}
