@@ -19,7 +19,7 @@ YARDSTICK ?= ../shared/yardstick
 
 .PHONY: all install uninstall deb demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest rack image slurm browser fresh soak fuzz
-.PHONY: bench bench-layers bench-peers bench-networks bench-pi bench-formats bench-search bench-rack
+.PHONY: bench bench-layers bench-peers bench-networks bench-pi bench-formats bench-search bench-streams bench-rack
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -131,9 +131,19 @@ bench-search: all build/bench/python/installed
 	@$(BUILD) build/bench/retime
 	build/bench/python/bin/python -B tests/bench/search.py $(YARDSTICK) build/bench/search $(BENCH_FLAGS)
 
+# Hugging Face's exporter needs an older transformers than the other goals do.
+build/bench/streams-python/installed: tests/bench/streams-requirements.txt | packages-bench
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+bench-streams: all build/bench/streams-python/installed
+	PYTHONPATH=host/python build/bench/streams-python/bin/python -B tests/bench/streams.py $(YARDSTICK) \
+		build/bench/streams $(BENCH_FLAGS)
+
 bench-rack: all packages-test
 	@$(BUILD) build/bench/tracker
-	PYTHONPATH=tests $(PYTHON) -B tests/bench/rack_scale.py
+	PYTHONPATH=tests:host/python $(PYTHON) -B tests/bench/rack_scale.py
 
 lint: all packages-test packages-lint
 	@$(BUILD) lint

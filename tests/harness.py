@@ -38,7 +38,7 @@ def operators_of(format_name):
     """The names in the importer's tables for "onnx", "graphdef" or "tflite"."""
     sources = "".join(path.read_text() for path in (ROOT / "host/import").glob("*/*.c"))
     tables = re.findall(rf"known_operator {format_name}_(?!front_ends)\w+\[\] = (.*?)\{{0\}}", sources, re.DOTALL)
-    return set(re.findall(r'\{"(\w+)", ', "".join(tables)))
+    return set(re.findall(r'\{"(?:custom\.)?(\w+)", ', "".join(tables)))
 
 
 def musl_compiler(arch):

@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from hone import load
+
 node = helper.make_node
 
 
@@ -86,3 +88,15 @@ def run(hone, model, *inputs, flags=()):
         old.unlink()
     hone.run("run", model, *words, "--output-dir", folder, "--repeat", "1", "--min-repeat-ms", "0", *flags)
     return [np.load(folder / f"output{number}.npy") for number in range(len(list(folder.iterdir())))]
+
+
+def built(hone, model, *flags):
+    """The model as a library, loaded."""
+    hone.run("build", model, "-o", "out", "--threads", "1", *flags)
+    return load(hone.folder / "out")
+
+
+def body(nodes, inputs, outputs):
+    """A graph for an attribute. Its ports are names, and declare no types."""
+    ports = [[helper.make_empty_tensor_value_info(name) for name in names] for names in (inputs, outputs)]
+    return helper.make_graph(nodes, "body", *ports)

@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 TYPES = {"float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int16": 7, "int8": 9, "int4": 17}
+TYPES["resource"] = 13
 # Each operator's code, and the kind of its options.
 OPERATORS = {
     "ADD": (0, 11),
@@ -17,20 +18,35 @@ OPERATORS = {
     "FULLY_CONNECTED": (9, 8),
     "L2_POOL_2D": (12, 5),
     "LOGISTIC": (14, 0),
-    "LSTM": (16, 0),
+    "LSTM": (16, 14),
     "MAX_POOL_2D": (17, 5),
     "MUL": (18, 21),
     "RESHAPE": (22, 17),
     "RESIZE_BILINEAR": (23, 15),
+    "RNN": (24, 7),
     "SOFTMAX": (25, 9),
+    "SVDF": (27, 6),
     "PAD": (34, 0),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (35, 31),
     "MEAN": (40, 27),
     "SQUEEZE": (43, 30),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (44, 71),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (46, 70),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (52, 69),
+    "LESS": (58, 0),
+    "SLICE": (65, 0),
     "TRANSPOSE_CONV": (67, 49),
+    "UNIQUE": (103, 0),
     "RANK": (110, 0),
     "QUANTIZE": (114, 0),
+    "IF": (118, 92),
+    "WHILE": (119, 93),
     "DENSIFY": (124, 0),
-    "VAR_HANDLE": (142, 0),
+    "CALL_ONCE": (129, 103),
+    "VAR_HANDLE": (142, 111),
+    "READ_VARIABLE": (143, 0),
+    "ASSIGN_VARIABLE": (144, 0),
+    "DYNAMIC_UPDATE_SLICE": (151, 0),
     "RELU_0_TO_1": (152, 0),
 }
 CUSTOM = 32
@@ -76,16 +92,18 @@ def quantization(scales, zero_points=None, axis=0):
 class Model:
     """Tensors are known by their numbers."""
 
-    def __init__(self):
-        self.tensors, self.buffers, self.codes, self.operators, self.inputs = [], [()], [], [], []
+    def __init__(self, outer=None):
+        """With `outer`, it is a further subgraph of that model."""
+        self.tensors, self.operators, self.inputs = [], [], []
+        self.buffers, self.codes, self.bodies = (outer.buffers, outer.codes, outer.bodies) if outer else ([()], [], [])
 
-    def tensor(self, name, shape=(), dtype="float32", data=None, scales=None, sparsity=None):
+    def tensor(self, name, shape=(), dtype="float32", data=None, scales=None, sparsity=None, variable=False):
         if data is not None:
             self.buffers.append((np.frombuffer(data.tobytes(), np.uint8),))
         buffer = 0 if data is None else len(self.buffers) - 1
         signature = integers(shape) if -1 in shape else None
-        plain = np.abs(integers(shape))
-        self.tensors.append((plain, np.int8(TYPES[dtype]), buffer, name, scales, None, sparsity, signature))
+        plain, is_variable = np.abs(integers(shape)), np.int8(1) if variable else None
+        self.tensors.append((plain, np.int8(TYPES[dtype]), buffer, name, scales, is_variable, sparsity, signature))
         return len(self.tensors) - 1
 
     def input(self, name, shape, dtype="float32", **details):
@@ -96,19 +114,45 @@ class Model:
         array = value if isinstance(value, np.ndarray) else integers(value)
         return self.tensor("", array.shape, array.dtype.name, array, **details)
 
-    def add(self, op, inputs, *options, name="", **details):
-        """An operator with one output. One that is not in OPERATORS is a custom one."""
+    def add(self, op, inputs, *options, name="", custom=None, **details):
+        """An operator with one output."""
+        output = self.tensor(name, **details)
+        self.connect(op, inputs, [output], *options, custom=custom)
+        return output
+
+    def connect(self, op, inputs, outputs, *options, custom=None):
+        """An operator that is not in OPERATORS is a custom one, and may have `custom` bytes."""
         code, kind = OPERATORS.get(op, (CUSTOM, 0))
         self.codes.append((np.int8(min(code, 127)), op if code == CUSTOM else None, 1, code))
-        output = self.tensor(name, **details)
         operands = integers([self.constant(x) if isinstance(x, np.ndarray | list) else x for x in inputs])
-        self.operators.append(
-            (len(self.codes) - 1, operands, integers([output]), np.uint8(kind), options if kind else None)
-        )
-        return output
+        fields = (len(self.codes) - 1, operands, integers(outputs), np.uint8(kind), options if kind else None)
+        self.operators.append((*fields, np.frombuffer(custom, np.uint8)) if custom else fields)
+        return outputs
+
+    def close(self, *outputs):
+        """Of a further subgraph. Returns its number."""
+        self.bodies.append((self.tensors, integers(self.inputs), integers(outputs), self.operators))
+        return len(self.bodies)
 
     def finish(self, *outputs):
         subgraph = (self.tensors, integers(self.inputs), integers(outputs), self.operators)
         out = bytearray(b"\0\0\0\0TFL3")
-        out[:4] = struct.pack("<I", append(out, (3, self.codes, [subgraph], None, self.buffers)))
+        out[:4] = struct.pack("<I", append(out, (3, self.codes, [subgraph, *self.bodies], None, self.buffers)))
         return bytes(out)
+
+
+def flex_map(**values):
+    """A FlexBuffer of numbers, all four bytes wide."""
+    out, keys, names = bytearray(), [], sorted(values)
+    for name in names:
+        keys.append(len(out))
+        out += name.encode() + b"\0"
+    out += bytes(-len(out) % 4) + struct.pack("<I", len(names))
+    keys_at = len(out)
+    for key in keys:
+        out += struct.pack("<I", len(out) - key)
+    out += struct.pack("<3I", len(out) - keys_at, 4, len(names))
+    values_at, kinds = len(out), {int: ("<i", 1), float: ("<f", 3), bool: ("<I", 26)}
+    out += b"".join(struct.pack(kinds[type(values[name])][0], values[name]) for name in names)
+    out += bytes(kinds[type(values[name])][1] << 2 | 2 for name in names) + bytes(-len(names) % 4)
+    return bytes(out + struct.pack("<IBB", len(out) - values_at, 9 << 2 | 2, 4))

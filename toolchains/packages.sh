@@ -15,7 +15,7 @@ packages_for() {
         echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-onnx python3-psutil gcc \
             gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-arm64-cross libc6-dev-armhf-cross
         ;;
-    bench) echo libopenblas-dev libdnnl-dev python3-venv time ;;
+    bench) echo libopenblas-dev libdnnl-dev python3-venv time espeak-ng ;;
     lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
     ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools ;;
     browser) echo chromium fonts-dejavu-core ;;

@@ -41,6 +41,7 @@ build/bench/machine: $(call objects,host,tests/bench/machine.c $(LIBRARY_SOURCES
 # A released log names its kernel by a digest of its text, so that must not be reformatted.
 OWN_FILES = $(shell find agent boards common host tests toolchains docs -name '$(1)' -not -path 'tests/released/*')
 LINT_TOOLS := build/lint/tools
+RUFF_FLAGS := --no-cache tests host/python
 
 build/lint/%.tidy: %.c .clang-tidy $(call OWN_FILES,*.h) | $(GENERATED)/hone.pb.h
 	mkdir -p $(@D)
@@ -55,10 +56,10 @@ $(LINT_TOOLS)/installed: tests/lint-requirements.txt
 lint: $(patsubst %.c,build/lint/%.tidy,$(call OWN_FILES,*.c)) $(LINT_TOOLS)/installed
 	clang-format-19 --dry-run --Werror $(call OWN_FILES,*.[ch])
 	shellcheck -x .ci/run $(call OWN_FILES,*.sh) toolchains/completion.bash
-	$(LINT_TOOLS)/bin/ruff check --no-cache tests
-	$(LINT_TOOLS)/bin/ruff format --no-cache --check tests
-	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench
+	$(LINT_TOOLS)/bin/ruff check $(RUFF_FLAGS)
+	$(LINT_TOOLS)/bin/ruff format --check $(RUFF_FLAGS)
+	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench host/python/hone
 
 format: $(LINT_TOOLS)/installed
 	clang-format-19 -i $(call OWN_FILES,*.[ch])
-	$(LINT_TOOLS)/bin/ruff format --no-cache tests
+	$(LINT_TOOLS)/bin/ruff format $(RUFF_FLAGS)

@@ -1,5 +1,6 @@
 /* Outputs whose positions agree modulo the stride, a phase, form an ordinary convolution. Computing the phases and
  * interleaving them multiplies none of the zeros that a spread-out input would hold. */
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
 
@@ -128,6 +129,8 @@ static struct view with_each_phase(struct graph *graph, enum op op, struct view 
 struct view graph_conv_transposed(struct graph *graph, struct view x, struct view w, struct view bias, int64_t groups,
                                   const struct window windows[2])
 {
+    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    graph_require_fixed(graph, &x.shape, 1);
     int64_t channels = x.shape.sizes[1], per_group = w.shape.sizes[1];
     GRAPH_REQUIRE(graph,
                   groups > 0 && channels % groups == 0 && w.shape.sizes[0] == channels && shape_elements(&w.shape),

@@ -110,7 +110,8 @@ static bool run_job(struct measurer *measurer, const wire_Job *job, struct bytes
     if (!measurer_run(measurer, job, blob, verdict, &(bool){0}, err))
         return false;
     if (verdict->outcome == wire_Verdict_Outcome_TIMEOUT)
-        return error_set(err, ERROR_WORK, "the network was still running after %s; --run-timeout raises this limit",
+        return error_set(err, ERROR_WORK,
+                         "timeout: the network was still running after %s; --run-timeout raises this limit",
                          label_seconds((double)job->timeout_ms / 1e3).text);
     return verdict->outcome == wire_Verdict_Outcome_OK ||
            error_set(err, ERROR_WORK, "the network failed: %s", verdict->message);

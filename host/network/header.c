@@ -119,8 +119,19 @@ static void add_checks(struct text *text, const struct graph *graph)
     }
 }
 
+/* A header that hides a standard one may be read from inside <stdint.h>, before that has declared anything. */
+static const char *argument_type(struct arena *arena, const char *name, enum dtype dtype)
+{
+    const char *type = c_type_name(dtype);
+    if (!name_hides_header(name) || !text_ends(type, "_t"))
+        return type;
+    const char *stem = arena_string(arena, type, strlen(type) - strlen("_t"));
+    return arena_printf(arena, "__%s_TYPE__", upper_case(arena, stem));
+}
+
 static void add_functions(struct text *text, const char *name, const char *type)
 {
+    const char *size = argument_type(text->arena, name, DTYPE_I64);
     text_add(text,
              "\n/* 0 threads: as tuned. NULL if memory or a CPU feature is missing. */\n%s *%s_create(int threads);\n",
              type, name);
@@ -132,13 +143,13 @@ static void add_functions(struct text *text, const char *name, const char *type)
     text_add(text,
              "\n/* For later runs; each size starts at its greatest. Not 0 for an unknown name, or a size out of "
              "bounds. */\n"
-             "int %s_set_size(%s *, const char *name, int64_t size);\n",
-             name, type);
-    text_add(text, "/* -1 for an unknown name. */\nint64_t %s_get_size(const %s *, const char *name);\n", name, type);
+             "int %s_set_size(%s *, const char *name, %s size);\n",
+             name, type, size);
+    text_add(text, "/* -1 for an unknown name. */\n%s %s_get_size(const %s *, const char *name);\n", size, name, type);
     text_add(text,
              "/* In the latest run. Returns the rank, or -1 if there is no such output. */\n"
-             "int %s_output_shape(const %s *, int output, int64_t shape[]);\n",
-             name, type);
+             "int %s_output_shape(const %s *, int output, %s shape[]);\n",
+             name, type, size);
     text_add(text, "/* Returns the state to how it was created. */\nvoid %s_reset(%s *);\n", name, type);
     text_add(text, "/* JSON: the target, threads, ports, states and sizes. */\nconst char *%s_describe(void);\n", name);
 }
@@ -160,16 +171,6 @@ const char *network_header(struct arena *arena, const char *name, const struct n
     add_checks(&text, network->graph);
     add_functions(&text, name, add_context_type(&text, name));
     return close_header(&text);
-}
-
-/* A header that hides a standard one may be read from inside <stdint.h>, before that has declared anything. */
-static const char *argument_type(struct arena *arena, const char *name, enum dtype dtype)
-{
-    const char *type = c_type_name(dtype);
-    if (!name_hides_header(name) || !text_ends(type, "_t"))
-        return type;
-    const char *stem = arena_string(arena, type, strlen(type) - strlen("_t"));
-    return arena_printf(arena, "__%s_TYPE__", upper_case(arena, stem));
 }
 
 const char *kernel_header(struct arena *arena, const char *name, const struct search_space *search_space,

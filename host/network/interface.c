@@ -40,15 +40,29 @@ static struct port_facts facts_of(const struct port *port)
     return facts;
 }
 
-static json_t *describe_ports(struct arena *arena, const port_list *ports)
+/* An input's size is a sum of multiples of the named ones, which lets a caller check a tensor against those. */
+static json_t *describe_sum(const struct size *size)
+{
+    if (!size)
+        return json_null();
+    json_t *terms = json_array();
+    if (size->kind == SIZE_SLOT)
+        json_array_append_new(terms, json_pack("[i o]", 1, json_text(size->name)));
+    for (const struct size_term *term = size->terms; term < size->terms + size->count; term++)
+        json_array_append_new(terms, json_pack("[I o]", (json_int_t)term->factor, json_text(term->size->name)));
+    return json_pack("{sI so}", "constant", (json_int_t)(size->kind == SIZE_SUM ? size->constant : 0), "terms", terms);
+}
+
+static json_t *describe_ports(struct arena *arena, const port_list *ports, bool are_inputs)
 {
     json_t *list = json_array();
     for (const struct port *port = ports->items; port < ports->items + ports->count; port++) {
         const struct shape *own = &port->view.shape;
         const struct meaning *meaning = &port->view.tensor->meaning;
-        json_t *shape = json_array(), *varying = json_array();
+        json_t *shape = json_array(), *varying = json_array(), *sums = json_array();
         for (int axis = 0; axis < own->rank; axis++) {
             json_array_append_new(shape, json_integer(own->sizes[axis]));
+            json_array_append_new(sums, describe_sum(are_inputs ? own->varying[axis] : NULL));
             json_array_append_new(varying,
                                   own->varying[axis] ? json_text(size_text(arena, own->varying[axis])) : json_null());
         }
@@ -58,6 +72,9 @@ static json_t *describe_ports(struct arena *arena, const port_list *ports)
         json_array_append_new(list, json_pack("{so ss so so so}", "name", json_text(port->name), "type",
                                               dtype_names[view_dtype(&port->view)], "shape", shape, "varying", varying,
                                               "quantization", quantization));
+        if (are_inputs)
+            json_object_set(json_array_get(list, port - ports->items), "sums", sums);
+        json_decref(sums);
     }
     return list;
 }
@@ -73,10 +90,14 @@ static void add_description(struct text *text, const struct network *network)
                                                size->is_kept));
     }
 
-    json_t *all = json_pack("{so si so so so so}", "target", json_text(network->target.name), "threads",
-                            (int)network->facts.threads, "inputs", describe_ports(text->arena, &graph->inputs),
-                            "outputs", describe_ports(text->arena, &graph->outputs), "states",
-                            describe_ports(text->arena, &graph->states), "sizes", sizes);
+    json_t *checks = json_array();
+    for (int i = 0; i < graph->checks.count; i++)
+        json_array_append_new(checks, json_text(graph->checks.items[i].reason));
+
+    json_t *all = json_pack("{so si so so so so so}", "target", json_text(network->target.name), "threads",
+                            (int)network->facts.threads, "inputs", describe_ports(text->arena, &graph->inputs, true),
+                            "outputs", describe_ports(text->arena, &graph->outputs, false), "states",
+                            describe_ports(text->arena, &graph->states, false), "sizes", sizes, "checks", checks);
     char *dumped = json_dumps(all, 0);
     text_add(text, "%s", dumped);
     free(dumped);

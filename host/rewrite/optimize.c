@@ -28,8 +28,10 @@ static bool *find_read_tensors(struct arena *arena, const struct graph *graph)
                 struct tensor *input = node->inputs[j].tensor;
                 if (!input)
                     continue;
-                found_cell |= input->shares && !is_read[input->shares->id];
-                is_read[tensor_owner(input)->id] = true;
+                const struct tensor *owner = tensor_owner(input);
+                bool is_cell = input->shares || (owner->producer && owner->producer->kind == NODE_CONTROL);
+                found_cell |= is_cell && !is_read[owner->id];
+                is_read[owner->id] = true;
             }
         }
     }

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import products
+import harness
 from models import Residual, conv, node, port, random, run, save
 
 HALF = ("--precision", "half")
@@ -45,7 +45,7 @@ def test_winograd_stays_close_with_the_small_weights_of_a_deep_layer(hone):
     x, w = random(1, 128, 28, 28), random(128, 128, 3, 3) / 300
     nodes = [node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
     model = save(hone.folder / "conv.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": w})
-    [layer] = products(hone.json("build", model, "-o", "out", "--threads", "1", *HALF))
+    [layer] = harness.products(hone.json("build", model, "-o", "out", "--threads", "1", *HALF))
     assert layer["template"] == "conv2d.winograd"
     assert error_of(run(hone, model, x, flags=(*HALF, "--threads", "1"))[0], conv(x, w, pad=1)) < 2e-2
 

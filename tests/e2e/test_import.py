@@ -159,7 +159,7 @@ def test_a_detectors_post_processing_comes_with_the_flags_that_cut_it_off(hone):
     nodes = [
         node("Exp", ["x"], ["the boxes"]),
         node("Sigmoid", ["s"], ["scores"]),
-        node("NonMaxSuppression", ["the boxes", "scores"], ["kept"]),
+        node("NonMaxSuppression", ["the boxes", "scores"], ["kept"], soft=1),
         node("Gather", ["the boxes", "kept"], ["y"]),
     ]
     model = save(hone.folder / "net.onnx", nodes, [port("x", [1, 6, 4]), port("s", [1, 1, 6])], [port("y")])

@@ -38,7 +38,7 @@ def includes(folder):
 
 
 def test_a_host_folder_includes_only_those_before_it():
-    assert sorted(path.name for path in (ROOT / "host").iterdir()) == sorted(HOST_ORDER)
+    assert sorted(path.name for path in (ROOT / "host").iterdir()) == sorted([*HOST_ORDER, "python"])
     for source, included in includes("host"):
         assert ".." not in included
         if included[0] == "host":

@@ -85,8 +85,9 @@ def test_a_library_checks_for_a_feature_only_if_it_uses_it(hone, workload, runs)
 def test_a_float_library_is_that_of_the_plain_target(hone, target):
     for name in (target, REFINED[target]):
         hone.run("build", SMALL, "--target", name, "--threads", "1", "-o", name)
-    libraries = {(hone.folder / name / "libnet.so").read_bytes() for name in (target, REFINED[target])}
-    assert len(libraries) == 1
+    folders = [hone.folder / name for name in (target, REFINED[target])]
+    code = {subprocess.check_output(["objdump", "-d", "libnet.a"], cwd=folder) for folder in folders}
+    assert len(code) == 1 and b"vfmadd" in code.pop()
 
 
 def tune(hone, target, trials, *workloads):

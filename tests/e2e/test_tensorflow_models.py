@@ -153,11 +153,11 @@ def test_a_detector_with_loops_is_cut_at_both_ends(hone):
     assert len(hone.json("tasks", "model.bin", *suggested(errors), "--shape", "image=1x18x22x3")) == 3
 
 
-def test_tflites_post_processing_comes_with_the_flags_that_cut_it_off(hone):
+def test_a_flex_post_processing_comes_with_the_flags_that_cut_it_off(hone):
     model = tflite.Model()
     logits = cases.residual_layers(model, model.input("image", IMAGE.shape))
     scores = model.add("LOGISTIC", [logits], name="scores;it's")
-    boxes = model.add("TFLite_Detection_PostProcess", [logits, scores, random(7, 4)])
+    boxes = model.add("FlexCombinedNonMaxSuppression", [logits, scores, random(7, 4)])
     flags = suggested(refusal(hone, model.finish(boxes)))
     assert flags == ["--to", "logits", "--to", "scores;it's"]
     assert_close(run(hone, "model.bin", IMAGE, flags=flags)[1], 1 / (1 + np.exp(-LOGITS)))
@@ -168,14 +168,14 @@ def test_all_that_is_unsupported_is_listed_at_once(hone):
         placeholder("x", [1, 4, 4, 2]),
         node("MaxPool", "across", "x", ksize=[1, 1, 1, 2], strides=[1] * 4, padding="VALID"),
         node("Relu", "odd", "x", colour=3),
-        node("Conv3D", "solid", "odd"),
+        node("Cholesky", "solid", "odd"),
     ]
     errors = refusal(hone, graph(nodes))
-    assert "along the batch or the channels (node 'across')" in errors and "colour" in errors and "Conv3D" in errors
+    assert "along the batch or the channels (node 'across')" in errors and "colour" in errors and "Cholesky" in errors
     model = tflite.Model()
-    x = model.add("LSTM", [model.input("x", [1, 4])], name="memory")
+    x = model.add("UNIQUE", [model.input("x", [1, 4])], name="memory")
     errors = refusal(hone, model.finish(model.add("MUL", [x, x], tflite.SIGN_BIT), model.add("SOFTMAX", [x], 1.0, 5)))
-    assert "LSTM: the operator is not supported (node 'memory')" in errors
+    assert "UNIQUE: the operator is not supported (node 'memory')" in errors
     assert "SIGN_BIT" in errors and "SOFTMAX: the attribute number 2" in errors
 
 
@@ -206,7 +206,7 @@ REFUSED = {
     "recursion": (calling(call("again", "f", "a")), "more than 32 deep"),
     "doubling calls": (calling(call("b", "f", "a"), call("c", "f", "a")), "more than"),
     "shape of TensorFlow 1.0": (graph([placeholder("x", []), node("Neg", "y", "x")], version=21), "x=1x224x224x3"),
-    "state": (one_operator("VAR_HANDLE"), "has variables"),
+    "handle": (one_operator("READ_VARIABLE"), "a variable's handle"),
     "saved_model.pb": (field(1, 1) + field(2, META_GRAPH), "from_saved_model"),
     "checkpoint": (META_GRAPH, "checkpoint (.meta)"),
     "text": (b'node {\n  name: "x"\n}\n', "as_text=False"),

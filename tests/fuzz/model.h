@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* Whatever imports must also lower to sound loops. Without a format, the content decides it. */
-static inline int fuzz_model(const struct format *format, struct bytes file)
+static inline int fuzz_model(const struct format *format, struct bytes file, struct import_options options)
 {
     static const struct target target = {.name = "fuzz",
                                          .arch = ARCH_AARCH64,
@@ -22,7 +22,6 @@ static inline int fuzz_model(const struct format *format, struct bytes file)
     struct arena arena = {0};
     struct error err;
     struct log log = log_create(&arena);
-    struct import_options options = {0};
     const struct graph *graph = format ? import_source(&arena, format, file, NULL, &options, &err)
                                        : model_import_bytes(&arena, file, NULL, &options, &err);
     const struct network *network =

@@ -14,7 +14,7 @@ if [ $# -eq 2 ]; then
     exit 1
 fi
 
-PYTHONPATH=tests /usr/bin/python3 -B tests/fuzz/seeds.py build/fuzz
+PYTHONPATH=tests:host/python /usr/bin/python3 -B tests/fuzz/seeds.py build/fuzz
 for source in tests/fuzz/*.c; do
     basename "$source" .c
 done | xargs -n 1 -P "$(nproc)" tests/fuzz/run.sh "$1"

@@ -8,14 +8,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from onnx import helper, numpy_helper
 
 import quantized_cases
+import stream_cases
 import tensorflow_cases as cases
 import tflite
 from graphdef import constant, graph, node, placeholder
 from harness import operators_of
+from models import port
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data")
+OPSETS = [helper.make_opsetid("", 24)]
 
 PRAGMAS = b"""/* c */
 #pragma hone knob A 1 2 0x10
@@ -61,9 +65,24 @@ def arrays():
         yield file.getvalue()
 
 
+def lone_operators():
+    """Each operator alone, on sizes that the fuzzer lets vary, and as the body of a function."""
+    constants = [numpy_helper.from_array(np.array(value), name) for name, value in {"i": 1, "two": [2, 2]}.items()]
+    for op, operands in itertools.product(sorted(operators_of("onnx")), ("x x x", "x i", "x two", "m m m")):
+        inner = helper.make_node(op, operands.split(), ["y"])
+        ports = [port("x", [2, 2, "n", 2]), port("m", [2, "n", 2])], [port("y")]
+        proto = helper.make_model(helper.make_graph([inner], "", *ports, constants), opset_imports=OPSETS)
+        yield proto.SerializeToString()
+        if operands == "x x x" and op < "B":
+            proto.functions.append(helper.make_function("own", "f", ["x"], ["y"], [inner], OPSETS, ["alpha"]))
+            proto.graph.node[0].CopyFrom(helper.make_node("f", ["x"], ["y"], domain="own", alpha=1.0))
+            yield proto.SerializeToString()
+
+
 def models():
     yield from (path.read_bytes() for path in sorted(ONNX_CASES.glob("*/*/model.onnx")) if path.stat().st_size < 4096)
     yield from (case().content for case in quantized_cases.ONNX.values())
+    yield from lone_operators()
 
 
 def frozen_graphs():
@@ -93,8 +112,9 @@ TFLITE_OPTIONS = {
 
 def tflite_models():
     yield from (case().content for case in [*cases.TFLITE, *quantized_cases.TFLITE.values()])
+    yield from (case().content for case in (stream_cases.STREAMS | stream_cases.MEDIAPIPE).values())
     for operands in (["x", "x"], ["x", [1]], [[1], "x"], ["x", [2, 2], [[0, 1]] * 2], ["x", *[[2] * 4] * 3]):
-        for code in range(160):
+        for code in range(162):
             model = tflite.Model()
             x = model.input("x", [2, 2, 2, 2])
             kind, count = TFLITE_OPTIONS.get(code, (0, 0))

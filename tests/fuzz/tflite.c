@@ -3,5 +3,5 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    return fuzz_model(&tflite_format, (struct bytes){data, size});
+    return fuzz_model(&tflite_format, (struct bytes){data, size}, (struct import_options){0});
 }

@@ -11,6 +11,7 @@ from ai_edge_litert import interpreter
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+import stream_cases
 import tensorflow_cases
 from graphdef import constant, node
 from harness import operators_of
@@ -122,6 +123,50 @@ def shape_arithmetic(x, y):
     ]
 
 
+def indexing(x, y):
+    picks, rows = tf.argmax(x[..., :3], 3, tf.int32), tf.argmax(y[:, :3], 2, tf.int32)[0, :, :1] % 2
+    whole = tf.cast(x * 99, tf.int32)
+    return [
+        *[tf.gather_nd(x, rows), tf.scatter_nd(rows, tf.stack([x[0], x[1], y[0]]), X.shape), tf.where(x[0] > 1)],
+        *[tf.gather(x, picks[:, 0], axis=axis, batch_dims=1) for axis in (1, 3)],
+        *[tf.cumsum(x, 1), tf.cumsum(x, -2, True, True), *tf.math.top_k(x, 3), tf.one_hot(picks, 2, axis=1)],
+        *[tf.reverse_sequence(x, picks[:, 0, 0] + 2, 2), tf.slice(x, [0, picks[0, 0, 0], 0, 0], [1, 3, -1, 2])],
+        *[tf.atan2(x, y), tf.math.floormod(x, y), tf.bitcast(x, tf.int32), tf.cast(whole * whole, tf.uint32)],
+        *[tf.bitwise.bitwise_xor(whole, 77), tf.bitwise.right_shift(whole, picks[..., None])],
+        tf.nn.conv3d(x[None], random(2, 3, 2, 4, 5), [1, 1, 2, 3, 1], "SAME"),
+    ]
+
+
+def signals(x, y):
+    z = tf.signal.stft(tf.reshape(x, [2, -1]), 24, 10)
+    return [tf.abs(z), tf.math.real(z), tf.math.imag(z)]
+
+
+def suppression(x, y):
+    corners = tf.reshape(x, [-1, 4])
+    boxes = tf.concat([corners[:, :2], corners[:, :2] + tf.abs(corners[:, 2:]) + 1], 1)
+    operands = {"boxes": boxes, "scores": tf.reshape(y, [-1, 4])[:, 0], "max_output_size": 9, "iou_threshold": 0.1}
+    operands |= {"score_threshold": -1.0, "pad_to_max_output_size": True}
+    return [*raw.NonMaxSuppressionV4(**operands), *raw.NonMaxSuppressionV5(**operands, soft_nms_sigma=0.0)]
+
+
+def more_graph_only(x, y):
+    m, whole, rows = tf.math, tf.cast(x * 99, tf.int32), tf.constant([[1, 2], [0, 6]])
+    scatters = [tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_add, tf.tensor_scatter_nd_sub]
+    scatters += [tf.tensor_scatter_nd_min, tf.tensor_scatter_nd_max]
+    boxes = {"boxes": x[0, 0], "scores": y[0, 0, :, 0], "max_output_size": 9, "iou_threshold": 0.1}
+    return [
+        *[f(tf.tanh(x)) for f in (m.tan, m.asin, m.acos, m.atan, m.sinh, m.cosh, m.asinh, m.atanh, m.log1p, m.expm1)],
+        *[m.acosh(x * x + 1), m.is_inf(1 / tf.round(x)), m.is_finite(m.log(x)), raw.Mod(x=x, y=y)],
+        *[f(whole, 5) for f in (tf.bitwise.bitwise_and, tf.bitwise.bitwise_or, tf.bitwise.left_shift, tf.truncatemod)],
+        *[tf.bitwise.invert(whole), m.cumprod(x, 3), tf.linalg.band_part(x, 2, -1), tf.linalg.band_part(x, 0, 1)],
+        *[f(x, rows, y[:, 0]) for f in scatters],
+        *[f(x[None], [2, 3, 2], [1, 2, 3], "SAME") for f in (tf.nn.max_pool3d, tf.nn.avg_pool3d)],
+        *[raw.NonMaxSuppressionV2(**boxes), raw.NonMaxSuppressionV3(**boxes, score_threshold=0.0)],
+        *[tf.einsum("abcd->db", x), tf.einsum("ii,jk->ij", x[0, 0, :4], y[0, 0])],
+    ]
+
+
 def graph_only(x, y):
     planes, levels = tf.transpose(x, [0, 3, 1, 2]), tf.constant(np.arange(224).reshape(7, 8, 4), tf.quint8)
     return [
@@ -220,8 +265,21 @@ def check(hone, content, inputs, wanted, flags=()):
     compare(run(hone, "model.bin", *inputs, flags=flags), wanted)
 
 
-BOTH = [arithmetic, activations, convolutions, products, reductions, resizing, shaping, shape_arithmetic, keras_layers]
-FROZEN = [*BOTH, graph_only]
+BOTH = [
+    indexing,
+    signals,
+    suppression,
+    arithmetic,
+    activations,
+    convolutions,
+    products,
+    reductions,
+    resizing,
+    shaping,
+    shape_arithmetic,
+    keras_layers,
+]
+FROZEN = [*BOTH, graph_only, more_graph_only]
 
 
 @pytest.mark.parametrize("function", FROZEN)
@@ -238,6 +296,32 @@ def test_converted_models_match_the_interpreter(hone, function):
 def test_the_interpreter_agrees_with_numpy_on_the_quick_tests_models(case):
     for got, wanted in zip(interpret(case().content, case().inputs), case().outputs, strict=True):
         assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("case", stream_cases.STREAMS.values(), ids=stream_cases.STREAMS)
+def test_the_interpreter_agrees_with_numpy_on_the_streams(case):
+    content, calls = case()
+    model = interpreter_of(content)
+    model.allocate_tensors()
+    for inputs, wanted in calls:
+        for port, value in zip(model.get_input_details(), inputs, strict=True):
+            model.set_tensor(port["index"], value)
+        model.invoke()
+        for port, value in zip(model.get_output_details(), wanted, strict=True):
+            assert_close(model.get_tensor(port["index"]), value)
+
+
+@pytest.mark.parametrize("layer", ["LSTM", "GRU", "SimpleRNN"])
+@pytest.mark.parametrize("quantized", [False, True])
+def test_keras_recurrent_layers(hone, layer, quantized):
+    keras.utils.set_random_seed(0)
+    both_ways = layers.Bidirectional(getattr(layers, layer)(24, return_sequences=True))
+    network = keras.Sequential([keras.Input(X.shape[2:], 7), both_ways, getattr(layers, layer)(32)])
+    converter = tf.lite.TFLiteConverter.from_keras_model(network)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT] if quantized else []
+    (hone.folder / "model.tflite").write_bytes(content := converter.convert())
+    [got], [wanted] = run(hone, "model.tflite", X[0]), interpret(content, [X[0]])
+    assert_close(got, wanted, 2e-3 * quantized)
 
 
 def test_operators_that_only_old_versions_and_optimizers_write(hone):
@@ -273,12 +357,12 @@ def test_operators_that_only_old_versions_and_optimizers_write(hone):
 
 
 def test_every_attribute_that_tensorflow_defines_is_known(hone):
-    nodes = [node("Conv3D", "unsupported", "x")]
+    nodes = [node("Cholesky", "unsupported", "x")]
     for op in operators_of("graphdef"):
         nodes.append(node(op, op, "unsupported", **{attribute.name: 0 for attribute in op_def_registry.get(op).attr}))
     (hone.folder / "model.pb").write_bytes(tensorflow_cases.frozen_case(X, {}, nodes).content)
     errors = hone.run("tasks", "model.pb", status=2).stderr
-    assert "Conv3D" in errors and "attribute" not in errors
+    assert "Cholesky" in errors and "attribute" not in errors
 
 
 def test_functions_and_conditionals(hone):
@@ -389,5 +473,6 @@ def test_every_operator_has_a_case():
     tested_apart = {op for op in operators_of("graphdef") if "_Fused" in op or "PadConv" in op or "Global" in op}
     assert operators_of("graphdef") - seen == tested_apart
     contents = [converted(function) for function in BOTH] + [case().content for case in tensorflow_cases.TFLITE]
+    contents += [case().content for case in stream_cases.STREAMS.values()]
     seen = {op["op_name"] for content in contents for op in interpreter_of(content)._get_ops_details()}
-    assert operators_of("tflite") - seen == set()
+    assert operators_of("tflite") - seen == {"Convolution2DTransposeBias"}  # which the interpreter lacks

@@ -128,7 +128,8 @@ static void import_node(struct graph *graph, void *context)
             continue;
         GRAPH_REQUIRE(graph, outputs[i].tensor || !output->needed, "its output number %d is not supported", i + 1);
         if (outputs[i].tensor)
-            output->view = quantize_declared(graph, importer->source.format, outputs[i], output->type);
+            output->view = quantize_declared(graph, importer->source.format, graph_simplify_sizes(graph, outputs[i]),
+                                             output->type);
         output->guessed = op.guessed;
     }
 }

@@ -199,6 +199,10 @@ static void add_window(struct operation *op, const struct view *x, int axis, str
     require_steady_padding(op, x, window, axis, rounds_up);
     if (rounds_up)
         round_outputs_up(window);
+    bool overhangs = attribute_integer(op, "count_include_pad", 0) && window->pad_after > pooling->counted_after[place];
+    REQUIRE(op, !overhangs || window->dilation == 1 || x->shape.rank < 5,
+            "ceil_mode takes a dilated window past the padding, and ONNX's reference and ONNX Runtime count its taps "
+            "differently");
     if (op->variant == POOL_NORM)
         pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;
 }

@@ -126,7 +126,7 @@ static struct view rms_normalization(struct operation *op)
 
 static struct view mean_variance_normalization(struct operation *op)
 {
-    const double epsilon = 1e-9; /* ONNX's own, beside the deviation */
+    double epsilon = attribute_real(op, "epsilon", 1e-9); /* beside the deviation, not the variance */
     struct graph *graph = op->graph;
     struct view x = graph_float(graph, input_of(op, 0));
     struct integers given = attribute_integers(op, "axes");
@@ -200,7 +200,7 @@ const struct known_operator onnx_reductions[] = {
     {"LayerNormalization", layer_normalization, 0, "axis epsilon stash_type"},
     {"LpNormalization", lp_normalization, 0, "axis p"},
     {"LRN", local_response_normalization, 0, "alpha beta bias size"},
-    {"MeanVarianceNormalization", mean_variance_normalization, 0, "axes"},
+    {"MeanVarianceNormalization", mean_variance_normalization, 0, "axes epsilon"},
     {"ReduceL1", reduce, L1, REDUCTION},
     {"ReduceL2", reduce, L2, REDUCTION},
     {"ReduceLogSum", reduce, LOG_SUM, REDUCTION},

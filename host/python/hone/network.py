@@ -1,0 +1,249 @@
+"""Runs a built library through its C interface. This needs only numpy."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import math
+import os
+import platform
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import Error
+
+Array = NDArray[Any]
+
+_MAX_RANK = 8
+_POINTER, _INT, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_char_p
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "create": (_POINTER, [_INT]),
+    "run": (_INT, [_POINTER, _POINTER, _POINTER]),
+    "destroy": (None, [_POINTER]),
+    "set_size": (_INT, [_POINTER, _TEXT, _SIZE]),
+    "get_size": (_SIZE, [_POINTER, _TEXT]),
+    "output_shape": (_INT, [_POINTER, _INT, _POINTER]),
+    "reset": (None, [_POINTER]),
+    "describe": (_TEXT, []),
+}
+_opened: dict[str, list[tuple[int, int]]] = {}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, output or state. A quantized element stands for (element - zero_point) * scale."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """The greatest, where it varies."""
+    varying: tuple[str | None, ...]
+    """For each axis, what its size is if that varies."""
+    scale: float | None = None
+    zero_point: int = 0
+
+    def quantize(self, values: ArrayLike) -> Array:
+        """Real values in the port's type: the nearest levels if it is quantized."""
+        if self.scale is None:
+            return np.asarray(values).astype(self.dtype)
+        bounds = np.iinfo(self.dtype)
+        levels: Array = np.rint(np.asarray(values) / self.scale) + self.zero_point
+        return levels.clip(bounds.min, bounds.max).astype(self.dtype)
+
+    def dequantize(self, elements: ArrayLike) -> Array:
+        """The real values that the port's elements stand for, as float32."""
+        values: Array = np.asarray(elements).astype(np.float32)
+        return values if self.scale is None else (values - self.zero_point) * np.float32(self.scale)
+
+
+def _port(described: dict[str, Any]) -> Port:
+    kind = described["type"]
+    dtype = np.dtype(bool if kind == "bool" else f"{kind[0]}{int(kind[1:]) // 8}")
+    shape, varying = tuple(described["shape"]), tuple(described["varying"])
+    return Port(described["name"], dtype, shape, varying, **(described["quantization"] or {}))
+
+
+def _find_library(path: Path, name: str | None) -> Path:
+    if path.is_file():
+        return path
+    found = [file for file in sorted(path.glob("lib*.so")) if name in (None, file.stem[3:])]
+    if len(found) > 1:
+        raise Error(f"{path} holds {', '.join(file.name for file in found)}; say which with name=")
+    if not found:
+        raise Error(f"there is no lib{name or 'NAME'}.so in {path}; 'hone build MODEL -o {path}' writes one")
+    return found[0]
+
+
+def _open_library(file: Path) -> ctypes.CDLL:
+    # The loader knows a library by its path, so one that was built again needs another spelling of that path.
+    status, builds = file.stat(), _opened.setdefault(str(file), [])
+    build = (status.st_ino, status.st_mtime_ns)
+    if build not in builds:
+        builds.append(build)
+    try:
+        return ctypes.CDLL(f"{file.parent}/{'./' * builds.index(build)}{file.name}")
+    except OSError as error:
+        machine = f"{platform.machine()}, in a {8 * ctypes.sizeof(_POINTER)}-bit Python"
+        raise Error(f"{file} does not load on this machine ({machine}); is it for another --target?\n{error}") from None
+
+
+def _as_tensor(port: Port, value: ArrayLike) -> Array:
+    array = np.asarray(value)
+    if array.dtype != port.dtype:
+        is_plain_python = not isinstance(value, (np.ndarray, np.generic))
+        converts = is_plain_python and (port.dtype.kind == "f" and array.dtype.kind in "fiu")
+        converts |= is_plain_python and array.dtype.kind in "iu" and np.array_equal(array, array.astype(port.dtype))
+        if not converts and array.dtype.newbyteorder("=") != port.dtype:
+            advice = "; Port.quantize() converts real values" if port.scale else ""
+            raise TypeError(f"the input '{port.name}' must be {port.dtype}, not {array.dtype}{advice}")
+        array = array.astype(port.dtype)
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
+
+
+def _address(array: Array) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+class Network:
+    """A context of a built library, with its threads and its state. Calls from several threads take turns."""
+
+    def __init__(self, file: Path, name: str, threads: int) -> None:
+        library = _open_library(file)
+        if not hasattr(library, f"{name}_describe"):
+            raise Error(f"{file} has no {name}_describe: it was renamed, is no model's, or needs building again")
+        self._call = {word: getattr(library, f"{name}_{word}") for word in _SIGNATURES}
+        for word, (result, parameters) in _SIGNATURES.items():
+            self._call[word].restype, self._call[word].argtypes = result, parameters
+
+        facts = json.loads(self._call["describe"]())
+        self.target: str = facts["target"]
+        self.inputs = tuple(map(_port, facts["inputs"]))
+        self.outputs = tuple(map(_port, facts["outputs"]))
+        self.states = tuple(map(_port, facts["states"]))
+        self._checks: list[str] = facts["checks"]
+        self._bounds = {size["name"]: (size["least"], size["greatest"]) for size in facts["sizes"]}
+        self._kept = [size["name"] for size in facts["sizes"] if size["kept"]]
+        sums = [(i, axis, total) for i, port in enumerate(facts["inputs"]) for axis, total in enumerate(port["sums"])]
+        self._sums = sorted((entry for entry in sums if entry[2]), key=lambda entry: len(entry[2]["terms"]))
+        self._fixed_axes = [[axis for axis, size in enumerate(port.varying) if not size] for port in self.inputs]
+
+        self._room = [np.empty(math.prod(p.shape), p.dtype) if any(p.varying) else None for p in self.outputs]
+        self._sources, self._targets = (_POINTER * len(self.inputs))(), (_POINTER * len(self.outputs))()
+        self._shape = (_SIZE * _MAX_RANK)()
+        self._lock = threading.Lock()
+        self._context = self._call["create"](threads)
+        if not self._context:
+            raise Error(f"{file} cannot start: memory is short, or this CPU lacks a feature of {self.target}")
+        self._destroy = weakref.finalize(self, self._call["destroy"], self._context)
+        self._destroy.atexit = False  # a daemon thread may still be running it
+
+    def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
+        """Takes arrays in the model's order, or one dict of them by name. Returns new arrays, in the model's order."""
+        arrays = [_as_tensor(port, value) for port, value in zip(self.inputs, self._in_order(inputs))]
+        for port, array, axes in zip(self.inputs, arrays, self._fixed_axes):
+            shape = array.shape
+            if shape != port.shape and (len(shape) != len(port.shape) or any(shape[a] != port.shape[a] for a in axes)):
+                wanted = ", ".join(str(name or size) for name, size in zip(port.varying, port.shape))
+                raise ValueError(f"the input '{port.name}' must have the shape ({wanted}), not {shape}")
+
+        with self._lock:
+            context = self._open_context()
+            if self._sums:
+                self._set_sizes(arrays)
+            results = [
+                np.empty(p.shape, p.dtype) if room is None else room for p, room in zip(self.outputs, self._room)
+            ]
+            self._sources[:], self._targets[:] = list(map(_address, arrays)), list(map(_address, results))
+            if status := self._call["run"](context, self._sources, self._targets):
+                raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else status}", status)
+            for index, room in enumerate(self._room):
+                if room is not None:
+                    shape = self._shape[: self._call["output_shape"](context, index, self._shape)]
+                    results[index] = room[: math.prod(shape)].reshape(shape).copy()
+        return results
+
+    def reset(self) -> None:
+        """Returns the state to how it was when loaded."""
+        with self._lock:
+            self._call["reset"](self._open_context())
+
+    def size(self, name: str) -> int:
+        """A size that varies: how far a state has grown, or what an input's was in the latest run."""
+        if name not in self._bounds:
+            raise ValueError(f"no size is called '{name}'; those that vary are: {', '.join(self._bounds) or 'none'}")
+        with self._lock:
+            return int(self._call["get_size"](self._open_context(), name.encode()))
+
+    def close(self) -> None:
+        """Ends its threads and frees its workspace, as dropping the last reference also does."""
+        with self._lock:
+            self._context = None
+            self._destroy()
+
+    def __enter__(self) -> Network:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a network cannot be copied or pickled; load it again")
+
+    def _open_context(self) -> Any:
+        if not self._context:
+            raise ValueError("the network is closed")
+        return self._context
+
+    def _in_order(self, given: Sequence[Any]) -> Sequence[ArrayLike]:
+        first = given[0] if len(given) == 1 else None
+        if type(first) is not np.ndarray and isinstance(first, Mapping):
+            if len(first) == len(self.inputs) and all(port.name in first for port in self.inputs):
+                return [first[port.name] for port in self.inputs]
+            raise ValueError(f"the model's inputs are {[port.name for port in self.inputs]}, not {list(first)}")
+        if isinstance(first, (list, tuple)) and len(self.inputs) != 1:
+            given = first
+        if len(given) != len(self.inputs):
+            raise ValueError(f"the model takes {[port.name for port in self.inputs]}, and got {len(given)} arrays")
+        return given
+
+    def _set_sizes(self, arrays: list[Array]) -> None:
+        """An axis settles the one size in its sum that no earlier axis has, and must agree with the others."""
+        known = {name: self._call["get_size"](self._context, name.encode()) for name in self._kept}
+        for index, axis, total in self._sums:
+            port, length = self.inputs[index], arrays[index].shape[axis]
+            rest = length - total["constant"]
+            for factor, name in sorted(total["terms"], key=lambda term: term[1] not in known):
+                if name not in known:
+                    known[name] = rest // factor
+                    if self._call["set_size"](self._context, name.encode(), known[name]):
+                        least, greatest = self._bounds[name]
+                        raise ValueError(
+                            f"the input '{port.name}' makes {name} {known[name]}, "
+                            f"and the library was built for {least}..{greatest}"
+                        )
+                rest -= factor * known[name]
+            if rest:
+                raise ValueError(
+                    f"the input '{port.name}' has {length} along axis {axis}, "
+                    f"which is {port.varying[axis]} and must be {length - rest}"
+                )
+
+
+def load(path: str | os.PathLike[str], *, threads: int = 0, name: str | None = None) -> Network:
+    """Opens what `hone build` wrote: the folder, or its libNAME.so. With 0 threads, it runs on as many as it was tuned for.
+
+    `name` picks among the libraries of a folder, or gives the --name of one whose file was renamed.
+    """
+    if threads < 0:
+        raise ValueError(f"threads must be 0 or more, not {threads}")
+    file = _find_library(Path(path).absolute(), name)
+    return Network(file, name or file.name.partition(".")[0].removeprefix("lib"), threads)
