@@ -12,7 +12,7 @@ from onnx import numpy_helper
 from harness import HONE
 
 DATA = Path("/usr/share/libonnx-testdata/data")
-SUITES = {"node": 534, "pytorch-converted": 69, "pytorch-operator": 35}  # at least this many must run
+SUITES = {"node": 733, "pytorch-converted": 82, "pytorch-operator": 35}  # at least this many must run
 # These expect an unrounded output length in align_corners. The operator's definition uses the real one.
 DISPUTED = {"test_resize_downsample_scales_linear_align_corners", "test_resize_downsample_scales_cubic_align_corners"}
 

@@ -432,7 +432,13 @@ def test_compressed_weights(hone, storage):
     converter.target_spec.supported_types = [tf.float16] if storage == "float16" else []
     content = converter.convert()
     assert len(content) < 0.8 * len(plain)
-    check(hone, content, [X], [network(X)])
+    if storage != "int8":
+        check(hone, content, [X], [network(X)])
+        return
+    (hone.folder / "model.bin").write_bytes(content)  # whose activations are quantized too, as the model runs
+    [got], wanted = run(hone, "model.bin", X), network(X).numpy()
+    [theirs] = interpret(content, [X])
+    assert np.linalg.norm(got - wanted) < 1.5 * np.linalg.norm(theirs - wanted)
 
 
 def test_a_saved_model_converts_as_the_messages_say(hone):
@@ -475,4 +481,5 @@ def test_every_operator_has_a_case():
     contents = [converted(function) for function in BOTH] + [case().content for case in tensorflow_cases.TFLITE]
     contents += [case().content for case in stream_cases.STREAMS.values()]
     seen = {op["op_name"] for content in contents for op in interpreter_of(content)._get_ops_details()}
-    assert operators_of("tflite") - seen == {"Convolution2DTransposeBias"}  # which the interpreter lacks
+    # The interpreter lacks the first, and does not list the second, which stands in a loop's body.
+    assert operators_of("tflite") - seen == {"Convolution2DTransposeBias", "IF"}
