@@ -56,7 +56,7 @@ accept: all packages-test
 system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched
 	@$(BUILD) build/tests/tamper build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
-		$(patsubst %,tests/system/test_%.py,image rack_faults soak guest conformance install report)
+		$(patsubst %,tests/system/test_%.py,image service rack_faults soak guest conformance install hosts report)
 
 conformance: all packages-test packages-ci
 	$(PYTEST) -rP tests/system/test_conformance.py
@@ -66,12 +66,12 @@ build/guest/fetched: toolchains/guest.sh toolchains/debian.sh | packages-ci
 	@touch $@
 
 guest: all packages-test build/guest/fetched
-	$(PYTEST) tests/system/test_guest.py
+	$(PYTEST) tests/system/test_guest.py tests/system/test_service.py
 
 rack: all packages-test packages-rack
 	RACK_BOARDS=$(RACK_BOARDS) $(PYTEST) -s tests/system/test_rack_faults.py tests/system/test_install.py
 
-image: all packages-test packages-ci
+image: all packages-test build/guest/fetched
 	@$(BUILD) build/tests/tamper
 	$(PYTEST) tests/system/test_image.py
 

@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/wire/machine.h"
 #include "common/wire/protocol.h"
+#include "agent/serve/needs.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 static const char usage[] = "usage: hone-agent --config FILE (--listen ADDR:PORT | --tracker ADDR:PORT)\n"
+                            "       hone-agent --needs FILE     (the devices that this config has it write)\n"
                             "       hone-agent --version\n"
                             "'hone enroll NAME -o DIR' writes the config; 'listen' or 'tracker' may stand in it.";
 
@@ -50,7 +52,9 @@ static bool configure(struct agent *agent, const struct arguments *arguments, st
     if (identity->role != ROLE_BOARD)
         return error_input(err, "%s is the key of the %s '%s', and an agent needs a board's", config->credential,
                            role_names[identity->role], identity->name);
-    if (!*config->name)
+    agent->cores = cores_choose(config->sensors.sysfs);
+ sensors_aim(&config->sensors, &agent->cores);
+ if (!*config->name)
         TEXT_COPY(config->name, identity->name);
     if (arguments->listen || arguments->tracker) { /* a flag replaces both keys of the file */
         TEXT_COPY(config->listen, arguments->listen ? arguments->listen : "");
@@ -103,7 +107,10 @@ int main(int argc, char **argv)
     if (argc == 2 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")))
         return puts(usage) < 0;
     int status = 0;
-    bool ok = run(&agent, argv, &status, &err);
+    bool lists_needs = argc == 3 && text_equal(argv[1], "--needs");
+    bool ok = lists_needs ? agent_config_read(argv[2], &agent.config, &err) : run(&agent, argv, &status, &err);
+    if (ok && lists_needs)
+        print_needs(&agent.config);
     stop_launcher(&agent);
     if (ok)
         return status;

@@ -4,6 +4,9 @@ CROSS_x86_64 := --target=x86_64-linux-musl
 CROSS_aarch64 := --target=aarch64-linux-musl -mfix-cortex-a53-835769 -mno-outline-atomics
 CROSS_armv7 := --target=armv7-linux-musleabihf -mfloat-abi=hard -mfpu=vfpv3-d16 -mthumb
 LINK_aarch64 := --fix-cortex-a53-843419
+# This saves a tenth of the size. LLVM 19 crashes on it for armv7, whose agent is the smallest anyway.
+WHOLE_PROGRAM_x86_64 := -flto
+WHOLE_PROGRAM_aarch64 := -flto
 # Every core that hone generates code for can divide, so a library needs no helper for it.
 LIBRARY_armv7 := -march=armv7ve -marm
 
@@ -12,15 +15,15 @@ NO_CLOSURES := $(foreach name,ffi_data_to_code_pointer ffi_tramp_is_present ffi_
 
 cross_flags = $(CROSS_$(1)) -nostdlibinc -isystem $(DEPS)/$(1)/include
 # Ciphers and the output check are where a board spends its time between kernels.
-speed_for = $(if $(filter %/chacha20.c %/poly1305.c %/bignum.c %/sha256.c %/check.c %/dtype.c %/pool.c,$(1)),-O2,-Oz)
+speed_for = $(if $(filter %/chacha20.c %/poly1305.c %/bignum_core.c %/sha256.c %/check.c %/dtype.c %/pool.c,$(1)),-O2,-Oz)
 
 define agent_rules
 $(call compile_rule,$(1),$$(call cross_flags,$(1)) $$(call speed_for,$$<) -ffunction-sections -fdata-sections \
-	-fstack-protector-strong -fno-pie -fno-asynchronous-unwind-tables)
+	$$(WHOLE_PROGRAM_$(1)) -fstack-protector-strong -fno-pie -fno-asynchronous-unwind-tables)
 
 build/agent/$(1)/hone-agent: $(call objects,$(1),$(AGENT_SOURCES) $(COMMON_SOURCES))
 	$$(call announce,LINK)
-	$$(LLD) -static --gc-sections -s -z noexecstack $$(NO_CLOSURES) $$(LINK_$(1)) -o $$@ \
+	$$(LLD) -static --gc-sections --icf=all -O2 -s -z noexecstack $$(NO_CLOSURES) $$(LINK_$(1)) -o $$@ \
 		$(addprefix $(DEPS)/$(1)/lib/,crt1.o crti.o) $$^ \
 		$(addprefix $(DEPS)/$(1)/lib/,libffi.a libc.a libbuiltins.a crtn.o)
 

@@ -31,9 +31,10 @@ BASE_FLAGS := -std=c11 -D_GNU_SOURCE -ffp-contract=off -ffile-prefix-map=$(CURDI
 # Our own code must be free of warnings; theirs is as it comes.
 warnings_for = $(if $(filter build/%,$(1)),-w,$(WARNINGS))
 
-MBEDTLS_MODULES := asn1parse asn1write base64 bignum chacha20 chachapoly cipher cipher_wrap constant_time ecdh ecdsa \
-	ecp ecp_curves hmac_drbg md oid pem pk pk_wrap pkparse pkwrite platform_util poly1305 sha256 ssl_ciphersuites \
-	ssl_cli ssl_msg ssl_srv ssl_tls x509 x509_create x509_crt x509write_crt
+MBEDTLS_MODULES := asn1parse asn1write base64 bignum bignum_core chacha20 chachapoly cipher cipher_wrap constant_time \
+	ecdh ecdsa ecp ecp_curves hmac_drbg md oid pem pk pk_ecc pk_wrap pkparse pkwrite platform_util poly1305 sha256 \
+	ssl_ciphersuites ssl_client ssl_msg ssl_tls ssl_tls12_client ssl_tls12_server x509 x509_create x509_crt x509write \
+	x509write_crt
 THIRD_PARTY := $(MBEDTLS_MODULES:%=$(DEPS)/mbedtls/library/%.c) $(addprefix $(DEPS)/nanopb/,pb_common.c pb_decode.c pb_encode.c)
 # library.c is the entry of built libraries alone.
 COMMON_SOURCES := $(filter-out common/runtime/library.c,$(wildcard common/*/*.c)) $(GENERATED)/hone.pb.c \

@@ -29,7 +29,7 @@ Section: devel
 Priority: optional
 Installed-Size: $(du -sk $stage/root/usr | cut -f 1)
 Depends: ${libraries#shlibs:Depends=}, clang-19, lld-19, llvm-19
-Recommends: qemu-user, openssh-client, debian-archive-keyring, python-apt-common
+Recommends: qemu-user, openssh-client, debian-archive-keyring, python-apt-common, xz-utils
 Description: autotuner for tensor kernels
  Finds the fastest code for a neural network or a C kernel on the board that
  will run it, and hands back a plain C library.

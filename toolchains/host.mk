@@ -39,4 +39,9 @@ build/boards/image/debian.sh: toolchains/debian.sh
 	mkdir -p $(@D)
 	cp $< $@
 
-programs: build/hone build/boards/image/debian.sh $(patsubst %,build/%,$(wildcard boards/*.profile boards/*/*))
+build/boards/%.dtbo: boards/%.dts
+	mkdir -p $(@D)
+	dtc -q -@ -o $@ $<
+
+BOARD_FILES := $(patsubst %.dts,%.dtbo,$(wildcard boards/*.profile boards/*/*)) boards/image/debian.sh
+programs: build/hone $(BOARD_FILES:%=build/%)

@@ -1,23 +1,29 @@
 #!/bin/sh
 # Installs the distribution packages that a goal needs and this machine lacks.
-# Usage: packages.sh GOAL...
+# Usage: packages.sh GOAL...   or, to print all that a goal needs on an architecture: packages.sh --list ARCH GOAL...
 set -eu
+
+has_own_xgboost() {
+    [ -z "$lists" ] && { [ -n "${XGBOOST_ROOT:-}" ] || pkg-config --exists xgboost 2>/dev/null; }
+}
 
 packages_for() {
     case $1 in
     build)
         [ -n "${LLVM_CONFIG:-}" ] || echo clang-19 lld-19 llvm-19 llvm-19-dev
-        [ -n "${XGBOOST_ROOT:-}" ] || pkg-config --exists xgboost 2>/dev/null || echo libxgboost-dev
+        has_own_xgboost || echo libxgboost-dev
         echo libc6-dev libjansson-dev nanopb \
-            protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2
+            protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2 \
+            patch device-tree-compiler
         ;;
     test)
         echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-onnx python3-psutil gcc \
-            gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-arm64-cross libc6-dev-armhf-cross
+            gcc-arm-linux-gnueabihf libc6-dev-armhf-cross iproute2 python3-zeroconf cmake pkgconf python3-pil
+        [ "$arch" = arm64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         ;;
     bench) echo libopenblas-dev libdnnl-dev python3-venv time espeak-ng ;;
     lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
-    ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools ;;
+    ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools dnsmasq-base ;;
     browser) echo chromium fonts-dejavu-core ;;
     deb) echo dpkg-dev ;;
     fresh) echo debootstrap git ;;
@@ -35,10 +41,19 @@ fail() {
     exit 1
 }
 
+lists=
+arch=$(dpkg --print-architecture 2>/dev/null || true)
+if [ "$1" = --list ]; then
+    lists=yes
+    arch=$2
+    shift 2
+fi
+
 wanted=
 for goal in "$@"; do
     wanted="$wanted $(packages_for "$goal")"
 done
+[ -z "$lists" ] || exec echo "$wanted"
 
 command -v apt-get >/dev/null 2>&1 ||
     fail "apt-get is missing: the set-up runs on Debian and Ubuntu" "it needs the equivalents of:$wanted"

@@ -8,12 +8,15 @@ $(eval $(call compile_rule,sanitized,$$(HOST_FLAGS) $$(SANITIZE)))
 $(eval $(call compile_rule,fuzzing,$$(HOST_FLAGS) $$(SANITIZE) -fsanitize=fuzzer-no-link))
 
 # One program holds every unit test; another holds them again under AddressSanitizer and UBSan.
-UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c agent/platform/health.c agent/platform/firmware.c
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c \
+	$(patsubst %,agent/platform/%.c,cores firmware health sysfs)
+# A test stands in for the drivers of the Pi's firmware.
+UNIT_LIBS := -lcmocka -Wl,--wrap=ioctl
 
 build/tests/unit: $(call objects,host,$(UNIT_SOURCES))
-	$(link) -lcmocka
+	$(link) $(UNIT_LIBS)
 build/tests/unit-sanitized: $(call objects,sanitized,$(UNIT_SOURCES))
-	$(call link,$(SANITIZE)) -lcmocka
+	$(call link,$(SANITIZE)) $(UNIT_LIBS)
 
 unit-tests: build/tests/unit build/tests/unit-sanitized
 	build/tests/unit

@@ -1,11 +1,7 @@
 #pragma once
 
 #include "common/wire/protocol.h"
+#include "agent/platform/cores.h"
 
 /* Fills in what a greeting says of the processor. */
-void describe_cpu(wire_Greeting *);
-
-/* Remembers the cores that this process may use. Call it before pinning any thread. */
-void remember_cores(void);
-/* Pins the calling thread. Thread 0 gets the last core, since interrupts and a local tuner favour the first. */
-void pin_thread(int index);
+void describe_cpu(const struct cores *, wire_Greeting *);

@@ -1,13 +1,29 @@
 #pragma once
 
+#include "agent/platform/cores.h"
 #include "common/wire/protocol.h"
 
 struct sensors {
     char sysfs[1024];
-    char firmware[128]; /* a Pi's VCHIQ device, for kernels that do not show its state in sysfs; or empty */
+    char firmware[128]; /* a device through which a Pi's firmware answers */
+    int core;           /* whose clock counts */
 };
 
-/* Reads the sensors, and keeps the worst of them and of what *health held. */
-void health_sample(const struct sensors *, wire_Health *health);
-/* Says in `why` what makes times untrustworthy now, if anything does. */
-bool health_spoils_timing(const wire_Health *, int64_t max_celsius, char *why, size_t size);
+/* Picks the last of these cores that shows its clock, since that one runs every job. */
+void sensors_aim(struct sensors *, const struct cores *);
+
+/* What the sensors have shown over some time. Start from {0}. */
+struct vitals {
+    wire_Health health; /* the worst, with the latest clock */
+    bool has_firmware;
+    bool clock_moved;
+    int samples;
+    uint32_t least_khz, most_khz;
+    long transitions;     /* of the clock since boot, at the last sample */
+    uint32_t past_events; /* likewise the firmware's sticky bits */
+};
+
+void vitals_sample(struct vitals *, const struct sensors *);
+
+/* Says in `why` what makes times from then untrustworthy, if anything does. */
+bool vitals_spoil_timing(const struct vitals *, int64_t max_celsius, char *why, size_t size);

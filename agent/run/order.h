@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/wire/protocol.h"
+#include "agent/platform/cores.h"
 
 /* What a session, the launcher and a runner share about one job. */
 
@@ -27,7 +28,8 @@ struct order {
     wire_Job job;
     struct tensor_place slots[MAX_SLOTS];
     struct tensor_place spare; /* in the store, for as many of the scratch buffers as fit */
-    size_t blob_size;
+    cpu_set_t cores;
+ size_t blob_size;
     uint8_t blob[];
 };
 

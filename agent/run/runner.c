@@ -1,6 +1,6 @@
 #include "agent/run/runner.h"
 
-#include "agent/platform/cpu.h"
+#include "agent/platform/cores.h"
 #include "agent/run/call.h"
 #include "agent/run/check.h"
 #include "agent/run/crash.h"
@@ -46,7 +46,7 @@ static bool set_up(struct runner *runner, const struct order *order, int store_f
     struct error err;
     struct blob blob;
     volunteer_for_oom_killer();
-    remember_cores();
+    pin_threads_to(&order->cores);
     pin_thread(0);
 
     const uint8_t *base =

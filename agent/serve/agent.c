@@ -67,7 +67,7 @@ wire_Greeting agent_greeting(const struct agent *agent)
     const struct agent_config *config = &agent->config;
     struct upgrade_notes notes = upgrade_notes_read(config);
     wire_Greeting greeting = greeting_of_this_build(config->name);
-    describe_cpu(&greeting);
+    describe_cpu(&agent->cores, &greeting);
     greeting.run = agent->run;
     greeting.revocations = agent->shared->revocations.number;
     greeting.memory_free = agent_memory_free(agent, 0);

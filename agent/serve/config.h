@@ -15,10 +15,12 @@ struct agent_config {
     struct sensors sensors;
     int64_t max_memory; /* 0: no cap */
     int64_t max_temperature;
-    bool emulated, may_reboot;
+    bool emulated, may_reboot, hold_clock;
 };
 
 MUST_USE bool agent_config_read(const char *path, struct agent_config *out, struct error *);
+
+#define GOVERNOR_NOTES "governors.txt"
 
 struct state_path {
     char text[PATH_MAX + 32];

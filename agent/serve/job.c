@@ -17,6 +17,8 @@
 #define SENSOR_INTERVAL_SECONDS 0.25
 /* Once too hot, a board cools by this much before it measures again. */
 enum { COOLING_DEGREES = 5 };
+/* A governor raises the clock under load, so a job that follows at once usually finds it steady. */
+enum { TRIES_FOR_A_STEADY_CLOCK = 4 };
 
 /* The file that carries a job to its runner, and the report back. */
 struct job_file {
@@ -64,18 +66,18 @@ static bool memory_suffices(struct session *session, const wire_Job *job, const 
                        label_bytes(held + needed).text, label_bytes(held + free).text);
 }
 
-static bool fit_to_time(struct agent *agent, wire_Verdict *verdict)
+static bool fit_to_time(struct agent *agent, const struct vitals *vitals, wire_Verdict *verdict)
 {
     char why[sizeof verdict->message];
     int64_t limit = agent->config.max_temperature - (agent->shared->cooling ? COOLING_DEGREES : 0);
-    agent->shared->cooling = health_spoils_timing(&verdict->health, limit, why, sizeof why);
-    if (!agent->shared->cooling)
+    agent->shared->cooling = vitals->health.throttled || vitals->health.millidegrees >= 1000 * limit;
+    if (!vitals_spoil_timing(vitals, limit, why, sizeof why))
         return true;
     verdict->seconds_count = 0;
     return verdict_set(verdict, wire_Verdict_Outcome_THROTTLED, "%s", why);
 }
 
-static bool await_runner(struct session *session, int reply_fd, double limit, wire_Health *health,
+static bool await_runner(struct session *session, int reply_fd, double limit, struct vitals *vitals,
                          struct launch_result *result, struct error *err)
 {
     /* Counted in polls, not read from the clock, so that time in which the whole agent stood still is left out. */
@@ -83,7 +85,7 @@ static bool await_runner(struct session *session, int reply_fd, double limit, wi
     for (int64_t polls = 0; (double)polls * SENSOR_INTERVAL_SECONDS < patience; polls++) {
         struct pollfd fds[] = {{.fd = reply_fd, .events = POLLIN}, {.fd = session->link.fd, .events = POLLRDHUP}};
         poll(fds, 2, (int)(SENSOR_INTERVAL_SECONDS * 1e3));
-        health_sample(&session->agent->config.sensors, health);
+        vitals_sample(vitals, &session->agent->config.sensors);
         if (fds[0].revents)
             return socket_receive(reply_fd, result, sizeof *result, clock_now() + 1, err) ||
                    error_wrap(err, "the launcher failed");
@@ -133,10 +135,9 @@ static void judge(const struct launch_result *result, const struct report *repor
         copy_report(report, verdict);
 }
 
-static bool run(struct session *session, const wire_Job *job, const struct job_file *file, wire_Verdict *verdict,
-                struct error *err)
+static bool run(struct session *session, const wire_Job *job, const struct job_file *file, struct vitals *vitals, wire_Verdict *verdict, struct error *err)
 {
-    uint64_t scratch = 0;
+ uint64_t scratch = 0;
     for (const wire_Buffer *buffer = job->buffers; buffer < job->buffers + job->buffers_count; buffer++) {
         if (buffer->keep && !store_reserve(&session->store, buffer->keep, buffer->size, err))
             return false;
@@ -144,7 +145,9 @@ static bool run(struct session *session, const wire_Job *job, const struct job_f
     }
     store_grow_spare(&session->store, scratch);
     file->order->spare = session->store.spare;
-    file->order->job = *job;
+    file->order->cores = session->agent->cores.set;
+ file->order->job = *job;
+ memset(file->report, 0, sizeof *file->report);
     memcpy(file->order->slots, session->store.slots, sizeof file->order->slots);
 
     double limit = (double)job->timeout_ms / 1e3;
@@ -152,7 +155,7 @@ static bool run(struct session *session, const wire_Job *job, const struct job_f
     if (reply_fd < 0)
         return false;
     struct launch_result result;
-    bool ok = await_runner(session, reply_fd, limit, &verdict->health, &result, err);
+    bool ok = await_runner(session, reply_fd, limit, vitals, &result, err);
     close(reply_fd);
     if (ok)
         judge(&result, file->report, verdict);
@@ -171,6 +174,26 @@ static bool cool_down(struct session *session, double seconds, struct error *err
     return true;
 }
 
+/* Runs the job, and judges its times by what the sensors showed meanwhile. */
+static bool run_watched(struct session *session, const wire_Job *job, const struct job_file *file, struct vitals *vitals,
+                        wire_Verdict *verdict, struct error *err)
+{
+    bool timed = job->timing.repeat > 0 || job->timing.by_kernel;
+    *vitals = (struct vitals){0};
+    memset(verdict, 0, sizeof *verdict);
+    vitals_sample(vitals, &session->agent->config.sensors);
+    if (timed && !fit_to_time(session->agent, vitals, verdict))
+        return true;
+    if (!run(session, job, file, vitals, verdict, err))
+        return false;
+
+    bool depends_on_speed =
+        verdict->outcome <= wire_Verdict_Outcome_TOO_SLOW || verdict->outcome == wire_Verdict_Outcome_TIMEOUT;
+    if (timed && depends_on_speed)
+        fit_to_time(session->agent, vitals, verdict);
+    return true;
+}
+
 static bool reach_verdict(struct session *session, const wire_Job *job, const struct job_file *file,
                           wire_Verdict *verdict, struct error *err)
 {
@@ -181,16 +204,18 @@ static bool reach_verdict(struct session *session, const wire_Job *job, const st
         !order_check(job, session->store.slots, blob.header.entry_count, err))
         return false;
 
-    bool timed = job->timing.repeat > 0;
-    verdict->has_health = true;
-    health_sample(&session->agent->config.sensors, &verdict->health);
-    if (!memory_suffices(session, job, &blob, verdict) || (timed && !fit_to_time(session->agent, verdict)))
+    if (!memory_suffices(session, job, &blob, verdict))
         return true;
-    if (!run(session, job, file, verdict, err))
-        return false;
-    if (timed &&
-        (verdict->outcome <= wire_Verdict_Outcome_TOO_SLOW || verdict->outcome == wire_Verdict_Outcome_TIMEOUT))
-        fit_to_time(session->agent, verdict);
+
+    struct vitals vitals;
+    int tries = 0;
+    do {
+        if (!run_watched(session, job, file, &vitals, verdict, err))
+            return false;
+    } while (verdict->outcome == wire_Verdict_Outcome_THROTTLED && vitals.clock_moved &&
+             ++tries < TRIES_FOR_A_STEADY_CLOCK);
+    verdict->has_health = true;
+    verdict->health = vitals.health;
     return cool_down(session, job->timing.cooldown_ms / 1e3, err);
 }
 

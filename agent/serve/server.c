@@ -5,6 +5,7 @@
 #include "agent/serve/watchdog.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
+#include "agent/platform/governor.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -133,6 +134,11 @@ static void tell_keeper(struct agent *agent)
     }
 }
 
+static void release_clock(const struct agent_config *config)
+{
+    governors_restore(config->sensors.sysfs, state_path(config, GOVERNOR_NOTES).text);
+}
+
 static bool serve(struct server *server, struct error *err)
 {
     struct agent *agent = server->agent;
@@ -140,6 +146,7 @@ static bool serve(struct server *server, struct error *err)
         agent->shared->server_beats++;
         watchdog_feed(&server->watchdog);
         tell_keeper(agent);
+ release_clock(&agent->config);
         if (*agent->config.tracker)
             mind_caller(server);
         struct pollfd fds[] = {{.fd = server->listener, .events = POLLIN},
@@ -188,7 +195,8 @@ bool server_run(struct agent *agent, struct error *err)
     for (int i = 0; i < MAX_CONNECTIONS; i++)
         if (server.connections[i].pid)
             kill_and_reap(server.connections[i].pid);
-    watchdog_close(&server.watchdog);
+    release_clock(&agent->config);
+ watchdog_close(&server.watchdog);
     if (server.listener >= 0)
         close(server.listener);
     return ok;

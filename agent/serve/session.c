@@ -6,8 +6,10 @@
 #include "common/base/dtype.h"
 #include "common/base/socket.h"
 #include "common/base/text.h"
+#include "agent/platform/governor.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 enum { FILL_PIECE = 1 << 20 };
 
@@ -100,18 +102,39 @@ static bool handle_forget(struct session *session, const wire_Message *message, 
     return handle_ping(session, message, err);
 }
 
+static bool handle_inspect(struct session *session, const wire_Message *message, struct error *err)
+{
+    (void)message;
+    const struct agent_config *config = &session->agent->config;
+    struct vitals vitals = {0};
+    vitals_sample(&vitals, &config->sensors);
+
+    wire_Message reply = {.which_body = wire_Message_inspection_tag};
+    wire_Inspection *inspection = &reply.body.inspection;
+    *inspection = (wire_Inspection){
+        .has_health = true,
+        .health = vitals.health,
+        .page_size = (uint32_t)sysconf(_SC_PAGESIZE),
+        .has_watchdog = *config->watchdog != '\0', /* the agent does not start unless it opens */
+        .has_firmware = vitals.has_firmware,
+    };
+    sysfs_text(governor_path(config->sensors.sysfs, config->sensors.core).text, inspection->governor,
+               sizeof inspection->governor);
+    return frame_send(&session->link.stream, &reply, (struct bytes){0}, err);
+}
+
 /* The requests allowed once the greetings are over, beside errands. */
 static const struct handler handlers[] = {
     [wire_Message_ping_tag] = {handle_ping, false},   [wire_Message_store_tag] = {handle_store, true},
     [wire_Message_fetch_tag] = {handle_fetch, false}, [wire_Message_forget_tag] = {handle_forget, false},
-    [wire_Message_job_tag] = {handle_job, true},
+    [wire_Message_job_tag] = {handle_job, true}, [wire_Message_inspect_tag] = {handle_inspect, false},
 };
 
 static bool dispatch(struct session *session, const wire_Message *request, struct error *err)
 {
     pb_size_t tag = request->which_body;
-    const struct handler *handler = tag < COUNT_OF(handlers) ? &handlers[tag] : errand_handler(tag);
-    if (!handler || !handler->handle || (session->unread && !handler->takes_payload))
+    const struct handler *handler = tag < COUNT_OF(handlers) && handlers[tag].handle ? &handlers[tag] : errand_handler(tag);
+ if (!handler || (session->unread && !handler->takes_payload))
         return error_set(err, ERROR_REFUSED, "message %u is not a request that this agent takes", tag);
     return handler->handle(session, request, err);
 }
@@ -137,9 +160,14 @@ static bool admit(struct session *session, const wire_Greeting *theirs, struct e
 {
     struct stream *stream = &session->link.stream;
     wire_Message own = {.which_body = wire_Message_greeting_tag, .body.greeting = agent_greeting(session->agent)};
-    return frame_send(stream, &own, (struct bytes){0}, err) && greetings_match(theirs, &own.body.greeting, err) &&
-           agent_take_board(session->agent, theirs->run, session->visitor, err) && store_open(&session->store, err) &&
-           frame_send_empty(stream, wire_Message_done_tag, err);
+    if (!frame_send(stream, &own, (struct bytes){0}, err) || !greetings_match(theirs, &own.body.greeting, err) ||
+        !agent_take_board(session->agent, theirs->run, session->visitor, err))
+        return false;
+
+    const struct agent_config *config = &session->agent->config;
+    if (config->hold_clock)
+        governors_hold(config->sensors.sysfs, state_path(config, GOVERNOR_NOTES).text);
+    return store_open(&session->store, err) && frame_send_empty(stream, wire_Message_done_tag, err);
 }
 
 /* A connection is one errand, or a greeting and then requests. Fails if its first message is refused. */

@@ -30,6 +30,21 @@ merged_config() {
         true
 }
 
+# systemd calls the agent active from the moment that it starts it, and starts it again a second after it fails.
+await_steady() {
+    for _ in $(seq 20); do
+        sleep 0.2
+        systemctl --quiet is-active hone-agent.service && continue
+        recent_log >&2
+        fail "the agent does not stay up"
+    done
+    recent_log | grep -q 'joined the tracker' || recent_log | grep 'cannot join' | tail -n 1 >&2
+}
+
+recent_log() {
+    journalctl --no-pager --quiet --output=cat --since="@$started" --unit=hone-agent.service 2>/dev/null | tail -n 8
+}
+
 install_agent() {
     arch=$(system_arch)
     id hone >/dev/null 2>&1 ||
@@ -44,12 +59,9 @@ install_agent() {
     rm -f /var/lib/hone/upgrade.bin /var/lib/hone/upgrade.new
     systemctl daemon-reload
     systemctl --quiet enable hone-agent.service
+    started=$(date +%s)
     systemctl restart hone-agent.service
-    sleep 1
-    if ! systemctl --quiet is-active hone-agent.service; then
-        journalctl --no-pager --lines=5 --unit=hone-agent.service >&2 || true
-        fail "the agent does not stay up"
-    fi
+    await_steady
     echo "$(uname -n) runs $("$program" --version)"
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/base/local_network.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <arpa/inet.h>
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:[]%"
 
@@ -46,7 +48,13 @@ struct address_label address_text(const struct address *address)
 static struct addrinfo *resolve(const struct address *address, int flags, struct error *err)
 {
     struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    int status = getaddrinfo(*address->host ? address->host : NULL, address->port, &hints, &found);
+    char numbers[INET_ADDRSTRLEN];
+    struct in_addr neighbour;
+    const char *host = *address->host ? address->host : NULL;
+    if (ask_neighbours(address->host, &neighbour))
+        host = inet_ntop(AF_INET, &neighbour, numbers, sizeof numbers);
+
+    int status = getaddrinfo(host, address->port, &hints, &found);
     if (status == 0)
         return found;
     (void)error_set(err, ERROR_FAULT, "cannot resolve '%s': %s", address->host, gai_strerror(status));

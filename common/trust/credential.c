@@ -72,8 +72,8 @@ static bool parse(struct arena *arena, const char *text, struct credential *out,
     struct bytes fleet = next_block(arena, &text), own = next_block(arena, &text), key = next_block(arena, &text);
     bool ok = mbedtls_x509_crt_parse(&out->fleet, fleet.data, fleet.size) == 0 &&
               mbedtls_x509_crt_parse(&out->certificate, own.data, own.size) == 0 &&
-              mbedtls_pk_parse_key(&out->key, key.data, key.size, NULL, 0) == 0 &&
-              mbedtls_pk_check_pair(&out->certificate.pk, &out->key) == 0 &&
+              mbedtls_pk_parse_key(&out->key, key.data, key.size, NULL, 0, trust_random, NULL) == 0 &&
+              mbedtls_pk_check_pair(&out->certificate.pk, &out->key, trust_random, NULL) == 0 &&
               certificate_identity(&out->certificate, &out->identity, err);
     mbedtls_platform_zeroize((void *)key.data, key.size);
     return ok || error_input(err, "the credential is damaged or cut short");

@@ -24,7 +24,7 @@ static int receive_bytes(void *context, unsigned char *data, size_t size)
     return errno == EAGAIN || errno == EINTR ? MBEDTLS_ERR_SSL_WANT_READ : MBEDTLS_ERR_NET_CONN_RESET;
 }
 
-bool link_explain(const struct link *link, int status, struct error *err)
+bool link_explain(struct link *link, int status, struct error *err)
 {
     switch (status) {
     case 0:
@@ -37,7 +37,7 @@ bool link_explain(const struct link *link, int status, struct error *err)
     case MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE:
         return error_set(err, ERROR_REFUSED, "it has no certificate");
     case MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE:
-        if (link->tls.state != MBEDTLS_SSL_HANDSHAKE_OVER)
+        if (!mbedtls_ssl_is_handshake_over(&link->tls))
             return error_set(err, ERROR_REFUSED, "it turned down our certificate: it is not of our fleet");
         return error_set(err, ERROR_FAULT, "it received damaged data from us");
     default:
@@ -90,8 +90,8 @@ static bool configure(struct link *link, enum link_side side, struct credential 
     mbedtls_ssl_conf_ca_chain(config, &own->fleet, NULL);
     mbedtls_ssl_conf_rng(config, trust_random, NULL);
     mbedtls_ssl_set_bio(&link->tls, link, send_bytes, receive_bytes, NULL);
-    return mbedtls_ssl_conf_own_cert(config, &own->certificate, &own->key) == 0 &&
-           mbedtls_ssl_setup(&link->tls, config) == 0;
+    /* A peer is known by its certificate's role, whatever its host is called. */
+    return mbedtls_ssl_conf_own_cert(config, &own->certificate, &own->key) == 0 && mbedtls_ssl_setup(&link->tls, config) == 0 && mbedtls_ssl_set_hostname(&link->tls, NULL) == 0;
 }
 
 bool link_prepare(struct link *link, int fd, enum link_side side, struct credential *own, struct error *err)

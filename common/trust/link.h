@@ -24,4 +24,4 @@ void link_close(struct link *);
 
 /* For a caller that drives mbedTLS itself: link_open() without the handshake, and what a failed call's status means. */
 MUST_USE bool link_prepare(struct link *, int fd, enum link_side, struct credential *, struct error *);
-bool link_explain(const struct link *, int status, struct error *);
+bool link_explain(struct link *, int status, struct error *);

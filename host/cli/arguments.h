@@ -13,8 +13,8 @@ struct arguments {
     string_list operands;
     bool help, json, strict, profile, force, uninstall;
     const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *shard;
-    const char *tracker, *pool, *listen, *config, *ssh;
-    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history;
+    const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
+    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware;
     double wait_seconds;
     int64_t threads, seed;
     enum precision precision;

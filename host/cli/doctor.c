@@ -6,26 +6,41 @@
 #include "host/fleet/upgrade.h"
 #include "host/network/library.h"
 #include "host/target/support.h"
-#include "host/tune/replay.h"
+#include "host/report/examination.h"
+#include "host/report/results.h"
+#include "common/base/clock.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
+#define LEASE_SECONDS 5.0
+
 struct checkup {
     struct context *context;
-    int problems;
+    json_t *findings; /* or NULL, when they are printed as they come */
+ int problems;
     enum error_kind kind; /* of the first */
 };
 
 /* Prints what was found or, after a failure, the error. */
-static void conclude(struct checkup *checkup, const char *topic, const char *found, struct error *err)
+static void print_finding(const char *topic, bool ok, char *text)
 {
-    char *rest = found ? arena_printf(checkup->context->arena, "%s", found) : err->text;
-    text_make_printable(rest);
-    printf("%-8s %-10s %s\n", found ? "ok" : "PROBLEM", topic, text_split(&rest, '\n'));
-    for (const char *line; (line = text_split(&rest, '\n'));)
+    printf("%-8s %-10s %s\n", ok ? "ok" : "PROBLEM", topic, text_split(&text, '\n'));
+    for (const char *line; (line = text_split(&text, '\n'));)
         printf("%20s%s\n", "", line);
     fflush(stdout);
+}
+
+/* Tells what was found or, after a failure, the error. */
+static void conclude(struct checkup *checkup, const char *topic, const char *found, struct error *err)
+{
+    char *text = found ? arena_printf(checkup->context->arena, "%s", found) : err->text;
+    text_make_printable(text);
+    if (checkup->findings)
+        json_array_append_new(checkup->findings,
+                              json_pack("{ss sb ss}", "topic", topic, "ok", found != NULL, "message", text));
+    else
+        print_finding(topic, found != NULL, text);
     if (!found && !checkup->problems++)
         checkup->kind = err->kind == ERROR_FAULT || err->kind == ERROR_REFUSED ? ERROR_FAULT : ERROR_WORK;
 }
@@ -87,37 +102,44 @@ static void ignore(struct listener *listener, const char *text)
     (void)listener, (void)text;
 }
 
-/* One small trial, all the way. */
-static const char *check_board(struct context *context, const char *spec, struct error *err)
+/* One small trial, all the way, and then the probes. */
+static bool examine(struct context *context, struct measurer *measurer, struct examination *out, struct error *err)
 {
     struct arena *arena = context->arena;
-    struct policy policy = context->arguments.policy;
-    policy.wait_seconds = wait_or(context, 0);
-    struct measurers measurers = {
-        .arena = arena, .plan.specs = {&spec, 1, 1}, .policy = &policy, .listener = &(struct listener){ignore}};
-    struct log log = log_create(arena);
     struct what what;
     tunable_list tunables = {0};
-    const struct record *record = NULL;
-    struct measurer *measurer = NULL;
-    if (what_load(context, "dense:m=16,n=64,k=64", &what, err) && measurers_open(&measurers, err)) {
-        measurer = measurers.list.items[0];
-        what_add_tunables(arena, &what, &tunables);
-        const struct search_space *search_space =
-            search_space_create(arena, tunables.items, &measurer->board.target, measurer->kind.threads, err);
-        record = search_space ? replay(arena, measurer, search_space, search_space->defaults, 0, &log, err) : NULL;
+    if (!what_load(context, "dense:m=16,n=64,k=64", &what, err))
+        return false;
+    what_add_tunables(arena, &what, &tunables);
+
+    out->board = &measurer->board;
+    out->trial = probe_default(arena, measurer, tunables.items, measurer->kind.threads, err);
+    return out->trial && probe_bandwidth(arena, measurer, &out->bytes_per_second, err) &&
+           probe_peak(arena, measurer, &out->peak, err) && board_inspect(&measurer->board, &out->inspection, err);
+}
+
+static bool check_board(struct checkup *checkup, struct measurer_plan plan, struct error *err)
+{
+    struct context *context = checkup->context;
+    struct policy policy = context->arguments.policy;
+    policy.wait_seconds = wait_or(context, plan.rack.tracker ? LEASE_SECONDS : 0);
+    struct measurers measurers = {
+        .arena = context->arena, .plan = plan, .policy = &policy, .listener = &(struct listener){ignore}};
+    struct examination found;
+    bool ok = measurers_open(&measurers, err) && examine(context, measurers.list.items[0], &found, err);
+
+    conclude(checkup, "board", ok ? examination_text(context->arena, &found) : NULL, err);
+    if (ok && checkup->findings) {
+        json_t *finding = json_array_get(checkup->findings, json_array_size(checkup->findings) - 1);
+        json_object_update_new(finding, examination_to_json(&found));
     }
     measurers_close(&measurers);
-    if (record && record->status != STATUS_OK)
-        (void)error_set(err, ERROR_WORK, "%s: a trial ended in %s: %s", spec, status_names[record->status],
-                        record->message);
-    if (!record || record->status != STATUS_OK)
-        return NULL;
-    return arena_printf(arena, "%s ran a trial: %s, %s, %d threads%s", spec, record->cpu, record->key.target,
-                        record->key.threads,
-                        measurer->board.greeting.sandboxed || record->key.emulated
-                            ? ""
-                            : "\nits Linux has no seccomp, so kernels run unconfined");
+    return ok;
+}
+
+static void check_named_board(struct checkup *checkup, const char *spec, struct error *err)
+{
+    check_board(checkup, (struct measurer_plan){.specs = {&spec, 1, 1}}, err);
 }
 
 static bool check_listing(const struct operator_client *self, const wire_Listing *listing, struct error *err)
@@ -137,6 +159,24 @@ static bool check_listing(const struct operator_client *self, const wire_Listing
            error_set(err, ERROR_FAULT, "%s is throttled by its heat\nadd a heatsink or a fan", name);
 }
 
+/* A board that is at work is left to it. */
+static bool check_listed_board(struct checkup *checkup, const struct operator_client *self, const wire_Listing *listing,
+                               struct error *err)
+{
+    if (!check_listing(self, listing, err)) {
+        conclude(checkup, "board", NULL, err);
+        return false;
+    }
+    if (listing->state == wire_Listing_State_LEASED) {
+        const char *found = arena_printf(checkup->context->arena, "%s is leased by %s, and so was not measured",
+                                         listing->board.name, listing->detail);
+        conclude(checkup, "board", found, err);
+        return true;
+    }
+    struct broker_plan rack = {self->tracker, listing->board.pool, .just_one = true, .only_id = listing->id};
+    return check_board(checkup, (struct measurer_plan){.rack = rack}, err);
+}
+
 static void check_rack(struct checkup *checkup, struct operator_client *self, struct error *err)
 {
     struct context *context = checkup->context;
@@ -148,12 +188,8 @@ static void check_rack(struct checkup *checkup, struct operator_client *self, st
         return;
     }
     for (const wire_Listing *listing = boards.items; listing < boards.items + boards.count; listing++) {
-        if (pool && !text_equal(listing->board.pool, pool))
-            continue;
-        if (check_listing(self, listing, err))
-            ready++;
-        else
-            conclude(checkup, "board", NULL, err);
+        if (!interrupted() && (!pool || text_equal(listing->board.pool, pool)))
+            ready += check_listed_board(checkup, self, listing, err);
     }
     (void)error_set(err, ERROR_FAULT, "%s has no board that is ready\n'hone image' and 'hone install' add boards",
                     self->tracker);
@@ -171,9 +207,9 @@ static void check_fleet(struct checkup *checkup, struct error *err)
                 operator_open(self, &keys, given_tracker(context), err);
     conclude(checkup, "keys", open ? check_keys(context->arena, self, err) : NULL, err);
     if (open && !specs->count && file_exists(credential_path(context->arena, keys.folder, ROLE_FLEET)))
-        conclude(checkup, "board", check_board(context, "local", err), err);
+        check_named_board(checkup, "local", err);
     for (int i = 0; open && i < specs->count; i++)
-        conclude(checkup, "board", check_board(context, specs->items[i], err), err);
+        check_named_board(checkup, specs->items[i], err);
     if (open && self->tracker)
         check_rack(checkup, self, err);
     else if (open)
@@ -186,9 +222,12 @@ static bool run(struct context *context, struct error *err)
     struct checkup checkup = {.context = context};
     if (given_tracker(context) && !needed_tracker(context, err))
         return false;
-    conclude(&checkup, "toolchain", check_tools(context->arena, err), err);
+    checkup.findings = context->arguments.json ? json_array() : NULL;
+ conclude(&checkup, "toolchain", check_tools(context->arena, err), err);
     conclude(&checkup, "agents", check_agents(context->arena, err), err);
     check_fleet(&checkup, err);
+ if (checkup.findings)
+ print_json(checkup.findings, stdout);
     return !checkup.problems ||
            error_set(err, checkup.kind, "found %d problem%s", checkup.problems, checkup.problems == 1 ? "" : "s");
 }
@@ -196,8 +235,8 @@ static bool run(struct context *context, struct error *err)
 const struct command doctor_command = {
     .name = "doctor",
     .operands = "",
-    .summary = "Check the toolchain, keys, tracker and boards, and say what to do",
+    .summary = "Check the toolchain, keys and tracker, measure each board, and say what to do",
     .example = "hone doctor --tracker lab:9190",
-    .flag_groups = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT,
+    .flag_groups = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_JSON,
     .run = run,
 };

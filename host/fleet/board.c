@@ -187,6 +187,16 @@ bool board_keep_alive(struct board *board, struct error *err)
            ask(board, &(wire_Message){.which_body = wire_Message_ping_tag}, (struct bytes){0}, err);
 }
 
+bool board_inspect(struct board *board, wire_Inspection *out, struct error *err)
+{
+    wire_Message message = {.which_body = wire_Message_inspect_tag};
+    if (!exchange(board, &message, (struct bytes){0}, wire_Message_inspection_tag, SILENCE_SECONDS, err))
+        return false;
+    *out = message.body.inspection;
+    text_make_one_line(out->governor);
+    return true;
+}
+
 bool board_forget(struct board *board, struct error *err)
 {
     return ask(board, &(wire_Message){.which_body = wire_Message_forget_tag}, (struct bytes){0}, err);

@@ -49,6 +49,7 @@ void board_close(struct board *);
 
 /* Call it about once a heartbeat while there is nothing to ask. */
 MUST_USE bool board_keep_alive(struct board *, struct error *);
+MUST_USE bool board_inspect(struct board *, wire_Inspection *out, struct error *);
 MUST_USE bool board_forget(struct board *, struct error *);
 MUST_USE bool board_store(struct board *, uint32_t slot, struct bytes, struct error *);
 MUST_USE bool board_fill(struct board *, uint32_t slot, const struct fill *, int64_t size, struct error *);

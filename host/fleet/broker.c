@@ -88,7 +88,8 @@ static struct seat *seat_for(struct broker *broker, const wire_Greeting *board)
 static bool take_lease(struct broker *broker, wire_Meeting *lease, struct error *err)
 {
     greeting_make_printable(&lease->board);
-    bool wanted = board_fits(&lease->board, broker->plan.target, err);
+    bool is_named = !broker->plan.only_id || broker->plan.only_id == lease->id;
+ bool wanted = is_named && board_fits(&lease->board, broker->plan.target, err);
     pthread_mutex_lock(&broker->lock);
     struct seat *seat = wanted ? seat_for(broker, &lease->board) : NULL;
     wanted = seat && !seat->retired;

@@ -21,21 +21,20 @@ static const char *distinguished_name(struct arena *arena, const struct identity
 static bool certify(struct request *request, unsigned char pem[PEM_SIZE])
 {
     mbedtls_x509write_cert certificate;
-    mbedtls_mpi serial;
+    unsigned char serial[SERIAL_BYTES];
+ random_bytes(serial, sizeof serial);
+ serial[0] = 0x40 | (serial[0] & 0x3F); /* positive, with no leading zero */
     mbedtls_x509write_crt_init(&certificate);
-    mbedtls_mpi_init(&serial);
     mbedtls_x509write_crt_set_md_alg(&certificate, MBEDTLS_MD_SHA256);
     mbedtls_x509write_crt_set_subject_key(&certificate, &request->key);
     mbedtls_x509write_crt_set_issuer_key(&certificate, request->issuer_key);
-    bool ok = mbedtls_mpi_fill_random(&serial, SERIAL_BYTES, trust_random, NULL) == 0 &&
-              mbedtls_x509write_crt_set_serial(&certificate, &serial) == 0 &&
+    bool ok = mbedtls_x509write_crt_set_serial_raw(&certificate, serial, sizeof serial) == 0 &&
               mbedtls_x509write_crt_set_subject_name(&certificate, request->subject) == 0 &&
               mbedtls_x509write_crt_set_issuer_name(&certificate, request->issuer) == 0 &&
               mbedtls_x509write_crt_set_validity(&certificate, "19700101000000", "99991231235959") == 0 &&
               mbedtls_x509write_crt_set_basic_constraints(&certificate, request->is_authority,
                                                           request->is_authority ? 0 : -1) == 0 &&
               mbedtls_x509write_crt_pem(&certificate, pem, PEM_SIZE, trust_random, NULL) == 0;
-    mbedtls_mpi_free(&serial);
     mbedtls_x509write_crt_free(&certificate);
     return ok;
 }

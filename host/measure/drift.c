@@ -8,6 +8,13 @@ enum { LEAST_TRIALS_BETWEEN = 6 };
 #define LONGEST_INTERVAL 6.0
 #define INTERVAL_GROWTH 1.2
 
+uint32_t gear_of(const wire_Health *health)
+{
+    enum { STEP_KHZ = 20000 }; /* more than a measured clock wobbles */
+    uint32_t step = health->clock_is_set ? (health->clock_khz + STEP_KHZ / 2) / STEP_KHZ : 0;
+    return 2 * step + health->soft_limit;
+}
+
 struct board_baseline *drift_baseline(struct drift *drift, const struct setup *setup)
 {
     drift->baselines.arena = &drift->arena;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/table.h"
+#include "common/wire/protocol.h"
 
 struct setup;
 
@@ -10,7 +11,8 @@ struct setup;
 struct board_baseline {
     double seconds; /* 0 until known */
     double busy;    /* as a record's */
-    double taken_at;
+    uint32_t gear;  /* that it was taken in */
+ double taken_at;
     int trials_since;
 };
 
@@ -21,6 +23,9 @@ struct drift {
     const struct board_baseline *last_taken;
     double interval; /* for which a baseline is trusted */
 };
+
+/* Differs between two states of a board that run at different clocks. */
+uint32_t gear_of(const wire_Health *);
 
 struct board_baseline *drift_baseline(struct drift *, const struct setup *);
 /* Whether the default config should be timed again before the task's next trial. */

@@ -124,7 +124,9 @@ bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes
     job.has_prepare = true;
     job.prepare = job.call;
     job.call.entry = ENTRY_PROFILE;
+    job.has_timing = true;
     job.timing.repeat = 0;
+    job.timing.by_kernel = true;
     return run_job(measurer, &job, blob, verdict, err) &&
            measurer_fetch(measurer, &job.buffers[REGION_TIMES], out, err);
 }

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "host/measure/limits.h"
+#include "host/target/core_names.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,7 +14,13 @@ struct origin origin_of(const struct board *board)
 {
     struct origin origin = {.emulated = board->emulated};
     TEXT_COPY(origin.board, board->name);
-    TEXT_COPY(origin.cpu, board->emulated && board->local.command[0] ? "QEMU" : board->greeting.cpu_model);
+    const wire_Greeting *greeting = &board->greeting;
+    if (board->emulated && board->local.command[0])
+        TEXT_COPY(origin.cpu, "QEMU");
+    else if (greeting->other_cores)
+        snprintf(origin.cpu, sizeof origin.cpu, "%s, %s", greeting->cpu_model, label_cores(greeting->cpu_part).text);
+    else
+        TEXT_COPY(origin.cpu, greeting->cpu_model);
     return origin;
 }
 
@@ -224,6 +231,7 @@ struct record *measurement_record(struct arena *arena, const struct measurement 
         .celsius = verdict->health.millidegrees / 1e3,
         .megahertz = verdict->health.clock_khz / 1e3,
         .under_voltage = verdict->health.under_voltage,
+ .soft_limit = verdict->health.soft_limit,
     };
     search_space_describe(arena, search_space, &m->candidate, record);
     return record;

@@ -4,7 +4,7 @@
 
 /* The board that a verdict comes from, as records name it. */
 struct origin {
-    char board[128], cpu[64];
+    char board[128], cpu[128];
     bool emulated;
 };
 

@@ -9,6 +9,7 @@
 #define LONGEST_PAUSE_SECONDS 1.0
 /* Less than this spoils an interval or two, and those are taken again. */
 #define LEAST_BUSY 0.25
+#define LOW_CLOCK 0.95
 enum { BUSY_STREAK_TO_SAY = 4 };
 
 const struct backend real_backend = {
@@ -146,6 +147,21 @@ static void watch_load(struct measurer *measurer, const wire_Verdict *verdict)
                   measurer->board.name, 100 * verdict->lost);
 }
 
+static void watch_clock(struct measurer *measurer, const wire_Verdict *verdict)
+{
+    const wire_Health *health = &verdict->health;
+    bool is_low = health->clock_is_set && health->clock_khz < LOW_CLOCK * health->top_khz;
+    if (!verdict->seconds_count || measurer->said_low_clock || !(is_low || health->soft_limit))
+        return;
+    measurer->said_low_clock = true;
+
+    char clock[48] = "";
+    if (is_low)
+        snprintf(clock, sizeof clock, " (%u of %u MHz)", health->clock_khz / 1000, health->top_khz / 1000);
+    listener_note(measurer->listener, "board %s holds a steady lower clock%s%s; its times count, and the log says so", measurer->board.name, clock,
+                  health->soft_limit ? ", at its soft temperature limit" : "");
+}
+
 bool measurer_await(struct measurer *measurer, wire_Verdict *out, bool *suspect, struct error *err)
 {
     if (!measurer->backend->await_verdict(&measurer->board, out, err)) {
@@ -154,6 +170,7 @@ bool measurer_await(struct measurer *measurer, wire_Verdict *out, bool *suspect,
         return false;
     }
     watch_load(measurer, out);
+ watch_clock(measurer, out);
     *suspect = out->outcome == wire_Verdict_Outcome_KILLED;
     return out->outcome < wire_Verdict_Outcome_THROTTLED || error_set(err, ERROR_FAULT, "%s", out->message);
 }

@@ -21,7 +21,7 @@ struct measurer {
     double troubled_since; /* 0 while all is well */
     double pause;
     int busy_streak; /* verdicts in a row */
-    bool said_busy;
+    bool said_busy, said_low_clock;
     struct drift drift;
 };
 

@@ -38,11 +38,14 @@ static bool take_baseline(struct board_baseline *baseline, const struct setup *s
         return true;
     if (!measure(measurer, setup, &m, err))
         return false;
-    bool keeps_last = m.status != STATUS_OK || (m.busy > 0 && baseline->taken_at > 0 && baseline->busy == 0);
+    uint32_t gear = baseline->gear;
+    bool is_worse = m.busy > 0 && baseline->taken_at > 0 && baseline->busy == 0 && gear == gear_of(&m.verdict.health);
+    bool keeps_last = m.status != STATUS_OK || is_worse;
     double busy = keeps_last ? baseline->busy : m.busy;
     drift_observe(&measurer->drift, baseline, keeps_last ? baseline->seconds : measurement_seconds(&m),
                   measurer->backend->now());
     baseline->busy = busy;
+ baseline->gear = keeps_last ? gear : gear_of(&m.verdict.health);
     return true;
 }
 
@@ -69,14 +72,15 @@ static bool update_baseline_after(struct trial *trial, struct board_baseline *ba
         return true;
     double seconds = measurement_seconds(m);
     if (is_default)
-        *baseline = (struct board_baseline){.seconds = seconds, .busy = m->busy, .taken_at = measurer->backend->now()};
+        *baseline = (struct board_baseline){.seconds = seconds, .busy = m->busy, .gear = gear_of(&m->verdict.health), .taken_at = measurer->backend->now()};
 
     bool is_new_best = seconds < SUSPICIOUS_GAIN * trial->best_seconds * m->slowness;
     if (trial->baseline.seconds == 0 || !is_new_best)
         return true;
     if (!take_baseline(baseline, setup, measurer, err))
         return false;
-    m->baseline_seconds = MIN(m->baseline_seconds, baseline->seconds);
+    if (baseline->gear == trial->gear)
+        m->baseline_seconds = MIN(m->baseline_seconds, baseline->seconds);
     return true;
 }
 
@@ -86,7 +90,28 @@ static void place_on_board(struct trial *trial, const struct measurer *measurer,
     bool is_scaled = baseline->seconds > 0 && trial->baseline.seconds > 0;
     m->origin = origin_of(&measurer->board);
     m->baseline_seconds = baseline->seconds;
-    m->slowness = is_scaled ? baseline->seconds / trial->baseline.seconds : 1;
+ trial->gear = baseline->gear;
+ m->slowness = is_scaled ? baseline->seconds / trial->baseline.seconds : 1;
+}
+
+/* A time means nothing beside a baseline from another clock, so both are taken again. */
+static bool follow_clock(struct trial *trial, struct board_baseline *baseline, const struct setup *setup,
+                         struct measurer *measurer, struct error *err)
+{
+    enum { TRIES = 3 };
+    struct measurement *m = &trial->measurement;
+    if (trial->baseline.seconds == 0 || baseline->taken_at == 0)
+        return true;
+    for (int try = 0; !status_failed(m->status) && gear_of(&m->verdict.health) != trial->gear; try++) {
+        if (try == TRIES)
+            return error_set(err, ERROR_FAULT, "its clock keeps changing from one trial to the next");
+        if (!take_baseline(baseline, setup, measurer, err))
+            return false;
+        place_on_board(trial, measurer, baseline);
+        if (!measure(measurer, setup, m, err))
+            return false;
+    }
+    return true;
 }
 
 bool trial_measure(struct trial *trial, const struct setup *setup, struct measurer *measurer, struct trial *next,
@@ -96,14 +121,15 @@ bool trial_measure(struct trial *trial, const struct setup *setup, struct measur
     struct board_baseline *baseline = drift_baseline(&measurer->drift, setup);
     if (!update_baseline_before(trial, baseline, setup, measurer, err))
         return false;
-    place_on_board(trial, measurer, baseline);
-    if (next)
+    if (measurer->early == EARLY_NONE || trial->gear == baseline->gear) /* or else it was sent with an old cutoff */
+ place_on_board(trial, measurer, baseline);
+ if (next)
         place_on_board(next, measurer, baseline);
 
     struct measurement *m = &trial->measurement;
     if (!status_failed(m->status) && !measure_in_turn(measurer, setup, m, next ? &next->measurement : NULL, err))
         return false;
-    if (!update_baseline_after(trial, baseline, setup, measurer, err))
+    if (!follow_clock(trial, baseline, setup, measurer, err) || !update_baseline_after(trial, baseline, setup, measurer, err))
         return false;
     trial->board_seconds = measurer->backend->now() - start;
     return true;

@@ -31,6 +31,7 @@ static const char *const field_names[FIELD_COUNT] = {
     "celsius",
     "megahertz",
     "under_voltage",
+    "soft_limit",
     "generation",
     "time",
     "default",
@@ -181,6 +182,7 @@ static bool read_record(struct log *log, const struct span fields[], struct erro
         .megahertz = span_number(fields[FIELD_MEGAHERTZ]),
         .busy = (float)share_of(fields[FIELD_BUSY], MOST_BUSY),
         .under_voltage = span_is(fields[FIELD_UNDER_VOLTAGE], "true"),
+ .soft_limit = span_is(fields[FIELD_SOFT_LIMIT], "true"),
         .generation = (uint8_t)MIN(small_number(fields[FIELD_GENERATION]), UINT8_MAX),
     };
     if (status < 0 || !*record->id || !*record->template)

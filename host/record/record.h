@@ -52,7 +52,7 @@ struct record {
     int default_digest; /* a digest of that default config */
     int evicted;        /* bytes of other work that stood between its calls */
     enum status status;
-    bool is_default, under_voltage;
+    bool is_default, under_voltage, soft_limit;
     uint8_t generation; /* of the tasks that its writer could tune */
 };
 

@@ -36,7 +36,9 @@ static const char *remarks_on(struct arena *arena, const wire_Listing *listing)
         text_join(&remarks, "; ", "under-voltage");
     if (present && listing->health.throttled)
         text_join(&remarks, "; ", "throttled");
-    if (present && listing->board.emulated)
+    if (present && listing->health.soft_limit)
+ text_join(&remarks, "; ", "at its soft temperature limit");
+ if (present && listing->board.emulated)
         text_join(&remarks, "; ", "emulated");
     return text_string(&remarks);
 }

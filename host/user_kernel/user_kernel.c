@@ -33,8 +33,8 @@ static const char *absolute(struct arena *arena, const char *path)
 static void digest(struct digester *d, const void *data, size_t size)
 {
     uint64_t length = size;
-    mbedtls_sha256_update_ret(&d->hash, (const uint8_t *)&length, sizeof length);
-    mbedtls_sha256_update_ret(&d->hash, data, size);
+    mbedtls_sha256_update(&d->hash, (const uint8_t *)&length, sizeof length);
+    mbedtls_sha256_update(&d->hash, data, size);
 }
 
 /* A checkout with other line endings is the same kernel. */
@@ -124,7 +124,7 @@ static bool name_task(struct arena *arena, struct digester *d, struct user_kerne
 
     uint8_t sum[32];
     struct text task = {.arena = arena};
-    mbedtls_sha256_finish_ret(&d->hash, sum);
+    mbedtls_sha256_finish(&d->hash, sum);
     text_add(&task, KERNEL_TASK_PREFIX);
     for (int i = 0; i < DIGEST_BYTES; i++)
         text_add(&task, "%02x", sum[i]);
@@ -172,7 +172,7 @@ bool user_kernel_load(struct arena *arena, const char *path, string_list flags, 
 
     struct arena scratch = {0};
     struct digester digester = {.arena = &scratch, .kernel = out, .seen.arena = &scratch};
-    mbedtls_sha256_starts_ret(&digester.hash, 0);
+    mbedtls_sha256_starts(&digester.hash, 0);
     bool ok = name_task(arena, &digester, out, source, err);
     arena_free(&scratch);
     return ok;

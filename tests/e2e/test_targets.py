@@ -134,11 +134,10 @@ def test_builds_share_the_records_of_two_names_of_a_board(hone):
     assert build(SMALL, [new], "--target", "aarch64", "--strict") == ("aarch64", 1, floats[2]["id"])
 
 
-def test_the_new_pis_run_integer_layers_but_have_no_image(hone):
+def test_the_new_pis_run_integer_layers(hone):
     for board, target in (("rpi5", "rpi5"), ("rpi-zero2", "rpi3")):
         [result] = tune(hone, board, 2, INTEGER)
         assert result["target"] == target
-        assert f"no image for {board}" in hone.run("image", "--target", board, "-o", "sd.img", status=2).stderr
     assert {trial["status"] for trial in hone.trials()} == {"ok"}
 
 

@@ -1,73 +1,51 @@
-"""SD images, read back with other people's tools and booted under qemu-system."""
+"""Images under qemu-system: how they boot, join and are looked after."""
 
+import hashlib
 import re
-import struct
+import shutil
 import subprocess
 
 import pytest
 
-from harness import ROOT, SMALL, wait_until
+from guest import BOOT_SECONDS, EXTRAS, HOST_AS_SEEN_BY_GUEST, Guest
+from harness import ROOT, SMALL
 from rack import Rack, other_release
 
-BOOT_SECONDS = 120
-HOST_AS_SEEN_BY_GUEST = "10.0.2.2"
-MACHINES = {
-    "rpi3": "-M raspi3b -dtb card/bcm2837-rpi-3-b.dtb -device usb-net,netdev=net,mac=52:54:00:00:00:03"
-    " -drive file=sd.img,format=raw,if=sd",
-    "rpi4": "-M virt -cpu cortex-a72 -m 512 -device virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:04"
-    " -device i6300esb -drive file=sd.img,format=raw,if=virtio",
-}
-
-
-class Card:
-    def __init__(self, hone, rack, target):
-        self.hone, self.target = hone, target
-        self.tracker = rack.address.replace("127.0.0.1", HOST_AS_SEEN_BY_GUEST)
-        downloads = ROOT / "build/downloads"
-        downloads.mkdir(exist_ok=True)
-        (hone.folder / "home/downloads").symlink_to(downloads)
-        hone.run("image", "--target", target, "--tracker", self.tracker, "--pool", "lab", "-o", "sd.img")
-        image = (hone.folder / "sd.img").read_bytes()
-        assert len(image) <= 64 << 20
-        self.partitions = [[512 * n for n in struct.unpack_from("<II", image, 454 + 16 * i)] for i in range(2)]
-        for start, size in self.partitions:
-            (hone.folder / "partition").write_bytes(image[start : start + size])
-            self.tool("/sbin/fsck.fat", "-n", "partition")
-        (hone.folder / "card").mkdir()
-        self.copy("::*", "card")
-
-    def tool(self, *words):
-        subprocess.run(words, cwd=self.hone.folder, check=True, stdout=subprocess.DEVNULL)
-
-    def copy(self, source, destination):
-        self.tool("mcopy", "-o", "-i", f"sd.img@@{self.partitions[0][0]}", source, destination)
-
-    def boot(self, freezable=False):
-        config = (self.hone.folder / "card/config.txt").read_text()
-        kernel, initramfs = (re.search(rf"^{key}(\S+)", config, re.M)[1] for key in ("kernel=", "initramfs "))
-        self.log = self.hone.write("console", "")
-        words = f"{MACHINES[self.target]} -kernel card/{kernel} -initrd card/{initramfs} -netdev user,id=net"
-        if freezable:
-            initramfs = self.hone.folder / "card" / initramfs
-            initramfs.write_bytes(initramfs.read_bytes() + self.freezer())
-        command = ["qemu-system-aarch64", *words.split(), "-display", "none", "-serial", "stdio", "-monitor", "none"]
-        with open(self.log, "w") as console:
-            line = "console=ttyAMA0 quiet" + freezable * " rdinit=/freezer"
-            self.machine = self.hone.spawn([*command, "-append", line], stdin=subprocess.PIPE, stdout=console)
-
-    def freezer(self):
-        """An addition to the initramfs that freezes the agent when a line is typed, and then starts the real init."""
-        script = "#!/bin/busybox sh\n/bin/busybox mknod /dev/null c 1 3\n"
-        script += "(read -r _ </dev/console; /bin/killall -STOP hone-agent) &\nexec /init\n"
-        self.hone.write("extra/freezer", script).chmod(0o755)
-        words = ["cpio", "--quiet", "-o", "-H", "newc"]
-        return subprocess.check_output(words, input=b"freezer\n", cwd=self.hone.folder / "extra")
-
-    def await_console(self, words, times=1):
-        try:
-            wait_until(lambda: self.log.read_text(errors="replace").count(words) >= times, BOOT_SECONDS)
-        except AssertionError:
-            pytest.fail(f"no '{words}' in:\n{self.log.read_text(errors='replace')}")
+FREEZER = "(read -r _ </dev/console; killall -STOP hone-agent) &\nexec /init\n"
+# The laptop is a network namespace of the guest. It has the one way out, and passes on what comes for the tracker.
+LAPTOP = """
+/sbin/modprobe everywhere
+unshare -n sleep 9999 &
+laptop=$!
+sleep 1
+on_laptop() {{ nsenter -t $laptop -n "$@"; }}
+ip link set eth0 netns $laptop
+on_laptop ip link set lo up
+on_laptop ifconfig eth0 10.0.2.15 up
+on_laptop nc -ll -p 9190 -e nc {tracker} &
+"""
+ACCESS_POINT = """
+for module in ccm cmac mac80211_hwsim; do /sbin/modprobe $module; done
+/iw phy phy1 set netns $laptop
+on_laptop ifconfig wlan1 10.9.0.1 netmask 255.255.255.0 up
+on_laptop /bin/wpa_supplicant -i wlan1 -c /access-point.conf &
+printf 'interface wlan1\\nstart 10.9.0.7\\nend 10.9.0.7\\noption subnet 255.255.255.0\\n' >/udhcpd.conf
+on_laptop udhcpd -f /udhcpd.conf 2>/dev/null &
+exec /init
+"""
+USB_HOST = """
+/sbin/modprobe dummy_hcd
+on_laptop ip address add 10.9.0.1/32 dev lo
+printf '#!/tools/sh\\n[ $1 != bound ] || ifconfig $interface $ip netmask $subnet\\n' >/lease && chmod +x /lease
+(
+    until port=$(ls /sys/bus/usb/devices/*/net 2>/dev/null) && [ -n "$port" ]; do usleep 20000; done
+    ip link set $port netns $laptop
+    on_laptop ip link set $port up
+    on_laptop udhcpc -f -i $port -T 1 -A 1 -s /lease
+) &
+exec /init
+"""
+SSID, PASSWORD = " Anna's \"net\" #2 à", "p a$s'w\" #\\rd`id`"
 
 
 def tune(hone, rack, target, pool="lab"):
@@ -77,7 +55,7 @@ def tune(hone, rack, target, pool="lab"):
 
 def test_a_pi_3_boots_joins_and_tunes(hone):
     rack = Rack(hone)
-    card = Card(hone, rack, "rpi3")
+    card = Guest(hone, "rpi3", tracker=rack.address)
     assert {"bootcode.bin", "start.elf", "fixup.dat"} <= {path.name for path in (hone.folder / "card").iterdir()}
     card.boot()
     card.await_console("joined the tracker")
@@ -89,8 +67,8 @@ def test_a_pi_3_boots_joins_and_tunes(hone):
 
 def test_a_board_is_upgraded_rolled_back_and_reset_by_its_watchdog(hone):
     rack, name = Rack(hone), "pi-525400000004"
-    card = Card(hone, rack, "rpi4")
-    card.boot(freezable=True)
+    card = Guest(hone, "rpi4", tracker=rack.address)
+    card.boot(FREEZER)
     card.await_console("DHCP gave the address 10.0.2.15")
     rack.await_states({name: "idle"}, BOOT_SECONDS)
     tune(hone, rack, "rpi4")
@@ -117,7 +95,7 @@ def test_a_board_is_upgraded_rolled_back_and_reset_by_its_watchdog(hone):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_settings_still_work_after_notepad(hone, encoding):
     rack = Rack(hone)
-    card = Card(hone, rack, "rpi4")
+    card = Guest(hone, "rpi4", tracker=rack.address)
     settings = hone.folder / "card/hone.txt"
     text = settings.read_bytes().decode().replace("pool = lab", "Pool=shelf  # mine").replace("# name", " NAME")
     text += 'address = "10.0.2.77/24"\r\ngateway = 10.0.2.2'
@@ -134,3 +112,80 @@ def test_settings_still_work_after_notepad(hone, encoding):
     if encoding == "utf-16":
         hone.run("boards", *rack.flag, "--reboot", "shelf-1")
         card.await_console("joined the tracker", times=2)
+
+
+def test_a_pi_5_has_large_pages_and_dot_products(hone):
+    rack = Rack(hone)
+    card = Guest(hone, "rpi5", tracker=rack.address)
+    card.boot()
+    card.await_console("joined the tracker")
+    tune(hone, rack, "rpi5")
+    hone.run("tune", "conv2d:c=16,h=6,w=6,o=16,k=1,type=i8", "--trials", "2", *rack.flag, "--pool", "lab")
+    assert {trial["status"] for trial in hone.trials()} <= {"ok", "too_slow"}
+    [found] = [finding for finding in hone.json("doctor", *rack.flag) if finding.get("target") == "rpi5"]
+    assert found["page_size"] == 16384 and found["watchdog"] and found["sandbox"] and found["emulated"]
+
+    def tree(path):
+        lines = card.tool("dtc", "-q", "-s", "-I", "dtb", path).splitlines()
+        return [line for line in lines if not re.search("gpio-line-names|model|brcm,bcm2712(-d0)?\"", line)]
+
+    card.tool("fdtoverlay", "-i", "card/bcm2712-rpi-5-b.dtb", "-o", "d0.dtb", "card/overlays/bcm2712d0.dtbo")
+    assert tree("d0.dtb") == tree("card/bcm2712-d-rpi-5-b.dtb")
+
+
+def test_a_board_without_a_card_boots_from_the_tree_and_joins_by_a_usb_adapter(hone):
+    rack = Rack(hone)
+    guest = Guest(hone, "rpi4", tracker=rack.address, netboot=True)
+    assert all(path.stat().st_mode & 0o004 for path in guest.files.rglob("*"))
+    [lines] = re.findall(r"```\n(port=0\n.*?)```", (ROOT / "docs/rack.md").read_text(), re.S)
+    guest.tool("/usr/sbin/dnsmasq", "--test", f"--conf-file={hone.write('dnsmasq.conf', lines)}")
+    guest.boot(machine="-M virt -cpu cortex-a72 -m 512 -device qemu-xhci -device usb-net,netdev=net")
+    guest.await_console("joined the tracker")
+    tune(hone, rack, "rpi4")
+
+
+def test_a_pi_4_gets_its_full_clock_and_its_fan(hone):
+    card = Guest(hone, "rpi4")
+    assert re.search(r"^\[pi4\]\n(#.*\n)*arm_boost=1$", (card.files / "config.txt").read_text(), re.M)
+    for hat in ("rpi-poe", "rpi-poe-plus"):
+        card.tool("fdtoverlay", "-i", "card/bcm2711-rpi-4-b.dtb", "-o", "hat.dtb", f"card/overlays/{hat}.dtbo")
+    card.tool("sh", "-c", "mkdir root && cd root && cpio --quiet -i 'modules*' <../card/initrd.img")
+    modules = hone.folder / "root/modules"
+    loaded = [name for group in ("everywhere", "on_hardware") for name in (modules / group).read_text().split()]
+    drivers = b"".join((modules / name).read_bytes() for name in loaded)
+    for node in ("/soc/firmware/pwm", "/poe-fan"):
+        assert f"alias=of:N*T*C{card.tool('fdtget', 'hat.dtb', node, 'compatible').strip()}".encode() in drivers
+    assert {"r8152.ko", "ax88179_178a.ko", "asix.ko", "cdc_ncm.ko"} <= set(loaded)
+
+
+def laptop_for(rack):
+    return LAPTOP.format(tracker=f"{HOST_AS_SEEN_BY_GUEST} {rack.address.split(':')[1]}")
+
+
+def test_a_zero_joins_by_wifi_whatever_its_name_and_password_hold(hone):
+    rack = Rack(hone)
+    hone.write("secret", f"\ufeff{PASSWORD}\r\n")
+    hone.write("firmware/brcmfmac43436-sdio.bin", "stand-in")
+    flags = ("--wifi", SSID, "--wifi-password-file", "secret", "--firmware", "firmware")
+    card = Guest(hone, "rpi-zero2", *flags, tracker="10.9.0.1:9190")
+    assert "brcm/brcmfmac43430b0-sdio.raspberrypi,model-zero-2-w.bin" in card.tool("cpio", "-tF", "card/initrd.img")
+    assert (card.files / "bcm2837-rpi-zero-2-w.dtb").exists()
+
+    key = hashlib.pbkdf2_hmac("sha1", PASSWORD.encode(), SSID.encode(), 4096, 32).hex()
+    lines = f"mode=2\nfrequency=2412\nproto=RSN\npairwise=CCMP\nkey_mgmt=WPA-PSK\nssid={SSID.encode().hex()}\npsk={key}"
+    hone.write("extra/access-point.conf", f"network={{\n{lines}\n}}\n")
+    shutil.copy(EXTRAS / "tools/usr/sbin/iw", hone.folder / "extra")
+    card.boot(laptop_for(rack) + ACCESS_POINT)
+    card.await_console("DHCP gave the address 10.9.0.7")
+    card.await_console("joined the tracker")
+    tune(hone, rack, "rpi3")
+
+
+def test_a_zero_joins_over_its_usb_port(hone):
+    rack = Rack(hone)
+    card = Guest(hone, "rpi-zero2", "--wifi", "out of reach", tracker="10.9.0.1:9190")
+    assert "add --firmware" in card.said
+    card.boot(laptop_for(rack) + USB_HOST)
+    card.await_console("offers the laptop 10.55.")
+    card.await_console("joined the tracker")
+    tune(hone, rack, "rpi3")

@@ -1,7 +1,7 @@
 """'hone install' through a real sshd and a real sudo. Needs root.
 
-The board is this machine behind overlays, in a mount namespace of its own, so that nothing of it lasts. No systemd
-runs there: a script stands in for systemctl, and starts the unit's command as the unit's user."""
+The board is this machine behind overlays, in a mount namespace of its own, so that nothing of it lasts. A script
+stands in for systemctl, and starts the unit's command as the unit's user; test_service.py has the real one."""
 
 import os
 import re

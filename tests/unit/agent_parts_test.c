@@ -1,4 +1,3 @@
-#include "agent/platform/health.h"
 #include "agent/run/timing.h"
 #include "common/base/file.h"
 #include "tests/unit/unit.h"
@@ -79,31 +78,6 @@ TEST(a_cold_first_call_does_not_cut_a_quick_kernel)
     assert_int_equal(verdict.outcome, wire_Verdict_Outcome_OK);
 }
 
-static const char *trouble_with(const char *sensor, const char *value)
-{
-    static char why[200];
-    assert_ok(make_folders(path_folder(&test_arena, test_path(sensor)), 0700, &test_error));
-    test_file(sensor, value);
-    wire_Health health = {0};
-    struct sensors sensors = {.firmware = "/dev/null"}; /* which is no VCHIQ device, and so has no complaint */
-    TEXT_COPY(sensors.sysfs, test_path("sys"));
-    health_sample(&sensors, &health);
-    return health_spoils_timing(&health, 80, why, sizeof why) ? why : "none";
-}
-
-TEST(each_sensor_can_spoil_a_timing)
-{
-    const char *temperature = "sys/class/thermal/thermal_zone0/temp",
-               *firmware = "sys/devices/platform/soc/soc:firmware/get_throttled";
-    assert_contains(trouble_with(temperature, "81500\n"), "too hot at 81.5 C");
-    assert_string_equal(trouble_with(temperature, "61000\n"), "none");
-    assert_contains(trouble_with(firmware, "80008\n"), "firmware throttles");
-    assert_contains(trouble_with(firmware, "50005\n"), "under-voltage");
-    assert_string_equal(trouble_with(firmware, "f0000\n"), "none"); /* only in the past */
-    assert_string_equal(trouble_with("sys/class/hwmon/hwmon1/name", "rpi_volt\n"), "none");
-    assert_contains(trouble_with("sys/class/hwmon/hwmon1/in0_lcrit_alarm", "1\n"), "under-voltage");
-}
-
 int run_agent_part_tests(void)
 {
     const struct CMUnitTest agent_parts[] = {
@@ -112,7 +86,6 @@ int run_agent_part_tests(void)
         UNIT_TEST(a_hopeless_kernel_is_cut_after_one_call),
         UNIT_TEST(a_middling_kernel_is_cut_after_one_interval_which_evictions_help_to_fill),
         UNIT_TEST(an_interval_that_lost_its_core_is_taken_again),
-        UNIT_TEST(a_cold_first_call_does_not_cut_a_quick_kernel),
-        UNIT_TEST(each_sensor_can_spoil_a_timing)};
+        UNIT_TEST(a_cold_first_call_does_not_cut_a_quick_kernel)};
     return cmocka_run_group_tests(agent_parts, NULL, NULL);
 }

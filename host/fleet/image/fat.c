@@ -6,9 +6,10 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
-/* A cluster is one sector, which keeps even a partition of 4 MiB above FAT12's count of clusters. */
 enum { RESERVED_SECTORS = 1, TABLE_COPIES = 2, ROOT_SLOTS = 512, SLOT_SIZE = 32, FIRST_CLUSTER = 2 };
+enum { MOST_CLUSTERS = 65524, ATTRIBUTE_FOLDER = 0x10 };
 enum { MEDIA_FIXED = 0xF8, CHAIN_END = 0xFFFF, SHORT_NAME_SIZE = 11, LETTERS_A_SLOT = 13 };
 enum { ATTRIBUTE_LABEL = 0x08, ATTRIBUTE_ARCHIVE = 0x20, ATTRIBUTE_LONG_NAME = 0x0F, LAST_LONG_SLOT = 0x40 };
 enum { FIRST_OF_1980 = 1 << 5 | 1 };
@@ -46,16 +47,25 @@ void write_partition_table(uint8_t *disk, const struct partition partitions[], i
     sign_sector(disk);
 }
 
+/* As few as will do, which keeps even a partition of 4 MiB above FAT12's count of clusters. */
+static uint32_t sectors_a_cluster(const struct partition *partition)
+{
+    uint32_t sectors = 1;
+    while (partition->sectors / sectors > MOST_CLUSTERS)
+        sectors *= 2;
+    return sectors;
+}
+
 static void write_boot_sector(uint8_t *sector, const struct partition *partition, uint32_t table_sectors)
 {
     put(sector, 0x903CEB, 3); /* the jump that marks a boot sector */
     put_padded(sector + 3, "hone", 4, 8);
     put(sector + 11, SECTOR_SIZE, 2);
-    sector[13] = 1;
+    sector[13] = (uint8_t)sectors_a_cluster(partition);
     put(sector + 14, RESERVED_SECTORS, 2);
     sector[16] = TABLE_COPIES;
     put(sector + 17, ROOT_SLOTS, 2);
-    put(sector + 19, partition->sectors, 2);
+    put(sector + (partition->sectors > UINT16_MAX ? 32 : 19), partition->sectors, partition->sectors > UINT16_MAX ? 4 : 2);
     sector[21] = MEDIA_FIXED;
     put(sector + 22, table_sectors, 2);
     put(sector + 24, 32, 2); /* sectors a track */
@@ -101,46 +111,87 @@ static uint8_t *write_long_name(uint8_t *slot, const char *name, const uint8_t s
     return slot;
 }
 
-static uint8_t *write_slots(uint8_t *slot, const struct entry *file, int position, uint32_t cluster)
+struct volume {
+    uint8_t *table, *free_data, *end;
+    size_t cluster_size;
+    uint32_t free_cluster;
+};
+
+struct folder {
+    const char *prefix; /* of its files' names */
+    uint8_t *free_slot, *end;
+};
+
+static void write_slot(struct folder *folder, const uint8_t name[SHORT_NAME_SIZE], int attribute, uint32_t cluster,
+                       size_t size)
 {
-    uint8_t name[SHORT_NAME_SIZE];
-    short_name(file->name, position, name);
-    slot = write_long_name(slot, file->name, name);
-    memcpy(slot, name, sizeof name);
-    slot[11] = ATTRIBUTE_ARCHIVE;
+    uint8_t *slot = folder->free_slot;
+    memcpy(slot, name, SHORT_NAME_SIZE);
+    slot[11] = (uint8_t)attribute;
     put(slot + 24, FIRST_OF_1980, 2);
-    put(slot + 26, file->content.size ? cluster : 0, 2);
-    put(slot + 28, (uint32_t)file->content.size, 4);
-    return slot + SLOT_SIZE;
+    put(slot + 26, cluster, 2);
+    put(slot + 28, (uint32_t)size, 4);
+    folder->free_slot += SLOT_SIZE;
+}
+
+static void write_plain_slot(struct folder *folder, const char *name, int attribute, uint32_t cluster)
+{
+    uint8_t padded[SHORT_NAME_SIZE];
+    put_padded(padded, name, strlen(name), sizeof padded);
+    write_slot(folder, padded, attribute, cluster, 0);
+}
+
+/* Lists the file, and returns the room for `size` bytes that it has then; or NULL. */
+static uint8_t *add_file(struct volume *volume, struct folder *folder, const struct entry *file, int position, size_t size)
+{
+    const char *name = file->name + strlen(folder->prefix);
+    int64_t clusters = divide_up((int64_t)size, (int64_t)volume->cluster_size);
+    int64_t slots = 1 + divide_up((int64_t)strlen(name), LETTERS_A_SLOT);
+    uint8_t *data = volume->free_data, short_form[SHORT_NAME_SIZE];
+    if (clusters * (int64_t)volume->cluster_size > volume->end - data || slots * SLOT_SIZE > folder->end - folder->free_slot)
+        return NULL;
+
+    short_name(name, position, short_form);
+    folder->free_slot = write_long_name(folder->free_slot, name, short_form);
+    write_slot(folder, short_form, S_ISDIR(file->mode) ? ATTRIBUTE_FOLDER : ATTRIBUTE_ARCHIVE,
+               size ? volume->free_cluster : 0, file->content.size);
+    volume->free_data += (size_t)clusters * volume->cluster_size;
+    for (; clusters > 0; clusters--, volume->free_cluster++)
+        put(volume->table + (size_t)2 * volume->free_cluster, clusters > 1 ? volume->free_cluster + 1 : CHAIN_END, 2);
+    return data;
 }
 
 bool write_fat(uint8_t *disk, const struct partition *partition, const entry_list *files, struct error *err)
 {
-    size_t table_size = (size_t)round_up(2 * (int64_t)partition->sectors, SECTOR_SIZE);
-    uint8_t *volume = disk + (size_t)partition->first_sector * SECTOR_SIZE;
-    uint8_t *end = volume + (size_t)partition->sectors * SECTOR_SIZE,
-            *table = volume + (size_t)RESERVED_SECTORS * SECTOR_SIZE;
-    uint8_t *slot = table + TABLE_COPIES * table_size, *root_end = slot + (size_t)ROOT_SLOTS * SLOT_SIZE,
-            *data = root_end;
-    write_boot_sector(volume, partition, (uint32_t)(table_size / SECTOR_SIZE));
+    enum { FOLDER_SIZE = ROOT_SLOTS * SLOT_SIZE };
+    uint32_t cluster_sectors = sectors_a_cluster(partition);
+    size_t table_size = (size_t)round_up(2 * (int64_t)(partition->sectors / cluster_sectors), SECTOR_SIZE);
+    uint8_t *start = disk + (size_t)partition->first_sector * SECTOR_SIZE;
+    uint8_t *table = start + (size_t)RESERVED_SECTORS * SECTOR_SIZE, *slots = table + TABLE_COPIES * table_size;
+    struct folder root = {"", slots, slots + FOLDER_SIZE}, latest = root;
+    struct volume volume = {table, root.end, start + (size_t)partition->sectors * SECTOR_SIZE,
+                            (size_t)cluster_sectors * SECTOR_SIZE, FIRST_CLUSTER};
+    write_boot_sector(start, partition, (uint32_t)(table_size / SECTOR_SIZE));
     put(table, 0xFFFFFF00U | MEDIA_FIXED, 4);
-    put_padded(slot, partition->label, strlen(partition->label), SHORT_NAME_SIZE);
-    slot[11] = ATTRIBUTE_LABEL;
-    slot += SLOT_SIZE;
+    write_plain_slot(&root, partition->label, ATTRIBUTE_LABEL, 0);
 
-    uint32_t cluster = FIRST_CLUSTER;
+    char prefix[32];
     for (int i = 0; i < files->count; i++) {
         const struct entry *file = &files->items[i];
-        int64_t clusters = divide_up((int64_t)file->content.size, SECTOR_SIZE);
-        int64_t slots = 1 + divide_up((int64_t)strlen(file->name), LETTERS_A_SLOT);
-        if (clusters * SECTOR_SIZE > end - data || slots * SLOT_SIZE > root_end - slot)
+        uint32_t cluster = volume.free_cluster;
+        size_t size = S_ISDIR(file->mode) ? FOLDER_SIZE : file->content.size;
+        uint8_t *data = add_file(&volume, strchr(file->name, '/') ? &latest : &root, file, i, size);
+        if (!data)
             return error_set(err, ERROR_WORK, "%s does not fit in the image's partition of %s", file->name,
-                             label_bytes((uint64_t)(end - volume)).text);
-        slot = write_slots(slot, file, i, cluster);
-        memcpy(data, file->content.data, file->content.size);
-        data += clusters * SECTOR_SIZE;
-        for (; clusters > 0; clusters--, cluster++)
-            put(table + (size_t)2 * cluster, clusters > 1 ? cluster + 1 : CHAIN_END, 2);
+                             label_bytes((uint64_t)(volume.end - start)).text);
+        if (S_ISDIR(file->mode)) {
+            snprintf(prefix, sizeof prefix, "%s/", file->name);
+            latest = (struct folder){prefix, data, data + FOLDER_SIZE};
+            write_plain_slot(&latest, ".", ATTRIBUTE_FOLDER, cluster);
+            write_plain_slot(&latest, "..", ATTRIBUTE_FOLDER, 0);
+        } else if (size) {
+            memcpy(data, file->content.data, size);
+        }
     }
     memcpy(table + table_size, table, table_size);
     return true;

@@ -1,13 +1,28 @@
 #pragma once
 
 #include "host/fleet/keys.h"
+#include "host/fleet/image/wifi.h"
 
-struct image_plan {
-    const char *target; /* "rpi3" or "rpi4" */
-    const char *path;
-    const char *key_name, *tracker, *pool;
+/* A kind of board that an image can boot. */
+struct image_target {
+    const char *name;
+    const char *parts, *kernel; /* as fetch.sh names them */
+    const char *overlay;        /* of boards/overlays, or NULL */
+    const char *overlay_alias;  /* another name by which the firmware asks for it, or NULL */
+    bool has_ethernet;
 };
 
-/* Writes an SD card's image, with a new key. The first call downloads Debian's parts into the cache. */
+/* NULL, with the names that there are, unless `name` is one. It may be NULL. */
+const struct image_target *image_target_named(const char *name, struct error *);
+
+struct image_plan {
+    const struct image_target *target;
+    const char *card, *netboot; /* the file and the folder to write; either may be NULL */
+    const char *key_name, *tracker, *pool;
+    struct wifi wifi;
+    string_list firmware; /* the user's paths */
+};
+
+/* Writes the system, with a new key. */
 MUST_USE bool image_write(struct arena *, const struct keys *, const struct image_plan *, struct listener *,
                           struct error *);

@@ -26,9 +26,9 @@ static int depth_needed(const struct node *node)
     int depth = MAX(depth_of_shape(&output->shape), node->keys ? node->keys->depth : 0);
     for (int64_t i = 0; gives_sizes && i < output->count; i++)
         depth = MAX(depth, output->sizes[i]->depth);
-    for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++)
-        if (input->tensor)
-            depth = MAX(depth, MAX(depth_of(input->tensor->scope), depth_of_shape(&input->shape)));
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i].tensor)
+            depth = MAX(depth, MAX(depth_of(node->inputs[i].tensor->scope), depth_of_shape(&node->inputs[i].shape)));
     return depth;
 }
 
