@@ -15,11 +15,12 @@ TEST_JOBS ?= 3
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
-YARDSTICK ?= ../shared/yardstick
+RELEASES ?= bookworm trixie
 
-.PHONY: all install uninstall deb demo lint format clean
-.PHONY: test accept system conformance conformance-tensorflow guest rack image slurm browser fresh soak fuzz
-.PHONY: bench bench-layers bench-peers bench-networks bench-pi bench-formats bench-search bench-streams bench-rack
+.PHONY: all install uninstall deb wheel demo lint format clean
+.PHONY: test accept system conformance conformance-tensorflow guest rack image example slurm browser fresh soak fuzz
+.PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
+.PHONY: bench-formats bench-rack
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -41,6 +42,11 @@ uninstall:
 deb: all packages-deb
 	@toolchains/deb.sh
 
+# From a copy, since setuptools leaves files beside the sources.
+wheel: packages-wheel
+	@rm -rf build/wheel && mkdir -p build && cp -R host/python build/wheel
+	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build build/wheel
+
 demo: all
 	@$(BUILD) build/demo/write-model
 	@tests/demo/demo.sh
@@ -56,7 +62,7 @@ accept: all packages-test
 system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched
 	@$(BUILD) build/tests/tamper build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
-		$(patsubst %,tests/system/test_%.py,image service rack_faults soak guest conformance install hosts report)
+		$(patsubst %,tests/system/test_%.py,image service example rack_faults soak guest conformance install hosts report)
 
 conformance: all packages-test packages-ci
 	$(PYTEST) -rP tests/system/test_conformance.py
@@ -75,6 +81,10 @@ image: all packages-test build/guest/fetched
 	@$(BUILD) build/tests/tamper
 	$(PYTEST) tests/system/test_image.py
 
+example: all packages-test build/guest/fetched
+	@$(BUILD) build/demo/write-model
+	$(PYTEST) tests/system/test_example.py
+
 slurm: all packages-test packages-slurm
 	@$(BUILD) build/demo/write-model
 	$(PYTEST) tests/system/test_slurm.py
@@ -84,7 +94,7 @@ browser: all packages-test packages-browser
 	$(PYTEST) tests/system/test_report.py
 
 fresh: packages-fresh
-	tests/system/fresh.sh
+	tests/system/fresh.sh $(RELEASES)
 
 soak: all packages-test
 	SOAK_TRIALS=$(SOAK_TRIALS) $(PYTEST) -s tests/system/test_soak.py
@@ -92,29 +102,6 @@ soak: all packages-test
 fuzz: all packages-test packages-ci
 	@$(BUILD) fuzzers
 	@tests/fuzz/run.sh $(FUZZ_SECONDS)
-
-bench: bench-layers bench-peers
-
-bench-peers: all packages-bench
-	@$(BUILD) build/bench/machine
-	@tests/bench/environment.sh
-	build/bench/peers-python/bin/python -B tests/bench/peers.py build/bench/peers $(BENCH_FLAGS)
-
-bench-layers: all packages-bench
-	@$(BUILD) build/bench/layers
-	@tests/bench/layers.sh
-
-build/bench/python/installed: tests/bench/requirements.txt | packages-bench
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $<
-	@touch $@
-
-bench-networks: all build/bench/python/installed
-	build/bench/python/bin/python tests/bench/networks.py $(YARDSTICK) build/bench/networks
-
-bench-pi: all packages-bench packages-test
-	@tests/bench/environment.sh
-	build/bench/peers-python/bin/python -B tests/bench/pi.py $(YARDSTICK) build/bench/pi $(BENCH_FLAGS)
 
 build/tensorflow/installed: tests/tensorflow-requirements.txt | packages-bench
 	$(PYTHON) -m venv $(@D)
@@ -124,22 +111,42 @@ build/tensorflow/installed: tests/tensorflow-requirements.txt | packages-bench
 conformance-tensorflow: all build/tensorflow/installed
 	build/tensorflow/bin/python $(PYTEST_FLAGS) tests/system/test_tensorflow.py
 
-bench-formats: all build/tensorflow/installed
-	build/tensorflow/bin/python -B tests/bench/formats.py build/bench/formats
+# bench ENVIRONMENT,SCRIPT runs a script of tests/bench with that Python. They share one folder of models and logs.
+bench = PYTHONPATH=host/python build/$(1)/bin/python -B tests/bench/$(2) $(BENCH_FLAGS)
+MODELS := build/bench/models
+
+build/bench/peers-python/installed: | packages-bench
+	@tests/bench/environment.sh
+
+build/bench/python/installed: tests/bench/requirements.txt
+# Hugging Face's exporter needs an older transformers than the other goals do.
+build/bench/streams-python/installed: tests/bench/streams-requirements.txt
+build/bench/python/installed build/bench/streams-python/installed: | packages-bench
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $^
+	@touch $@
+
+bench: all build/bench/peers-python/installed
+	$(call bench,bench/peers-python,tables.py $(MODELS) portable)
+
+bench-networks bench-quantized bench-layers: bench-%: all build/bench/python/installed
+	$(call bench,bench/python,tables.py $(MODELS) $*)
+
+bench-pi: all packages-test build/bench/peers-python/installed
+	$(call bench,bench/peers-python,pi_table.py $(MODELS))
 
 bench-search: all build/bench/python/installed
 	@$(BUILD) build/bench/retime
-	build/bench/python/bin/python -B tests/bench/search.py $(YARDSTICK) build/bench/search $(BENCH_FLAGS)
-
-# Hugging Face's exporter needs an older transformers than the other goals do.
-build/bench/streams-python/installed: tests/bench/streams-requirements.txt | packages-bench
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $<
-	@touch $@
+	$(call bench,bench/python,search.py $(MODELS))
 
 bench-streams: all build/bench/streams-python/installed
-	PYTHONPATH=host/python build/bench/streams-python/bin/python -B tests/bench/streams.py $(YARDSTICK) \
-		build/bench/streams $(BENCH_FLAGS)
+	$(call bench,bench/streams-python,streams.py $(MODELS))
+
+bench-conformance: all build/bench/peers-python/installed
+	$(call bench,bench/peers-python,conformance.py build/hone)
+
+bench-formats: all build/tensorflow/installed
+	$(call bench,tensorflow,formats.py build/bench/formats)
 
 bench-rack: all packages-test
 	@$(BUILD) build/bench/tracker

@@ -1,4 +1,5 @@
 #include "agent/serve/keeper.h"
+#include "agent/serve/needs.h"
 #include "agent/serve/server.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
@@ -6,7 +7,6 @@
 #include "common/base/text.h"
 #include "common/wire/machine.h"
 #include "common/wire/protocol.h"
-#include "agent/serve/needs.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -53,8 +53,8 @@ static bool configure(struct agent *agent, const struct arguments *arguments, st
         return error_input(err, "%s is the key of the %s '%s', and an agent needs a board's", config->credential,
                            role_names[identity->role], identity->name);
     agent->cores = cores_choose(config->sensors.sysfs);
- sensors_aim(&config->sensors, &agent->cores);
- if (!*config->name)
+    sensors_aim(&config->sensors, &agent->cores);
+    if (!*config->name)
         TEXT_COPY(config->name, identity->name);
     if (arguments->listen || arguments->tracker) { /* a flag replaces both keys of the file */
         TEXT_COPY(config->listen, arguments->listen ? arguments->listen : "");

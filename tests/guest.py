@@ -66,7 +66,9 @@ class Guest:
     def boot(self, init=None, machine=None, network="", extra=()):
         """With `init`, that script runs in place of the image's, and all that is in extra/ joins the initramfs."""
         config = (self.files / "config.txt").read_text()
-        kernel, initramfs = (self.files / re.search(rf"^{key}(\S+)", config, re.M)[1] for key in ("kernel=", "initramfs "))
+        kernel, initramfs = (
+            self.files / re.search(rf"^{key}(\S+)", config, re.M)[1] for key in ("kernel=", "initramfs ")
+        )
         if init:
             self.hone.write("extra/first", PRELUDE + init).chmod(0o755)
             with open(initramfs, "ab") as archive:

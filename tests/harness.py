@@ -1,13 +1,17 @@
 """Runs hone and its agents as a user would."""
 
 import contextlib
+import fcntl
 import json
 import os
 import platform
+import pty
 import re
 import signal
 import socket
+import struct
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -32,6 +36,19 @@ def wait_until(condition, seconds=30):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def on_terminal(hone, columns, *words):
+    leader, follower = pty.openpty()
+    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    process = hone.start(*words, stdout=follower, stderr=subprocess.DEVNULL)
+    os.close(follower)
+    output = b""
+    with open(leader, "rb", buffering=0) as screen, contextlib.suppress(OSError):  # which is how it ends
+        while True:
+            output += screen.read(1 << 16)
+    hone.finish(process)
+    return output.decode().replace("\r\n", "\n")
 
 
 def operators_of(format_name):

@@ -18,14 +18,15 @@ packages_for() {
         ;;
     test)
         echo libclang-rt-19-dev libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy python3-onnx python3-psutil gcc \
-            gcc-arm-linux-gnueabihf libc6-dev-armhf-cross iproute2 python3-zeroconf cmake pkgconf python3-pil
+            gcc-arm-linux-gnueabihf libc6-dev-armhf-cross iproute2 python3-zeroconf cmake pkgconf
         [ "$arch" = arm64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         ;;
-    bench) echo libopenblas-dev libdnnl-dev python3-venv time espeak-ng ;;
-    lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv libopenblas-dev libdnnl-dev ;;
+    bench) echo python3-venv time espeak-ng ;;
+    lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv ;;
     ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools dnsmasq-base ;;
     browser) echo chromium fonts-dejavu-core ;;
     deb) echo dpkg-dev ;;
+    wheel) echo python3-pip python3-setuptools python3-wheel python3-venv git ;;
     fresh) echo debootstrap git ;;
     rack) echo iproute2 openssh-server openssh-client sudo systemd strace ;;
     slurm) echo slurm-wlm munge iproute2 ;;

@@ -35,12 +35,6 @@ build/tests/tamper: $(call objects,host,tests/system/tamper.c $(LIBRARY_SOURCES)
 build/bench/tracker build/bench/retime: build/bench/%: $(call objects,host,tests/bench/%.c $(LIBRARY_SOURCES))
 	$(link)
 
-build/bench/layers: $(call objects,host,tests/bench/layers.c $(LIBRARY_SOURCES))
-	$(link) -lopenblas -ldnnl
-
-build/bench/machine: $(call objects,host,tests/bench/machine.c $(LIBRARY_SOURCES))
-	$(link)
-
 # A released log names its kernel by a digest of its text, so that must not be reformatted.
 OWN_FILES = $(shell find agent boards common host tests toolchains docs -name '$(1)' -not -path 'tests/released/*')
 LINT_TOOLS := build/lint/tools

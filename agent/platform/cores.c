@@ -84,8 +84,8 @@ struct cores cores_choose(const char *sysfs)
 
     cores.part = shown_part(sysfs, fastest);
     for (int core = 0; core < CPU_SETSIZE; core++) {
-        if (CPU_ISSET(core, &cores.set) &&
-            (shown_part(sysfs, core) != cores.part || (double)capacity_of(sysfs, core) < ALIKE_CAPACITY * (double)top)) {
+        if (CPU_ISSET(core, &cores.set) && (shown_part(sysfs, core) != cores.part ||
+                                            (double)capacity_of(sysfs, core) < ALIKE_CAPACITY * (double)top)) {
             CPU_CLR(core, &cores.set);
             cores.left_out++;
         }

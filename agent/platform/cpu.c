@@ -11,8 +11,8 @@ void describe_cpu(const struct cores *cores, wire_Greeting *greeting)
     TEXT_COPY(greeting->arch, arch_names[OWN_ARCH]);
     greeting->features = cpu_features();
     greeting->cores = (uint32_t)CPU_COUNT(&cores->set);
- greeting->other_cores = (uint32_t)cores->left_out;
- greeting->cpu_part = cores->part;
+    greeting->other_cores = (uint32_t)cores->left_out;
+    greeting->cpu_part = cores->part;
 
     char info[4096], *lines = info;
     file_peek("/proc/cpuinfo", info, sizeof info);
@@ -24,10 +24,13 @@ void describe_cpu(const struct cores *cores, wire_Greeting *greeting)
                  !text_equal(greeting->arch, arch_names[ARCH_X86_64])) /* qemu-user shows its host's */
             greeting->emulated = true;
     }
+    /* Later releases of qemu-user make up that file, but not this one. */
+    if (OWN_ARCH != ARCH_X86_64 && file_peek("/sys/devices/system/cpu/modalias", info, sizeof info))
+        greeting->emulated |= text_starts(info, "cpu:type:x86");
+
     /* ARM kernels name the board, which says more than their name for the core. */
     if (file_peek("/proc/device-tree/model", info, sizeof info))
         TEXT_COPY(greeting->cpu_model, info);
     else if (!*greeting->cpu_model)
         snprintf(greeting->cpu_model, sizeof greeting->cpu_model, "CPU part 0x%x", greeting->cpu_part);
 }
-

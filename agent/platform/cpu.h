@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/wire/protocol.h"
 #include "agent/platform/cores.h"
+#include "common/wire/protocol.h"
 
 /* Fills in what a greeting says of the processor. */
 void describe_cpu(const struct cores *, wire_Greeting *);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/wire/protocol.h"
 #include "agent/platform/cores.h"
+#include "common/wire/protocol.h"
 
 /* What a session, the launcher and a runner share about one job. */
 
@@ -29,7 +29,7 @@ struct order {
     struct tensor_place slots[MAX_SLOTS];
     struct tensor_place spare; /* in the store, for as many of the scratch buffers as fit */
     cpu_set_t cores;
- size_t blob_size;
+    size_t blob_size;
     uint8_t blob[];
 };
 

@@ -28,7 +28,7 @@ struct agent {
     struct agent_config config;
     struct credential credential;
     struct launcher launcher;
- struct cores cores;
+    struct cores cores;
     uint64_t run;
     struct shared_state *shared;
     int lock_fd;   /* the session that holds its record lock has the board, until that process ends */

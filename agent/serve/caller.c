@@ -33,9 +33,10 @@ static bool send_pulse(struct caller *caller, struct error *err)
 {
     struct agent *agent = caller->agent;
     struct vitals vitals = {0};
- vitals_sample(&vitals, &agent->config.sensors);
- wire_Message message = {.which_body = wire_Message_pulse_tag,
-                            .body.pulse = {.has_health = true, .health = vitals.health,
+    vitals_sample(&vitals, &agent->config.sensors);
+    wire_Message message = {.which_body = wire_Message_pulse_tag,
+                            .body.pulse = {.has_health = true,
+                                           .health = vitals.health,
                                            .memory_free = agent_memory_free(agent, 0),
                                            .revocations = agent->shared->revocations.number}};
     return uplink_send(&caller->uplink, &message, err);

@@ -17,7 +17,7 @@ bool agent_config_read(const char *path, struct agent_config *out, struct error 
     TEXT_COPY(out->state, ".");
     TEXT_COPY(out->pool, DEFAULT_POOL);
     TEXT_COPY(out->sensors.sysfs, "/sys");
- TEXT_COPY(out->sensors.firmware, "/dev/vcio");
+    TEXT_COPY(out->sensors.firmware, "/dev/vcio");
     const struct setting settings[] = {
         {TEXT_SETTING("credential", out->credential), .required = true},
         {TEXT_SETTING("state", out->state)},
@@ -32,7 +32,7 @@ bool agent_config_read(const char *path, struct agent_config *out, struct error 
         {.key = "max_temperature", .type = SETTING_INTEGER, .value = &out->max_temperature, .min = 20, .max = 150},
         {.key = "emulated", .type = SETTING_BOOLEAN, .value = &out->emulated},
         {.key = "may_reboot", .type = SETTING_BOOLEAN, .value = &out->may_reboot},
- {.key = "hold_clock", .type = SETTING_BOOLEAN, .value = &out->hold_clock},
+        {.key = "hold_clock", .type = SETTING_BOOLEAN, .value = &out->hold_clock},
     };
     if (!settings_read(path, CONFIG_VERSION, settings, COUNT_OF(settings), err))
         return false;

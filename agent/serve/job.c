@@ -135,9 +135,10 @@ static void judge(const struct launch_result *result, const struct report *repor
         copy_report(report, verdict);
 }
 
-static bool run(struct session *session, const wire_Job *job, const struct job_file *file, struct vitals *vitals, wire_Verdict *verdict, struct error *err)
+static bool run(struct session *session, const wire_Job *job, const struct job_file *file, struct vitals *vitals,
+                wire_Verdict *verdict, struct error *err)
 {
- uint64_t scratch = 0;
+    uint64_t scratch = 0;
     for (const wire_Buffer *buffer = job->buffers; buffer < job->buffers + job->buffers_count; buffer++) {
         if (buffer->keep && !store_reserve(&session->store, buffer->keep, buffer->size, err))
             return false;
@@ -146,8 +147,8 @@ static bool run(struct session *session, const wire_Job *job, const struct job_f
     store_grow_spare(&session->store, scratch);
     file->order->spare = session->store.spare;
     file->order->cores = session->agent->cores.set;
- file->order->job = *job;
- memset(file->report, 0, sizeof *file->report);
+    file->order->job = *job;
+    memset(file->report, 0, sizeof *file->report);
     memcpy(file->order->slots, session->store.slots, sizeof file->order->slots);
 
     double limit = (double)job->timeout_ms / 1e3;
@@ -175,8 +176,8 @@ static bool cool_down(struct session *session, double seconds, struct error *err
 }
 
 /* Runs the job, and judges its times by what the sensors showed meanwhile. */
-static bool run_watched(struct session *session, const wire_Job *job, const struct job_file *file, struct vitals *vitals,
-                        wire_Verdict *verdict, struct error *err)
+static bool run_watched(struct session *session, const wire_Job *job, const struct job_file *file,
+                        struct vitals *vitals, wire_Verdict *verdict, struct error *err)
 {
     bool timed = job->timing.repeat > 0 || job->timing.by_kernel;
     *vitals = (struct vitals){0};

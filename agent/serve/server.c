@@ -1,11 +1,11 @@
 #include "agent/serve/server.h"
 
+#include "agent/platform/governor.h"
 #include "agent/serve/caller.h"
 #include "agent/serve/session.h"
 #include "agent/serve/watchdog.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
-#include "agent/platform/governor.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -146,7 +146,7 @@ static bool serve(struct server *server, struct error *err)
         agent->shared->server_beats++;
         watchdog_feed(&server->watchdog);
         tell_keeper(agent);
- release_clock(&agent->config);
+        release_clock(&agent->config);
         if (*agent->config.tracker)
             mind_caller(server);
         struct pollfd fds[] = {{.fd = server->listener, .events = POLLIN},
@@ -196,7 +196,7 @@ bool server_run(struct agent *agent, struct error *err)
         if (server.connections[i].pid)
             kill_and_reap(server.connections[i].pid);
     release_clock(&agent->config);
- watchdog_close(&server.watchdog);
+    watchdog_close(&server.watchdog);
     if (server.listener >= 0)
         close(server.listener);
     return ok;

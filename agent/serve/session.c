@@ -1,12 +1,12 @@
 #include "agent/serve/session.h"
 
+#include "agent/platform/governor.h"
 #include "agent/serve/errands.h"
 #include "agent/serve/job.h"
 #include "common/base/clock.h"
 #include "common/base/dtype.h"
 #include "common/base/socket.h"
 #include "common/base/text.h"
-#include "agent/platform/governor.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -127,14 +127,15 @@ static bool handle_inspect(struct session *session, const wire_Message *message,
 static const struct handler handlers[] = {
     [wire_Message_ping_tag] = {handle_ping, false},   [wire_Message_store_tag] = {handle_store, true},
     [wire_Message_fetch_tag] = {handle_fetch, false}, [wire_Message_forget_tag] = {handle_forget, false},
-    [wire_Message_job_tag] = {handle_job, true}, [wire_Message_inspect_tag] = {handle_inspect, false},
+    [wire_Message_job_tag] = {handle_job, true},      [wire_Message_inspect_tag] = {handle_inspect, false},
 };
 
 static bool dispatch(struct session *session, const wire_Message *request, struct error *err)
 {
     pb_size_t tag = request->which_body;
-    const struct handler *handler = tag < COUNT_OF(handlers) && handlers[tag].handle ? &handlers[tag] : errand_handler(tag);
- if (!handler || (session->unread && !handler->takes_payload))
+    const struct handler *handler =
+        tag < COUNT_OF(handlers) && handlers[tag].handle ? &handlers[tag] : errand_handler(tag);
+    if (!handler || (session->unread && !handler->takes_payload))
         return error_set(err, ERROR_REFUSED, "message %u is not a request that this agent takes", tag);
     return handler->handle(session, request, err);
 }

@@ -2,11 +2,11 @@
 
 #include "common/base/clock.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/watchdog.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-#include <errno.h>
 
 enum { RESET_AFTER_SECONDS = 15 }; /* the most that a Pi's watchdog can count */
 
@@ -14,7 +14,8 @@ bool watchdog_open(struct watchdog *watchdog, const char *device, struct error *
 {
     *watchdog = (struct watchdog){.fd = *device ? open(device, O_WRONLY | O_CLOEXEC) : -1};
     if (watchdog->fd < 0 && *device && errno == EBUSY)
-        return error_input(err, "another program holds the watchdog %s\nif it is systemd, set RuntimeWatchdogSec=off", device);
+        return error_input(err, "another program holds the watchdog %s\nif it is systemd, set RuntimeWatchdogSec=off",
+                           device);
     if (watchdog->fd < 0)
         return !*device || error_errno(err, ERROR_INPUT, "cannot open the watchdog %s", device);
     int seconds = RESET_AFTER_SECONDS;

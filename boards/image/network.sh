@@ -33,7 +33,7 @@ run_wifi() {
 
 # The addresses of the cable's two ends follow from the board, so that the laptop knows it again.
 become_usb_device() {
-    id=$(cat /proc/device-tree/serial-number 2>/dev/null | md5sum | cut -c 1-10 | sed 's/../:&/g')
+    id=$({ cat /proc/device-tree/serial-number 2>/dev/null || true; } | md5sum | cut -c 1-10 | sed 's/../:&/g')
     printf %s "02$id" >/run/usb-address
     modprobe usb_f_ecm
     modprobe usb_f_rndis
@@ -77,7 +77,7 @@ set_fixed_address() {
 
 # ask_for_address INTERFACE [FLAG]
 ask_for_address() {
-    udhcpc -f -i "$@" -x "hostname:$name" -T 2 -t 4 -A 3 -s /bin/take-lease 2>/dev/null
+    udhcpc -f -i "$@" -x "hostname:${name:?}" -T 2 -t 4 -A 3 -s /bin/take-lease 2>/dev/null
 }
 
 # A laptop that does not share its connection asks for an address itself, so the board gives it one.

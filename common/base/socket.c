@@ -1,9 +1,10 @@
 #include "common/base/socket.h"
 
 #include "common/base/clock.h"
-#include "common/base/text.h"
 #include "common/base/local_network.h"
+#include "common/base/text.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -13,7 +14,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <arpa/inet.h>
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:[]%"
 

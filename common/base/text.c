@@ -37,6 +37,13 @@ const char *text_string(const struct text *text)
     return text->data ? text->data : "";
 }
 
+struct label label_count(int64_t count, const char *noun)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%lld %s%s", (long long)count, noun, count == 1 ? "" : "s");
+    return label;
+}
+
 struct label label_bytes(uint64_t bytes)
 {
     struct label label;

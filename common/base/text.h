@@ -23,6 +23,8 @@ struct label {
 
 struct label label_bytes(uint64_t bytes);
 struct label label_seconds(double seconds);
+/* "1 trial", "2 trials" */
+struct label label_count(int64_t count, const char *noun);
 /* With the fewest digits that give the same float back. */
 struct label label_float(float);
 /* For long times: "42 s", "3 min 5 s", "1 h 23 min". */

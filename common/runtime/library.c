@@ -69,7 +69,7 @@ struct context *hone_library_create(int threads)
         return NULL;
     struct context *context = memory;
     *context = (struct context){.crew = map_crew(), .threads = threads};
-    context->slots = (int64_t *)(void *)(context->workspace + facts->slots_offset);
+    context->slots = (int64_t *)(context->workspace + facts->slots_offset);
     memcpy(context->slots, hone_network_first_slots, facts->slot_count * sizeof *context->slots);
     if (context->crew && start_threads(context))
         return context;

@@ -17,8 +17,8 @@ struct digest digest_of(const char *purpose, struct bytes content)
 
 bool digest_sign(struct credential *signer, const struct digest *digest, struct ecdsa *out, struct error *err)
 {
-    return mbedtls_pk_sign(&signer->key, MBEDTLS_MD_SHA256, digest->bytes, DIGEST_SIZE, out->bytes, sizeof out->bytes, &out->size,
-                           trust_random, NULL) == 0 ||
+    return mbedtls_pk_sign(&signer->key, MBEDTLS_MD_SHA256, digest->bytes, DIGEST_SIZE, out->bytes, sizeof out->bytes,
+                           &out->size, trust_random, NULL) == 0 ||
            error_set(err, ERROR_WORK, "cannot sign with the key of '%s'", signer->identity.name);
 }
 

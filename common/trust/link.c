@@ -91,7 +91,8 @@ static bool configure(struct link *link, enum link_side side, struct credential 
     mbedtls_ssl_conf_rng(config, trust_random, NULL);
     mbedtls_ssl_set_bio(&link->tls, link, send_bytes, receive_bytes, NULL);
     /* A peer is known by its certificate's role, whatever its host is called. */
-    return mbedtls_ssl_conf_own_cert(config, &own->certificate, &own->key) == 0 && mbedtls_ssl_setup(&link->tls, config) == 0 && mbedtls_ssl_set_hostname(&link->tls, NULL) == 0;
+    return mbedtls_ssl_conf_own_cert(config, &own->certificate, &own->key) == 0 &&
+           mbedtls_ssl_setup(&link->tls, config) == 0 && mbedtls_ssl_set_hostname(&link->tls, NULL) == 0;
 }
 
 bool link_prepare(struct link *link, int fd, enum link_side side, struct credential *own, struct error *err)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum flag_type { SWITCH, TEXT, NAME, TEXTS, COMPILER_FLAG, INTEGER, DURATION, SIZE, PRECISION };
+enum flag_type { SWITCH, TEXT, NAME, TEXTS, COMPILER_FLAG, INTEGER, NUMBER, DURATION, SIZE, PRECISION };
 
 #define AT(member) offsetof(struct arguments, member)
 #define LONGEST_SECONDS 1e9
@@ -30,7 +30,11 @@ static const struct flag {
     {"--input", "[NAME=]FILE", TEXTS, AT(inputs), FLAGS_RUN,
      "a .npy file for an input; repeatable (seeded random values)", 0, 0},
     {"--output-dir", "DIR", TEXT, AT(output_folder), FLAGS_RUN, "where output0.npy and the rest go (here)", 0, 0},
-    {"--profile", NULL, SWITCH, AT(profile), FLAGS_RUN, "also time each layer", 0, 0},
+    {"--profile", NULL, SWITCH, AT(profile), FLAGS_RUN, "also show where the time goes", 0, 0},
+    {"--expect", "[NAME=]FILE", TEXTS, AT(expected), FLAGS_RUN,
+     "a .npy file that an output must agree with; repeatable", 0, 0},
+    {"--tolerance", "X", NUMBER, AT(tolerance), FLAGS_RUN,
+     "the relative error, in the 2-norm, that --expect allows (1e-4)", 0, 0},
     {"--trial", "ID", TEXT, AT(trial), FLAGS_REPLAY, "the trial's id, or its first few characters", 0, 0},
     {"--emit", "loops|llvm|asm", TEXT, AT(emit), FLAGS_REPLAY, "print its code in place of running it", 0, 0},
     {"--emit", "graph", TEXT, AT(emit), FLAGS_TASKS, "print the network after its rewrites, in place of the list", 0,
@@ -39,10 +43,11 @@ static const struct flag {
     {"-o", "FILE", TEXT, AT(output), FLAGS_REPORT, "the page to write (report.html)", 0, 0},
     {"-o", "FILE", TEXT, AT(output), FLAGS_IMAGE, "the image to write", 0, 0},
     {"--netboot", "DIR", TEXT, AT(netboot), FLAGS_IMAGE, "the folder to write for a TFTP server", 0, 0},
-{"--target", "TARGET", TEXT, AT(target), FLAGS_IMAGE, "rpi3, rpi4, rpi5 or rpi-zero2", 0, 0},
-{"--wifi", "SSID", TEXT, AT(wifi), FLAGS_IMAGE, "the Wi-Fi network to join", 0, 0},
-{"--wifi-password-file", "FILE", TEXT, AT(wifi_password_file), FLAGS_IMAGE, "holds its password", 0, 0},
-{"--firmware", "PATH", TEXTS, AT(firmware), FLAGS_IMAGE, "Wi-Fi firmware that Debian lacks: a file or a folder; repeatable", 0, 0},
+    {"--target", "TARGET", TEXT, AT(target), FLAGS_IMAGE, "rpi3, rpi4, rpi5 or rpi-zero2", 0, 0},
+    {"--wifi", "SSID", TEXT, AT(wifi), FLAGS_IMAGE, "the Wi-Fi network to join", 0, 0},
+    {"--wifi-password-file", "FILE", TEXT, AT(wifi_password_file), FLAGS_IMAGE, "holds its password", 0, 0},
+    {"--firmware", "PATH", TEXTS, AT(firmware), FLAGS_IMAGE,
+     "Wi-Fi firmware that Debian lacks: a file or a folder; repeatable", 0, 0},
     {"--name", "NAME", TEXT, AT(name), FLAGS_IMAGE, "the name of the key that its boards share (image- and 6 digits)",
      0, 0},
     {"--name", "NAME", TEXT, AT(name), FLAGS_INSTALL, "the name of the board and its key (its HOST)", 0, 0},
@@ -169,6 +174,9 @@ static bool assign(struct arena *arena, const struct flag *flag, const char *val
         LIST_PUSH(arena, *(string_list *)place,
                   flag->type == TEXTS ? value : arena_printf(arena, "%s%s", flag->name, value));
         return true;
+    case NUMBER:
+        return (parse_number(value, place) && *(double *)place >= 0) ||
+               error_input(err, "%s needs a number of 0 or more, such as 1e-3, not '%s'", flag->name, value);
     case PRECISION:
         return parse_precision(value, place, err);
     case SIZE:
@@ -222,6 +230,7 @@ bool arguments_parse(struct arena *arena, char *const words[], unsigned groups, 
         .goal = {.trials = NOT_GIVEN, .early_stop = NOT_GIVEN, .seconds = NOT_GIVEN},
         .policy = {NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, .wait_seconds = NOT_GIVEN},
         .wait_seconds = NOT_GIVEN,
+        .tolerance = NOT_GIVEN,
     };
     for (bool flags_over = false; *words; words++) {
         if (!flags_over && text_equal(*words, "--"))

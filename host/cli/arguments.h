@@ -14,8 +14,9 @@ struct arguments {
     bool help, json, strict, profile, force, uninstall;
     const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
-    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware;
-    double wait_seconds;
+    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware,
+        expected;
+    double wait_seconds, tolerance;
     int64_t threads, seed;
     enum precision precision;
     struct goal goal;

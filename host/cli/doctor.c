@@ -1,3 +1,4 @@
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/cli/what.h"
@@ -5,10 +6,9 @@
 #include "host/fleet/errand.h"
 #include "host/fleet/upgrade.h"
 #include "host/network/library.h"
-#include "host/target/support.h"
 #include "host/report/examination.h"
 #include "host/report/results.h"
-#include "common/base/clock.h"
+#include "host/target/support.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -18,7 +18,7 @@
 struct checkup {
     struct context *context;
     json_t *findings; /* or NULL, when they are printed as they come */
- int problems;
+    int problems;
     enum error_kind kind; /* of the first */
 };
 
@@ -223,11 +223,11 @@ static bool run(struct context *context, struct error *err)
     if (given_tracker(context) && !needed_tracker(context, err))
         return false;
     checkup.findings = context->arguments.json ? json_array() : NULL;
- conclude(&checkup, "toolchain", check_tools(context->arena, err), err);
+    conclude(&checkup, "toolchain", check_tools(context->arena, err), err);
     conclude(&checkup, "agents", check_agents(context->arena, err), err);
     check_fleet(&checkup, err);
- if (checkup.findings)
- print_json(checkup.findings, stdout);
+    if (checkup.findings)
+        print_json(checkup.findings, stdout);
     return !checkup.problems ||
            error_set(err, checkup.kind, "found %d problem%s", checkup.problems, checkup.problems == 1 ? "" : "s");
 }

@@ -41,7 +41,8 @@ static bool check_reachable(struct arena *arena, const char *tracker, struct err
     struct text choices = {.arena = arena};
     struct in_addr own[MAX_OWN_ADDRESSES];
     for (int i = 0, count = own_addresses(own); i < count; i++)
-        text_add(&choices, "%s:%s or ", inet_ntop(AF_INET, &own[i], (char[INET_ADDRSTRLEN]){0}, INET_ADDRSTRLEN), address.port);
+        text_add(&choices, "%s:%s or ", inet_ntop(AF_INET, &own[i], (char[INET_ADDRSTRLEN]){0}, INET_ADDRSTRLEN),
+                 address.port);
     char name[256] = "";
     gethostname(name, sizeof name - 1);
     text_add(&choices, "%.*s.local:%s", (int)strcspn(name, "."), name, address.port);

@@ -1,14 +1,29 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/cli/what.h"
+#include "host/graph/view.h"
 #include "host/import/npy.h"
 #include "host/measure/inference.h"
 #include "host/network/interface.h"
 #include "host/network/plan.h"
+#include "host/report/agreement.h"
+#include "host/report/columns.h"
 #include "host/report/layers.h"
+#include "host/report/profile.h"
 #include "host/report/results.h"
+#include "host/tune/probes.h"
 
 #include <string.h>
+
+#define USUAL_TOLERANCE 1e-4
+
+/* What the command finds out. */
+struct outcome {
+    struct inference inference;
+    agreement_list agreements;
+    double tolerance;
+    double peak_flops; /* or 0 */
+};
 
 /* Reads each --input, whose shape then also settles the model's open sizes. They are the first of the hints. */
 static bool read_inputs(struct context *context, struct npy arrays[], struct error *err)
@@ -86,6 +101,48 @@ static bool bind_inputs(struct context *context, const struct graph *graph, stru
     return bind_sizes(context, graph, inference, err);
 }
 
+static bool read_expectations(struct context *context, const struct graph *graph, struct outcome *outcome,
+                              struct error *err)
+{
+    const struct arguments *arguments = &context->arguments;
+    outcome->tolerance = arguments->tolerance == NOT_GIVEN ? USUAL_TOLERANCE : arguments->tolerance;
+    if (!arguments->expected.count)
+        return arguments->tolerance == NOT_GIVEN ||
+               error_input(err, "--tolerance is for --expect, which was not given");
+    if (graph->inputs.count && !arguments->inputs.count)
+        return error_input(err, "--expect needs the --input from which those outputs came");
+    return agreements_read(context->arena, arguments->expected, &graph->outputs, &outcome->agreements, err);
+}
+
+static struct npy output_of(const struct inference *inference, int index)
+{
+    enum dtype dtype = view_dtype(&inference->network->graph->outputs.items[index].view);
+    return (struct npy){dtype, inference->output_shapes[index], (void *)inference->outputs[index]};
+}
+
+static void judge_outputs(struct arena *arena, struct outcome *outcome)
+{
+    for (int i = 0; i < outcome->agreements.count; i++) {
+        struct agreement *one = &outcome->agreements.items[i];
+        const struct tensor *tensor = outcome->inference.network->graph->outputs.items[one->output].view.tensor;
+        struct npy got = output_of(&outcome->inference, one->output);
+        agreement_judge(arena, one, &got, tensor->meaning, outcome->tolerance);
+    }
+}
+
+/* A profile is of use without it. */
+static double measure_peak(struct context *context, struct measurer *measurer)
+{
+    struct peak peak;
+    struct error err;
+    if (!context->arguments.profile || measurer->board.emulated)
+        return 0;
+    if (probe_peak(context->arena, measurer, &peak, &err))
+        return peak.flops * measurer->kind.threads;
+    listener_note(context->listener, "cannot measure the board's peak: %s", err.text);
+    return 0;
+}
+
 static bool write_outputs(struct context *context, const struct inference *inference, const char *folder,
                           struct error *err)
 {
@@ -93,9 +150,8 @@ static bool write_outputs(struct context *context, const struct inference *infer
     for (int i = 0; i < outputs->count; i++) {
         const struct view *view = &outputs->items[i].view;
         const char *path = arena_printf(context->arena, "%s/output%d.npy", folder, i);
-        if (!npy_write(path,
-                       &(struct npy){view->tensor->dtype, inference->output_shapes[i], (void *)inference->outputs[i]},
-                       err))
+        struct npy array = output_of(inference, i);
+        if (!npy_write(path, &array, err))
             return false;
         listener_note(context->listener, "wrote %s: '%s', %s %s", path, outputs->items[i].name,
                       shape_label(&inference->output_shapes[i]).text, dtype_names[view->tensor->dtype]);
@@ -103,38 +159,58 @@ static bool write_outputs(struct context *context, const struct inference *infer
     return true;
 }
 
-static void print_times(struct context *context, const struct inference *inference, const struct measurer *measurer)
+static json_t *outcome_to_json(const struct outcome *outcome, const struct measurer *measurer, struct coverage coverage,
+                               const struct layer_times *times)
 {
+    const struct inference *inference = &outcome->inference;
+    json_t *object =
+        json_pack("{so so si sb sf si si sf}", "board", json_text(measurer->board.name), "target",
+                  json_text(inference->network->target.name), "threads", measurer->kind.threads, "emulated",
+                  measurer->board.emulated, "seconds", inference->seconds, "tunable_layers", coverage.tunable,
+                  "tuned_layers", coverage.tuned, "tuned_seconds", coverage.tuned_seconds);
+    if (outcome->agreements.count)
+        json_object_set_new(object, "expected", agreements_to_json(&outcome->agreements));
+    if (outcome->peak_flops > 0)
+        json_object_set_new(object, "peak_gflops", json_real(outcome->peak_flops / 1e9));
+    if (inference->profile)
+        json_object_set_new(object, "layers", profile_to_json(times));
+    return json_pack("[o]", object);
+}
+
+static void print_outcome(struct context *context, const struct outcome *outcome, const struct measurer *measurer)
+{
+    const struct inference *inference = &outcome->inference;
     const struct network *network = inference->network;
-    int count = network->graph->nodes.count, threads = measurer->kind.threads;
-    struct coverage coverage = coverage_of(network->layers, count);
+    struct layer_times times = {network->layers, inference->layer_seconds, network->graph->nodes.count,
+                                outcome->peak_flops};
+    struct coverage coverage = coverage_of(times.layers, times.count);
     if (coverage.tuned < coverage.tunable)
         listener_note(context->listener, "%d of %d layers have their default config; of the first, %s",
                       coverage.tunable - coverage.tuned, coverage.tunable, coverage.first_reason);
     if (context->arguments.json) {
-        print_json(
-            json_pack("[{so so si sb sf si si sf so*}]", "board", json_text(measurer->board.name), "target",
-                      json_text(network->target.name), "threads", threads, "emulated", measurer->board.emulated,
-                      "seconds", inference->seconds, "tunable_layers", coverage.tunable, "tuned_layers", coverage.tuned,
-                      "tuned_seconds", coverage.tuned_seconds, "layers",
-                      inference->profile ? profile_to_json(network->layers, count, inference->layer_seconds) : NULL),
-            stdout);
+        print_json(outcome_to_json(outcome, measurer, coverage, &times), stdout);
         return;
     }
+
     if (inference->profile)
-        profile_print(network->layers, count, inference->layer_seconds, stdout);
-    printf("latency %s on %s (%s, %d thread%s%s); ", label_seconds(inference->seconds).text, measurer->board.name,
-           network->target.name, threads, threads == 1 ? "" : "s",
-           measurer->board.emulated ? ", emulated: not a real board's time" : "");
+        profile_print(&times, stdout);
+    struct text line = {.arena = context->arena};
+    text_add(&line, "latency %s on %s (%s, %s%s); ", label_seconds(inference->seconds).text, measurer->board.name,
+             network->target.name, label_count(measurer->kind.threads, "thread").text,
+             measurer->board.emulated ? ", emulated: not a real board's time" : "");
     if (coverage.tuned)
-        printf("the sum of its %d tuned layers is %s\n", coverage.tuned, label_seconds(coverage.tuned_seconds).text);
+        text_add(&line, "the sum of its %s is %s", label_count(coverage.tuned, "tuned layer").text,
+                 label_seconds(coverage.tuned_seconds).text);
     else
-        printf("no layer is tuned\n");
+        text_add(&line, "no layer is tuned");
+    print_wrapped(line.data, stdout);
+    agreements_print(&outcome->agreements, stdout);
 }
 
 static bool run_on_board(struct context *context, const struct graph *graph, const struct log *log,
-                         struct inference *inference, const char *folder, struct error *err)
+                         struct outcome *outcome, const char *folder, struct error *err)
 {
+    struct inference *inference = &outcome->inference;
     struct measurers measurers;
     bool ok = open_measurers(context, true, &measurers, err);
     struct measurer *measurer = ok ? measurers.list.items[0] : NULL;
@@ -145,10 +221,14 @@ static bool run_on_board(struct context *context, const struct graph *graph, con
     }
     ok = ok && inference->network && infer(context->arena, measurer, inference, err) &&
          write_outputs(context, inference, folder, err);
+    outcome->peak_flops = ok ? measure_peak(context, measurer) : 0;
     measurers_close(&measurers);
-    if (ok)
-        print_times(context, inference, measurer);
-    return ok;
+    if (!ok)
+        return false;
+
+    judge_outputs(context->arena, outcome);
+    print_outcome(context, outcome, measurer);
+    return check_agreements(&outcome->agreements, outcome->tolerance, err);
 }
 
 static bool run(struct context *context, struct error *err)
@@ -156,7 +236,7 @@ static bool run(struct context *context, struct error *err)
     const struct arguments *arguments = &context->arguments;
     const char *folder = arguments->output_folder ? arguments->output_folder : ".";
     struct npy *arrays = ARENA_ARRAY(context->arena, struct npy, arguments->inputs.count);
-    struct inference inference = {.profile = arguments->profile};
+    struct outcome outcome = {.inference.profile = arguments->profile};
     struct what what;
     struct log log;
     if (!check_one_board(context, err) || !read_inputs(context, arrays, err) ||
@@ -166,8 +246,10 @@ static bool run(struct context *context, struct error *err)
         return error_input(
             err,
             "'hone run' takes a model; 'hone tune' times a workload or a kernel, and 'hone replay' one trial of it");
-    return bind_inputs(context, what.graph, arrays, &inference, err) && read_own_log(context, false, &log, err) &&
-           make_folders(folder, 0777, err) && run_on_board(context, what.graph, &log, &inference, folder, err);
+    return read_expectations(context, what.graph, &outcome, err) &&
+           bind_inputs(context, what.graph, arrays, &outcome.inference, err) &&
+           read_own_log(context, false, &log, err) && make_folders(folder, 0777, err) &&
+           run_on_board(context, what.graph, &log, &outcome, folder, err);
 }
 
 const struct command run_command = {

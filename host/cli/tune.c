@@ -4,6 +4,7 @@
 #include "host/cli/what.h"
 #include "host/measure/threads.h"
 #include "host/report/results.h"
+#include "host/tune/outline.h"
 #include "host/tune/shard.h"
 
 #include <limits.h>
@@ -111,6 +112,7 @@ static bool tune_on_boards(struct context *context, struct tuning *tuning, struc
     struct measurers measurers;
     if (!log_writer_open(&writer, own_log_path(context), err))
         return false;
+    log_writer_time_run(&writer, context->start);
     tuning->writer = &writer;
     bool opened = open_measurers(context, false, &measurers, err);
     struct driver *driver = opened ? threads_start(context->arena, measurers.list, err) : NULL;
@@ -118,6 +120,8 @@ static bool tune_on_boards(struct context *context, struct tuning *tuning, struc
     if (driver)
         threads_stop(driver);
     measurers_close(&measurers);
+    struct error later; /* the run's own failure says more */
+    ok = log_outlines(tuning, ok ? err : &later) && ok;
     log_writer_close(&writer);
     tuning->writer = NULL;
     return ok;

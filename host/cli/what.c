@@ -190,7 +190,7 @@ static bool add_what(struct context *context, const char *text, struct whats *wh
     if (what.graph)
         LIST_PUSH(context->arena, whats->graphs, (struct model_file){path_name(text), what.graph});
     if (what.graph && !what.task)
-        LIST_PUSH(context->arena, whats->models, (struct model_file){path_name(text), what.graph});
+        LIST_PUSH(context->arena, whats->models, (struct model_file){path_name(text), what.graph, text});
     return true;
 }
 

@@ -89,7 +89,7 @@ static bool take_lease(struct broker *broker, wire_Meeting *lease, struct error 
 {
     greeting_make_printable(&lease->board);
     bool is_named = !broker->plan.only_id || broker->plan.only_id == lease->id;
- bool wanted = is_named && board_fits(&lease->board, broker->plan.target, err);
+    bool wanted = is_named && board_fits(&lease->board, broker->plan.target, err);
     pthread_mutex_lock(&broker->lock);
     struct seat *seat = wanted ? seat_for(broker, &lease->board) : NULL;
     wanted = seat && !seat->retired;

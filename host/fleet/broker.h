@@ -14,7 +14,7 @@ struct broker_plan {
     const char *tracker, *pool;
     const struct target *target; /* NULL: any */
     bool just_one;               /* there is one seat, for whichever board is free */
- uint32_t only_id; /* the tracker's number for the one board that will do; or 0 */
+    uint32_t only_id;            /* the tracker's number for the one board that will do; or 0 */
 };
 
 /* NULL on failure. */

@@ -22,8 +22,8 @@ static bool certify(struct request *request, unsigned char pem[PEM_SIZE])
 {
     mbedtls_x509write_cert certificate;
     unsigned char serial[SERIAL_BYTES];
- random_bytes(serial, sizeof serial);
- serial[0] = 0x40 | (serial[0] & 0x3F); /* positive, with no leading zero */
+    random_bytes(serial, sizeof serial);
+    serial[0] = 0x40 | (serial[0] & 0x3F); /* positive, with no leading zero */
     mbedtls_x509write_crt_init(&certificate);
     mbedtls_x509write_crt_set_md_alg(&certificate, MBEDTLS_MD_SHA256);
     mbedtls_x509write_crt_set_subject_key(&certificate, &request->key);

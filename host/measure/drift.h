@@ -12,7 +12,7 @@ struct board_baseline {
     double seconds; /* 0 until known */
     double busy;    /* as a record's */
     uint32_t gear;  /* that it was taken in */
- double taken_at;
+    double taken_at;
     int trials_since;
 };
 

@@ -6,6 +6,7 @@
 struct model_file {
     const char *name;
     const struct graph *graph;
+    const char *path; /* as the user gave it; NULL for a workload */
 };
 
 typedef LIST(struct model_file) model_list;

@@ -231,7 +231,7 @@ struct record *measurement_record(struct arena *arena, const struct measurement 
         .celsius = verdict->health.millidegrees / 1e3,
         .megahertz = verdict->health.clock_khz / 1e3,
         .under_voltage = verdict->health.under_voltage,
- .soft_limit = verdict->health.soft_limit,
+        .soft_limit = verdict->health.soft_limit,
     };
     search_space_describe(arena, search_space, &m->candidate, record);
     return record;

@@ -158,8 +158,8 @@ static void watch_clock(struct measurer *measurer, const wire_Verdict *verdict)
     char clock[48] = "";
     if (is_low)
         snprintf(clock, sizeof clock, " (%u of %u MHz)", health->clock_khz / 1000, health->top_khz / 1000);
-    listener_note(measurer->listener, "board %s holds a steady lower clock%s%s; its times count, and the log says so", measurer->board.name, clock,
-                  health->soft_limit ? ", at its soft temperature limit" : "");
+    listener_note(measurer->listener, "board %s holds a steady lower clock%s%s; its times count, and the log says so",
+                  measurer->board.name, clock, health->soft_limit ? ", at its soft temperature limit" : "");
 }
 
 bool measurer_await(struct measurer *measurer, wire_Verdict *out, bool *suspect, struct error *err)
@@ -170,7 +170,7 @@ bool measurer_await(struct measurer *measurer, wire_Verdict *out, bool *suspect,
         return false;
     }
     watch_load(measurer, out);
- watch_clock(measurer, out);
+    watch_clock(measurer, out);
     *suspect = out->outcome == wire_Verdict_Outcome_KILLED;
     return out->outcome < wire_Verdict_Outcome_THROTTLED || error_set(err, ERROR_FAULT, "%s", out->message);
 }

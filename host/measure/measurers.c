@@ -37,8 +37,8 @@ static void welcome(struct measurers *measurers, struct measurer *measurer)
         cores, board->emulated ? ", emulated: its times are not a real board's" : "",
         board->greeting.sandboxed || board->emulated ? "" : "; its Linux has no seccomp, so kernels run unconfined");
     if (board->greeting.other_cores)
-        listener_note(measurer->listener, "board %s measures on its %s, and leaves out %u of a slower kind", board->name,
-                      label_cores(board->greeting.cpu_part).text, board->greeting.other_cores);
+        listener_note(measurer->listener, "board %s measures on its %s, and leaves out %u of a slower kind",
+                      board->name, label_cores(board->greeting.cpu_part).text, board->greeting.other_cores);
 }
 
 /* The boards take turns, so that all are waited for at once. Those that are given up are closed. */

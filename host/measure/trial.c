@@ -45,7 +45,7 @@ static bool take_baseline(struct board_baseline *baseline, const struct setup *s
     drift_observe(&measurer->drift, baseline, keeps_last ? baseline->seconds : measurement_seconds(&m),
                   measurer->backend->now());
     baseline->busy = busy;
- baseline->gear = keeps_last ? gear : gear_of(&m.verdict.health);
+    baseline->gear = keeps_last ? gear : gear_of(&m.verdict.health);
     return true;
 }
 
@@ -72,7 +72,10 @@ static bool update_baseline_after(struct trial *trial, struct board_baseline *ba
         return true;
     double seconds = measurement_seconds(m);
     if (is_default)
-        *baseline = (struct board_baseline){.seconds = seconds, .busy = m->busy, .gear = gear_of(&m->verdict.health), .taken_at = measurer->backend->now()};
+        *baseline = (struct board_baseline){.seconds = seconds,
+                                            .busy = m->busy,
+                                            .gear = gear_of(&m->verdict.health),
+                                            .taken_at = measurer->backend->now()};
 
     bool is_new_best = seconds < SUSPICIOUS_GAIN * trial->best_seconds * m->slowness;
     if (trial->baseline.seconds == 0 || !is_new_best)
@@ -90,8 +93,8 @@ static void place_on_board(struct trial *trial, const struct measurer *measurer,
     bool is_scaled = baseline->seconds > 0 && trial->baseline.seconds > 0;
     m->origin = origin_of(&measurer->board);
     m->baseline_seconds = baseline->seconds;
- trial->gear = baseline->gear;
- m->slowness = is_scaled ? baseline->seconds / trial->baseline.seconds : 1;
+    trial->gear = baseline->gear;
+    m->slowness = is_scaled ? baseline->seconds / trial->baseline.seconds : 1;
 }
 
 /* A time means nothing beside a baseline from another clock, so both are taken again. */
@@ -122,14 +125,15 @@ bool trial_measure(struct trial *trial, const struct setup *setup, struct measur
     if (!update_baseline_before(trial, baseline, setup, measurer, err))
         return false;
     if (measurer->early == EARLY_NONE || trial->gear == baseline->gear) /* or else it was sent with an old cutoff */
- place_on_board(trial, measurer, baseline);
- if (next)
+        place_on_board(trial, measurer, baseline);
+    if (next)
         place_on_board(next, measurer, baseline);
 
     struct measurement *m = &trial->measurement;
     if (!status_failed(m->status) && !measure_in_turn(measurer, setup, m, next ? &next->measurement : NULL, err))
         return false;
-    if (!follow_clock(trial, baseline, setup, measurer, err) || !update_baseline_after(trial, baseline, setup, measurer, err))
+    if (!follow_clock(trial, baseline, setup, measurer, err) ||
+        !update_baseline_after(trial, baseline, setup, measurer, err))
         return false;
     trial->board_seconds = measurer->backend->now() - start;
     return true;

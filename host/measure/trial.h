@@ -7,8 +7,8 @@ struct trial {
     struct measurement measurement;
     struct baseline baseline; /* that the task's times are scaled to; with 0 seconds, drift is ignored */
     double best_seconds;      /* of the task so far, on that scale */
-    uint32_t gear; /* filled in: of the baseline that it counts against */
- double board_seconds;     /* filled in: how long it kept the board */
+    uint32_t gear;            /* filled in: of the baseline that it counts against */
+    double board_seconds;     /* filled in: how long it kept the board */
 };
 
 /* Fails as measure() does. `next` may be NULL. Otherwise it is of the same setup, and is what this measurer takes next

@@ -7,6 +7,7 @@
 #include "host/compile/worker.h"
 #include "host/network/header.h"
 #include "host/network/library_name.h"
+#include "host/network/packaging.h"
 #include "host/network/weights_file.h"
 #include "host/user_kernel/user_code.h"
 
@@ -18,7 +19,7 @@ const char *const needed_tools[] = {HONE_CLANG, HONE_LLD, LLVM_TOOL("objcopy"), 
 const int needed_tool_count = COUNT_OF(needed_tools);
 
 /* The files of a build, which are made in a folder of their own. Those from HEADER on are then moved out. */
-enum part { MERGED, CODE, ROOM, WEIGHTS, HEADER, ARCHIVE, SHARED, PART_COUNT };
+enum part { MERGED, CODE, ROOM, WEIGHTS, HEADER, ARCHIVE, SHARED, PKG_CONFIG, CMAKE, PART_COUNT };
 /* WEIGHTS, ARCHIVE and SHARED; and the most that linking adds to the code in one. */
 enum { LARGE_FILES = 3, RUNTIME_ALLOWANCE = 256 * 1024 };
 
@@ -116,6 +117,14 @@ static bool blame_full_disk(const struct build *build, struct bytes object, stru
     return false;
 }
 
+static bool write_texts(struct arena *arena, const struct build *build, const char *header, struct error *err)
+{
+    const char *name = build->library->name, *target = build->target->name;
+    return file_replace(build->paths[HEADER], bytes_of(header), 0666, err) &&
+           file_replace(build->paths[PKG_CONFIG], bytes_of(pkg_config_file(arena, name, target)), 0666, err) &&
+           file_replace(build->paths[CMAKE], bytes_of(cmake_file(arena, name, target)), 0666, err);
+}
+
 static bool build_in_worker(struct arena *arena, const void *request, struct bytes *reply, struct error *err)
 {
     const struct build *build = request;
@@ -127,20 +136,22 @@ static bool build_in_worker(struct arena *arena, const void *request, struct byt
     *reply = (struct bytes){0};
     if (!compile_object(arena, library, &object, err))
         return false;
-    bool written = seal_code(arena, build, object, err) && package(arena, build, err) &&
-                   file_replace(build->paths[HEADER], bytes_of(header), 0666, err);
+    bool written =
+        seal_code(arena, build, object, err) && package(arena, build, err) && write_texts(arena, build, header, err);
     return written || blame_full_disk(build, object, err);
 }
 
 static bool build_in_folder(struct arena *arena, const struct library *library, const struct draft *draft,
                             double limit_seconds, struct error *err)
 {
-    static const char *const patterns[PART_COUNT][2] = {
-        {"", "_merged.o"}, {"", ".o"}, {"", "_room.o"}, {"", "_weights.o"}, {"", ".h"}, {"lib", ".a"}, {"lib", ".so"}};
+    static const char *const patterns[CMAKE][2] = {{"", "_merged.o"},  {"", ".o"}, {"", "_room.o"},
+                                                   {"", "_weights.o"}, {"", ".h"}, {"lib", ".a"},
+                                                   {"lib", ".so"},     {"", ".pc"}};
     struct build build = {.library = library,
                           .draft = draft,
                           .target = library->network ? &library->network->target : &library->search_space->target};
-    for (int part = 0; part < PART_COUNT; part++)
+    build.paths[CMAKE] = arena_printf(arena, "%s/%s", draft->folder, cmake_file_name(arena, library->name));
+    for (int part = 0; part < CMAKE; part++)
         build.paths[part] =
             arena_printf(arena, "%s/%s%s%s", draft->folder, patterns[part][0], library->name, patterns[part][1]);
     struct bytes reply;

@@ -16,5 +16,6 @@ struct library {
 extern const char *const needed_tools[];
 extern const int needed_tool_count;
 
-/* Writes NAME.h, libNAME.a and libNAME.so. If it fails, the folder's old ones stay as they were. */
+/* Writes NAME.h, libNAME.a, libNAME.so, and the files for CMake and pkg-config. If it fails, the folder's old ones stay
+ * as they were. */
 MUST_USE bool library_build(const struct library *, double limit_seconds, struct error *);

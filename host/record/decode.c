@@ -34,6 +34,8 @@ static const char *const field_names[FIELD_COUNT] = {
     "soft_limit",
     "generation",
     "time",
+    "started",
+    "elapsed",
     "default",
     "emulated",
     "limit",
@@ -47,6 +49,8 @@ static const char *const field_names[FIELD_COUNT] = {
     "parts",
     "busy",
     "noise",
+    "graph",
+    "path",
 };
 
 bool line_split(const char *text, struct line *out)
@@ -182,7 +186,7 @@ static bool read_record(struct log *log, const struct span fields[], struct erro
         .megahertz = span_number(fields[FIELD_MEGAHERTZ]),
         .busy = (float)share_of(fields[FIELD_BUSY], MOST_BUSY),
         .under_voltage = span_is(fields[FIELD_UNDER_VOLTAGE], "true"),
- .soft_limit = span_is(fields[FIELD_SOFT_LIMIT], "true"),
+        .soft_limit = span_is(fields[FIELD_SOFT_LIMIT], "true"),
         .generation = (uint8_t)MIN(small_number(fields[FIELD_GENERATION]), UINT8_MAX),
     };
     if (status < 0 || !*record->id || !*record->template)
@@ -223,15 +227,16 @@ static bool read_retiming(struct log *log, const struct span fields[], struct er
     return true;
 }
 
-/* Each is [name, layers, seconds]. */
-static part_list read_parts(struct log *log, struct span array)
+/* Each is [name, layers], and then the seconds if they were timed. */
+static part_list read_parts(struct log *log, struct span array, bool are_timed)
 {
     part_list parts = {0};
     struct scan each = scan_open(array, '[');
-    for (struct span part, name, layers, seconds; scan_next(&each, NULL, &part);) {
+    for (struct span part, name, layers, seconds = {0}; scan_next(&each, NULL, &part);) {
         struct scan scan = scan_open(part, '[');
-        if (scan_next(&scan, NULL, &name) && scan_next(&scan, NULL, &layers) && scan_next(&scan, NULL, &seconds) &&
-            span_number(seconds) > 0 && span_number(seconds) < 1e12)
+        if (scan_next(&scan, NULL, &name) && scan_next(&scan, NULL, &layers) &&
+            (!are_timed ||
+             (scan_next(&scan, NULL, &seconds) && span_number(seconds) > 0 && span_number(seconds) < 1e12)))
             LIST_PUSH(log->arena, parts,
                       (struct network_part){shared_text(log, name), MIN(small_number(layers), 1 << 16),
                                             span_number(seconds)});
@@ -246,7 +251,8 @@ static bool read_confirmation(struct log *log, const struct span fields[], struc
                                         .default_seconds = span_number(fields[FIELD_DEFAULT_SECONDS]),
                                         .tuned_seconds = span_number(fields[FIELD_TUNED_SECONDS]),
                                         .slower_fusions = shared_text(log, fields[FIELD_SLOWER_FUSIONS]),
-                                        .parts = read_parts(log, fields[FIELD_PARTS]),
+                                        .graph = shared_text(log, fields[FIELD_GRAPH]),
+                                        .parts = read_parts(log, fields[FIELD_PARTS], true),
                                         .time = span_number(fields[FIELD_TIME])};
     if (confirmation.default_seconds <= 0 || confirmation.tuned_seconds <= 0)
         return bad_field(confirmation.tuned_seconds <= 0 ? FIELD_TUNED_SECONDS : FIELD_DEFAULT_SECONDS, err);
@@ -256,12 +262,27 @@ static bool read_confirmation(struct log *log, const struct span fields[], struc
     return true;
 }
 
+static bool read_outline(struct log *log, const struct span fields[], struct error *err)
+{
+    struct outline outline = {shared_text(log, fields[FIELD_PATH]), shared_text(log, fields[FIELD_GRAPH]),
+                              read_parts(log, fields[FIELD_PARTS], false)};
+    if (!*outline.path || !*outline.graph)
+        return bad_field(*outline.path ? FIELD_GRAPH : FIELD_PATH, err);
+    if (!find_outline(log, outline.graph))
+        LIST_PUSH(log->arena, log->outlines, outline);
+    return true;
+}
+
 bool line_decode(struct log *log, const struct line *line, struct error *err)
 {
     const struct span *fields = line->fields;
+    log_add_moment(log, span_number(fields[FIELD_TIME]), span_number(fields[FIELD_STARTED]),
+                   span_number(fields[FIELD_ELAPSED]));
     if (fields[FIELD_STATUS].size)
         return read_record(log, fields, err);
     if (span_is(fields[FIELD_KIND], "\"retiming\""))
         return read_retiming(log, fields, err);
+    if (span_is(fields[FIELD_KIND], "\"model\""))
+        return read_outline(log, fields, err);
     return !span_is(fields[FIELD_KIND], "\"network\"") || read_confirmation(log, fields, err);
 }

@@ -27,6 +27,8 @@ enum field {
     FIELD_SOFT_LIMIT,
     FIELD_GENERATION,
     FIELD_TIME,
+    FIELD_STARTED,
+    FIELD_ELAPSED,
     FIELD_DEFAULT,
     FIELD_EMULATED,
     FIELD_LIMIT,
@@ -40,6 +42,8 @@ enum field {
     FIELD_PARTS,
     FIELD_BUSY,
     FIELD_NOISE,
+    FIELD_GRAPH,
+    FIELD_PATH,
     FIELD_COUNT,
 };
 

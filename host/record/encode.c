@@ -77,7 +77,7 @@ json_t *record_to_json(const struct record *record)
     add_if(object, record->megahertz != 0, "megahertz", json_real(record->megahertz));
     add_if(object, record->celsius != 0 || record->under_voltage, "under_voltage", json_boolean(record->under_voltage));
     add_if(object, record->soft_limit, "soft_limit", json_true());
- add_if(object, record->busy > 0, "busy", json_real(record->busy));
+    add_if(object, record->busy > 0, "busy", json_real(record->busy));
     add_if(object, record->generation, "generation", json_integer(record->generation));
     json_object_set_new(object, "time", json_integer((json_int_t)record->time));
     return object;
@@ -98,6 +98,16 @@ json_t *retiming_to_json(const struct retiming *retiming)
     return object;
 }
 
+json_t *outline_to_json(const struct outline *outline)
+{
+    json_t *parts = json_array();
+    for (int i = 0; i < outline->parts.count; i++)
+        json_array_append_new(
+            parts, json_pack("[o i]", json_text(outline->parts.items[i].name), outline->parts.items[i].layers));
+    return json_pack("{si ss so ss so}", "v", LOG_VERSION, "kind", "model", "path", json_text(outline->path), "graph",
+                     outline->graph, "parts", parts);
+}
+
 json_t *confirmation_to_json(const struct confirmation *confirmation)
 {
     const struct record_key *key = &confirmation->key;
@@ -106,6 +116,7 @@ json_t *confirmation_to_json(const struct confirmation *confirmation)
                   "model", json_text(key->task), "target", json_text(key->target), "threads", key->threads, "board",
                   json_text(confirmation->board), "default_seconds", confirmation->default_seconds, "tuned_seconds",
                   confirmation->tuned_seconds, "time", (json_int_t)confirmation->time);
+    json_object_set_new(object, "graph", json_string(confirmation->graph));
     add_if(object, *confirmation->slower_fusions, "slower_fusions", json_string(confirmation->slower_fusions));
     json_t *parts = json_array();
     for (int i = 0; i < confirmation->parts.count; i++) {

@@ -30,11 +30,21 @@ bool same_machine(const struct record_key *a, const struct record_key *b)
     return text_equal(a->target, b->target) && a->threads == b->threads && a->emulated == b->emulated;
 }
 
+const struct outline *find_outline(const struct log *log, const char *graph)
+{
+    for (int i = 0; i < log->outlines.count; i++)
+        if (text_equal(log->outlines.items[i].graph, graph))
+            return &log->outlines.items[i];
+    return NULL;
+}
+
 bool is_latest_confirmation(const struct log *log, const struct confirmation *one)
 {
     for (int i = 0; i < log->confirmations.count; i++) {
         const struct confirmation *other = &log->confirmations.items[i];
-        if (same_machine(&other->key, &one->key) && text_equal(other->key.task, one->key.task) &&
+        bool is_same_model = *one->graph && *other->graph ? text_equal(other->graph, one->graph)
+                                                          : text_equal(other->key.task, one->key.task);
+        if (same_machine(&other->key, &one->key) && is_same_model &&
             (other->time > one->time || (other->time == one->time && other > one)))
             return false;
     }

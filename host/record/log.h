@@ -21,6 +21,11 @@ struct group {
     bool has_inherited;
 };
 
+/* A time in which a run was at work, in seconds since 1970. */
+struct stint {
+    double start, end;
+};
+
 /* The records of any number of files, in memory. */
 struct log {
     struct arena *arena;
@@ -28,6 +33,8 @@ struct log {
     const char *file; /* that is being read */
     int64_t record_count;
     LIST(struct confirmation) confirmations;
+    LIST(struct outline) outlines;
+    LIST(struct stint) stints;
     struct autotvm_log autotvm;
     struct table groups_by_key, strings, knob_lists;
     int skipped;               /* lines that were torn or damaged */
@@ -40,6 +47,12 @@ MUST_USE bool log_read(struct log *, const char *path, struct error *);
 /* These borrow what they are given, for the life of the log. */
 void log_add_record(struct log *, const struct record *);
 void log_add_retiming(struct log *, const struct retiming *);
+/* Notes when a line was written. Where it does not say when its run started, that is 0. */
+void log_add_moment(struct log *, double time, double started, double elapsed);
+/* Runs that went on side by side count once. */
+double log_seconds_spent(struct arena *, const struct log *);
+const struct outline *find_outline(const struct log *, const char *graph);
+
 /* Makes an empty group if there is none. */
 struct group *log_group(struct log *, const struct record_key *);
 const struct group *log_find(const struct log *, const struct record_key *);

@@ -78,10 +78,18 @@ struct network_part {
 
 typedef LIST(struct network_part) part_list;
 
+/* Which tasks a model has, and how often. */
+struct outline {
+    const char *path;
+    const char *graph; /* a digest, which tells apart two models of one name */
+    part_list parts;   /* without times */
+};
+
 /* A whole network, timed in turn with default and tuned configs. */
 struct confirmation {
     struct record_key key; /* its task is the model's file name */
     const char *id;        /* a digest of the configs that it left standing */
+    const char *graph;     /* as its outline has it; "" in older logs */
     const char *board;
     double default_seconds, tuned_seconds;
     const char *slower_fusions; /* a digest of the tuned graph if its fusions lost to the default's; else "" */
@@ -118,6 +126,7 @@ bool record_get_config(const struct record *, const struct space *, struct confi
 json_t *record_config_to_json(const struct record *);
 json_t *record_to_json(const struct record *);
 json_t *retiming_to_json(const struct retiming *);
+json_t *outline_to_json(const struct outline *);
 json_t *confirmation_to_json(const struct confirmation *);
 /* Any bytes as a JSON string: what is not UTF-8 becomes '?'. */
 json_t *json_text(const char *);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -18,6 +19,12 @@ bool log_writer_open(struct log_writer *writer, const char *path, struct error *
     return writer->fd >= 0 || error_errno(err, ERROR_INPUT, "cannot write the log %s", path);
 }
 
+void log_writer_time_run(struct log_writer *writer, double start)
+{
+    writer->start = start;
+    writer->started = time(NULL) - llround(clock_now() - start);
+}
+
 /* A writer that was stopped while it held the lock must not stop this one. One appending write is safe without it. */
 static bool lock(int fd)
 {
@@ -27,9 +34,18 @@ static bool lock(int fd)
     return true;
 }
 
+static void add_run_time(const struct log_writer *writer, json_t *object)
+{
+    if (writer->start <= 0)
+        return;
+    json_object_set_new(object, "started", json_integer(writer->started));
+    json_object_set_new(object, "elapsed", json_real(round(10 * (clock_now() - writer->start)) / 10));
+}
+
 bool log_write(const struct log_writer *writer, json_t *object, struct error *err)
 {
     struct arena scratch = {0};
+    add_run_time(writer, object);
     char *json = json_dumps(object, JSON_COMPACT | JSON_REAL_PRECISION(7)), last = '\n';
     bool locked = lock(writer->fd);
     off_t size = lseek(writer->fd, 0, SEEK_END);

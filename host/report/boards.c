@@ -37,8 +37,8 @@ static const char *remarks_on(struct arena *arena, const wire_Listing *listing)
     if (present && listing->health.throttled)
         text_join(&remarks, "; ", "throttled");
     if (present && listing->health.soft_limit)
- text_join(&remarks, "; ", "at its soft temperature limit");
- if (present && listing->board.emulated)
+        text_join(&remarks, "; ", "at its soft temperature limit");
+    if (present && listing->board.emulated)
         text_join(&remarks, "; ", "emulated");
     return text_string(&remarks);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-enum { GAP = 2, NARROWEST = 12 };
+enum { GAP = 2, NARROWEST = 12, USUAL_WIDTH = 100 };
 
 void columns_add(struct columns *columns, const char *const cells[MAX_COLUMNS])
 {
@@ -26,6 +26,24 @@ int terminal_width(FILE *file)
     return ioctl(fileno(file), TIOCGWINSZ, &size) != 0 ? INT_MAX : size.ws_col ? size.ws_col : 80;
 }
 
+static bool continues_a_character(char byte)
+{
+    return (byte & 0xC0) == 0x80;
+}
+
+const char *cut_to_width(struct arena *arena, const char *text, int width)
+{
+    int length = (int)strlen(text), kept = width - (int)strlen("...");
+    if (length <= width)
+        return text;
+    int head = kept - kept / 3, tail = length - kept / 3;
+    while (head > 0 && continues_a_character(text[head]))
+        head--;
+    while (continues_a_character(text[tail]))
+        tail++;
+    return arena_printf(arena, "%.*s...%s", head, text, text + tail);
+}
+
 /* How much of the text goes on a line: up to a space or comma if there is one, and never half a character. */
 static int line_length(const char *text, int width)
 {
@@ -35,7 +53,7 @@ static int line_length(const char *text, int width)
     while (length > width / 3 && text[length] != ' ' && text[length - 1] != ',')
         length--;
     length = length > width / 3 ? length : width;
-    while (length > 1 && (text[length] & 0xC0) == 0x80)
+    while (length > 1 && continues_a_character(text[length]))
         length--;
     return length;
 }
@@ -61,12 +79,17 @@ static void print_row(struct arena *arena, const char *const row[], const char *
     }
 }
 
-void print_wrapped(const char *text, FILE *file)
+static void print_paragraph(const char *text, int room, FILE *file)
 {
     struct arena scratch = {0};
-    int width = MIN(terminal_width(file), (int)strlen(text));
+    int width = MIN(room, (int)strlen(text));
     print_row(&scratch, &text, "l", &width, file);
     arena_free(&scratch);
+}
+
+void print_wrapped(const char *text, FILE *file)
+{
+    print_paragraph(text, terminal_width(file), file);
 }
 
 /* Narrows the widest columns of text, which then wrap. False if that is not enough. */
@@ -104,15 +127,30 @@ static void print_stacked(const struct columns *columns, FILE *file)
     }
 }
 
+static void print_fitted(const struct columns *columns, const char *const cells[], const int widths[], int room,
+                         FILE *file)
+{
+    const char *row[MAX_COLUMNS] = {cells[0]};
+    for (int i = 0; columns->alignment[i]; i++)
+        row[i] = columns->fit == LONG_TEXT_IS_CUT ? cut_to_width(columns->arena, cells[i], widths[i]) : cells[i];
+    if (columns->fit == LONG_FIRST_CELL_GETS_A_LINE && (int)strlen(cells[0]) > widths[0]) {
+        print_paragraph(cells[0], room, file);
+        row[0] = "";
+    }
+    print_row(columns->arena, row, columns->alignment, widths, file);
+}
+
 void columns_print(const struct columns *columns, FILE *file)
 {
-    int count = (int)strlen(columns->alignment), widths[MAX_COLUMNS] = {0};
+    int count = (int)strlen(columns->alignment), widths[MAX_COLUMNS] = {0}, room = terminal_width(file);
+    if (room == INT_MAX && columns->fit != LONG_TEXT_WRAPS)
+        room = USUAL_WIDTH;
     for (int i = 0; i < columns->cells.count; i++)
         widths[i % count] = MAX(widths[i % count], (int)strlen(columns->cells.items[i]));
-    if (!narrow(columns->alignment, widths, terminal_width(file)) && count > 2) {
+    if (!narrow(columns->alignment, widths, room) && count > 2) {
         print_stacked(columns, file);
         return;
     }
     for (int row = 0; row < columns->cells.count; row += count)
-        print_row(columns->arena, &columns->cells.items[row], columns->alignment, widths, file);
+        print_fitted(columns, &columns->cells.items[row], widths, room, file);
 }

@@ -10,6 +10,8 @@ enum { MAX_COLUMNS = 12 };
 struct columns {
     struct arena *arena;
     const char *alignment; /* 'l' or 'r' for each column */
+    /* What becomes of text that leaves no room. With the last two, lines also keep to a usual width in a file. */
+    enum { LONG_TEXT_WRAPS, LONG_TEXT_IS_CUT, LONG_FIRST_CELL_GETS_A_LINE } fit;
     LIST(const char *) cells;
 };
 
@@ -22,5 +24,7 @@ void columns_print(const struct columns *, FILE *);
 
 /* INT_MAX if it is not a terminal. */
 int terminal_width(FILE *);
+/* The text with "..." in place of its middle, if it is longer than `width`. */
+const char *cut_to_width(struct arena *, const char *text, int width);
 /* One paragraph. */
 void print_wrapped(const char *text, FILE *);

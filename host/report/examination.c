@@ -56,7 +56,8 @@ const char *examination_text(struct arena *arena, const struct examination *foun
                  board->greeting.other_cores);
     add_clock(&text, found);
     add_sensors(&text, &found->inspection);
-    text_add(&text, "\nwatchdog: %s", found->inspection.has_watchdog ? "fed" : "none; 'watchdog' in agent.conf names one");
+    text_add(&text, "\nwatchdog: %s",
+             found->inspection.has_watchdog ? "fed" : "none; 'watchdog' in agent.conf names one");
     text_add(&text, "\nsandbox: %s",
              board->greeting.sandboxed ? "seccomp" : "its Linux has no seccomp, so kernels run unconfined");
     text_add(&text, "\npage size: %s", label_bytes(found->inspection.page_size).text);

@@ -37,7 +37,7 @@ static const char *name_of(const struct layer *layer)
     return layer->node ? layer->node->name : "kernel";
 }
 
-static json_t *layer_to_json(const struct layer *layer)
+json_t *layer_to_json(const struct layer *layer)
 {
     json_t *object = json_pack("{so so}", "layer", json_text(name_of(layer)), layer->search_space ? "task" : "operator",
                                json_text(layer_title(layer)));
@@ -50,6 +50,7 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
 {
     struct arena scratch = {0};
     struct columns table = {.arena = &scratch, .alignment = "llll"};
+    table.fit = terminal_width(file) == INT_MAX ? LONG_TEXT_WRAPS : LONG_TEXT_IS_CUT;
     json_t *array = json_array();
     for (const struct layer *layer = layers; layer < layers + count; layer++) {
         const struct choice *choice = &layer->choice;
@@ -75,42 +76,4 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
         columns_print(&table, file);
     json_decref(array);
     arena_free(&scratch);
-}
-
-static bool has_run(const struct layer *layer, double seconds)
-{
-    return seconds > 0 ||
-           (layer->node->kind != NODE_CONTROL && !layer->node->repetition && !layer->node->output->scope);
-}
-
-void profile_print(const struct layer layers[], int count, const double seconds[], FILE *file)
-{
-    struct arena scratch = {0};
-    struct columns table = {.arena = &scratch, .alignment = "lrrrl"};
-    double total = 0;
-    for (int i = 0; i < count; i++)
-        total += seconds[i];
-    COLUMNS_ROW(&table, "layer", "time", "share", "in tuning", "computes");
-    for (int i = 0; i < count; i++)
-        if (has_run(&layers[i], seconds[i]))
-            COLUMNS_ROW(&table, name_of(&layers[i]), label_seconds(seconds[i]).text,
-                        arena_printf(&scratch, "%.1f%%", 100 * seconds[i] / MAX(total, 1e-12)),
-                        layers[i].choice.record ? label_seconds(layers[i].choice.seconds).text : "-",
-                        layer_title(&layers[i]));
-    columns_print(&table, file);
-    arena_free(&scratch);
-}
-
-json_t *profile_to_json(const struct layer layers[], int count, const double seconds[])
-{
-    json_t *array = json_array();
-    for (int i = 0; i < count; i++) {
-        if (!has_run(&layers[i], seconds[i]))
-            continue;
-        json_t *object = layer_to_json(&layers[i]);
-        json_object_update_missing_new(
-            object, json_pack("{so sn sf}", "name", json_text(name_of(&layers[i])), "task", "seconds", seconds[i]));
-        json_array_append_new(array, object);
-    }
-    return array;
 }

@@ -14,6 +14,5 @@ struct coverage coverage_of(const struct layer[], int count);
 MUST_USE bool check_all_tuned(const struct layer[], int count, enum precision, struct error *);
 /* Each layer that can be tuned, as tuned or default. */
 void layers_print(const struct layer[], int count, bool json, FILE *);
-/* Every layer, with its time in a run of the whole network. */
-void profile_print(const struct layer[], int count, const double seconds[], FILE *);
-json_t *profile_to_json(const struct layer[], int count, const double seconds[]);
+/* Its name, and its task or operator. */
+json_t *layer_to_json(const struct layer *);

@@ -5,6 +5,7 @@
 #include "host/report/columns.h"
 #include "host/tune/proposal.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 #define ERASE_LINE "\r\033[K"
 #define LIVE_INTERVAL_SECONDS 0.1
 #define PLAIN_INTERVAL_SECONDS 5.0
-enum { FAILURES_SHOWN_PER_CAUSE = 3 };
+enum { FAILURES_SHOWN_PER_CAUSE = 3, PLAIN_WIDTH = 100 };
 
 const char *task_title(struct arena *arena, const char *task)
 {
@@ -31,8 +32,12 @@ static void show(struct progress *progress, const char *text, bool stays)
     TEXT_COPY(line, text);
     text_make_printable(line);
     pthread_mutex_lock(&progress->lock);
-    fprintf(stderr, "%s%s%s", progress->line_showing ? ERASE_LINE : "", line, stays ? "\n" : "");
+    fputs(progress->line_showing ? ERASE_LINE : "", stderr);
     progress->line_showing = !stays && *line;
+    if (!stays)
+        fputs(line, stderr);
+    for (char *rest = line, *paragraph; stays && (paragraph = strsep(&rest, "\n"));)
+        print_wrapped(paragraph, stderr);
     pthread_mutex_unlock(&progress->lock);
 }
 
@@ -52,6 +57,25 @@ static const char *best_so_far(struct arena *arena, const struct tuning_task *ta
                      : arena_printf(arena, "best %s", label_seconds(seconds).text);
 }
 
+/* A program that shows our progress says how wide its own screen is. */
+static int status_width(void)
+{
+    const char *given = getenv("HONE_PROGRESS_WIDTH");
+    int64_t width = terminal_width(stderr);
+    if (width == INT_MAX && !(given && parse_integer(given, 2, INT16_MAX, &width)))
+        width = PLAIN_WIDTH;
+    return (int)width - 1;
+}
+
+/* The title gives way to the facts. */
+static void show_status(struct progress *progress, struct arena *arena, const char *title, const char *facts)
+{
+    int width = status_width();
+    const char *line =
+        arena_printf(arena, "%s: %s", cut_to_width(arena, title, MAX(width - 2 - (int)strlen(facts), 8)), facts);
+    show(progress, arena_printf(arena, "%.*s", width, line), !progress->live);
+}
+
 static void on_trial(struct observer *observer, const struct tuning_task *task, const struct record *record)
 {
     struct progress *progress = (struct progress *)observer;
@@ -61,10 +85,11 @@ static void on_trial(struct observer *observer, const struct tuning_task *task, 
         listener_note(&observer->listener, "%s: trial %s: %s: %s", title, record->id, status_names[record->status],
                       record->message);
     else if (!progress->live && task->curve.trials_since_gain == 0)
-        listener_note(&observer->listener, "%s: %s, %s", title,
-                      record->is_default ? "default config"
-                                         : arena_printf(&scratch, "%d trials", task->trials - task->in_flight),
-                      best_so_far(&scratch, task));
+        show_status(progress, &scratch, title,
+                    arena_printf(&scratch, "%s, %s",
+                                 record->is_default ? "default config"
+                                                    : label_count(task->trials - task->in_flight, "trial").text,
+                                 best_so_far(&scratch, task)));
     arena_free(&scratch);
 }
 
@@ -94,24 +119,22 @@ static void on_tick(struct observer *observer, const struct tuning *tuning, cons
     struct arena scratch = {0};
     struct text facts = {.arena = &scratch};
     int left = (int)ceil(seconds_left(tuning));
-    text_add(&facts, ": %d trials, %s", task->trials - task->in_flight, best_so_far(&scratch, task));
+    text_add(&facts, "%s, %s", label_count(task->trials - task->in_flight, "trial").text, best_so_far(&scratch, task));
     if (left >= 0)
         text_add(&facts, ", %d:%02d left", left / 60, left % 60);
     const char *title = task_title(&scratch, task->setup->search_space->tunable.name);
-    int width = progress->live ? terminal_width(stderr) - 1 : INT32_MAX,
-        title_width = MAX(width - (int)facts.length, 8);
-    const char *line = arena_printf(&scratch, "%.*s%s", title_width, title, text_string(&facts));
-    show(progress, arena_printf(&scratch, "%.*s", width, line), !progress->live);
+    show_status(progress, &scratch, title, text_string(&facts));
     arena_free(&scratch);
 }
 
 void progress_start(struct progress *progress)
 {
     const char *terminal = getenv("TERM");
+    bool can_erase = isatty(STDERR_FILENO) && !(terminal && text_equal(terminal, "dumb"));
     *progress = (struct progress){
         .observer = {{note}, on_trial, on_tick},
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .live = isatty(STDERR_FILENO) && !(terminal && text_equal(terminal, "dumb")),
+        .live = can_erase || getenv("HONE_PROGRESS_WIDTH"),
         .last_shown = clock_now(),
     };
 }

@@ -55,20 +55,55 @@ static json_t *result_to_json(const struct result *result)
     return object;
 }
 
+static const char *machine_of(struct arena *arena, const struct record_key *key)
+{
+    return arena_printf(arena, "%s, %s%s", key->target, label_count(key->threads, "thread").text,
+                        key->emulated ? " (emulated)" : "");
+}
+
 static void add_row(struct columns *table, const struct result *result)
 {
     struct arena *arena = table->arena;
     const struct record_key *key = &result->group->key;
     const struct standing *standing = &result->standing;
     bool compares = standing->baseline && !key->emulated;
-    COLUMNS_ROW(table, task_title(arena, key->task),
-                arena_printf(arena, "%s%s", key->target, key->emulated ? " (emulated)" : ""),
-                arena_printf(arena, "%d", key->threads), arena_printf(arena, "%d", result->group->records.count),
+    COLUMNS_ROW(table, task_title(arena, key->task), arena_printf(arena, "%d", result->group->records.count),
                 standing->baseline ? label_seconds(standing->baseline_seconds).text : "-",
                 key->emulated ? "-" : label_seconds(standing->seconds).text,
                 compares ? label_gain(standing->baseline_seconds / standing->seconds, standing->noise).text : "-",
                 has_speed(result) ? arena_printf(arena, "%.1f", result->flops / standing->seconds / 1e9) : "-",
                 standing->best->id);
+}
+
+static bool is_first_of_its_machine(const result_list *results, int position)
+{
+    for (int i = position - 1; i >= 0; i--)
+        if (results->items[i].standing.best &&
+            same_machine(&results->items[i].group->key, &results->items[position].group->key))
+            return false;
+    return results->items[position].standing.best != NULL;
+}
+
+/* A table for each kind of board. Returns whether there was one. */
+static bool print_own_results(struct arena *arena, const result_list *results, FILE *file)
+{
+    bool printed = false;
+    for (int first = 0; first < results->count; first++) {
+        if (!is_first_of_its_machine(results, first))
+            continue;
+        const struct record_key *machine = &results->items[first].group->key;
+        struct columns table = {.arena = arena, .alignment = "lrrrrrl", .fit = LONG_FIRST_CELL_GETS_A_LINE};
+        COLUMNS_ROW(&table, "task", "trials", "default", "best", "gain", "GFLOPS", "trial");
+        for (int i = first; i < results->count; i++)
+            if (results->items[i].standing.best && same_machine(&results->items[i].group->key, machine))
+                add_row(&table, &results->items[i]);
+
+        fputs(printed ? "\n" : "", file);
+        print_wrapped(arena_printf(arena, "on %s:", machine_of(arena, machine)), file);
+        columns_print(&table, file);
+        printed = true;
+    }
+    return printed;
 }
 
 static json_t *autotvm_to_json(const struct autotvm_result *result)
@@ -81,32 +116,28 @@ static json_t *autotvm_to_json(const struct autotvm_result *result)
 /* Two tables for people, or one array for programs. */
 struct output {
     struct arena scratch;
-    struct columns own, autotvm;
+    const result_list *own;
+    struct columns autotvm;
     json_t *array;
 };
 
 static void add_own_results(struct output *out, const result_list *results, const char *autotvm_alignment)
 {
-    out->own = (struct columns){.arena = &out->scratch, .alignment = "llrrrrrrl"};
+    out->own = results;
     out->autotvm = (struct columns){.arena = &out->scratch, .alignment = autotvm_alignment};
     out->array = json_array();
-    COLUMNS_ROW(&out->own, "task", "target", "threads", "trials", "default", "best", "gain", "GFLOPS", "trial");
-    for (int i = 0; i < results->count; i++) {
-        if (!results->items[i].standing.best)
-            continue;
-        add_row(&out->own, &results->items[i]);
-        json_array_append_new(out->array, result_to_json(&results->items[i]));
-    }
+    for (int i = 0; i < results->count; i++)
+        if (results->items[i].standing.best)
+            json_array_append_new(out->array, result_to_json(&results->items[i]));
 }
 
 static void finish(struct output *out, bool json, FILE *file)
 {
-    bool has_own = columns_rows(&out->own) > 1, has_autotvm = columns_rows(&out->autotvm) > 1;
+    bool has_own = !json && print_own_results(&out->scratch, out->own, file),
+         has_autotvm = columns_rows(&out->autotvm) > 1;
     if (json)
         print_json(json_incref(out->array), file);
-    if (!json && has_own)
-        columns_print(&out->own, file);
-    if (!json && has_own && has_autotvm)
+    if (has_own && has_autotvm)
         fputc('\n', file);
     if (!json && has_autotvm)
         columns_print(&out->autotvm, file);
@@ -136,8 +167,8 @@ void results_print_with_autotvm(const result_list *results, const struct autotvm
 static json_t *compare(struct output *out, const struct result *own, const struct autotvm_log *log)
 {
     const struct record_key *key = &own->group->key;
-    const char *hardware = arena_printf(&out->scratch, "%s, %s, %d thread%s", own->standing.best->cpu, key->target,
-                                        key->threads, key->threads == 1 ? "" : "s");
+    const char *hardware = arena_printf(&out->scratch, "%s, %s, %s", own->standing.best->cpu, key->target,
+                                        label_count(key->threads, "thread").text);
     json_t *others = json_array();
     for (int i = 0; i < log->results.count; i++) {
         const struct autotvm_result *other = log->results.items[i];

@@ -135,7 +135,7 @@ static void share_w_zero(struct arena *arena, struct node *pair)
 /* Makes `node` the follower of a fusion's task. */
 static bool add_follower(struct arena *arena, struct fusion *fusion, const struct node *node)
 {
-    struct task tail;
+    struct task tail = {0};
     struct error why;
     struct node *fused = &fusion->fused;
     const struct task_kind *kind = pair_kind_of(node, &tail);
@@ -168,7 +168,7 @@ fusion_list graph_fusions(struct arena *arena, const struct graph *graph)
 
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i], *reader = readers[node->output->id];
-        struct fusion fusion;
+        struct fusion fusion = {0};
         int earlier = fusions.count;
         if (fuse_layout(arena, node, &fusion)) {
             LIST_PUSH(arena, fusions, fusion);

@@ -26,8 +26,8 @@ struct target {
     int64_t l1, l2;       /* bytes for one core, when all are busy */
     int64_t shared_cache; /* bytes of the last level, if cores share it and it is small enough to count on; or 0 */
     bool in_order;        /* it waits for each load that misses, and cannot load a vector beside a multiply-add */
-    int megahertz, memory_mb_per_s; /* 0 where the profile gives none */
- double memory_bytes_per_cycle, memory_latency; /* of main memory, for one core; the latter in cycles */
+    int megahertz, memory_mb_per_s;                /* 0 where the profile gives none */
+    double memory_bytes_per_cycle, memory_latency; /* of main memory, for one core; the latter in cycles */
     char refines[TARGET_NAME_SIZE];                /* the less exact target that its boards also fit, or empty */
     struct relative relatives[MAX_RELATIVES];
     int relative_count;

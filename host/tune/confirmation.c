@@ -194,7 +194,7 @@ static const char *slower_fusions(struct arena *arena, const struct confirmation
 static void announce_times(struct listener *listener, const struct confirmation_job *job)
 {
     double before = latency_of(job, SIDE_DEFAULT), after = latency_of(job, SIDE_TUNED);
-    listener_note(listener, "%s on %s: the whole network takes %s with default configs and %s tuned; %s%s",
+    listener_note(listener, "%s on %s:\n  the whole network takes %s with default configs and %s tuned; %s%s",
                   job->model->name, job->networks[SIDE_TUNED]->target.name, label_seconds(before).text,
                   label_seconds(after).text, job->busy ? "but the board was busy, so that decides nothing" : "gain: ",
                   job->busy ? "" : label_gain(before / after, job->noise).text);
@@ -232,6 +232,7 @@ bool log_confirmation(struct tuning *tuning, const struct confirmation_job *job,
     int threads = (int)tuned->facts.threads;
     struct confirmation measured = {.key = {model->name, tuned->target.name, threads, false},
                                     .id = "",
+                                    .graph = graph_digest(arena, model->graph),
                                     .board = arena_printf(arena, "%s", job->origin.board),
                                     .default_seconds = latency_of(job, SIDE_DEFAULT),
                                     .tuned_seconds = latency_of(job, SIDE_TUNED),

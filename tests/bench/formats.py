@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from networks import HONE, TOLERANCE, call
+from commands import HONE, call
 
 NETWORKS = ["MobileNetV2", "ResNet50", "InceptionV3"]
 FORMATS = ["onnx", "pb", "tflite"]
+TOLERANCE = 1e-4
 MOST_SLOWDOWN = 1.05
 ROUNDS = 60
 ROUND_SECONDS = 0.05

@@ -1,23 +1,19 @@
-"""How fast hone's search is, and how good. Every speed is compared with another that was timed in turn with it.
-
-The yardstick folder holds zoo.py, which writes the models, and race.py, which times a library beside ONNX Runtime.
-"""
+"""How fast hone's search is, and how good. Every speed is compared with another that was timed in turn with it."""
 
 import argparse
-import ctypes
 import json
-import os
 import random
-import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from networks import HONE, call
+import zoo
+from commands import HONE, call, work_in
+from race import race
+from tables import tuned_log
 
 Record = dict[str, Any]
 
@@ -41,13 +37,8 @@ def trials_in(log: Path) -> list[Record]:
 
 
 class Bench:
-    def __init__(self, yardstick: Path, folder: Path) -> None:
-        self.yardstick, self.folder = yardstick, folder
-
-    def model(self, name: str) -> Path:
-        if not (self.folder / f"{name}.onnx").exists():
-            call(sys.executable, self.yardstick / "zoo.py", self.folder, name)
-        return self.folder / f"{name}.onnx"
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def tune(self, what: object, name: str, *flags: object) -> tuple[Path, list[Record]]:
         log = self.folder / f"{name}.jsonl"
@@ -61,7 +52,7 @@ class Bench:
 
     def library(self, model: Path, log: Path) -> Path:
         call(HONE, "build", model, "--log", log, "-o", self.folder / log.stem, "--name", "net")
-        return self.folder / log.stem / "libnet.so"
+        return self.folder / log.stem
 
     def rate(self) -> None:
         rates, errors = [], []
@@ -77,12 +68,10 @@ class Bench:
 
     def autotvm(self) -> None:
         for name, theirs in AUTOTVM.items():
-            model, ratios = self.model(name), []
+            model, ratios = zoo.write(name, self.folder), []
             for seed in SEEDS:
                 library = self.library(model, self.tune(model, name, "--time", "10s", "--seed", seed)[0])
-                report = call(sys.executable, self.yardstick / "race.py", model, library)
-                times = {runner: float(ms) for runner, ms in re.findall(r"(\w+) ([\d.]+) ms", report)}
-                ratios.append(times["onnxruntime"] / times["hone"])
+                ratios.append(race(model, {"hone": library}, 1, {}).gain("hone", "onnxruntime"))
             print(
                 f"{name} after 10 s, as a ratio to ONNX Runtime: {spread(ratios)}; AutoTVM after 256 trials: {theirs}"
             )
@@ -99,9 +88,7 @@ class Bench:
         return found
 
     def tuned(self, name: str, limit: str) -> Path:
-        """The log of a network, which is kept from one run to the next."""
-        log, shape = self.folder / f"{name}-{limit}.jsonl", ["--shape", "sequence_length=128"] * (name == "minilm")
-        return log if log.exists() else self.tune(self.model(name), log.stem, "--time", limit, *shape)[0]
+        return tuned_log(name, self.folder, limit)
 
     def hard_tasks(self) -> list[tuple[str, Record]]:
         """The pupils' tasks that gained most, each with its winner, taking turns among the networks."""
@@ -145,9 +132,9 @@ class Bench:
         print(f"on {len(ratios)} hard tasks, history divides the trials by {statistics.geometric_mean(ratios):.2f}")
 
     def budget(self) -> None:
-        model = self.model("resnet50")
-        short, long = (runner_of(self.library(model, self.tuned("resnet50", limit))) for limit in ("1m", "15m"))
-        ratios = [short() / long() for _ in range(41)]
+        model = zoo.write("resnet50", self.folder)
+        libraries = {limit: self.library(model, self.tuned("resnet50", limit)) for limit in ("1m", "15m")}
+        ratios = race(model, libraries, 1, {}).gains("15m", "1m")
         print(f"ResNet-50 tuned for a minute takes {spread(ratios, '.3f')}x its time after 15")
 
     def resume(self) -> None:
@@ -197,35 +184,14 @@ def config_of(trial: Record) -> str:
     return f"{trial['template']} {trial['config']}"
 
 
-def runner_of(library: Path) -> Callable[[], float]:
-    """Times a few runs of an image classifier."""
-    loaded = ctypes.CDLL(str(library))
-    loaded.net_create.restype = ctypes.c_void_p
-    context = ctypes.c_void_p(loaded.net_create(1))
-    tensors = [np.random.default_rng(0).standard_normal(size, np.float32) for size in (3 * 224 * 224, 1000)]
-
-    def run() -> float:
-        inputs, outputs = ((ctypes.c_void_p * 1)(tensor.ctypes.data) for tensor in tensors)
-        loaded.net_run(context, inputs, outputs)
-        start = time.perf_counter()
-        for _ in range(3):
-            loaded.net_run(context, inputs, outputs)
-        return time.perf_counter() - start
-
-    return run
-
-
 def main() -> None:
     parts = ["rate", "autotvm", "transfer", "resume", "budget"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path)
     parser.add_argument("folder", type=Path, help="where models and logs are kept")
     parser.add_argument("--only", action="append", choices=parts)
     args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
-    os.environ["HONE_HOME"] = str(args.folder / "home")
     for part in args.only or parts:
-        getattr(Bench(args.yardstick, args.folder.resolve()), part)()
+        getattr(Bench(work_in(args.folder)), part)()
         sys.stdout.flush()
 
 

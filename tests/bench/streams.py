@@ -1,6 +1,6 @@
 """Sizes that vary, and state: MiniLM at any length, a decoder with a cache, and Whisper from sound to text.
 
-The models are as Hugging Face's exporter writes them. The yardstick folder holds zoo.py and race.py.
+The models are as Hugging Face's exporter writes them.
 """
 
 import argparse
@@ -13,13 +13,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import hone
 import numpy as np
 import onnx
 import onnxruntime
 import transformers
-from networks import HONE, call
+import zoo
+from commands import HONE, call, work_in
 from numpy.typing import NDArray
+from race import race as race_peers
+
+import hone
 
 Array = NDArray[Any]
 Step = Callable[[list[int]], Array]
@@ -100,7 +103,8 @@ def generate_with_peer(peer: Any, prompt: list[int]) -> tuple[list[int], float]:
 def read_bandwidth() -> float:
     """Bytes a second that one thread reads from far beyond the caches: the best of one stream and of two at once."""
     data, seconds = np.ones((2, 1 << 26), np.float32), []
-    for read in [data.view(np.int32).max, lambda: np.dot(data[0], data[1])] * ROUNDS:
+    readers: list[Callable[[], object]] = [data.view(np.int32).max, lambda: np.dot(data[0], data[1])]
+    for read in readers * ROUNDS:
         start = time.perf_counter()
         read()
         seconds.append(time.perf_counter() - start)
@@ -113,12 +117,13 @@ def spoken(folder: Path) -> Array:
     with wave.open(str(folder / "sentence.wav")) as sound:
         samples = np.frombuffer(sound.readframes(sound.getnframes()), np.int16) / 32768
         length = len(samples) * 16000 // sound.getframerate()
-    return np.fft.irfft(np.fft.rfft(samples), length) * length / len(samples)
+    resampled: Array = np.fft.irfft(np.fft.rfft(samples), length) * length / len(samples)
+    return resampled
 
 
 class Bench:
-    def __init__(self, yardstick: Path, folder: Path, tuning_time: str) -> None:
-        self.yardstick, self.folder, self.tuning_time = yardstick, folder, tuning_time
+    def __init__(self, folder: Path, tuning_time: str) -> None:
+        self.folder, self.tuning_time = folder, tuning_time
 
     def exported(self, name: str, task: str) -> Path:
         folder = self.folder / name.split("/")[1]
@@ -136,15 +141,14 @@ class Bench:
         return self.folder / f"lib-{name}"
 
     def lengths(self) -> None:
-        model = self.folder / "minilm.onnx"
-        if not model.exists():
-            call(sys.executable, self.yardstick / "zoo.py", self.folder, "minilm")
-        library = self.built(model, "minilm", "--shape", "sequence_length=1..512") / "libnet.so"
-        print(f"MiniLM for 1..512: {library.stat().st_size / model.stat().st_size:.2f}x the model's size")
+        model = zoo.write("minilm", self.folder)
+        library = self.built(model, "minilm", "--shape", "sequence_length=1..512")
+        growth = (library / "libnet.so").stat().st_size / model.stat().st_size
+        print(f"MiniLM for 1..512: {growth:.2f}x the model's size")
         for length in LENGTHS:
-            flags = ("--threads", 1, "--shape", f"sequence_length={length}")
-            lines = call(sys.executable, self.yardstick / "race.py", model, library, *flags).splitlines()
-            print(f"  {length:3} tokens: {lines[-1]}; {lines[-2]}")
+            result = race_peers(model, {"hone": library}, 1, {"sequence_length": [length]})
+            peer = result.peers()[0]
+            print(f"  {length:3} tokens: {result.gain('hone', peer):.2f}x {peer}")
 
     def generate(self, model: Path, name: str) -> None:
         shapes = ("--shape", "sequence_length=1..16", "--shape", "past_sequence_length=0..256")
@@ -230,13 +234,11 @@ class Bench:
 def main() -> None:
     parts = ["lengths", "decoder", "nibbles", "whisper"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--time", default="1m", help="to tune each model for; 0 for none")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.yardstick, arguments.folder, arguments.time)
+    bench = Bench(work_in(arguments.folder), arguments.time)
     for part in arguments.only:
         getattr(bench, part)()
 

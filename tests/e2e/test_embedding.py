@@ -58,7 +58,7 @@ def test_pythons_children_get_threads_and_an_unloaded_library_leaves_no_handler(
 
 
 def test_no_wake_up_is_lost_under_qemu(hone):
-    sources = [PROGRAMS / "pool_race.c", ROOT / "build/objects/aarch64/common/runtime/pool.o"]
+    sources = [PROGRAMS / "pool_race.c", ROOT / "build/objects/library-aarch64/common/runtime/pool.o"]
     flags = ["-O2", "-D_GNU_SOURCE", "-I", ROOT, "-static", "-pthread", "-Wl,--wrap=syscall"]
     hone.finish(hone.spawn(["aarch64-linux-gnu-gcc", *flags, *sources, "-o", "race"]))
     race = hone.spawn(["qemu-aarch64", "-cpu", "cortex-a72", "./race"], stdout=subprocess.PIPE)

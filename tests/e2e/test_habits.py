@@ -1,35 +1,17 @@
 """What every command should do alike, and the commands that the docs show."""
 
-import fcntl
-import os
-import pty
 import re
 import shlex
 import shutil
-import struct
 import subprocess
-import termios
 
 import numpy as np
 import pytest
 
-from harness import AGENT, HONE, KERNELS, QUICK, ROOT, SMALL, free_port
+from harness import AGENT, HONE, KERNELS, QUICK, ROOT, SMALL, free_port, on_terminal
 from rack import Rack, old_agent
 
 QUICK_START = ["README.md", "docs/tuning.md", "docs/autotvm.md"]
-
-
-def on_terminal(hone, columns, *words):
-    leader, follower = pty.openpty()
-    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    process = hone.start(*words, stdout=follower, stderr=subprocess.DEVNULL)
-    os.close(follower)
-    output = b""
-    with open(leader, "rb", buffering=0) as screen, pytest.raises(OSError, match="Input/output"):
-        while True:
-            output += screen.read(1 << 16)
-    hone.finish(process)
-    return output.decode()
 
 
 def commands(hone):

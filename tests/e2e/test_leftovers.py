@@ -11,7 +11,7 @@ import pytest
 from harness import HONE, SMALL, wait_until
 from models import node, port, random, save
 
-LIBRARY = ["libnet.a", "libnet.so", "net.h"]
+LIBRARY = ["libnet.a", "libnet.so", "net-config.cmake", "net.h", "net.pc"]
 
 
 @pytest.fixture

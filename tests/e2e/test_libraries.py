@@ -44,7 +44,8 @@ def build_example(hone, compiler, library):
 def test_the_program_from_the_docs(hone, model, target):
     compiler, emulator = TOOLCHAINS[target]
     hone.run("build", model, "-o", "out", "--target", target)
-    assert sorted(path.name for path in (hone.folder / "out").iterdir()) == ["libnet.a", "libnet.so", "net.h"]
+    written = {path.name for path in (hone.folder / "out").iterdir()}
+    assert written == {"libnet.a", "libnet.so", "net.h", "net-config.cmake", "net.pc"}
     for library in ("libnet.a", "libnet.so"):
         build_example(hone, compiler, library)
         check_example(hone, emulator)

@@ -30,7 +30,8 @@ def along_time(x, taps):
     return conv(padded[:, :, None], taps[:, :, None], 1)[:, :, 0].swapaxes(1, 2)
 
 
-# Steps on [batch][time][WIDTH]: nodes as (operator, inputs, attributes), where a number is an earlier result, and NumPy's.
+# Steps on [batch][time][WIDTH]: nodes as (operator, inputs, attributes), where a number is an earlier result;
+# and the same in NumPy.
 STEPS = [
     ([("MatMul", [0, "w"], {}), ("Tanh", [1], {})], lambda x: np.tanh(x @ WEIGHTS["w"])),
     ([("Mul", [0, "gain"], {}), ("Add", [0, 1], {})], lambda x: x + x * WEIGHTS["gain"]),

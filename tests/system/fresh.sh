@@ -1,5 +1,6 @@
 #!/bin/sh
-# Tries the committed hone as a new user would, in fresh debootstrap roots. Needs root, and takes a quarter of an hour.
+# Tries the committed hone as a new user would, in fresh debootstrap roots of each Debian release that is named.
+# Needs root, and takes a quarter of an hour for each.
 set -eu
 cd "$(dirname "$0")/../.."
 # shellcheck source=toolchains/debian.sh
@@ -14,32 +15,61 @@ inside() {
         exec chroot "$0" su - "$1" -c "set -e; $2"' "$work/$1" "$2" "$3"
 }
 
-debootstrap --variant=minbase "$DEBIAN_RELEASE" "$work/user" "$(debian_mirror)" >"$work/debootstrap.log"
-cp /etc/hosts "$work/user/etc"
-inside user root 'useradd -m newcomer'
-cp -a "$work/user" "$work/builder"
-inside builder root 'apt-get -qq -y --no-install-recommends install git make sudo >/dev/null
-    echo "newcomer ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/newcomer'
-git clone -q --bare . "$work/builder/srv/hone.git"
-inside builder root 'chown -R newcomer /srv/hone.git'
-cp -a "$work/builder" "$work/tester"
+make_roots() {
+    debootstrap --variant=minbase "$1" "$work/user" "$(debian_mirror)" >"$work/debootstrap.log"
+    cp /etc/hosts "$work/user/etc"
+    git clone -q --no-local --bare . "$work/user/srv/hone.git"
+    inside user root 'useradd -m newcomer; chown -R newcomer /srv/hone.git'
+    cp -a "$work/user" "$work/builder"
+    inside builder root 'apt-get -qq -y --no-install-recommends install git make sudo >/dev/null
+        echo "newcomer ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/newcomer'
+}
 
-inside tester newcomer 'git clone -q file:///srv/hone.git; cd hone; make test' >"$work/test.log" 2>&1 &
-tester=$!
+try_building() {
+    echo "== make demo and make test, from a clone"
+    inside builder newcomer 'git clone -q file:///srv/hone.git; cd hone; make demo'
+    status=0
+    inside builder newcomer 'cd hone; make test' >"$work/test.log" 2>&1 || status=$?
+    tail -n 200 "$work/test.log" | grep -v '^\['
 
-echo "== make demo, make deb and make install, from a clone that is then deleted"
-inside builder newcomer 'git clone -q file:///srv/hone.git; cd hone; make demo; make deb; cp build/*.deb ~/hone.deb
-    make install PREFIX=~/.local; cd; rm -rf hone
-    .local/bin/hone tune dense:m=16,n=64,k=64 --trials 3 --board local --board qemu:rpi4 --board qemu:rpi3-32
-    .local/bin/hone build dense:m=16,n=64,k=64 --target rpi4 -o out'
+    echo "== make deb, make wheel and make install; then the clone is deleted"
+    inside builder newcomer 'cd hone; make deb wheel; cp build/*.deb build/*.whl ~; cp build/demo/small.onnx ~
+        make install PREFIX=~/.local; cd; rm -rf hone
+        .local/bin/hone tune dense:m=16,n=64,k=64 --trials 3 --board local --board qemu:rpi4 --board qemu:rpi3-32
+        .local/bin/hone build dense:m=16,n=64,k=64 --target rpi4 -o out'
+}
 
-echo "== the package, for an ordinary user"
-cp "$work/builder/home/newcomer/hone.deb" "$work/user/tmp"
-inside user root 'apt-get -qq -y --no-install-recommends install /tmp/hone.deb >/dev/null'
-inside user newcomer 'hone doctor; hone tune dense:m=128,n=128,k=128 --time 3s; hone build dense:m=128,n=128,k=128 -o out --strict'
+# pip takes numpy and setuptools from Debian, so that this needs no other index.
+try_packages() {
+    echo "== the .deb with the wheel, and then with a git URL, for an ordinary user"
+    for file in "$work"/builder/home/newcomer/*.deb "$work"/builder/home/newcomer/*.whl "$work/builder/home/newcomer/small.onnx"; do
+        cp "$file" "$work/user/srv"
+    done
+    cat >"$work/user/srv/try.py" <<'END'
+import hone, numpy
+hone.tune("/srv/small.onnx", time="5s", quiet=True)
+hone.build("/srv/small.onnx", "out", quiet=True)
+net = hone.load("out")
+image = numpy.random.default_rng(0).random(net.inputs[0].shape, "float32")
+numpy.save("image.npy", image)
+numpy.save("scores.npy", net.run(image)[0])
+print(hone.run("/srv/small.onnx", input="image.npy", expect="scores.npy")[0]["expected"], hone.__file__)
+END
+    inside user root 'apt-get -qq -y --no-install-recommends install /srv/*.deb python3-venv python3-numpy python3-setuptools \
+        python3-wheel git >/dev/null'
+    inside user newcomer 'hone doctor'
+    for source in '/srv/*.whl' 'git+file:///srv/hone.git#subdirectory=host/python'; do
+        inside user newcomer "rm -rf try; mkdir try; cd try; python3 -m venv --system-site-packages env
+            env/bin/pip install --quiet --no-index --no-build-isolation $source; env/bin/python /srv/try.py"
+    done
+}
 
-echo "== make test, from a clone"
-status=0
-wait "$tester" || status=$?
-tail -n 40 "$work/test.log"
-[ "$status" = 0 ] && echo "== all passed"
+for release in "$@"; do
+    echo "==== Debian $release"
+    make_roots "$release"
+    try_building
+    try_packages
+    [ "$status" = 0 ] || fail "make test failed on $release"
+    rm -rf --one-file-system "$work/user" "$work/builder"
+done
+echo "== all passed"

@@ -45,7 +45,7 @@ printf '#!/tools/sh\\n[ $1 != bound ] || ifconfig $interface $ip netmask $subnet
 ) &
 exec /init
 """
-SSID, PASSWORD = " Anna's \"net\" #2 à", "p a$s'w\" #\\rd`id`"
+SSID, PASSWORD = ' Anna\'s "net" #2 à', "p a$s'w\" #\\rd`id`"
 
 
 def tune(hone, rack, target, pool="lab"):
@@ -127,7 +127,7 @@ def test_a_pi_5_has_large_pages_and_dot_products(hone):
 
     def tree(path):
         lines = card.tool("dtc", "-q", "-s", "-I", "dtb", path).splitlines()
-        return [line for line in lines if not re.search("gpio-line-names|model|brcm,bcm2712(-d0)?\"", line)]
+        return [line for line in lines if not re.search('gpio-line-names|model|brcm,bcm2712(-d0)?"', line)]
 
     card.tool("fdtoverlay", "-i", "card/bcm2712-rpi-5-b.dtb", "-o", "d0.dtb", "card/overlays/bcm2712d0.dtbo")
     assert tree("d0.dtb") == tree("card/bcm2712-d-rpi-5-b.dtb")

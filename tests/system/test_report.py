@@ -76,7 +76,9 @@ def test_a_hundred_tasks_stay_readable_and_names_stay_text(hone, width):
     assert (hone.folder / "report.html").stat().st_size < 1 << 20
     page = look(hone, f"large-{width}", width)
     assert (page["overflow"], page["cards"], page["curves"], page["intruders"]) == (0, 100, 100, 0)
-    assert all(part in page["text"] for part in (HOSTILE, "100000trials", "1 h 23 min", "and 6 cooler boards", *CAUSES))
+    assert all(
+        part in page["text"] for part in (HOSTILE, "100000 trials", "1 h 23 min", "and 6 cooler boards", *CAUSES)
+    )
 
 
 def test_a_real_run_and_its_replay_commands(hone):
@@ -87,7 +89,7 @@ def test_a_real_run_and_its_replay_commands(hone):
     hone.run("report", log)
     page = look(hone, "real", 1280)
     confirmed = any(line.get("kind") == "network" for line in hone.lines(log))
-    assert ("small.onnx, as a whole" in page["text"]) == confirmed and page["commands"]
+    assert ("Timed as a whole" in page["text"]) == confirmed and page["commands"]
     for command in page["commands"]:
         assert "\nnow " in hone.run(*shlex.split(command)[1:], status=1).stdout
     assert "would overwrite" in hone.run("report", log, "-o", log, status=2).stderr

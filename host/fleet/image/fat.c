@@ -65,7 +65,8 @@ static void write_boot_sector(uint8_t *sector, const struct partition *partition
     put(sector + 14, RESERVED_SECTORS, 2);
     sector[16] = TABLE_COPIES;
     put(sector + 17, ROOT_SLOTS, 2);
-    put(sector + (partition->sectors > UINT16_MAX ? 32 : 19), partition->sectors, partition->sectors > UINT16_MAX ? 4 : 2);
+    put(sector + (partition->sectors > UINT16_MAX ? 32 : 19), partition->sectors,
+        partition->sectors > UINT16_MAX ? 4 : 2);
     sector[21] = MEDIA_FIXED;
     put(sector + 22, table_sectors, 2);
     put(sector + 24, 32, 2); /* sectors a track */
@@ -142,13 +143,15 @@ static void write_plain_slot(struct folder *folder, const char *name, int attrib
 }
 
 /* Lists the file, and returns the room for `size` bytes that it has then; or NULL. */
-static uint8_t *add_file(struct volume *volume, struct folder *folder, const struct entry *file, int position, size_t size)
+static uint8_t *add_file(struct volume *volume, struct folder *folder, const struct entry *file, int position,
+                         size_t size)
 {
     const char *name = file->name + strlen(folder->prefix);
     int64_t clusters = divide_up((int64_t)size, (int64_t)volume->cluster_size);
     int64_t slots = 1 + divide_up((int64_t)strlen(name), LETTERS_A_SLOT);
     uint8_t *data = volume->free_data, short_form[SHORT_NAME_SIZE];
-    if (clusters * (int64_t)volume->cluster_size > volume->end - data || slots * SLOT_SIZE > folder->end - folder->free_slot)
+    if (clusters * (int64_t)volume->cluster_size > volume->end - data ||
+        slots * SLOT_SIZE > folder->end - folder->free_slot)
         return NULL;
 
     short_name(name, position, short_form);

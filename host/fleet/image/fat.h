@@ -13,5 +13,6 @@ struct partition {
 
 /* These write into a disk that is all zeros. */
 void write_partition_table(uint8_t *disk, const struct partition[], int count);
-/* A FAT16 file system with the files, whose names are ASCII. A folder is in the root, and comes just before what it holds. */
+/* A FAT16 file system with the files, whose names are ASCII. A folder is in the root, and comes just before what it
+ * holds. */
 MUST_USE bool write_fat(uint8_t *disk, const struct partition *, const entry_list *files, struct error *);

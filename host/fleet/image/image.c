@@ -5,9 +5,9 @@
 #include "common/base/text.h"
 #include "host/fleet/image/cpio.h"
 #include "host/fleet/image/fat.h"
+#include "host/fleet/image/parts.h"
 #include "host/fleet/upgrade.h"
 #include "host/target/support.h"
-#include "host/fleet/image/parts.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -128,8 +128,11 @@ static bool assemble_root(struct assembly *a, const struct keys *keys, const str
         if (!S_ISREG(entries[i].mode) || entries[i].content.size)
             LIST_PUSH(a->arena, a->root, entries[i]);
     static const char *const scripts[][2] = {
-        {"init", "init.sh"}, {"lib/settings.sh", "settings.sh"}, {"lib/network.sh", "network.sh"},
-        {"bin/take-lease", "take-lease.sh"}, {"sbin/modprobe", "modprobe.sh"},
+        {"init", "init.sh"},
+        {"lib/settings.sh", "settings.sh"},
+        {"lib/network.sh", "network.sh"},
+        {"bin/take-lease", "take-lease.sh"},
+        {"sbin/modprobe", "modprobe.sh"},
     };
     for (int i = 0; i < COUNT_OF(scripts); i++)
         if (!add_file(a, &a->root, scripts[i][0], a->shipped, scripts[i][1], err))
@@ -156,8 +159,9 @@ static bool assemble_boot(struct assembly *a, const struct image_plan *plan, str
 {
     LIST_PUSH(a->arena, a->boot, (struct entry){.name = "initrd.img", .content = cpio_archive(a->arena, &a->root)});
     return add_file(a, &a->boot, "config.txt", a->shipped, "config.txt", err) &&
-           add_file(a, &a->boot, "cmdline.txt", a->shipped, "cmdline.txt", err) && add_fetched(a, &a->boot, "boot", err) &&
-           add_fetched(a, &a->boot, plan->target->parts, err) && add_overlay(a, plan->target, err);
+           add_file(a, &a->boot, "cmdline.txt", a->shipped, "cmdline.txt", err) &&
+           add_fetched(a, &a->boot, "boot", err) && add_fetched(a, &a->boot, plan->target->parts, err) &&
+           add_overlay(a, plan->target, err);
 }
 
 /* A TFTP server reads as an ordinary user, so all may read these. */

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "host/fleet/keys.h"
 #include "host/fleet/image/wifi.h"
+#include "host/fleet/keys.h"
 
 /* A kind of board that an image can boot. */
 struct image_target {

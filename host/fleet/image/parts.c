@@ -54,8 +54,8 @@ const char *fetch_parts(struct arena *arena, const char *kernel, struct listener
 
     /* It is named after the script that fills it, so that a new hone never takes an old one's parts. */
     const struct digest digest = digest_of("", text);
-    const char *folder =
-        arena_printf(arena, "%s/image-%s-%02x%02x%02x", cache, kernel, digest.bytes[0], digest.bytes[1], digest.bytes[2]);
+    const char *folder = arena_printf(arena, "%s/image-%s-%02x%02x%02x", cache, kernel, digest.bytes[0],
+                                      digest.bytes[1], digest.bytes[2]);
     struct stat info;
     bool exists = stat(folder, &info) == 0;
     long days = exists ? (long)((time(NULL) - info.st_mtime) / SECONDS_A_DAY) : 0;
@@ -67,6 +67,7 @@ const char *fetch_parts(struct arena *arena, const char *kernel, struct listener
         return folder;
     if (!exists || err->kind == ERROR_INTERRUPTED)
         return NULL;
-    listener_note(listener, "%s; the image gets parts that are %ld days old, and may lack security updates", err->text, days);
+    listener_note(listener, "%s; the image gets parts that are %ld days old, and may lack security updates", err->text,
+                  days);
     return folder;
 }

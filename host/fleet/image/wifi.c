@@ -49,11 +49,13 @@ bool wifi_read(struct arena *arena, const char *ssid, const char *password_file,
     if (!password_file)
         listener_note(listener, "without --wifi-password-file, the boards look for an open network");
     if (text_starts(out->password, " ") || text_ends(out->password, " "))
-        listener_note(listener, "the password in %s begins or ends with a space, which counts as a part of it", password_file);
+        listener_note(listener, "the password in %s begins or ends with a space, which counts as a part of it",
+                      password_file);
     return true;
 }
 
-/* Raspberry Pi names the files after the Zero's two chips, and Linux asks for them by the chips that those derive from. */
+/* Raspberry Pi names the files after the Zero's two chips, and Linux asks for them by the chips that those derive from.
+ */
 static const char *name_for_linux(struct arena *arena, const char *name)
 {
     static const char *const pairs[][2] = {{"brcmfmac43436-sdio", "brcmfmac43430b0-sdio"},
@@ -70,7 +72,8 @@ static bool add_firmware_file(struct arena *arena, const char *path, entry_list 
     const char *name = path_name(path);
     if (!text_starts(name, "brcmfmac"))
         return error_input(err, "--firmware: Linux looks for files named like brcmfmac43436-sdio.bin, not %s", name);
-    struct entry entry = {arena_printf(arena, "lib/firmware/brcm/%s", name_for_linux(arena, name)), .mode = S_IFREG | 0644};
+    struct entry entry = {arena_printf(arena, "lib/firmware/brcm/%s", name_for_linux(arena, name)),
+                          .mode = S_IFREG | 0644};
     if (!file_read(arena, path, LARGEST_FIRMWARE, &entry.content, err))
         return false;
     LIST_PUSH(arena, *root, entry);

@@ -138,7 +138,7 @@ struct view graph_einsum(struct graph *graph, const char *equation, const struct
 {
     struct arena *arena = graph->arena;
     require_fit(graph, count > 0 && strlen(equation) <= LONGEST_EQUATION);
-    char *cursor = without_spaces(arena, equation), *arrow = strstr(cursor, "->"), wanted[MAX_RANK + 1];
+    char *cursor = without_spaces(arena, equation), *arrow = strstr(cursor, "->"), wanted[MAX_RANK + 1] = "";
     const char *result = arrow ? arrow + 2 : implied_result(arena, cursor);
     if (arrow)
         *arrow = '\0';

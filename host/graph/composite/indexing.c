@@ -63,6 +63,7 @@ static struct address element_addresses(struct graph *graph, const struct shape 
 struct view graph_gather_elements(struct graph *graph, struct view data, struct view indices, int axis)
 {
     struct address address = element_addresses(graph, &data.shape, indices, axis);
+    GRAPH_REQUIRE(graph, address.is_inside.tensor, "its data has no axis to pick along");
     if (data.shape.varying[axis] || !view_is_constant(&address.is_inside) || view_is_all(&address.is_inside, 1))
         return graph_gather(graph, as_rows(graph, data, data.shape.rank), address.row, 0);
     graph_fail(graph, "an index is outside an axis of %lld", (long long)data.shape.sizes[axis]);

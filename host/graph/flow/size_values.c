@@ -98,7 +98,7 @@ static const struct size *apply(struct sizes *sizes, const struct term *term, en
         return x[0] && size_is_constant(x[0]) ? x[x[0]->constant ? 1 : 2] : x[1] == x[2] ? x[1] : NULL;
     union scalar values[3] = {0};
     bool are_constant = true;
-    for (int i = 0; i < op_arity(term->op); i++) {
+    for (int i = 0; i < COUNT_OF(values) && i < op_arity(term->op); i++) {
         if (!x[i])
             return NULL;
         are_constant &= size_is_constant(x[i]) && llabs(x[i]->constant) < SIZE_LIMIT;
@@ -170,7 +170,8 @@ static bool can_follow(const struct node *node)
     bool has_sizes = false;
     for (int i = 0; i < node->input_count; i++)
         has_sizes |= node->inputs[i].tensor && node->inputs[i].tensor->sizes;
-    return has_sizes && (node->kind == NODE_MAP || (node->kind == NODE_GATHER && view_is_constant(&node->inputs[1])) ||
+    bool picks_constants = node->kind == NODE_GATHER && node->inputs[1].tensor && view_is_constant(&node->inputs[1]);
+    return has_sizes && (node->kind == NODE_MAP || picks_constants ||
                          (node->kind == NODE_REDUCE && node->reduce.how < REDUCE_ARGMAX &&
                           node->reduce.split.length <= MAX_FOLLOWED));
 }

@@ -127,6 +127,7 @@ static struct view without_blind_rows(struct operation *op, struct view bias, st
     struct graph *graph = op->graph;
     if (!has_input(op, IN_MASK) && !has_input(op, IN_LENGTHS) && attribute_integer(op, "left_window_size", -1) < 0)
         return y;
+    REQUIRE(op, bias.shape.rank > 0, "its mask has no axis for the keys");
     struct view is_blind =
         graph_with(graph, OP_EQUAL, graph_reduce(graph, REDUCE_MAX, bias, 1U << (bias.shape.rank - 1)), -INFINITY);
     if (view_is_constant(&is_blind) && view_is_all(&is_blind, 0))

@@ -124,7 +124,7 @@ static void capture(struct source *body, struct table *known, const char *name)
 static void add_captures(struct arena *arena, struct source *body)
 {
     struct table known = {.arena = arena};
-    const struct source_node *nodes = body->nodes.items, *end = nodes + body->nodes.count;
+    const struct source_node *nodes = body->nodes.items, *end = nodes ? nodes + body->nodes.count : NULL;
     for (int i = 0; i < body->inputs.count; i++)
         add_name(&known, body->inputs.items[i].name, body);
     for (const struct source_node *node = nodes; node < end; node++)
@@ -212,7 +212,8 @@ static void bind_call(const struct decoder *decoder, struct bytes function, cons
         source_spend(graph, decoder->file, is_port ? sizeof(struct declaration) + p.bytes.size : sizeof p);
         if (p.tag == FUNCTION_INPUT) {
             const char *name = field_text(graph, &p);
-            if (body->inputs.count >= caller->inputs.count || !*caller->inputs.items[body->inputs.count])
+            if (!caller->inputs.items || body->inputs.count >= caller->inputs.count ||
+                !*caller->inputs.items[body->inputs.count])
                 add_name(&call->left_out, name, name);
             LIST_PUSH(graph->arena, body->inputs, (struct declaration){.name = name});
         } else if (p.tag == FUNCTION_OUTPUT) {

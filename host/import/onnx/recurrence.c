@@ -95,14 +95,15 @@ static void read_activations(struct operation *op, struct activation out[], int 
     const struct attribute *given[] = {find_attribute(op, "activation_alpha"), find_attribute(op, "activation_beta")};
     char *cursor = arena_printf(op->graph->arena, "%s", attribute_text(op, "activations"));
     bool is_listed = *cursor;
-    for (int i = 0, taken[2] = {0}; i < count; i++) {
+    int taken[COUNT_OF(given)] = {0};
+    for (int i = 0; i < count; i++) {
         const char *name = is_listed ? text_word(&cursor) : each > 1 && i % each == 0 ? "Sigmoid" : "Tanh";
         REQUIRE(op, name, "it needs %d activations", count);
         int found = text_index(names, COUNT_OF(names), name);
         REQUIRE(op, found >= 0, "the activation %.100s is not supported", name);
         out[i] = known[found];
-        for (int p = 0; p < activation_parameter_count(out[i].kind); p++)
-            if (given[p] && taken[p] < given[p]->reals.count)
+        for (int p = 0; p < COUNT_OF(given); p++)
+            if (p < activation_parameter_count(out[i].kind) && given[p] && taken[p] < given[p]->reals.count)
                 *(p ? &out[i].beta : &out[i].alpha) = given[p]->reals.items[taken[p]++];
     }
 }

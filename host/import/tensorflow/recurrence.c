@@ -171,7 +171,7 @@ static struct view recurrent_layer(struct operation *op)
         results[direction] = layer->is_one_step ? without_axes(graph, y, 1)
                              : batch_first      ? view_permute(y, first_two_swapped)
                                                 : y;
-        op->outputs[direction * !merges] = results[direction];
+        op->outputs[merges ? 0 : direction] = results[direction];
         for (int i = 0; i < states; i++)
             op->outputs[own_outputs + direction * states + i] = r.state[i];
     }

@@ -229,7 +229,7 @@ struct view mirror_pad(struct operation *op, struct view x, int index)
     for (int axis = 0; axis < x.shape.rank; axis++) {
         const struct size *before = margins.amounts[axis][0], *after = margins.amounts[axis][1],
                           *length = graph_extent(graph, &x.shape, axis);
-        if (size_is(before, 0) && size_is(after, 0))
+        if (!before || !after || (size_is(before, 0) && size_is(after, 0)))
             continue;
         graph_require_at_most(graph, size_greater(graph->sizes, before, after),
                               size_offset(graph->sizes, length, repeats_edge - 1),

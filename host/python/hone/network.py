@@ -167,7 +167,7 @@ class Network:
                 raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else status}", status)
             for index, room in enumerate(self._room):
                 if room is not None:
-                    shape = self._shape[: self._call["output_shape"](context, index, self._shape)]
+                    shape = tuple(self._shape[: self._call["output_shape"](context, index, self._shape)])
                     results[index] = room[: math.prod(shape)].reshape(shape).copy()
         return results
 
@@ -239,8 +239,9 @@ class Network:
 
 
 def load(path: str | os.PathLike[str], *, threads: int = 0, name: str | None = None) -> Network:
-    """Opens what `hone build` wrote: the folder, or its libNAME.so. With 0 threads, it runs on as many as it was tuned for.
+    """Opens what `hone build` wrote: the folder, or its libNAME.so.
 
+    With 0 threads, it runs on as many as it was tuned for.
     `name` picks among the libraries of a folder, or gives the --name of one whose file was renamed.
     """
     if threads < 0:

@@ -78,11 +78,11 @@ const char *report_page(struct arena *arena, const struct log *log, const char *
              "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
              "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
              "<title>hone: %s</title>\n<style>%s</style>\n<h1>Tuning report</h1><p class=note>%s</p>\n"
-             "<nav><a href=#shares>Where the time goes</a> <a href=#failures>Failures</a> "
-             "<a href=#temperatures>Temperature</a> <a href=#tasks>Tasks</a></nav>\n",
+             "<nav><a href=#models>Models</a> <a href=#failures>Failures</a> "
+             "<a href=#tasks>Tasks</a></nav>\n",
              title, style, title);
     write_summary(&page);
-    write_shares(&page);
+    write_models(&page);
     write_failures(&page);
     write_temperatures(&page);
     write_tasks(&page);

@@ -18,7 +18,7 @@ const char *html_machine(struct page *, const struct record_key *);
 const char *html_task(struct page *, const char *task);
 
 void write_summary(struct page *);
-void write_shares(struct page *);
+void write_models(struct page *);
 void write_tasks(struct page *);
 void write_failures(struct page *);
 void write_temperatures(struct page *);

@@ -36,7 +36,7 @@ static void write_curve(struct page *page, const struct result *result)
     const struct standing *standing = &result->standing;
     double scale = standing->baseline ? standing->baseline_seconds / scaled_seconds(group, standing->baseline) : 1;
     point_list steps = best_so_far(page, group, scale); /* so that it starts from the default's time in the retiming */
-    if (!steps.count)
+    if (!steps.count || steps.items[0].y == steps.items[steps.count - 1].y) /* a level line says nothing */
         return;
     double first = steps.items[0].y, least = steps.items[steps.count - 1].y;
     double margin = MAX(0.1 * (first - least), 0.03 * first);
@@ -63,9 +63,8 @@ static void write_card(struct page *page, const struct result *result)
     const struct record *best = standing->best;
     text_add(html, "<div class='card task'>%s<p>", html_task(page, result->group->key.task));
     if (!best || result->group->key.emulated) {
-        text_add(html,
-                 best ? "Checked under emulation, in %d trials.</p></div>\n" : "All %d trials failed.</p></div>\n",
-                 result->group->records.count);
+        text_add(html, best ? "Checked under emulation, in %s.</p></div>\n" : "No time: %s failed.</p></div>\n",
+                 label_count(result->group->records.count, "trial").text);
         return;
     }
     text_add(html, "<strong>%s</strong>", label_seconds(standing->seconds).text);
@@ -73,7 +72,7 @@ static void write_card(struct page *page, const struct result *result)
         text_add(html, ", %.1f GFLOPS", result->flops / standing->seconds / 1e9);
     if (standing->baseline)
         text_add(html, ", gain %s", label_gain(standing->baseline_seconds / standing->seconds, standing->noise).text);
-    text_add(html, "</p>");
+    text_add(html, ", from %s</p>", label_count(result->group->records.count, "trial").text);
     write_curve(page, result);
     text_add(html, "<p><code>%s</code> <small>trial %s</small><br><small><code>%s</code></small></p></div>\n",
              html_text(page, best->template), html_text(page, best->id),
@@ -95,7 +94,7 @@ void write_tasks(struct page *page)
                 write_card(page, &results->items[end]);
         text_add(&page->html, "</div>\n");
         if (end - first > MOST_CARDS)
-            text_add(&page->html, "<p class=note>And %d faster tasks, which <code>hone best</code> lists.</p>\n",
-                     end - first - MOST_CARDS);
+            text_add(&page->html, "<p class=note>And %s, which <code>hone best</code> lists.</p>\n",
+                     label_count(end - first - MOST_CARDS, "faster task").text);
     }
 }

@@ -81,11 +81,13 @@ static const char *colour_of(struct page *page, int rank)
 void write_temperatures(struct page *page)
 {
     struct traces traces = {.by_name.arena = page->arena, .low = {INFINITY, INFINITY}};
-    text_add(&page->html, "<h2 id=temperatures>Board temperature</h2>\n");
     for_each_reading(page, &traces, widen);
     for_each_reading(page, &traces, enter);
-    if (!traces.boards.count) {
-        text_add(&page->html, "<p class=note>No board reported its temperature.</p>\n");
+    if (!traces.boards.count)
+        return;
+    text_add(&page->html, "<h2 id=temperatures>Board temperature</h2>\n");
+    if (traces.high.x == traces.low.x || traces.high.y - traces.low.y < 1) {
+        text_add(&page->html, "<p>It was at most %.1f C.</p>\n", traces.high.y);
         return;
     }
     qsort((void *)traces.boards.items, (size_t)traces.boards.count, sizeof(void *), hotter_first);
@@ -114,6 +116,7 @@ void write_temperatures(struct page *page)
             &page->html, "<span class=key><span style='color:var(--%s)'>&#9632;</span>&nbsp;%s, up to %.1f C</span> ",
             colour_of(page, rank), html_text(page, traces.boards.items[rank]->board), traces.boards.items[rank]->peak);
     if (traces.boards.count > COLOURS)
-        text_add(&page->html, "<span class=note>and %d cooler boards</span>", traces.boards.count - COLOURS);
+        text_add(&page->html, "<span class=note>and %s</span>",
+                 label_count(traces.boards.count - COLOURS, "cooler board").text);
     text_add(&page->html, "</p>\n");
 }

@@ -1,6 +1,6 @@
-"""Models hone's default libraries and their peers on one core of each Pi, with the yardstick's pi.py.
+"""Models hone's default libraries and their peers on one core of each Pi, with pi/model.py.
 
-No figure here is a board's. The peers' results are kept by the yardstick, so only the first run is slow.
+No figure here is a board's. The peers' results are kept, so only the first run is slow.
 """
 
 import argparse
@@ -9,11 +9,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from architectures import ARCHITECTURES
-from peers import BUILD, call
-from to_litert import write_litert
-from to_ncnn import write_ncnn
-from to_onnx import write_onnx
+import zoo
+from commands import HONE, call, work_in
 
 BOARDS = ("rpi3", "rpi4", "rpi5")
 NETWORKS = ("mobilenet_v2", "resnet18", "resnet50")
@@ -32,23 +29,16 @@ class Work(NamedTuple):
     peers: list[Path]
 
 
-def write_network(name: str, folder: Path) -> Path:
-    network, model = ARCHITECTURES[name](), folder / f"{name}.onnx"
-    write_onnx(network, model)
-    write_ncnn(network, model)
-    write_litert(network, model.with_suffix(".tflite"))
-    return model
-
-
 def list_work(args: argparse.Namespace) -> list[Work]:
-    models = {name: write_network(name, args.folder) for name in NETWORKS}
-    quantized = args.yardstick.parent / "models/mobilenet-v2-int8-tflite/model.tflite"
+    models = {name: zoo.write(f"portable-{name}", args.folder) for name in NETWORKS}
     work = [
         Work("fp32", name, board, model, [model.with_suffix(".tflite"), model.with_suffix(".param")])
         for name, model in models.items()
         for board in BOARDS
     ]
-    work += [Work("int8", "mobilenet_v2", board, quantized, [quantized]) for board in BOARDS]
+    work += [
+        Work("int8", "mobilenet_v2", board, args.quantized, [args.quantized]) for board in BOARDS if args.quantized
+    ]
     work += [Work("half", name, "rpi5", models[name], [models[name].with_suffix(".param")]) for name in NETWORKS[:2]]
     return [item for item in work if item.group in args.groups]
 
@@ -56,23 +46,30 @@ def list_work(args: argparse.Namespace) -> list[Work]:
 def model_times(work: Work, args: argparse.Namespace) -> dict[str, Result]:
     half, out = work.group == "half", args.folder / "out"
     precision = ["--precision", "half"] if half else []
-    call(BUILD / "hone", "build", work.model, "--target", work.board, "--threads", 1, "-o", out, *precision)
+    call(HONE, "build", work.model, "--target", work.board, "--threads", 1, "-o", out, *precision)
     flags = [f"--set={setting}" for setting in args.set] + (["--fp16"] if half else [])
-    command = [sys.executable, args.yardstick / "pi/pi.py", "--board", work.board, "--hone", out / "libnet.so"]
+    command = [
+        sys.executable,
+        Path(__file__).parent / "pi/model.py",
+        "--board",
+        work.board,
+        "--hone",
+        out / "libnet.so",
+    ]
     rows = [line.split() for line in call(*command, *flags, *work.peers).splitlines()]
     return {row[0]: Result(float(row[1]), float(row[6])) for row in rows if len(row) > 7 and row[1][0].isdigit()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path)
     parser.add_argument("folder", type=Path, help="for models and libraries")
+    parser.add_argument("--quantized", type=Path, help="the .tflite file of docs/example.md, for the rows in int8")
     parser.add_argument("--groups", nargs="+", choices=("fp32", "int8", "half"), default=("fp32", "int8", "half"))
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=N", help="change one of the model's guesses"
     )
     args = parser.parse_args()
-    args.folder.mkdir(parents=True, exist_ok=True)
+    work_in(args.folder)
 
     gains: dict[str, list[float]] = {}
     print(f"{'modelled':26}{'hone, ms':>9}{'DRAM, MB':>10}  {'fastest peer':13}{'ms':>8}{'DRAM, MB':>10}{'gain':>7}")
