@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,6 +75,7 @@ static struct size *intern(struct sizes *sizes, struct size size)
     size.weight = 1;
     for (int i = 0; i < size.count; i++) {
         const struct size *part = size.terms[i].size;
+        assert(part);
         size.weight += part->weight;
         size.depth = MAX(size.depth, part->depth);
         size.from_data |= part->from_data;

@@ -168,15 +168,16 @@ fusion_list graph_fusions(struct arena *arena, const struct graph *graph)
 
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i], *reader = readers[node->output->id];
-        struct fusion fusion = {0};
+        struct fusion fusion;
         int earlier = fusions.count;
+        bool may_lead = is_conv(node);
         if (fuse_layout(arena, node, &fusion)) {
             LIST_PUSH(arena, fusions, fusion);
             fusion.fused.inputs = arena_copy(arena, fusion.fused.inputs, OPERAND_Y * sizeof *node->inputs);
-        } else if (is_conv(node)) {
+        } else if (may_lead) {
             fusion = alone(arena, node);
         }
-        if (is_conv(node) && reader && add_follower(arena, &fusion, reader))
+        if (may_lead && reader && add_follower(arena, &fusion, reader))
             LIST_PUSH(arena, fusions, fusion);
         if (fusions.count == earlier && fuse_producer(arena, node, &fusion))
             LIST_PUSH(arena, fusions, fusion);
