@@ -7,11 +7,12 @@
 #include "host/task/workload.h"
 
 #include <string.h>
-#include <strings.h>
 
+/* A slash after "KIND:FIELD=" is a formula's division. */
 static bool is_workload(const char *text)
 {
-    bool may_be_path = strchr(text, '/') && strncasecmp(text, "expression:", strlen("expression:")) != 0;
+    size_t slash = strcspn(text, "/"), equals = strcspn(text, "=");
+    bool may_be_path = text[slash] && !(strcspn(text, ":") < equals && equals < slash);
     return !file_exists(text) && !may_be_path && (strpbrk(text, ":=") || !strchr(text, '.'));
 }
 
@@ -188,7 +189,7 @@ static bool add_what(struct context *context, const char *text, struct whats *wh
         return false;
     what_add_tunables(context->arena, &what, &whats->tunables);
     if (what.graph)
-        LIST_PUSH(context->arena, whats->graphs, (struct model_file){path_name(text), what.graph});
+        LIST_PUSH(context->arena, whats->graphs, (struct model_file){what.task ? text : path_name(text), what.graph});
     if (what.graph && !what.task)
         LIST_PUSH(context->arena, whats->models, (struct model_file){path_name(text), what.graph, text});
     return true;

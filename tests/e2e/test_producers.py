@@ -31,6 +31,7 @@ def test_a_producer_goes_into_its_product_only_where_that_was_faster(hone, name)
     model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": W, "gain": GAIN}, opset=17)
     [fused] = (task["task"] for task in hone.json("tasks", model) if task["alternatives"])
     assert fused.startswith("dense:m=50,n=72,k=96+input:shape=50x96,")
+    assert hone.json("tasks", fused)[0]["task"] == fused
     assert len(hone.json("build", model, "-o", "out")) == 2
 
     hone.run("tune", model, "--trials", "4", "--log", "all", *QUICK)
@@ -51,6 +52,8 @@ def test_a_producer_goes_into_its_product_only_where_that_was_faster(hone, name)
         ("dense:m=4,n=4,k=8+input:shape=4x8,y=sum(x)", "must come to 4x8, not 4x1"),
         ("conv2d:c=8,h=4,w=4,o=4,k=3+input:shape=4x72,y=x", "a dense layer, or a 1x1 conv2d"),
         ("dense:m=4,n=4,k=8+input:y=x", "its input: its first field must be 'shape'"),
+        ("dense:m=4,n=4,k=8+input:shape=4x8,y=x/", "its input"),
+        ("lr=0.1/model.onnx", "No such file"),
         ("gather:length=4,count=4,taps=5", "taps is at most 4"),
         ("pool:c=4,h=4,w=4,k=5", "more than h=4"),
     ],
