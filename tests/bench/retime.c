@@ -1,6 +1,8 @@
-/* Usage: retime LOG ID... Times those trials of one task again, in turn on this machine, and prints each one's seconds.
+/* Usage: retime LOG ID... Times those trials of one task again on this machine, and prints each one's time over the
+ * first's.
  *
- * A figure is the lower quartile of the rounds, which a slow spell of a shared machine leaves alone. */
+ * A shared machine changes speed within a second, so each timing stands between two of the first trial, and a figure
+ * is the median of such ratios. */
 
 #include "host/measure/measurers.h"
 #include "host/task/workload.h"
@@ -8,10 +10,11 @@
 
 #include "common/base/text.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROUNDS = 13 };
+enum { ROUNDS = 15 };
 
 static void ignore(struct listener *listener, const char *text)
 {
@@ -37,10 +40,19 @@ static bool compile(struct tuning_task *task, struct worker *worker, const char 
     return error_input(err, "the log's first task has no trial %s", id);
 }
 
+static bool time_once(struct tuning_task *task, struct measurer *measurer, struct measurement *entry, double *seconds,
+                      struct error *err)
+{
+    if (!measure(measurer, task->setup, entry, err))
+        return false;
+    *seconds = entry->verdict.seconds[0];
+    return entry->status == STATUS_OK || error_set(err, ERROR_WORK, "%s", entry->message);
+}
+
 static bool retime(struct tuning_task *task, struct measurer *measurer, char **ids, int count, struct error *err)
 {
     struct measurement *entries = ARENA_ARRAY(task->arena, struct measurement, count);
-    double(*seconds)[ROUNDS] = arena_alloc(task->arena, (size_t)count, sizeof *seconds);
+    double(*ratios)[ROUNDS] = arena_alloc(task->arena, (size_t)count, sizeof *ratios);
     struct worker worker = {0};
     bool ok = tuning_task_prepare(task, err);
     for (int i = 0; ok && i < count; i++) {
@@ -48,15 +60,17 @@ static bool retime(struct tuning_task *task, struct measurer *measurer, char **i
         measurer_idle(measurer);
     }
     worker_stop(&worker);
+    double before = 0, seconds = 0, after = 0;
+    ok = ok && time_once(task, measurer, entries, &after, err);
     for (int turn = 0; ok && turn < ROUNDS * count; turn++) {
-        struct measurement *entry = &entries[turn % count];
-        ok = measure(measurer, task->setup, entry, err) &&
-             (entry->status == STATUS_OK || error_set(err, ERROR_WORK, "%s", entry->message));
-        seconds[turn % count][turn / count] = entry->verdict.seconds[0];
+        before = after;
+        ok = time_once(task, measurer, &entries[turn % count], &seconds, err) &&
+             time_once(task, measurer, entries, &after, err);
+        ratios[turn % count][turn / count] = seconds / sqrt(before * after);
     }
     for (int i = 0; ok && i < count; i++) {
-        qsort(seconds[i], ROUNDS, sizeof(double), ascending);
-        printf("%.7g\n", seconds[i][ROUNDS / 4]);
+        qsort(ratios[i], ROUNDS, sizeof(double), ascending);
+        printf("%.7g\n", ratios[i][ROUNDS / 2]);
     }
     return ok;
 }
