@@ -67,7 +67,7 @@ void emit_store(struct emitter *, const struct access *, expr value);
 /* LLVM's numbers. */
 enum prefetch_reach { INTO_OUTER_CACHES = 2, INTO_EVERY_CACHE = 3 };
 void emit_prefetch(struct module *, LLVMValueRef address, enum prefetch_reach);
-/* For NEON. Emits no instruction, but what makes the values comes before it, and what uses them or reads memory after.
+/* Emits no instruction, but what makes the values comes before it, and what uses them or reads memory after.
  * With `high`, they are put in ARMv7's last registers. */
 void pin(struct module *, LLVMValueRef *values[], int count, bool high);
 void emit_tile(struct emitter *, const struct tile *);

@@ -172,10 +172,14 @@ void pin(struct module *module, LLVMValueRef *values[], int count, bool high)
     struct text constraints = {.arena = &scratch};
     LLVMValueRef inputs[MAX_PINNED];
     LLVMTypeRef types[MAX_PINNED] = {0};
+    const char *any = module->target.arch == ARCH_X86_64 ? "=v," : "=w,";
     for (int i = 0; i < count; i++) {
         inputs[i] = *values[i];
         types[i] = LLVMTypeOf(inputs[i]);
-        text_add(&constraints, high ? "={q%d}," : "=w,", ARMV7_REGISTERS - 1 - i);
+        if (high)
+            text_add(&constraints, "={q%d},", ARMV7_REGISTERS - 1 - i);
+        else
+            text_add(&constraints, "%s", any);
     }
     for (int i = 0; i < count; i++)
         text_add(&constraints, "%d,", i);
@@ -249,6 +253,11 @@ static void cross_row(struct tile_emitter *t, int row, int step)
         LLVMValueRef second = LLVMBuildFAdd(module->builder, a[1], t->b[step][v], "");
         sums[v] = emit_dot(module, tile->dot, first, second, sums[v]);
     }
+    /* Otherwise LLVM starts on later rows, and spills. */
+    LLVMValueRef *finished[MAX_TILE_VECTORS];
+    for (int v = 0; v < tile->vectors; v++)
+        finished[v] = &sums[v];
+    pin(module, finished, tile->vectors, false);
 }
 
 static void emit_crossed_steps(struct tile_emitter *t, int steps)

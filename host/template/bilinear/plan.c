@@ -217,19 +217,21 @@ static void block_for_board(const struct bilinear_sizes *sizes, const struct pro
     }
 }
 
-/* Two vectors in three keep adders and multipliers equally busy, but that takes 32 registers. */
+/* Additions and broadcasts are not free: they share the multipliers' registers. So a wide tile is best, with under half
+ * of it crossed, but that takes 32 registers. */
 static void choose_crossed_tile(const struct bilinear_sizes *sizes, int64_t knobs[])
 {
     const struct arithmetic *arithmetic = &sizes->arithmetic;
     int64_t vectors = divide_up(sizes->columns, arithmetic->lanes);
-    bool takes_three = arithmetic->target->registers > 16 && (vectors % 3 == 0 || vectors > 8);
-    struct tile_form form = {MIN(sizes->rows, 8), takes_three ? 3 : 2, .crossed = takes_three ? 2 : 1};
+    int64_t even = divide_up(vectors, divide_up(vectors, 5));
+    int64_t width = arithmetic->target->registers <= 16 ? 2 : vectors >= 10 ? 5 : MAX(even, 2);
+    struct tile_form form = {MIN(sizes->rows, 8), width, .crossed = width == 5 ? 2 : 1};
     while (form.rows > 1 && !tile_fits(arithmetic, form))
         form.rows--;
     knobs[KNOB_TILE_ROWS] = divide_up(sizes->rows, divide_up(sizes->rows, form.rows));
     knobs[KNOB_TILE_VECTORS] = form.vectors;
     knobs[BILINEAR_CROSSED] = form.crossed;
-    knobs[BILINEAR_PREFETCH_W] = 16;
+    knobs[BILINEAR_PREFETCH_W] = width < 5 ? 16 : 0;
 }
 
 double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct problem *problem,
