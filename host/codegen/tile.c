@@ -236,6 +236,21 @@ static void emit_group(struct tile_emitter *t, int first, int end, int steps)
         pin(t->module, values, count, high);
 }
 
+/* Where few registers are spare, LLVM would load for later rows and steps too early, and then spill. */
+static void finish_row(struct tile_emitter *t, int row)
+{
+    enum { ENOUGH_SPARE = 4 };
+    const struct tile *tile = t->tile;
+    const struct target *target = &t->module->target;
+    int spare = target->registers - (tile->rows + 1) * tile->vectors;
+    if (target->arch != ARCH_X86_64 || (spare >= ENOUGH_SPARE && !tile->crossed))
+        return;
+    LLVMValueRef *sums[MAX_TILE_VECTORS];
+    for (int v = 0; v < tile->vectors; v++)
+        sums[v] = &t->sums[row][v];
+    pin(t->module, sums, tile->vectors, false);
+}
+
 /* This step and the next, on x86. The crossed vectors come last, so that their sums can overwrite a's registers. */
 static void cross_row(struct tile_emitter *t, int row, int step)
 {
@@ -253,11 +268,7 @@ static void cross_row(struct tile_emitter *t, int row, int step)
         LLVMValueRef second = LLVMBuildFAdd(module->builder, a[1], t->b[step][v], "");
         sums[v] = emit_dot(module, tile->dot, first, second, sums[v]);
     }
-    /* Otherwise LLVM starts on later rows, and spills. */
-    LLVMValueRef *finished[MAX_TILE_VECTORS];
-    for (int v = 0; v < tile->vectors; v++)
-        finished[v] = &sums[v];
-    pin(module, finished, tile->vectors, false);
+    finish_row(t, row);
 }
 
 static void emit_crossed_steps(struct tile_emitter *t, int steps)
@@ -280,6 +291,7 @@ static void emit_steps(struct tile_emitter *t, int steps)
         for (int r = 0; r < t->tile->rows; r++) {
             load_element(t, r, step, steps);
             multiply_row(t, r, step, steps);
+            finish_row(t, r);
         }
     }
 }
