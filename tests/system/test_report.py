@@ -50,6 +50,8 @@ def write_large_log(path):
         for number in range(100_000):
             task, board = number % 100, dice.randrange(12)
             failed = dice.random() < 0.02 and number >= 100
+            # Only the first task's default is never beaten, which leaves it no curve to draw.
+            slowness = 1 + dice.random() ** 0.3 if number >= 100 else 2 if task else 1
             record = {
                 "v": 1,
                 "id": f"{number:012x}",
@@ -61,7 +63,7 @@ def write_large_log(path):
                 "board": HOSTILE if board == 11 else f"pi-{board}",
                 "status": dice.choice(CAUSES) if failed else "ok",
                 "message": HOSTILE if failed else "",
-                "seconds": [] if failed else [(1 + task) * 1e-4 * (1 + dice.random() ** 0.3)],
+                "seconds": [] if failed else [(1 + task) * 1e-4 * slowness],
                 "default": number < 100,
                 "celsius": 45 + 2 * board + 8 * math.sin(number / 9000 + board),
                 "time": 1.8e9 + number // 20,
@@ -75,7 +77,7 @@ def test_a_hundred_tasks_stay_readable_and_names_stay_text(hone, width):
     hone.run("report", "large.jsonl", "-o", "report.html")
     assert (hone.folder / "report.html").stat().st_size < 1 << 20
     page = look(hone, f"large-{width}", width)
-    assert (page["overflow"], page["cards"], page["curves"], page["intruders"]) == (0, 100, 100, 0)
+    assert (page["overflow"], page["cards"], page["curves"], page["intruders"]) == (0, 100, 99, 0)
     assert all(
         part in page["text"] for part in (HOSTILE, "100000 trials", "1 h 23 min", "and 6 cooler boards", *CAUSES)
     )
