@@ -15,17 +15,17 @@ void describe_cpu(const struct cores *cores, wire_Greeting *greeting)
     greeting->cpu_part = cores->part;
 
     char info[4096], *lines = info;
+    bool is_arm = !text_equal(greeting->arch, arch_names[ARCH_X86_64]);
     file_peek("/proc/cpuinfo", info, sizeof info);
     for (char *line; (line = text_split(&lines, '\n')) && *line;) {
         const char *key = text_split(&line, ':');
         if (line && text_equal(key, "model name"))
             TEXT_COPY(greeting->cpu_model, text_trim(line));
-        else if (text_equal(key, "vendor_id") &&
-                 !text_equal(greeting->arch, arch_names[ARCH_X86_64])) /* qemu-user shows its host's */
+        else if (text_equal(key, "vendor_id") && is_arm) /* qemu-user shows its host's */
             greeting->emulated = true;
     }
     /* Later releases of qemu-user make up that file, but not this one. */
-    if (OWN_ARCH != ARCH_X86_64 && file_peek("/sys/devices/system/cpu/modalias", info, sizeof info))
+    if (is_arm && file_peek("/sys/devices/system/cpu/modalias", info, sizeof info))
         greeting->emulated |= text_starts(info, "cpu:type:x86");
 
     /* ARM kernels name the board, which says more than their name for the core. */
