@@ -11,7 +11,8 @@ trap 'wait; rm -rf --one-file-system "$work"' EXIT
 # inside ROOT USER SCRIPT. The mounts end with the namespace.
 inside() {
     # shellcheck disable=SC2016 # for the inner shell
-    unshare --mount --pid --kill-child sh -ec 'mount -t proc proc "$0/proc"; mount --rbind /dev "$0/dev"
+    unshare --mount --pid --kill-child sh -ec 'mount -t proc proc "$0/proc"; mount -t sysfs -o ro sys "$0/sys"
+        mount --rbind /dev "$0/dev"
         exec chroot "$0" su - "$1" -c "set -e; $2"' "$work/$1" "$2" "$3"
 }
 
