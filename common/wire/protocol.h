@@ -4,7 +4,7 @@
 
 #include "hone.pb.h"
 
-#define HONE_RELEASE "0.1.0"
+#define HONE_RELEASE "0.2.0"
 
 enum {
     PROTOCOL_VERSION = 1,

@@ -6,27 +6,44 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 
 from harness import AGENT, QUICK, ROOT, SMALL, config_of, products, wait_until
+from hone import load
+from models import assert_close, random
 from rack import Rack
 
 RELEASED = ROOT / "tests/released"
-RELEASE = RELEASED / "0.1.0"
-PRINTED = json.loads((RELEASE / "printed.json").read_text())
-LINES = [json.loads(line) for line in (RELEASE / "hone.jsonl").read_text().splitlines()]
-TEMPLATES = [
-    *["dense.tiled", "dense.strassen", "conv2d.pointwise", "conv2d.strassen", "conv2d.rows", "conv2d.padded"],
-    *["conv2d.depthwise", "conv2d.winograd", "conv2d.chained"],
-]
 HAS_AVX2 = platform.machine() == "x86_64" and " avx2" in Path("/proc/cpuinfo").read_text()
 
 
+class Release:
+    def __init__(self, folder):
+        self.folder, self.name = folder, folder.name
+        self.printed = json.loads((folder / "printed.json").read_text())
+        self.lines = [json.loads(line) for line in (folder / "hone.jsonl").read_text().splitlines()]
+        self.templates = sorted({line["template"] for line in self.lines if "template" in line} - {"user.kernel"})
+
+
+RELEASES = [Release(path.parent) for path in sorted(RELEASED.glob("*/printed.json"))]
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+def each_of(part, argument):
+    cases = [(release, asked) for release in RELEASES for asked in release.printed[part]]
+    names = [f"{release.name} {' '.join(asked['command'][:2])[:40]}" for release, asked in cases]
+    return pytest.mark.parametrize(("release", argument), cases, ids=names)
+
+
 @pytest.fixture
-def hone(hone):
+def hone(hone, release):
     """In a folder that the release has worked in. Git keeps no file private, so that is put right."""
-    shutil.copytree(RELEASED, hone.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(RELEASE.name))
-    shutil.copytree(RELEASE, hone.folder, dirs_exist_ok=True)
+    others = shutil.ignore_patterns(*(other.name for other in RELEASES))
+    shutil.copytree(RELEASED, hone.folder, dirs_exist_ok=True, ignore=others)
+    shutil.copytree(release.folder, hone.folder, dirs_exist_ok=True)
     for credential in hone.folder.rglob("*.credential"):
         credential.chmod(0o600)
     return hone
@@ -57,69 +74,89 @@ def keys_of(value, path=""):
     return {(path, float if type(value) is int else type(value))}
 
 
-def name_of(asked):
-    return " ".join(asked["command"][:2])
-
-
 def skip_without_a_board_for(command):
     if "qemu:rpi4" not in command and not HAS_AVX2:
         pytest.skip("these records were measured with AVX2")
 
 
-@pytest.mark.parametrize("asked", PRINTED["questions"], ids=name_of)
+@each_of("questions", "asked")
 def test_the_winners_are_those_that_the_release_printed(hone, asked):
     now = ask(hone, asked["command"])
     assert asked["printed"] and includes(now, asked["printed"]), now
 
 
-def test_a_record_of_every_template_still_builds(hone):
-    for template in TEMPLATES:
-        *_, record = (line for line in LINES if line.get("template") == template and line["target"] == "x86-64-v3")
-        hone.write("one.jsonl", json.dumps(record | {"status": "ok"}) + "\n")
-        flags = ["--log", "one.jsonl", "--target", "x86-64-v3", "--threads", "1", "--strict"]
+@each_release
+def test_a_record_of_every_template_still_builds(hone, release):
+    for template in release.templates:
+        *_, record = (line for line in release.lines if line.get("template") == template and not line.get("emulated"))
+        record = record | {"status": "ok", "target": "x86-64-v3"}
+        hone.write("one.jsonl", json.dumps(record) + "\n")
+        flags = ["--log", "one.jsonl", "--target", "x86-64-v3", "--threads", record["threads"], "--strict"]
         [layer] = ask(hone, ["build", record["task"], "-o", "out", *flags])
         assert (layer["template"], layer["id"]) == (template, record["id"])
 
 
-@pytest.mark.parametrize("run", PRINTED["runs"], ids=["x86-64-v3", "custom", "rpi4"])
-def test_a_finished_run_resumes_with_only_new_kinds_of_task_to_measure(hone, run):
+@each_of("runs", "run")
+def test_a_finished_run_resumes_with_only_new_kinds_of_task_to_measure(hone, release, run):
     skip_without_a_board_for(run["command"])
     now = ask(hone, run["command"])
-    assert hone.lines()[: len(LINES)] == LINES
-    assert not products(line for line in hone.lines()[len(LINES) :] if "status" in line)
-    assert [result["task"] for result in products(now)] == [result["task"] for result in run["printed"]]
-    if not any(line.get("kind") == "network" for line in hone.lines()[len(LINES) :]):  # which may drop a winner
-        assert [result["id"] for result in products(now)] == [result["id"] for result in run["printed"]]
+    assert hone.lines()[: len(release.lines)] == release.lines
+    assert not products(line for line in hone.lines()[len(release.lines) :] if "status" in line)
+    assert [result["task"] for result in products(now)] == [result["task"] for result in products(run["printed"])]
+    if not any(line.get("kind") == "network" for line in hone.lines()[len(release.lines) :]):  # which may drop a winner
+        assert [result["id"] for result in products(now)] == [result["id"] for result in products(run["printed"])]
     assert keys_of(now) >= keys_of(run["printed"])
 
 
-def test_a_resumed_run_appends_only_new_configs(hone):
-    *_, run = PRINTED["runs"]
+@each_release
+def test_a_resumed_run_appends_only_new_configs(hone, release):
+    *_, run = release.printed["runs"]
     ask(hone, [*run["command"], "--trials", "4"])
-    assert (hone.folder / "hone.jsonl").read_bytes().startswith((RELEASE / "hone.jsonl").read_bytes())
+    assert (hone.folder / "hone.jsonl").read_bytes().startswith((release.folder / "hone.jsonl").read_bytes())
     trials = [trial for trial in hone.trials() if trial["target"] == "rpi4"]
-    assert len(hone.lines()) == len(LINES) + 2 and len({config_of(trial) for trial in trials}) == 4
+    assert len(hone.lines()) == len(release.lines) + 2 and len({config_of(trial) for trial in trials}) == 4
     assert trials[-1].keys() >= trials[0].keys() - {"default"}
 
 
-def test_the_tuned_network_runs_and_its_profile_keeps_its_keys(hone):
-    skip_without_a_board_for(PRINTED["profile"]["command"])
-    [now], [then] = ask(hone, PRINTED["profile"]["command"]), PRINTED["profile"]["printed"]
+@each_release
+def test_the_tuned_network_runs_and_its_profile_keeps_its_keys(hone, release):
+    skip_without_a_board_for(release.printed["profile"]["command"])
+    [now], [then] = ask(hone, release.printed["profile"]["command"]), release.printed["profile"]["printed"]
     assert keys_of(now) >= keys_of(then) and now["tuned_layers"] == then["tuned_layers"]
 
 
-def test_the_report_has_every_task_the_failure_and_the_network(hone):
+@each_release
+def test_the_report_has_every_task_the_failure_and_the_network(hone, release):
     hone.run("report", "hone.jsonl", "-o", "report.html")
     page = (hone.folder / "report.html").read_text().replace("<wbr>", "")
-    assert all(line["task"] in page for line in LINES if line.get("template") in TEMPLATES)
+    assert all(line["task"] in page for line in release.lines if line.get("template") in release.templates)
     assert all(word in page for word in ("blend.c", "wrong_result", "net.onnx", "office-pc"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it was built for x86")
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
+def test_a_built_library_loads_and_keeps_its_state(hone):
+    weights = {
+        tensor.name: numpy_helper.to_array(tensor)
+        for tensor in onnx.load(hone.folder / "stream.onnx").graph.initializer
+    }
+    total = np.zeros((1, 24), np.float32)
+    with load(hone.folder / "library") as net:
+        assert [port.varying for port in net.inputs] == [("time", None)]
+        for frames in (random(40, 16), random(3, 16)):
+            projected = np.maximum(frames @ weights["w"] + weights["b"], 0)
+            assert_close(net.run(frames)[0], projected + total)
+            total += projected.sum(0)
+        net.reset()
+        assert_close(net.run(frames)[0], projected)
 
 
 def start_agent(hone, name, *flags):
     return hone.spawn([AGENT, "--config", f"{name}/agent.conf", *flags], stdout=subprocess.PIPE)
 
 
-def test_old_keys_serve_old_agent_configs_and_the_revoked_stay_out(hone):
+@each_release
+def test_old_keys_serve_old_agent_configs_and_the_revoked_stay_out(hone, release):
     addresses = {
         name: start_agent(hone, name, "--listen", "127.0.0.1:0").stdout.readline().split()[-1]
         for name in ("pi", "lost")
@@ -129,10 +166,11 @@ def test_old_keys_serve_old_agent_configs_and_the_revoked_stay_out(hone):
     too_large = hone.run("tune", "dense:m=8192,n=8192,k=8192", "--board", addresses["pi"], "--log", "new", status=1)
     assert "max_memory" in too_large.stderr
     assert "was revoked" in hone.run("tune", SMALL, "--board", addresses["lost"], "--log", "new", status=3).stderr
-    for kept in (RELEASE / "home/keys").glob("*.credential"):
+    for kept in (release.folder / "home/keys").glob("*.credential"):
         assert (hone.folder / "home/keys" / kept.name).read_bytes() == kept.read_bytes()
 
 
+@each_release
 def test_an_old_tracker_config_serves_old_boards_and_those_that_the_old_fleet_key_enrolls(hone):
     rack = Rack(hone, "--config", "hub/tracker.conf")
     start_agent(hone, "pi", *rack.flag)
@@ -140,8 +178,11 @@ def test_an_old_tracker_config_serves_old_boards_and_those_that_the_old_fleet_ke
     wait_until(lambda: {board["name"] for board in hone.json("boards", *rack.flag)} == {"kitchen", "new"})
 
 
-def test_a_log_is_no_miss_for_tasks_that_its_writer_could_not_tune(hone):
-    old = next(line for line in LINES if line.get("template") == "dense.tiled" and line["target"] == "x86-64-v3")
+@pytest.mark.parametrize("release", RELEASES[:1])
+def test_a_log_is_no_miss_for_tasks_that_its_writer_could_not_tune(hone, release):
+    old = next(
+        line for line in release.lines if line.get("template") == "dense.tiled" and line["target"] == "x86-64-v3"
+    )
     old = old | {"status": "ok", "target": "x86-64-v2", "threads": 3}
     elsewhere = old | {"task": "dense:m=3,n=5,k=7", "target": "rpi4"}
     new = old | {"task": "dense:m=3,n=5,k=9", "generation": 1}

@@ -28,7 +28,7 @@ from .commands import (
 from .errors import Error
 from .network import Network, Port, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Error",
     "Network",
