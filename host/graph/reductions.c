@@ -2,6 +2,8 @@
 #include "host/graph/fold.h"
 #include "host/graph/ops.h"
 
+#include <math.h>
+
 static struct view identity_of(struct graph *graph, enum reduction how, enum dtype dtype)
 {
     void *data = ARENA_NEW(graph->arena, union scalar);
@@ -80,7 +82,10 @@ struct view graph_rank(struct graph *graph, struct view x, int axis, int64_t cou
     enum reduction how = greatest ? REDUCE_MAX : REDUCE_MIN;
     GRAPH_REQUIRE(graph, count >= 0 && count <= x.shape.sizes[axis], "it picks %lld from an axis of %lld",
                   (long long)count, (long long)x.shape.sizes[axis]);
-    x = graph_mask(graph, x, 1U << axis, identity_of(graph, how, view_dtype(&x)));
+    enum dtype dtype = view_dtype(&x);
+    bool nan_comes_last = !greatest && dtype_is_float(dtype);
+    x = graph_mask(graph, x, 1U << axis,
+                   nan_comes_last ? graph_scalar(graph, dtype, NAN) : identity_of(graph, how, dtype));
     return along_axis(graph, (struct node){NODE_RANKING, .reduce = {.how = how, .count = count}}, x, axis, DTYPE_I32);
 }
 

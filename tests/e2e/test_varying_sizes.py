@@ -187,6 +187,36 @@ def test_a_cache_grows_to_its_bound_and_a_run_beyond_it_changes_nothing(hone):
         net.reset()
 
 
+@pytest.mark.parametrize("update", ["Identity", "Abs"], ids=["in place", "copied"])
+def test_a_row_that_joins_a_stream_has_zeros_for_the_steps_that_it_missed(hone, update):
+    nodes = [
+        node("Concat", ["cache", "x"], ["all"], axis=2),
+        node(update, ["all"], ["next"]),
+        node("Neg", ["all"], ["y"]),
+    ]
+    ports = [port("x", ["batch", 2, "new", 3]), port("cache", ["batch", 2, "past", 3])], [port("y"), port("next")]
+    flags = ("--shape", "batch=1..3", "--shape", "new=1..4", "--shape", "past=0..8", "--state", "next=cache")
+    net = built(hone, save(hone.folder / "net.onnx", nodes, *ports), *flags)
+    for steps in ([(3, 4), (3, 4)], [(1, 3), (2, 1), (1, 2), (3, 2)]):
+        cache, past = np.zeros((3, 2, 8, 3), np.float32), 0
+        for batch, new in steps:
+            cache[:batch, :, past : past + new] = x = np.abs(random(batch, 2, new, 3))
+            past += new
+            np.testing.assert_array_equal(-net.run(x)[0], cache[:batch, :, :past])
+        net.reset()
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_a_sort_keeps_its_nans_and_infinities_within_the_size_in_force(hone, largest):
+    nodes = [node("Shape", ["x"], ["k"]), node("TopK", ["x", "k"], ["y", "places"], largest=largest)]
+    ports = [port("x", ["n"])], [port("y"), port("places", dtype=np.int64)]
+    net = built(hone, save(hone.folder / "net.onnx", nodes, *ports), "--shape", "n=1..5000")
+    x = np.float32([np.nan, 2, np.inf, -np.inf, np.nan])
+    y, places = net.run(x)
+    assert places.tolist() == ([0, 4, 2, 1, 3] if largest else [3, 1, 2, 0, 4])
+    np.testing.assert_array_equal(y, x[places])
+
+
 def test_states_that_swap_are_updated_all_at_once(hone):
     nodes = [node("Identity", ["b"], ["next_a"]), node("Add", ["a", "x"], ["next_b"]), node("Neg", ["b"], ["y"])]
     ports = [port(name, [2]) for name in "xab"], [port(name) for name in ("y", "next_a", "next_b")]

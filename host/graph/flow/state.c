@@ -58,6 +58,33 @@ static void grow(struct graph *graph, const struct port *state, struct view *cel
     graph_set_extent(graph, &cell->shape, axis, size, bound);
 }
 
+/* A run adds entries only for the batch that is in force. The others become zeros, since a later run's batch may be
+ * larger. `grown` is the state's shape after this run. */
+static void clear_skipped_entries(struct graph *graph, struct view cell, const struct shape *grown)
+{
+    struct sizes *sizes = graph->sizes;
+    int grows = kept_axis(&cell.shape);
+    if (grows < 0)
+        return;
+    const struct size *past = graph_extent(graph, &cell.shape, grows);
+    const struct size *added = size_step(sizes, graph_extent(graph, grown, grows), past, -1);
+
+    for (int axis = 0; axis < cell.shape.rank; axis++) {
+        if (axis == grows || !cell.shape.varying[axis])
+            continue;
+        const struct size *in_force = cell.shape.varying[axis];
+        const struct size *beyond = size_step(sizes, size_constant(sizes, cell.shape.sizes[axis]), in_force, -1);
+        struct shape skipped = shape_greatest(&cell.shape);
+        graph_set_extent(graph, &skipped, axis, beyond, cell.shape.sizes[axis]);
+        graph_set_extent(graph, &skipped, grows, size_greater(sizes, added, size_constant(sizes, 0)),
+                         cell.shape.sizes[grows]);
+
+        const struct size *start =
+            size_step(sizes, size_scale(sizes, past, cell.strides[grows]), in_force, cell.strides[axis]);
+        graph_store(graph, cell, start, graph_broadcast(graph, graph_scalar(graph, view_dtype(&cell), 0), &skipped));
+    }
+}
+
 void graph_update_states(struct graph *graph, const struct view values[])
 {
     int count = graph->states.count, slots = graph->sizes->slots.count;
@@ -70,6 +97,8 @@ void graph_update_states(struct graph *graph, const struct view values[])
         grow(graph, &graph->states.items[i], &cells[i], &values[i], next);
     }
     graph_assign(graph, cells, values, count);
+    for (int i = 0; i < count; i++)
+        clear_skipped_entries(graph, graph->states.items[i].view, &cells[i].shape);
 
     /* One size may follow from another that is kept, so all are worked out before any changes. */
     for (int slot = 0; slot < slots; slot++) {
