@@ -131,6 +131,22 @@ def test_the_range_of_the_weights_picks_a_dot_that_cannot_overflow(hone, board, 
     assert re.search(pattern, disassembly(hone, path, target))
 
 
+@pytest.mark.parametrize("shapes", [((4,), ()), ((), (4, 1)), ((4,), (4, 1)), ((4,), (4,)), ((2, 4, 1), (4,))], ids=str)
+def test_the_scales_of_a_fused_product_may_come_in_either_order(hone, shapes):
+    a, b, model = draw(np.uint8, 2, 4, 4), draw(np.uint8, 4, 4), Onnx()
+    first, second = (F32(1 + draw(np.uint8, *shape, seed=i) / 64) for i, shape in enumerate(shapes))
+    y = model.add("com.microsoft.MatMulIntegerToFloat", "a", b, first, second)
+    wanted = F32(a.astype(int) @ b * first * second)
+    assert_close(run(hone, write(hone, model.case({"a": a}, [y], [wanted])), a)[0], wanted)
+
+
+def test_a_quantized_mean_that_counts_padding_divides_by_its_whole_window(hone):
+    x, model, grid = np.full((1, 1, 6), 90, np.uint8), Onnx(), (F32(1), np.uint8(0))
+    window = {"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1, "count_include_pad": 1}
+    y = model.add("com.microsoft.QLinearAveragePool", "x", *grid, *grid, **window)
+    assert run(hone, write(hone, model.case({"x": x}, [y], [x])), x)[0].tolist() == [[[60, 90, 90, 30]]]
+
+
 def onnx_with(op, *parameters, **attributes):
     model, x = Onnx(), draw(np.int8, 4, 32)
     return model.case({"culprit": x}, [model.add(op, "culprit", *parameters, **attributes)], [F32(x)])

@@ -183,8 +183,6 @@ static void round_outputs_up(struct window *window)
         window->pad_after += last_start - slack;
 }
 
-enum pool_kind { POOL_MAX, POOL_MEAN, POOL_NORM };
-
 static void add_window(struct operation *op, const struct view *x, int axis, struct pooling *pooling)
 {
     int place = MAX(axis, 0);
@@ -203,7 +201,7 @@ static void add_window(struct operation *op, const struct view *x, int axis, str
     REQUIRE(op, !overhangs || window->dilation == 1 || x->shape.rank < 5,
             "ceil_mode takes a dilated window past the padding, and ONNX's reference and ONNX Runtime count its taps "
             "differently");
-    if (op->variant == POOL_NORM)
+    if (op->variant == POOL_NORM || (op->variant == POOL_QUANTIZED_MEAN && overhangs))
         pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;
 }
 

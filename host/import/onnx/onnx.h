@@ -25,6 +25,9 @@ int64_t onnx_narrow_type(const struct source *, const struct view *);
 /* The attributes of a convolution's or pool's window. */
 #define ONNX_WINDOW "auto_pad dilations kernel_shape pads strides "
 
+/* Where ONNX Runtime's quantized mean counts padding, it also counts the taps that ceil_mode takes beyond that. */
+enum pool_kind { POOL_MAX, POOL_MEAN, POOL_QUANTIZED_MEAN, POOL_NORM };
+
 /* The attribute p. */
 double onnx_norm_order(struct operation *);
 

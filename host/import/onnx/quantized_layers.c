@@ -4,7 +4,8 @@
 
 enum { LAST_AXIS = -1, ROW_AXIS = -2 };
 
-/* Imports the standard operator of that name, with this node's attributes and other inputs. */
+/* Imports the standard operator of that name, with this node's attributes and other inputs, and with its variant if
+ * it has one. */
 static struct view apply(const struct operation *op, const char *name, const struct view inputs[], int count)
 {
     struct source_node node = *op->node;
@@ -14,7 +15,7 @@ static struct view apply(const struct operation *op, const char *name, const str
     const struct known_operator *known = find_operator(op->source->format, &node);
     struct operation inner = *op;
     inner.node = &node;
-    inner.variant = known->variant;
+    inner.variant = op->variant ? op->variant : known->variant;
     inner.inputs = inputs;
     return known->import(&inner);
 }
@@ -165,15 +166,39 @@ static struct view with_bias(const struct operation *op, struct view y, int inde
     return has_input(op, index) ? graph_binary(op->graph, OP_ADD, y, op->inputs[index]) : y;
 }
 
+enum scaled_part { SCALES_ROWS, SCALES_COLUMNS, SCALES_RESULT, SCALES_ANY };
+
+static enum scaled_part part_scaled_by(const struct shape *scale)
+{
+    int64_t count = shape_elements(scale);
+    if (count == 1)
+        return SCALES_ANY;
+    if (count == scale->sizes[scale->rank - 1])
+        return SCALES_COLUMNS;
+    return count == scale->sizes[scale->rank - 2] ? SCALES_ROWS : SCALES_RESULT;
+}
+
+/* ONNX Runtime fuses a product with its two scales in either order, so only its shape tells what each scales. */
 static struct view matmul_to_float(struct operation *op)
 {
-    struct view operands[2];
+    struct graph *graph = op->graph;
+    struct view given[] = {input_of(op, 2), input_of(op, 3)}, scales[SCALES_ANY] = {0}, operands[2];
+    for (int i = 0; i < 2; i++) {
+        int part = part_scaled_by(&given[i].shape), other = part_scaled_by(&given[1 - i].shape);
+        if (part == SCALES_ANY)
+            part = other == i ? 1 - i : i;
+        scales[part] = scales[part].tensor ? graph_binary(graph, OP_MULTIPLY, scales[part], given[i]) : given[i];
+    }
+
     for (int i = 0; i < 2; i++) {
         struct view levels = input_of(op, i), zero = has_input(op, 4 + i) ? op->inputs[4 + i] : (struct view){0};
-        struct quantizer how = {op->node->inputs.items[i], input_of(op, 2 + i), zero, .axis = i ? LAST_AXIS : ROW_AXIS};
-        operands[i] = dequantize_by(op->graph, levels, &how);
+        struct view scale = scales[i].tensor ? scales[i] : graph_scalar(graph, DTYPE_F32, 1);
+        struct quantizer how = {op->node->inputs.items[i], scale, zero, .axis = i ? LAST_AXIS : ROW_AXIS};
+        operands[i] = dequantize_by(graph, levels, &how);
     }
-    return with_bias(op, graph_matmul(op->graph, operands[0], operands[1]), 6);
+    struct view y = graph_matmul(graph, operands[0], operands[1]);
+    y = scales[SCALES_RESULT].tensor ? graph_binary(graph, OP_MULTIPLY, y, scales[SCALES_RESULT]) : y;
+    return with_bias(op, y, 6);
 }
 
 static struct view dynamic_matmul(struct operation *op)
@@ -237,7 +262,8 @@ const struct known_operator onnx_quantized_layers[] = {
     {"com.microsoft.MatMulNBits", matmul_by_blocks, 0, "K N bits block_size accuracy_level"},
     {"com.microsoft.QGemm", gemm, 0, "alpha transA transB"},
     {"com.microsoft.QLinearAdd", binary, OP_ADD, ""},
-    {"com.microsoft.QLinearAveragePool", unary, 0, ONNX_WINDOW "ceil_mode count_include_pad channels_last"},
+    {"com.microsoft.QLinearAveragePool", unary, POOL_QUANTIZED_MEAN,
+     ONNX_WINDOW "ceil_mode count_include_pad channels_last"},
     {"com.microsoft.QLinearConcat", concat, 0, "axis"},
     {"com.microsoft.QLinearGlobalAveragePool", unary, 0, "channels_last"},
     {"com.microsoft.QLinearLeakyRelu", unary, 0, "alpha"},
