@@ -64,6 +64,10 @@ struct view graph_simplify_sizes(struct graph *graph, struct view view)
 
 static const struct size *compare(struct sizes *sizes, enum op op, const struct size *a, const struct size *b)
 {
+    bool both_saturate = MIN(a->most, b->most) == SIZE_LIMIT || MAX(a->least, b->least) == -SIZE_LIMIT;
+    if (both_saturate) /* either may stand for any larger number */
+        return NULL;
+
     bool below = size_is_at_most(sizes, size_offset(sizes, a, 1), b),
          above = size_is_at_most(sizes, size_offset(sizes, b, 1), a);
     if (op == OP_EQUAL)
@@ -106,8 +110,10 @@ static const struct size *apply(struct sizes *sizes, const struct term *term, en
     }
     if (are_constant)
         return size_constant(sizes, op_evaluate(term->op, operand, term->dtype, values).integer);
-    if (term->op == OP_CAST || term->op == OP_NEGATE)
-        return size_scale(sizes, x[0], term->op == OP_CAST ? 1 : -1);
+    if (term->op == OP_CAST)
+        return x[0];
+    if (term->op == OP_NEGATE) /* the least i64 is its own negative */
+        return x[0]->least > -SIZE_LIMIT ? size_scale(sizes, x[0], -1) : NULL;
     return op_arity(term->op) == 2 ? apply_binary(sizes, term->op, x[0], x[1]) : NULL;
 }
 

@@ -43,7 +43,9 @@ static struct view loop(struct operation *op)
     for (int i = 0; i <= carried; i++)
         values[1 + i] = trip.values[i];
     struct view *next = import_body(op, body, values, carried + 2);
-    next[0] = has_input(op, 1) || !most.tensor ? as_scalar(graph, next[0]) : graph_scalar(graph, DTYPE_BOOL, 1);
+    /* ONNX's text ignores this condition where there is no first one. ONNX Runtime obeys it, and onnxscript's
+     * `break` relies on that. */
+    next[0] = as_scalar(graph, next[0]);
     for (int i = carried; i < outputs; i++)
         op->outputs[i] = graph_stack(graph, &trip, next[1 + i], false);
     graph_close_loop(graph, &trip, next);
