@@ -22,6 +22,7 @@ enum { REGION_ALIGNMENT = 64, MAX_PORT_RANK = 8 };
 enum {
     SLOT_STATUS,  /* the number of the check that the latest run failed, or 0 */
     SLOT_STARTED, /* 0 until a run has given the state its first values */
+    SLOT_SEEDED,  /* 1 if hone has made up the inputs, only to time the run. Their values then fail no check */
     FIRST_FREE_SLOT,
 };
 

@@ -99,7 +99,7 @@ static void unify_types(struct graph *graph, struct view pair[2])
     GRAPH_REQUIRE(graph, x == y || (dtype_is_float(x) && dtype_is_float(y)), "its operands are %s and %s",
                   dtype_names[x], dtype_names[y]);
     for (int i = 0; i < 2 && x != y; i++)
-        pair[i] = graph_f32(graph, pair[i]);
+        pair[i] = graph_cast(graph, pair[i], x == DTYPE_F64 || y == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
 }
 
 struct view graph_binary(struct graph *graph, enum op op, struct view x, struct view y)

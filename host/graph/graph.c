@@ -54,20 +54,42 @@ struct graph *graph_create(struct arena *arena, int64_t source_bytes)
     struct graph *made = arena_copy(arena, &graph, sizeof graph);
     struct sizes sizes = {.known.arena = arena, .refuse = refuse_size, .context = made};
     made->sizes = arena_copy(arena, &sizes, sizeof sizes);
+    static const char *const names[FIRST_FREE_SLOT] = {[SLOT_STARTED] = "started", [SLOT_SEEDED] = "seeded"};
     for (int slot = 0; slot < FIRST_FREE_SLOT; slot++)
-        size_slot(made->sizes, slot == SLOT_STARTED ? "started" : "reserved", 0, 1);
+        size_slot(made->sizes, names[slot] ? names[slot] : "reserved", 0, 1);
     return made;
 }
 
+#define TOO_LARGE "a tensor of %s is impossible or too large: the limit is 2^29 elements"
+
 void graph_check_shape(struct graph *graph, const struct shape *shape)
 {
-    GRAPH_REQUIRE(graph, shape_fits(shape), "a tensor of %s is impossible or too large: the limit is 2^29 elements",
-                  shape_label(shape).text);
+    GRAPH_REQUIRE(graph, shape_fits(shape), TOO_LARGE, shape_label(shape).text);
+}
+
+void graph_check_interim_shape(struct graph *graph, const struct shape *shape)
+{
+    bool fits = shape_is_below(shape, SIZE_LIMIT);
+    for (int axis = 0; axis < shape->rank; axis++)
+        fits &= shape->sizes[axis] < MAX_ELEMENTS;
+    GRAPH_REQUIRE(graph, fits, TOO_LARGE, shape_label(shape).text);
+}
+
+void graph_check_tensors(struct graph *graph)
+{
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        for (int j = 0; j <= node->input_count; j++) {
+            const struct shape *shape = j < node->input_count ? &node->inputs[j].shape : &node->output->shape;
+            GRAPH_REQUIRE(graph, shape_fits(shape), "%.100s: " TOO_LARGE " (node '%.100s')", node->label,
+                          shape_label(shape).text, node->name);
+        }
+    }
 }
 
 struct view graph_new_tensor(struct graph *graph, enum dtype dtype, const struct shape *shape)
 {
-    graph_check_shape(graph, shape);
+    graph_check_interim_shape(graph, shape);
     struct tensor *tensor = ARENA_NEW(graph->arena, struct tensor);
     *tensor = (struct tensor){.id = graph->tensor_count++,
                               .dtype = dtype,
@@ -79,6 +101,7 @@ struct view graph_new_tensor(struct graph *graph, enum dtype dtype, const struct
 
 struct view graph_constant(struct graph *graph, enum dtype dtype, const struct shape *shape, const void *data)
 {
+    graph_check_shape(graph, shape);
     struct view view = graph_new_tensor(graph, dtype, shape);
     view.tensor->data = data ? data : "";
     return view;
@@ -119,6 +142,7 @@ static struct view copy_port(struct graph *graph, struct view source, int way)
 
 struct view graph_add_input(struct graph *graph, const char *name, enum dtype dtype, const struct shape *shape)
 {
+    graph_check_shape(graph, shape);
     struct view view = graph_new_tensor(graph, dtype, shape);
     add_port(graph, &graph->inputs, name, view);
     if (!view.tensor->count)
@@ -194,13 +218,28 @@ struct view graph_add_node(struct graph *graph, const struct node *plan, enum dt
     return result;
 }
 
+/* A task that takes its sizes at run time is called once, with all of them in force. NULL for any other. */
+static const struct repetition *one_whole_call(struct graph *graph, const struct task *task)
+{
+    if (!task_elements(task, OPERAND_LIVE_ROWS) && !task_elements(task, OPERAND_LIVE_COLUMNS))
+        return NULL;
+    bool is_attention = task->kind == &attention_kind;
+    struct repetition call = {
+        .shifts = ARENA_ARRAY(graph->arena, const struct size *, OPERAND_COUNT),
+        .most_calls = 1,
+        .live_rows = size_constant(graph->sizes, is_attention ? task->attention.m : task->dense.m),
+        .live_columns = is_attention ? size_constant(graph->sizes, task->attention.n) : NULL,
+    };
+    return arena_copy(graph->arena, &call, sizeof call);
+}
+
 static void build_task(struct graph *graph, void *context)
 {
     const struct task *task = context;
     struct view inputs[OPERAND_Y] = {0};
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
         struct operand_type type = task_operand(task, operand);
-        if (task_elements(task, operand))
+        if (task_elements(task, operand) && operand != OPERAND_LIVE_ROWS && operand != OPERAND_LIVE_COLUMNS)
             inputs[operand] = graph_add_input(graph, operand_names[operand], type.dtype, &type.shape);
     }
 
@@ -208,6 +247,7 @@ static void build_task(struct graph *graph, void *context)
     graph->name = operand_names[OPERAND_Y];
     graph->label = (task->kind->follows ? task->kind->follows : task->kind)->name;
     struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = *task};
+    node.repetition = one_whole_call(graph, task);
     graph_add_output(graph, graph->name, graph_add_node(graph, &node, y.dtype, &y.shape));
 }
 

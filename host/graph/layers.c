@@ -1,4 +1,5 @@
 #include "host/graph/attention.h"
+#include "host/graph/composite/composite.h"
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/fold.h"
@@ -16,6 +17,11 @@ static void check_task(struct graph *graph, const struct task *task)
 {
     struct error why;
     GRAPH_REQUIRE(graph, task_check(task, &why), "%s", why.text);
+}
+
+static bool either_is_double(const struct view *a, const struct view *b)
+{
+    return view_dtype(a) == DTYPE_F64 || view_dtype(b) == DTYPE_F64;
 }
 
 /* Channels last, for the input `x`. */
@@ -118,6 +124,11 @@ struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_
                   "its input has %lld channels, but its weights are %s in %lld groups", (long long)conv->channels,
                   shape_label(&w.shape).text, (long long)groups);
     check_task(graph, &task);
+    if (either_is_double(&x, &w)) {
+        struct shape result = output_shape(graph, conv, &x.shape);
+        result = view_unpermute((struct view){.shape = result}, channels_last).shape;
+        return graph_conv_doubles(graph, x, graph_factor(graph, w), conv, &result);
+    }
     x = absorb_padding(graph, x, &conv->vertical, &conv->horizontal);
 
     /* With several filters a channel, repeating each channel makes it depthwise, which vectorizes far better. */
@@ -171,7 +182,10 @@ static struct view multiply(struct graph *graph, struct view a, struct view b, c
     }
     int64_t k = a.shape.sizes[a_last], n = b.shape.sizes[b_last], batch = shape_product(&b.shape, 0, b_last - 1);
     struct task task = {&dense_kind, .dense = {batch, shape_product(&a.shape, 0, a_last) / batch, n, k}};
-    check_task(graph, &task);
+    graph_check_shape(graph, &a.shape);
+    graph_check_shape(graph, &b.shape);
+    if (shape_fits(result)) /* or else it is refused later, unless it turns out to be attention's scores */
+        check_task(graph, &task);
     int order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     order[b_last - 1] = b_last;
     order[b_last] = b_last - 1;
@@ -179,6 +193,43 @@ static struct view multiply(struct graph *graph, struct view a, struct view b, c
         b = view_permute(graph_contiguous(graph, view_permute(b, order)), order);
     b = view_permute(graph_relabel(graph, b, (struct shape){3, {batch, k, n}}), (const int[]){0, 2, 1});
     return graph_add_product(graph, &task, a, b, result);
+}
+
+static const char batch_letters[MAX_RANK] = "abcdef";
+
+/* Drops the batch axes along which the operand broadcasts. Returns Einsum's letters for those that are left. */
+static const char *own_batch_letters(struct graph *graph, struct view *x, int batch_rank)
+{
+    char *own = arena_alloc(graph->arena, MAX_RANK, 1);
+    int rank = x->shape.rank - 2;
+    struct shape kept = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        if (x->shape.sizes[axis] == 1 && !x->shape.varying[axis])
+            continue;
+        own[kept.rank] = batch_letters[batch_rank - rank + axis];
+        shape_append(&kept, &x->shape, axis, axis + 1);
+    }
+    *x = graph_relabel(graph, *x, with_matrix(kept, &x->shape));
+    return own;
+}
+
+/* Repeats neither operand: a batch axis that only one has joins its rows or columns. */
+static struct view multiply_without_repeats(struct graph *graph, struct view a, struct view b,
+                                            const struct shape *batch)
+{
+    struct view operands[] = {a, b};
+    const char *of_a = own_batch_letters(graph, &operands[0], batch->rank);
+    const char *of_b = own_batch_letters(graph, &operands[1], batch->rank);
+    char of_result[MAX_RANK] = "", *end = of_result;
+    for (const char *letter = batch_letters; *letter; letter++)
+        if (strchr(of_a, *letter) || strchr(of_b, *letter))
+            *end++ = *letter;
+    return graph_einsum(graph, arena_printf(graph->arena, "%smk,%skn->%smn", of_a, of_b, of_result), operands, 2);
+}
+
+static bool repeats_past_limit(const struct shape *own, const struct shape *repeated)
+{
+    return !shape_fits(repeated) && shape_elements(repeated) > shape_elements(own);
 }
 
 struct view graph_matmul(struct graph *graph, struct view a, struct view b)
@@ -202,15 +253,21 @@ struct view graph_matmul(struct graph *graph, struct view a, struct view b)
     if (!shape_elements(&a.shape) || !shape_elements(&b.shape))
         return graph_broadcast(graph, graph_scalar(graph, view_dtype(&a), 0), &result);
 
+    if (either_is_double(&a, &b))
+        return graph_relabel(graph, graph_matmul_doubles(graph, a, b), result);
+
     struct shape a_shape = with_matrix(batch, &a.shape), b_shape = with_matrix(batch, &b.shape);
+    bool is_shared = shape_elements(&b_batch) == 1;
+    if (repeats_past_limit(&a.shape, &a_shape) || (!is_shared && repeats_past_limit(&b.shape, &b_shape)))
+        return graph_relabel(graph, multiply_without_repeats(graph, a, b, &batch), result);
+
     a = graph_broadcast(graph, a, &a_shape);
-    struct view y = graph_attend(graph, a, graph_broadcast(graph, b, &b_shape));
+    struct view y =
+        shape_fits(&b_shape) ? graph_attend(graph, a, graph_broadcast(graph, b, &b_shape)) : (struct view){0};
     if (y.tensor)
         return graph_relabel(graph, y, result);
     y = multiply_before_loop(graph, &a, b, &result);
-    return y.tensor
-               ? y
-               : multiply(graph, a, shape_elements(&b_batch) == 1 ? b : graph_broadcast(graph, b, &b_shape), &result);
+    return y.tensor ? y : multiply(graph, a, is_shared ? b : graph_broadcast(graph, b, &b_shape), &result);
 }
 
 /* For each output: how many of its taps a mean counts. */

@@ -30,7 +30,7 @@ struct shape graph_common_shape(struct graph *graph, const struct shape *a, cons
             GRAPH_REQUIRE(graph, common.sizes[place] == other.sizes[axis], "the shapes %s and %s do not broadcast",
                           shape_label(a).text, shape_label(b).text);
     }
-    graph_check_shape(graph, &common);
+    graph_check_interim_shape(graph, &common);
     return common;
 }
 
@@ -103,7 +103,7 @@ struct view reshape_by_copy(struct graph *graph, struct view view, const struct 
 
 struct view graph_reshape(struct graph *graph, struct view view, struct shape shape)
 {
-    graph_check_shape(graph, &shape);
+    graph_check_interim_shape(graph, &shape);
     if (shape_varies(&shape))
         return reshape_varying(graph, view, shape);
     GRAPH_REQUIRE(graph, shape_elements(&shape) == shape_elements(&view.shape), "%s cannot be reshaped to %s",

@@ -5,7 +5,12 @@
 /* The operations that importers build networks from. They check their arguments, and fail through graph_fail.
  * Axes are from 0 to the rank; images are [batch][channels][height][width], however they lie in memory. */
 
+/* Of a tensor that will exist. */
 void graph_check_shape(struct graph *, const struct shape *);
+/* Of one that may not, such as attention's scores. It may be far larger, until graph_check_tensors(). */
+void graph_check_interim_shape(struct graph *, const struct shape *);
+/* Once the nodes that nothing needs are gone. */
+void graph_check_tensors(struct graph *);
 
 /* Moving elements (movement.c, joining.c and picking.c). */
 struct view graph_broadcast(struct graph *, struct view, const struct shape *);
@@ -21,7 +26,7 @@ struct view graph_copy(struct graph *, struct view);
 /* The same, unless the view or an earlier copy of it will do. */
 struct view graph_contiguous(struct graph *, struct view);
 struct view graph_concat(struct graph *, const struct view pieces[], int count, int axis);
-/* Indices may be negative, and count from the end. Any out of range at run time are clamped. */
+/* Indices may be negative, and count from the end. Any out of range are clamped; graph_take() checks them. */
 struct view graph_gather(struct graph *, struct view data, struct view indices, int axis);
 /* Each of `count` outputs along the axis is a weighted sum: both tables are [count][taps]. */
 struct view graph_resample(struct graph *, struct view data, struct view indices, struct view weights, int axis);
@@ -46,10 +51,10 @@ struct view graph_pad_axis(struct graph *, struct view, int axis, const struct s
  * them. Indices out of range are skipped. The rows have the indices' shape, and then the inner axes. */
 struct view graph_scatter(struct graph *, struct view data, struct view indices, struct view rows, enum op);
 
-/* Arithmetic (arithmetic.c). Operands broadcast. f64 beside f32 becomes f32. */
+/* Arithmetic (arithmetic.c). Operands broadcast. f32 beside f64 becomes f64. */
 struct view graph_map(struct graph *, const struct formula *, const struct view inputs[], int count);
 struct view graph_cast(struct graph *, struct view, enum dtype);
-/* From any float type. Layers work in f32. */
+/* From any float type. */
 struct view graph_f32(struct graph *, struct view);
 /* The same, but that f64 stays. */
 struct view graph_float(struct graph *, struct view);
@@ -110,8 +115,8 @@ struct resizing {
     bool exclude_outside;
 };
 
-struct view graph_resize(struct graph *, struct view, int axis, int64_t size, float scale, const struct resizing *);
+struct view graph_resize(struct graph *, struct view, int axis, int64_t size, double scale, const struct resizing *);
 
 /* Both tables are [size][taps], and one tap has no weight. An axis that varies must grow by a whole factor. */
 struct view graph_resize_by_table(struct graph *, struct view, int axis, int64_t size, int64_t taps,
-                                  const int32_t indices[], const float weights[]);
+                                  const int32_t indices[], const double weights[]);

@@ -34,8 +34,10 @@ static struct view pick(struct graph *graph, struct view inputs[], int input_cou
 
 struct view graph_resample(struct graph *graph, struct view data, struct view indices, struct view weights, int axis)
 {
-    return pick(graph, (struct view[]){graph_f32(graph, data), indices, weights}, 3, axis,
-                &(struct shape){1, {indices.shape.sizes[0]}}, indices.shape.sizes[1]);
+    data = graph_float(graph, data);
+    weights = graph_cast(graph, weights, view_dtype(&data));
+    return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &(struct shape){1, {indices.shape.sizes[0]}},
+                indices.shape.sizes[1]);
 }
 
 /* Picks levels, and the scales and zero points that go with them. The last axis of each is split into blocks. */
@@ -51,19 +53,20 @@ static struct view gather_blocks(struct graph *graph, struct quantized q, struct
     return graph_relabel(graph, graph_expand(graph, q), joined);
 }
 
-/* Counts negative ones from the end that is in force, and keeps all of them out of the slack. */
+static bool are_constants_below(const struct view *indices, int64_t length, bool may_be_negative)
+{
+    struct view distinct = view_without_repeats(*indices);
+    for (int64_t i = 0; view_is_constant(indices) && i < shape_elements(&distinct.shape); i++) {
+        int64_t index = view_element(&distinct, i).integer;
+        if (index >= length || index < (may_be_negative ? -length : 0))
+            return false;
+    }
+    return view_is_constant(indices);
+}
+
+/* Counts negative ones from the end that is in force, and keeps all of them within the axis. */
 static struct view within(struct graph *graph, struct view indices, const struct size *length)
 {
-    if (view_is_constant(&indices) && shape_elements(&indices.shape) == 1) {
-        int64_t index = view_element(&indices, 0).integer;
-        graph_require_at_most(
-            graph, size_constant(graph->sizes, index < 0 ? -MAX(index, -SIZE_LIMIT) : MIN(index, SIZE_LIMIT) + 1),
-            length,
-            arena_printf(graph->arena, "the index %lld is outside an axis of %s", (long long)index,
-                         size_text(graph->arena, length)));
-        if (index >= 0)
-            return indices;
-    }
     indices = graph_cast(graph, indices, DTYPE_I64);
     struct view end = graph_size_scalar(graph, length, DTYPE_I64);
     indices =
@@ -81,23 +84,20 @@ struct view graph_gather(struct graph *graph, struct view data, struct view indi
         (view_is_uniform(&q.zero) || view_varies_along(&q.zero, axis)))
         return gather_blocks(graph, q, indices, axis);
 
-    int64_t length = data.shape.sizes[axis], count = shape_elements(&indices.shape), first = 0;
+    int64_t length = data.shape.sizes[axis], count = shape_elements(&indices.shape);
     GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(&indices)), "indices must be integers");
     GRAPH_REQUIRE(graph, length || !count, "there is nothing to pick from");
     GRAPH_REQUIRE(graph, data.shape.rank + indices.shape.rank - 1 <= MAX_RANK,
                   "a tensor may have at most %d dimensions", MAX_RANK);
-    if (data.shape.varying[axis])
-        indices = within(graph, indices, data.shape.varying[axis]);
-    struct view distinct = view_without_repeats(indices);
-    for (int64_t i = view_is_constant(&indices) ? shape_elements(&distinct.shape) : 0; i > 0; i--) {
-        first = view_element(&distinct, i - 1).integer;
-        GRAPH_REQUIRE(graph, first >= -length && first < length, "the index %lld is outside an axis of %lld",
-                      (long long)first, (long long)length);
-    }
+    bool varies = data.shape.varying[axis];
+    bool kernel_clamps = !varies && !view_is_constant(&indices);
+    if (!kernel_clamps && !are_constants_below(&indices, length, !varies))
+        indices = within(graph, indices, graph_extent(graph, &data.shape, axis));
 
     if (count != 1 || !view_is_constant(&indices) || shape_varies(&indices.shape))
         return pick(graph, (struct view[]){data, indices}, 2, axis, &indices.shape, 1);
 
+    int64_t first = view_element(&indices, 0).integer;
     struct shape shape = {0};
     shape_append(&shape, &data.shape, 0, axis);
     shape_append(&shape, &indices.shape, 0, indices.shape.rank);

@@ -229,7 +229,7 @@ static bool keeps_weights_small(const struct product *product)
 
 struct view graph_factor(struct graph *graph, struct view x)
 {
-    return view_dtype(&x) == DTYPE_I32 && x.tensor->origin ? x : graph_f32(graph, x);
+    return view_dtype(&x) == DTYPE_I32 && x.tensor->origin ? x : graph_float(graph, x);
 }
 
 struct view graph_add_product(struct graph *graph, const struct task *task, struct view x, struct view w,

@@ -86,7 +86,7 @@ static struct view phases_apart(struct graph *graph, struct view x, struct view 
             own = as_filters(graph, own, phasing->groups, 1, 1);
             phases[i] = graph_reshape(graph, graph_conv(graph, x, own, phasing->groups, windows), shape);
         } else {
-            phases[i] = graph_broadcast(graph, graph_scalar(graph, DTYPE_F32, 0), &shape);
+            phases[i] = graph_broadcast(graph, graph_scalar(graph, view_dtype(&w), 0), &shape);
         }
     }
     return graph_concat(graph, phases, (int)count, 2);
@@ -153,7 +153,7 @@ struct view graph_conv_transposed(struct graph *graph, struct view x, struct vie
     bool in_integers = x.tensor->origin && take_out_scales(graph, &w, &scales);
     bool apart = lacks_taps && graph->precision == PRECISION_EXACT && !in_integers;
     GRAPH_REQUIRE(graph, !apart || !shape_varies(&x.shape), "with --precision exact, it needs fixed sizes");
-    struct view y = (apart ? phases_apart : phases_together)(graph, x, graph_f32(graph, w), &phasing);
+    struct view y = (apart ? phases_apart : phases_together)(graph, x, graph_float(graph, w), &phasing);
     if (in_integers) {
         scales = graph_reshape(graph, scales, (struct shape){1, {scales.shape.sizes[1]}});
         y = with_each_phase(graph, OP_MULTIPLY, y, scales, &phasing);

@@ -57,6 +57,7 @@ static struct bytes pack_inputs(struct arena *arena, const struct inference *inf
     const int64_t *slots = inference->slots ? inference->slots : usual_slots(arena, graph);
     uint8_t *packed = arena_alloc(arena, (size_t)offsets[graph->inputs.count], 1);
     memcpy(packed, slots, (size_t)graph->sizes->slots.count * sizeof *slots);
+    dtype_store(DTYPE_I64, packed, SLOT_SEEDED, (union scalar){.integer = !inference->inputs && graph->inputs.count});
 
     for (int i = 0; i < graph->inputs.count; i++) {
         const struct view *port = &graph->inputs.items[i].view;

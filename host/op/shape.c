@@ -17,12 +17,17 @@ int64_t shape_elements(const struct shape *shape)
     return shape_product(shape, 0, shape->rank);
 }
 
-bool shape_fits(const struct shape *shape)
+bool shape_is_below(const struct shape *shape, int64_t limit)
 {
     int64_t product = 1;
     for (int axis = 0; axis < shape->rank; axis++)
         product = checked_product(product, shape->sizes[axis] < 0 ? INT64_MAX : MAX(shape->sizes[axis], 1));
-    return product < MAX_ELEMENTS;
+    return product < limit;
+}
+
+bool shape_fits(const struct shape *shape)
+{
+    return shape_is_below(shape, MAX_ELEMENTS);
 }
 
 bool shape_equal(const struct shape *a, const struct shape *b)

@@ -20,7 +20,9 @@ struct shape_label {
 int64_t shape_elements(const struct shape *);
 /* The product of the sizes of the axes [begin, end). */
 int64_t shape_product(const struct shape *, int begin, int end);
-/* Whether no size is negative, and those that are not 0 multiply to less than MAX_ELEMENTS. */
+/* Whether no size is negative, and those that are not 0 multiply to less than the limit. */
+bool shape_is_below(const struct shape *, int64_t limit);
+/* Below MAX_ELEMENTS. */
 bool shape_fits(const struct shape *);
 /* In their greatest sizes. */
 bool shape_equal(const struct shape *, const struct shape *);

@@ -1,5 +1,6 @@
 #include "host/rewrite/optimize.h"
 
+#include "host/graph/ops.h"
 #include "host/graph/verify.h"
 #include "host/rewrite/expressions.h"
 #include "host/rewrite/halves.h"
@@ -96,6 +97,8 @@ static void tidy_after(struct graph *graph, const char *step)
 
 void graph_optimize(struct graph *graph)
 {
+    prune(graph);
+    graph_check_tensors(graph);
     tidy_after(graph, "importing");
     for (const struct rewrite *rewrite = rewrites; rewrite < rewrites + COUNT_OF(rewrites); rewrite++) {
         if (rewrite->reads_sensitivity)

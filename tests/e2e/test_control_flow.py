@@ -62,7 +62,8 @@ def test_a_layer_runs_both_ways_over_sequences_of_any_length(hone, op, resets_la
     net = built(hone, model, "--shape", f"steps=1..{STEPS}", "--shape", f"batch=1..{BATCH}")
 
     for steps, batch in ((STEPS, BATCH), (1, 1), (3, 2)):
-        x, first, lengths = random(steps, batch, INPUTS), random(2, batch, UNITS), np.int32([steps, 1, 2][:batch])
+        x, first, lengths = random(steps, batch, INPUTS), random(2, batch, UNITS), np.int32([steps, 1, 0][:batch])
+        x[np.arange(steps)[:, None] >= lengths] = np.nan
         wanted, last = np.zeros((steps, 2, batch, UNITS)), np.zeros_like(first)
         for way, row in np.ndindex(2, batch):
             h = c = first[way, [row]]
@@ -72,6 +73,8 @@ def test_a_layer_runs_both_ways_over_sequences_of_any_length(hone, op, resets_la
         y, got = net.run(swap(x), lengths, swap(first))
         assert_close(y, wanted.transpose(2, 0, 1, 3) if layout else wanted)
         assert_close(got, swap(last))
+    with pytest.raises(Error, match="length is negative, or more than steps"):
+        net.run(swap(x), lengths + 1, swap(first))
 
 
 def test_a_scan_keeps_one_copy_of_its_weights_and_multiplies_its_input_before_the_loop(hone):
@@ -91,7 +94,7 @@ def test_a_scan_keeps_one_copy_of_its_weights_and_multiplies_its_input_before_th
     assert size < 1.1 * sum(w.nbytes for w in weights.values())
 
 
-def collatz(hone, most):
+def collatz(hone, most, first_condition="yes"):
     """Keeps each number on the way down to 1, by a branch within a loop."""
     halve = body([node("Div", ["n", "two"], ["half"])], [], ["half"])
     triple = body([node("Mul", ["n", "three"], ["thrice"]), node("Add", ["thrice", "one"], ["more"])], [], ["more"])
@@ -100,7 +103,7 @@ def collatz(hone, most):
     nodes += [node("Equal", ["next", "one"], ["done"]), node("Not", ["done"], ["goes_on"])]
     outputs = ["last", "path"][: 2 if most else 1]
     step = body(nodes, ["trip", "condition", "n"], ["goes_on", "next", "next"][: 1 + len(outputs)])
-    loop = node("Loop", ["most" if most else "", "yes", "x"], outputs, body=step)
+    loop = node("Loop", ["most" if most else "", first_condition, "x"], outputs, body=step)
     constants = {"one": np.int64(1), "two": np.int64(2), "three": np.int64(3), "yes": True, "most": np.int64(most)}
     ports = [port(name, dtype=np.int64) for name in outputs]
     return save(hone.folder / "net.onnx", [loop], [port("x", [], np.int64)], ports, constants)
@@ -111,6 +114,10 @@ def test_a_loop_ends_by_its_condition_or_its_bound(hone, board):
     model = collatz(hone, 9)
     assert run(hone, model, np.int64(6), flags=("--board", board))[1].tolist() == [3, 10, 5, 16, 8, 4, 2, 1]
     assert run(hone, model, np.int64(7), flags=("--board", board))[1].tolist() == [22, 11, 34, 17, 52, 26, 13, 40, 20]
+
+
+def test_a_loop_without_a_first_condition_obeys_that_of_its_body(hone):
+    assert run(hone, collatz(hone, 9, ""), np.int64(8))[1].tolist() == [4, 2, 1]
 
 
 def test_a_loop_that_never_ends_is_a_timeout(hone):

@@ -62,7 +62,7 @@ def test_powers_of_whole_numbers_are_exact(hone, board):
             pairs += [(2, y) for y in range(-126, 128)] + [(x * x, 0.5) for x in range(4000)]
         bases, exponents = np.array(pairs, dtype).T.copy()
         cases.append(("Pow", [bases, exponents], {}, np.array([x**y for x, y in pairs], dtype)))
-    x, y = np.array([1, -1, -1, 2, 0, 7, 3]), np.array([-3, -3, -2, -1, -1, 2, 33])
+    x, y = np.array([1, -1, -1, 2, -3, 7, 3]), np.array([-3, -3, -2, -1, -1, 2, 33])
     wanted = np.array([1, -1, 1, 0, 0, 49, 3**33])
     cases += [
         ("Pow", [x, y.astype(np.int8)], {}, wanted),
@@ -157,3 +157,25 @@ def test_integers_near_their_limits_are_divided_and_counted_exactly(hone):
     (hone.folder / "net.pb").write_bytes(graphdef.graph(nodes))
     quotient, counted = run(hone, "net.pb", x, y, flags=["--to", "quotient", "--to", "range"])
     assert (quotient == x // y).all() and counted.tolist() == [start, start + 2, start + 4]
+
+
+@pytest.mark.parametrize(
+    ("op", "holds"), [("Equal", np.equal), ("Less", np.less), ("GreaterOrEqual", np.greater_equal)]
+)
+def test_large_constants_stay_apart_beside_data(hone, op, holds):
+    left, right = np.array([2**41, 2**62, -(2**50), 2**40, 2**45]), np.array([2**42, 2**41, -(2**51), 2**40, 3])
+    nodes = [
+        node("Concat", ["left", "x"], ["joined"], axis=0),
+        node("Slice", ["joined", "zero", "minus"], ["known"]),
+        node(op, ["known", "right"], ["y"]),
+    ]
+    ports = [port("x", [1], np.int64)], [port("y", dtype=bool)]
+    model = save(hone.folder / "net.onnx", nodes, *ports, {"left": left, "right": right, "zero": [0], "minus": [-1]})
+    assert run(hone, model, np.array([1]))[0].tolist() == holds(left, right).tolist()
+
+
+def test_a_nearest_sample_is_rounded_before_it_is_reflected(hone):
+    positions = np.float32([-2.5, -1.5, -0.5, 0.5, 3.5, 4.5, 5.5])  # ties, which go to -2, -2, 0, 0, 4, 4 and 6
+    operands = [np.float32([[[0, 1, 2, 3]]]), ((positions + 0.5) / 2 - 1).reshape(1, -1, 1)]
+    attributes = {"mode": "nearest", "padding_mode": "reflection"}
+    check(hone, "local", [("GridSample", operands, attributes, np.float32([1, 1, 0, 0, 3, 3, 1]))], opset=20)

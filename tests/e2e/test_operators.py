@@ -50,7 +50,7 @@ CASES = [
     ("GatherElements", [X, PICKS], [], {"axis": -1}, lambda x, i: np.take_along_axis(x, i, 2)),
     ("GatherND", [X, PICKS % 4], [], {"batch_dims": 1}, lambda x, i: x[np.arange(3)[:, None], i[..., 0], i[..., 1]]),
     ("ScatterElements", [X, PICKS, X[..., :2]], [], {"axis": 2, "reduction": "add"}, scattered),
-    ("ScatterND", [X, np.array([[7], [-1]]), X[:2]], [], {}, lambda x, i, u: np.concatenate([x[:2], u[1:]])),
+    ("ScatterND", [X, np.array([[1], [-1]]), X[:2]], [], {}, lambda x, i, u: np.concatenate([x[:1], u])),
     ("Trilu", [X, np.int64(-1)], [], {"upper": 0}, np.tril),
     ("CumProd", [X], [np.int64(1)], {}, lambda x: x.cumprod(1)),
     ("TopK", [X], [[3]], {"axis": 1, "largest": 0}, lambda x: np.sort(x, 1)[:, :3]),

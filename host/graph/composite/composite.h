@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/graph/flow/checks.h"
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
@@ -8,17 +9,18 @@
 
 /* Operations that several formats have, and that are made of those in ops.h. */
 
-/* indexing.c. Negative indices count from the end. A gather clamps any that are out of range, and a scatter skips them.
- */
+/* indexing.c. An index that breaks its rule fails the run. */
 
+struct view graph_take(struct graph *, struct view data, struct view indices, int axis, enum index_rule);
 /* Each index stands for its own position, but along the axis. */
-struct view graph_gather_elements(struct graph *, struct view data, struct view indices, int axis);
+struct view graph_gather_elements(struct graph *, struct view data, struct view indices, int axis, enum index_rule);
 struct view graph_scatter_elements(struct graph *, struct view data, struct view indices, struct view updates, int axis,
-                                   enum op);
+                                   enum op, enum index_rule);
 /* The last axis of the indices has a position along the first axes of the data, after the `batch` axes that they share.
  */
-struct view graph_gather_nd(struct graph *, struct view data, struct view indices, int batch);
-struct view graph_scatter_nd(struct graph *, struct view data, struct view indices, struct view updates, enum op);
+struct view graph_gather_nd(struct graph *, struct view data, struct view indices, int batch, enum index_rule);
+struct view graph_scatter_nd(struct graph *, struct view data, struct view indices, struct view updates, enum op,
+                             enum index_rule);
 /* The i32 positions at which a vector of bool is true. */
 struct view graph_true_positions(struct graph *, struct view);
 /* The coordinates of the elements that are not 0, as i64 [count][rank]. */
@@ -74,6 +76,12 @@ struct view graph_roi_align(struct graph *, struct view x, struct view regions, 
 struct view graph_dft(struct graph *, struct view, int64_t length, bool inverse, bool one_sided);
 /* From [batch][time][part] to [batch][frame][length][part]. */
 struct view graph_frames(struct graph *, struct view, int64_t length, int64_t step);
+
+/* doubles.c. The operands are as graph_matmul() and graph_conv() have checked them. */
+
+struct view graph_matmul_doubles(struct graph *, struct view a, struct view b);
+struct view graph_conv_doubles(struct graph *, struct view x, struct view w, const struct conv2d *,
+                               const struct shape *result);
 
 /* einsum.c */
 

@@ -91,7 +91,7 @@ static struct factor contract(struct graph *graph, const struct factor *a, const
     const char *rows = letters_where(arena, a->letters, b->letters, false, "", false);
     const char *columns = letters_where(arena, b->letters, a->letters, false, "", false);
     struct factor product = {0};
-    if (!*summed || view_dtype(&a->view) != DTYPE_F32) {
+    if (!*summed || !dtype_is_float(view_dtype(&a->view))) {
         const char *all = arena_printf(arena, "%s%s%s%s", shared, rows, columns, summed);
         product.view = graph_binary(graph, OP_MULTIPLY, arrange(graph, a, all), arrange(graph, b, all));
         TEXT_COPY(product.letters, all);

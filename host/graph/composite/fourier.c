@@ -24,12 +24,12 @@ static const double *circle_of(struct arena *arena, int64_t length)
 }
 
 /* [input][part] by [output][part]. */
-static struct view table_of(struct graph *graph, const struct transform *t)
+static struct view table_of(struct graph *graph, const struct transform *t, enum dtype dtype)
 {
     struct shape shape = {2, {t->inputs * t->input_parts, t->outputs * t->output_parts}};
     graph->constant_budget += graph->has_fourier_table ? 0 : 4 * (int64_t)LONGEST_TRANSFORM * LONGEST_TRANSFORM;
     graph->has_fourier_table = true;
-    float *table = graph_allocate(graph, DTYPE_F32, shape_elements(&shape));
+    void *table = graph_allocate(graph, dtype, shape_elements(&shape));
     const double *circle = circle_of(graph->arena, t->length);
 
     for (int64_t row = 0; row < shape.sizes[0]; row++) {
@@ -40,12 +40,11 @@ static struct view table_of(struct graph *graph, const struct transform *t)
             int64_t part = column % t->output_parts;
             const double *turn = &circle[2 * (input * (column / t->output_parts) % t->length)];
             double sine = t->inverse ? turn[1] : -turn[1];
-            table[row * shape.sizes[1] + column] = (float)(scale * (part == input_part ? turn[0]
-                                                                    : part             ? sine
-                                                                                       : -sine));
+            double entry = part == input_part ? turn[0] : part ? sine : -sine;
+            dtype_store(dtype, table, row * shape.sizes[1] + column, (union scalar){.real = scale * entry});
         }
     }
-    return graph_constant(graph, DTYPE_F32, &shape, table);
+    return graph_constant(graph, dtype, &shape, table);
 }
 
 struct view graph_dft(struct graph *graph, struct view x, int64_t length, bool inverse, bool one_sided)
@@ -59,6 +58,7 @@ struct view graph_dft(struct graph *graph, struct view x, int64_t length, bool i
     graph_require_fixed(graph, &x.shape, axis);
     graph_require_fixed(graph, &x.shape, axis + 1);
 
+    x = graph_float(graph, x);
     struct transform t = {length, .input_parts = x.shape.sizes[axis + 1], .inverse = inverse,
                           .from_one_side = inverse && one_sided};
     t.inputs = MIN(x.shape.sizes[axis], t.from_one_side ? length / 2 + 1 : length);
@@ -68,8 +68,8 @@ struct view graph_dft(struct graph *graph, struct view x, int64_t length, bool i
     struct shape shape = x.shape;
     shape.sizes[axis] = t.inputs * t.input_parts;
     shape.rank--;
-    struct view y =
-        graph_matmul(graph, graph_relabel(graph, view_slice(x, axis, 0, t.inputs, 1), shape), table_of(graph, &t));
+    struct view y = graph_matmul(graph, graph_relabel(graph, view_slice(x, axis, 0, t.inputs, 1), shape),
+                                 table_of(graph, &t, view_dtype(&x)));
     shape.sizes[axis] = t.outputs;
     shape.sizes[shape.rank++] = t.output_parts;
     return graph_relabel(graph, y, shape);

@@ -1,40 +1,30 @@
 #include "host/graph/composite/composite.h"
 
-static struct view extent_scalar(struct graph *graph, const struct shape *shape, int axis)
+struct view graph_take(struct graph *graph, struct view data, struct view indices, int axis, enum index_rule rule)
 {
-    return graph_size_scalar(graph, graph_extent(graph, shape, axis), DTYPE_I64);
+    graph_require_indices(graph, indices, &data.shape, axis, rule);
+    return graph_gather(graph, data, indices, axis);
 }
 
-/* Where the element at some coordinates lies in a contiguous tensor, slack included. */
-struct address {
-    struct view row, is_inside;
-};
-
-static void add_coordinate(struct graph *graph, struct address *address, const struct shape *shape, int axis,
-                           struct view index, bool is_data)
+/* One of a model's indices, as an i32 that counts from the start of its axis. */
+static struct view coordinate_of(struct graph *graph, struct view index, const struct shape *shape, int axis,
+                                 enum index_rule rule)
 {
-    GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(&index)), "indices must be integers");
-    if (is_data) {
-        struct view size = extent_scalar(graph, shape, axis);
-        index = graph_cast(graph, index, DTYPE_I64);
-        index =
-            graph_select(graph, graph_with(graph, OP_LESS, index, 0), graph_binary(graph, OP_ADD, index, size), index);
-        struct view clamped =
-            graph_with(graph, OP_MAX, graph_binary(graph, OP_MIN, index, graph_with(graph, OP_SUBTRACT, size, 1)), 0);
-        struct view inside = graph_binary(graph, OP_EQUAL, index, clamped);
-        address->is_inside =
-            address->is_inside.tensor ? graph_binary(graph, OP_AND, address->is_inside, inside) : inside;
-        index = graph_cast(graph, clamped, DTYPE_I32);
-    }
-    if (address->row.tensor)
-        index = graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, address->row, (double)shape->sizes[axis]),
-                             index);
-    address->row = index;
+    graph_require_indices(graph, index, shape, axis, rule);
+    index = graph_cast(graph, index, DTYPE_I32);
+    if (rule != INDICES_FROM_EITHER_END)
+        return index;
+    struct view length = graph_size_scalar(graph, graph_extent(graph, shape, axis), DTYPE_I32);
+    struct view from_end = graph_binary(graph, OP_ADD, index, length);
+    return graph_select(graph, graph_with(graph, OP_LESS, index, 0), from_end, index);
 }
 
-static struct view rows_or_none(struct graph *graph, const struct address *address)
+/* An address is where an element lies in a contiguous tensor. It has no tensor before its first coordinate. */
+static struct view add_coordinate(struct graph *graph, struct view address, int64_t length, struct view coordinate)
 {
-    return graph_select(graph, address->is_inside, address->row, graph_scalar(graph, DTYPE_I32, -1));
+    if (!address.tensor)
+        return coordinate;
+    return graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, address, (double)length), coordinate);
 }
 
 /* With the first `axes` as one. */
@@ -45,41 +35,41 @@ static struct view as_rows(struct graph *graph, struct view data, int axes)
     return graph_relabel(graph, data, shape);
 }
 
-static struct address element_addresses(struct graph *graph, const struct shape *data, struct view indices, int axis)
+static struct view element_addresses(struct graph *graph, const struct shape *data, struct view indices, int axis,
+                                     enum index_rule rule)
 {
     GRAPH_REQUIRE(graph, indices.shape.rank == data->rank, "its indices are %s, but its data is %s",
                   shape_label(&indices.shape).text, shape_label(data).text);
-    struct address address = {0};
+    GRAPH_REQUIRE(graph, axis < data->rank, "its data has no axis to pick along");
+    struct view address = {0};
     for (int i = 0; i < data->rank; i++) {
         if (i != axis)
             graph_require_at_most(graph, graph_extent(graph, &indices.shape, i), graph_extent(graph, data, i),
                                   "its indices are longer than its data along another axis");
-        add_coordinate(graph, &address, data, i,
-                       i == axis ? indices : graph_positions(graph, DTYPE_I32, &indices.shape, i), i == axis);
+        struct view coordinate = i == axis ? coordinate_of(graph, indices, data, i, rule)
+                                           : graph_positions(graph, DTYPE_I32, &indices.shape, i);
+        address = add_coordinate(graph, address, data->sizes[i], coordinate);
     }
     return address;
 }
 
-struct view graph_gather_elements(struct graph *graph, struct view data, struct view indices, int axis)
+struct view graph_gather_elements(struct graph *graph, struct view data, struct view indices, int axis,
+                                  enum index_rule rule)
 {
-    struct address address = element_addresses(graph, &data.shape, indices, axis);
-    GRAPH_REQUIRE(graph, address.is_inside.tensor, "its data has no axis to pick along");
-    if (data.shape.varying[axis] || !view_is_constant(&address.is_inside) || view_is_all(&address.is_inside, 1))
-        return graph_gather(graph, as_rows(graph, data, data.shape.rank), address.row, 0);
-    graph_fail(graph, "an index is outside an axis of %lld", (long long)data.shape.sizes[axis]);
+    struct view addresses = element_addresses(graph, &data.shape, indices, axis, rule);
+    return graph_gather(graph, as_rows(graph, data, data.shape.rank), addresses, 0);
 }
 
 struct view graph_scatter_elements(struct graph *graph, struct view data, struct view indices, struct view updates,
-                                   int axis, enum op op)
+                                   int axis, enum op op, enum index_rule rule)
 {
-    struct address address = element_addresses(graph, &data.shape, indices, axis);
+    struct view addresses = element_addresses(graph, &data.shape, indices, axis, rule);
     updates = graph_broadcast(graph, updates, &indices.shape);
-    return graph_scatter(graph, data, graph_broadcast(graph, rows_or_none(graph, &address), &updates.shape), updates,
-                         op);
+    return graph_scatter(graph, data, graph_broadcast(graph, addresses, &updates.shape), updates, op);
 }
 
-static struct address row_addresses(struct graph *graph, const struct shape *data, struct view indices, int batch,
-                                    int *axes)
+static struct view row_addresses(struct graph *graph, const struct shape *data, struct view indices, int batch,
+                                 enum index_rule rule, int *axes)
 {
     int last = indices.shape.rank - 1;
     GRAPH_REQUIRE(graph,
@@ -90,31 +80,31 @@ static struct address row_addresses(struct graph *graph, const struct shape *dat
     graph_require_fixed(graph, &indices.shape, last);
     *axes = batch + (int)indices.shape.sizes[last];
 
-    struct address address = {0};
+    struct view address = {0};
     for (int axis = 0; axis < *axes; axis++) {
         struct view index = view_slice(indices, last, MAX(axis - batch, 0), 1, 1);
         index.shape.rank = last;
         if (axis < batch)
             graph_require_equal(graph, graph_extent(graph, &index.shape, axis), graph_extent(graph, data, axis));
-        add_coordinate(graph, &address, data, axis,
-                       axis < batch ? graph_positions(graph, DTYPE_I32, &index.shape, axis) : index, axis >= batch);
+        struct view coordinate = axis < batch ? graph_positions(graph, DTYPE_I32, &index.shape, axis)
+                                              : coordinate_of(graph, index, data, axis, rule);
+        address = add_coordinate(graph, address, data->sizes[axis], coordinate);
     }
     return address;
 }
 
-struct view graph_gather_nd(struct graph *graph, struct view data, struct view indices, int batch)
+struct view graph_gather_nd(struct graph *graph, struct view data, struct view indices, int batch, enum index_rule rule)
 {
     int axes;
-    struct address address = row_addresses(graph, &data.shape, indices, batch, &axes);
-    return graph_gather(graph, as_rows(graph, data, axes), address.row, 0);
+    struct view rows = row_addresses(graph, &data.shape, indices, batch, rule, &axes);
+    return graph_gather(graph, as_rows(graph, data, axes), rows, 0);
 }
 
 struct view graph_scatter_nd(struct graph *graph, struct view data, struct view indices, struct view updates,
-                             enum op op)
+                             enum op op, enum index_rule rule)
 {
     int axes;
-    struct address address = row_addresses(graph, &data.shape, indices, 0, &axes);
-    struct view rows = rows_or_none(graph, &address);
+    struct view rows = row_addresses(graph, &data.shape, indices, 0, rule, &axes);
     struct shape shape = rows.shape;
     GRAPH_REQUIRE(graph, shape.rank + data.shape.rank - axes <= MAX_RANK, "a tensor may have at most %d dimensions",
                   MAX_RANK);
@@ -192,6 +182,7 @@ struct view graph_reverse_sequences(struct graph *graph, struct view x, struct v
 {
     GRAPH_REQUIRE(graph, lengths.shape.rank == 1 && batch_axis != time_axis,
                   "it needs a length for each sequence, and two different axes");
+    graph_require_lengths(graph, lengths, &x.shape, time_axis);
     lengths = graph_cast(graph, lengths, DTYPE_I64);
     for (int axis = batch_axis + 1; axis < x.shape.rank; axis++)
         lengths = graph_unsqueeze(graph, lengths, 1);
@@ -199,5 +190,5 @@ struct view graph_reverse_sequences(struct graph *graph, struct view x, struct v
     struct view steps = graph_positions(graph, DTYPE_I64, &x.shape, time_axis);
     struct view mirrored = graph_binary(graph, OP_SUBTRACT, graph_with(graph, OP_SUBTRACT, lengths, 1), steps);
     steps = graph_select(graph, graph_binary(graph, OP_LESS, steps, lengths), mirrored, steps);
-    return graph_gather_elements(graph, x, graph_broadcast(graph, steps, &x.shape), time_axis);
+    return graph_gather_elements(graph, x, graph_broadcast(graph, steps, &x.shape), time_axis, INDICES_TRUSTED);
 }

@@ -45,13 +45,16 @@ struct view graph_recur(struct graph *graph, struct recurrence *r)
     const struct shape *shape = &r->sequence.shape;
     const struct size *steps = graph_extent(graph, shape, 0);
     GRAPH_REQUIRE(graph, shape->sizes[0], "its sequence is empty");
+    if (r->lengths.tensor)
+        graph_require_lengths(graph, r->lengths, shape, 0);
+
     struct carrier carriers[2] = {0};
     struct view carried[2], results;
     int count = r->state[1].tensor ? 2 : 1;
     for (int i = 0; i < count; i++) {
         carriers[i].has_levels = graph_uniform_levels(graph, r->state[i], &carriers[i].grid) &&
                                  carriers[i].grid.scale.tensor && !view_is_known(&r->state[i]);
-        carried[i] = carriers[i].has_levels ? carriers[i].grid.levels : graph_f32(graph, r->state[i]);
+        carried[i] = carriers[i].has_levels ? carriers[i].grid.levels : graph_float(graph, r->state[i]);
     }
 
     if (size_is(steps, 1)) { /* as in a stream */

@@ -49,7 +49,7 @@ static struct view pixel_rows(struct graph *graph, struct view x)
         order[axis] = axis + 1 < rank ? axis + 1 : 1;
     }
     GRAPH_REQUIRE(graph, shape_elements(&x.shape), "its image is empty");
-    x = graph_contiguous(graph, view_permute(graph_f32(graph, x), order));
+    x = graph_contiguous(graph, view_permute(graph_float(graph, x), order));
     return graph_relabel(graph, x, (struct shape){2, {shape_product(&x.shape, 0, rank - 1), x.shape.sizes[rank - 1]}});
 }
 
@@ -91,9 +91,11 @@ static void sample_axis(struct graph *graph, struct taps *taps, struct view x, i
 {
     double last = (double)size - 1, margin = how->align_corners ? 0 : 0.5;
     x = line_of(graph, graph_with(graph, OP_ADD, x, 1), last / 2 + margin, -margin);
-    if (how->outside == OUTSIDE_REFLECTED && how->mode != SAMPLE_CUBIC)
+    /* Only a linear sample is the same whether its position or its pixels are reflected. */
+    bool reflects_pixels = how->outside == OUTSIDE_REFLECTED && how->mode != SAMPLE_LINEAR;
+    if (how->outside == OUTSIDE_REFLECTED && !reflects_pixels)
         x = reflect(graph, x, -margin, last + margin);
-    if (how->outside != OUTSIDE_ZEROS && how->mode != SAMPLE_CUBIC)
+    if (how->outside != OUTSIDE_ZEROS && how->mode != SAMPLE_CUBIC && !reflects_pixels)
         x = clamp(graph, x, 0, last);
 
     struct view pixel = graph_unary(graph, how->mode == SAMPLE_NEAREST ? OP_ROUND : OP_FLOOR, x),
@@ -106,7 +108,7 @@ static void sample_axis(struct graph *graph, struct taps *taps, struct view x, i
         struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel));
         weight = is_cubic ? cubic_weight(graph, distance) : line_of(graph, distance, -1, 1);
     }
-    if (how->outside == OUTSIDE_REFLECTED && how->mode == SAMPLE_CUBIC)
+    if (reflects_pixels)
         pixel = graph_unary(graph, OP_ROUND, reflect(graph, pixel, -margin, last + margin));
     add_axis(graph, taps, size, pixel, weight,
              how->outside == OUTSIDE_ZEROS ? is_between(graph, pixel, 0, last) : graph_scalar(graph, DTYPE_BOOL, 1));
@@ -122,10 +124,11 @@ struct view graph_grid_sample(struct graph *graph, struct view x, struct view gr
     graph_require_fixed(graph, &grid.shape, axes + 1);
     graph_match_axes(graph, &x.shape, 0, &grid.shape, 0);
     struct view rows = pixel_rows(graph, x);
+    grid = graph_cast(graph, graph_float(graph, grid), view_dtype(&rows));
 
     struct taps taps = {0};
     for (int axis = 0; axis < axes; axis++) {
-        struct view coordinate = view_slice(graph_f32(graph, grid), axes + 1, axes - 1 - axis, 1, 1);
+        struct view coordinate = view_slice(grid, axes + 1, axes - 1 - axis, 1, 1);
         while (coordinate.shape.rank < 1 + 2 * axes)
             coordinate = graph_unsqueeze(graph, coordinate, coordinate.shape.rank);
         taps.pixels = axis ? taps.pixels : graph_positions(graph, DTYPE_I32, &coordinate.shape, 0);
@@ -150,7 +153,7 @@ static struct view align_axis(struct graph *graph, struct taps *taps, struct vie
     struct view start = line_of(graph, view_slice(region, 0, 1 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
     struct view end = line_of(graph, view_slice(region, 0, 3 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
     struct view length = graph_binary(graph, OP_SUBTRACT, end, start),
-                samples = graph_scalar(graph, DTYPE_F32, (double)how->samples);
+                samples = graph_scalar(graph, view_dtype(&region), (double)how->samples);
     struct view bin = graph_with(graph, OP_DIVIDE, how->half_pixel ? length : graph_with(graph, OP_MAX, length, 1),
                                  (double)how->sizes[axis]);
     int64_t most = how->samples ? how->samples : divide_up(2 * size, how->sizes[axis]);
@@ -181,7 +184,7 @@ static struct view pool_region(struct graph *graph, struct view rows, const stru
                                struct view image, const struct region_pooling *how)
 {
     enum { SAMPLES_AND_TAPS = 0xF << 2, CHANNEL_AXIS = 6 };
-    struct taps taps = {graph_cast(graph, clamp(graph, image, 0, (double)x->sizes[0] - 1), DTYPE_I32)};
+    struct taps taps = {graph_cast(graph, image, DTYPE_I32)};
     struct view is_used, down = align_axis(graph, &taps, &is_used, region, 0, x->sizes[2], how);
     struct view count =
         graph_binary(graph, OP_MULTIPLY, down, align_axis(graph, &taps, &is_used, region, 1, x->sizes[3], how));
@@ -210,10 +213,11 @@ struct view graph_roi_align(struct graph *graph, struct view x, struct view regi
     graph_match_axes(graph, &regions.shape, 0, &images.shape, 0);
     struct view rows = pixel_rows(graph, x);
     if (!regions.shape.sizes[0])
-        return graph_constant(graph, DTYPE_F32, &(struct shape){4, {0, x.shape.sizes[1], how->sizes[0], how->sizes[1]}},
-                              NULL);
+        return graph_constant(graph, view_dtype(&rows),
+                              &(struct shape){4, {0, x.shape.sizes[1], how->sizes[0], how->sizes[1]}}, NULL);
 
-    regions = graph_f32(graph, regions);
+    graph_require_indices(graph, images, &x.shape, 0, INDICES_FROM_START);
+    regions = graph_float(graph, regions);
     struct loop loop = graph_open_loop(graph, graph_extent(graph, &regions.shape, 0), NULL, NULL, 0, false);
     struct view region = graph_trip_slice(graph, &loop, regions, 0, false),
                 image = graph_trip_slice(graph, &loop, images, 0, false);

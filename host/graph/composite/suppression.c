@@ -30,8 +30,8 @@ static struct view overlaps_best(struct graph *graph, const struct view sides[4]
     static const int classes_last[] = {0, 2, 1};
     struct view own[4], common[4];
     for (int i = 0; i < 4; i++) {
-        own[i] = view_permute(graph_gather_elements(graph, sides[i], view_permute(best, classes_last), BOX_AXIS),
-                              classes_last);
+        own[i] = graph_gather_elements(graph, sides[i], view_permute(best, classes_last), BOX_AXIS, INDICES_TRUSTED);
+        own[i] = view_permute(own[i], classes_last);
         common[i] = graph_binary(graph, i < 2 ? OP_MAX : OP_MIN, sides[i], own[i]);
     }
 

@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "host/graph/flow/varying.h"
+#include "host/graph/levels.h"
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
 #include "host/rewrite/optimize.h"
@@ -127,6 +128,8 @@ static void import_node(struct graph *graph, void *context)
         if (!*output->name || output->is_input)
             continue;
         GRAPH_REQUIRE(graph, outputs[i].tensor || !output->needed, "its output number %d is not supported", i + 1);
+        if (outputs[i].tensor && view_is_known(&outputs[i])) /* later nodes may read through all of it */
+            graph_check_shape(graph, &outputs[i].shape);
         if (outputs[i].tensor)
             output->view = quantize_declared(graph, importer->source.format, graph_simplify_sizes(graph, outputs[i]),
                                              output->type);

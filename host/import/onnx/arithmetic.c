@@ -1,5 +1,6 @@
 /* Operators that work element by element. */
 
+#include "host/graph/flow/checks.h"
 #include "host/import/onnx/onnx.h"
 #include "host/import/operators/elementwise.h"
 #include "host/import/operators/functions.h"
@@ -19,6 +20,11 @@ static struct view second_operand(struct operation *op)
 static struct view binary(struct operation *op)
 {
     return graph_binary(op->graph, (enum op)op->variant, input_of(op, 0), second_operand(op));
+}
+
+static struct view divide(struct operation *op)
+{
+    return graph_divide(op->graph, OP_DIVIDE, input_of(op, 0), second_operand(op));
 }
 
 static struct view reversed(struct operation *op)
@@ -108,7 +114,7 @@ const struct known_operator onnx_arithmetic[] = {
     {"Ceil", import_ceiling, 0, ""},
     {"Cos", import_unary, OP_COS, ""},
     {"Cosh", import_function, COSH, ""},
-    {"Div", binary, OP_DIVIDE, OLD_BROADCAST},
+    {"Div", divide, 0, OLD_BROADCAST},
     {"Equal", binary, OP_EQUAL, OLD_BROADCAST},
     {"Erf", import_unary, OP_ERF, ""},
     {"Exp", import_unary, OP_EXP, ""},

@@ -108,8 +108,9 @@ static struct view bias_of(struct operation *op, const struct shape *scores)
         struct view mask = op->inputs[IN_MASK];
         int last = mask.shape.rank - 1;
         REQUIRE(op, last >= 0 && last <= KEY_AXIS, "its mask is %s", shape_label(&mask.shape).text);
-        mask = view_dtype(&mask) == DTYPE_BOOL ? graph_select(graph, mask, bias, hidden)
-                                               : graph_cast(graph, mask, DTYPE_F32);
+        mask = view_dtype(&mask) == DTYPE_BOOL
+                   ? graph_select(graph, mask, bias, hidden)
+                   : graph_cast(graph, mask, view_dtype(&mask) == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
         const struct size *keys = graph_extent(graph, scores, KEY_AXIS),
                           *given = graph_extent(graph, &mask.shape, last);
         graph_require_at_most(graph, given, keys, "its mask is longer than its keys");
@@ -160,7 +161,7 @@ static struct view attention(struct operation *op)
     struct view bias = bias_of(op, &scores.shape);
     struct view biased = bias.tensor ? graph_binary(graph, OP_ADD, scores, bias) : scores;
     struct view weights = graph_softmax(graph, biased, 1U << KEY_AXIS, false);
-    dismiss_attributes(op, "softmax_precision"); /* layers work in f32 */
+    dismiss_attributes(op, "softmax_precision"); /* it has that of the scores, and at least f32 */
 
     int64_t stage = attribute_integer(op, "qk_matmul_output_mode", 0);
     REQUIRE(op, stage >= 0 && stage <= 3, "the attribute qk_matmul_output_mode=%lld is not supported",
@@ -177,7 +178,7 @@ static struct view rotation_table(struct operation *op, int index, int64_t pairs
     REQUIRE(op, table.shape.rank == (has_input(op, 3) ? 2 : 3) && table.shape.sizes[table.shape.rank - 1] == pairs,
             "its table '%s' is %s, for %lld pairs", op->node->inputs.items[index], shape_label(&table.shape).text,
             (long long)pairs);
-    table = has_input(op, 3) ? graph_gather(op->graph, table, op->inputs[3], 0) : table;
+    table = has_input(op, 3) ? graph_take(op->graph, table, op->inputs[3], 0, INDICES_FROM_EITHER_END) : table;
     REQUIRE(op, table.shape.rank == 3, "its positions need 2 dimensions");
     return graph_unsqueeze(op->graph, table, 1);
 }

@@ -11,13 +11,15 @@ static int axis_attribute(struct operation *op, int64_t otherwise)
 
 static struct view gather_elements(struct operation *op)
 {
-    return graph_gather_elements(op->graph, input_of(op, 0), input_of(op, 1), axis_attribute(op, 0));
+    return graph_gather_elements(op->graph, input_of(op, 0), input_of(op, 1), axis_attribute(op, 0),
+                                 INDICES_FROM_EITHER_END);
 }
 
 static struct view gather_nd(struct operation *op)
 {
     int64_t batch = attribute_integer(op, "batch_dims", 0);
-    return graph_gather_nd(op->graph, input_of(op, 0), input_of(op, 1), (int)MAX(MIN(batch, MAX_RANK), -1));
+    return graph_gather_nd(op->graph, input_of(op, 0), input_of(op, 1), (int)MAX(MIN(batch, MAX_RANK), -1),
+                           INDICES_FROM_EITHER_END);
 }
 
 static enum op combination_of(struct operation *op)
@@ -29,12 +31,13 @@ static enum op combination_of(struct operation *op)
 static struct view scatter_elements(struct operation *op)
 {
     return graph_scatter_elements(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), axis_attribute(op, 0),
-                                  combination_of(op));
+                                  combination_of(op), INDICES_FROM_EITHER_END);
 }
 
 static struct view scatter_nd(struct operation *op)
 {
-    return graph_scatter_nd(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), combination_of(op));
+    return graph_scatter_nd(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), combination_of(op),
+                            INDICES_FROM_EITHER_END);
 }
 
 /* Writes each sequence's new part into a cache, from a position of its own. */
@@ -53,10 +56,12 @@ static struct view scatter_into_cache(struct operation *op)
             starts = graph_unsqueeze(graph, starts, starts.shape.rank);
         places = graph_binary(graph, OP_ADD, places, starts);
     }
-    if (ATTRIBUTE_CHOICE(op, "mode", "linear", "circular"))
+    bool is_circular = ATTRIBUTE_CHOICE(op, "mode", "linear", "circular");
+    if (is_circular)
         places = graph_binary(graph, OP_REMAINDER, places,
                               graph_size_scalar(graph, graph_extent(graph, &cache.shape, axis), DTYPE_I64));
-    return graph_scatter_elements(graph, cache, graph_broadcast(graph, places, &update.shape), update, axis, OP_SELECT);
+    return graph_scatter_elements(graph, cache, graph_broadcast(graph, places, &update.shape), update, axis, OP_SELECT,
+                                  is_circular ? INDICES_FROM_EITHER_END : INDICES_FROM_START);
 }
 
 static struct view triangle(struct operation *op)

@@ -152,6 +152,15 @@ static struct view project(struct operation *op, struct view x, struct cell *cel
     return graph_binary(graph, OP_ADD, sums, bias);
 }
 
+/* As in ONNX Runtime, whatever the first state was. */
+static struct view zeros_for_empty_sequences(struct graph *graph, struct view state, struct view lengths)
+{
+    if (!lengths.tensor)
+        return state;
+    struct view is_empty = graph_unsqueeze(graph, graph_with(graph, OP_EQUAL, lengths, 0), 1);
+    return graph_select(graph, is_empty, graph_scalar(graph, view_dtype(&state), 0), state);
+}
+
 /* Gives each step's result, and then the last state. */
 static void run_direction(struct operation *op, struct view x, struct cell *cell, struct recurrence r, int direction,
                           int directions, struct view results[3])
@@ -175,13 +184,13 @@ static void run_direction(struct operation *op, struct view x, struct cell *cell
     for (int i = 0; i <= (cell->kind >= LSTM); i++) {
         struct view given =
             of_direction(op, IN_OUTPUT + i, attribute_integer(op, "layout", 0) != 0, 3, direction, directions);
-        r.state[i] = graph_broadcast(graph, given.tensor ? given : graph_scalar(graph, DTYPE_F32, 0), &state);
+        r.state[i] = graph_broadcast(graph, given.tensor ? given : graph_scalar(graph, view_dtype(&x), 0), &state);
     }
     r.sequence = project(op, x, cell, direction, directions);
     r.context = cell;
     results[0] = graph_recur(graph, &r);
-    results[1] = r.state[0];
-    results[2] = r.state[1];
+    for (int i = 0; i <= (cell->kind >= LSTM); i++)
+        results[1 + i] = zeros_for_empty_sequences(graph, r.state[i], r.lengths);
 }
 
 static struct view recurrent_layer(struct operation *op)
@@ -195,6 +204,7 @@ static struct view recurrent_layer(struct operation *op)
     bool batch_first = attribute_integer(op, "layout", 0);
     struct view x = input_of(op, IN_X), results[2][3];
     REQUIRE(op, x.shape.rank == 3, "its input is %s, and needs 3 dimensions", shape_label(&x.shape).text);
+    REQUIRE(op, !has_input(op, IN_LENGTHS) || op->inputs[IN_LENGTHS].shape.rank == 1, "its lengths must be a vector");
     dismiss_attributes(op, "output_sequence"); /* it only permits leaving an output out */
 
     struct activation activations[2 * 3] = {0};

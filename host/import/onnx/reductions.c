@@ -85,8 +85,10 @@ static struct view batch_normalization(struct operation *op)
     struct batch_norm norm = {parameter_of(op, 1), parameter_of(op, 2), parameter_of(op, 3), parameter_of(op, 4)};
     fold_batch_norm(graph, &norm, epsilon_of(op));
     bool per_element = !attribute_integer(op, "spatial", 1) && norm.scale.shape.rank > 1;
-    return per_element ? scale_and_shift(graph, x, norm.scale, norm.shift)
-                       : scale_and_shift(graph, x, per_channel(op, norm.scale, &x), per_channel(op, norm.shift, &x));
+    struct view y = per_element
+                        ? scale_and_shift(graph, x, norm.scale, norm.shift)
+                        : scale_and_shift(graph, x, per_channel(op, norm.scale, &x), per_channel(op, norm.shift, &x));
+    return graph_cast(graph, y, view_dtype(&x)); /* its parameters may be wider */
 }
 
 static struct view instance_normalization(struct operation *op)

@@ -6,7 +6,7 @@
 /* What becomes of each axis. */
 struct plan {
     int64_t sizes[MAX_RANK];
-    float scales[MAX_RANK];
+    double scales[MAX_RANK];
 };
 
 static struct resizing method_of(struct operation *op, bool is_old)
@@ -62,8 +62,8 @@ static struct plan plan_of(struct operation *op, const struct shape *shape, bool
         int axis = axes.count ? axis_of(op, axes.items[i], shape->rank) : i;
         float length = (float)shape->sizes[axis];
         int64_t size = sizes.count ? resized_length(op, shape, axis, sizes.items[i]) : 0;
-        plan.scales[axis] = sizes.count ? (float)size / length : (float)view_element(&scales, i).real;
-        plan.sizes[axis] = sizes.count ? size : scalar_of(DTYPE_I64, floorf(length * plan.scales[axis])).integer;
+        plan.scales[axis] = sizes.count ? (double)size / length : view_element(&scales, i).real;
+        plan.sizes[axis] = sizes.count ? size : scalar_of(DTYPE_I64, floorf(length * (float)plan.scales[axis])).integer;
     }
     return plan;
 }

@@ -1,5 +1,6 @@
 /* Operators that join tensors, or take parts of them. */
 
+#include "host/graph/composite/composite.h"
 #include "host/import/onnx/onnx.h"
 #include "host/import/operators/shaping.h"
 
@@ -43,8 +44,8 @@ static struct view slice(struct operation *op)
 static struct view gather(struct operation *op)
 {
     struct view data = input_of(op, 0);
-    return graph_gather(op->graph, data, input_of(op, 1),
-                        axis_of(op, attribute_integer(op, "axis", 0), data.shape.rank));
+    int axis = axis_of(op, attribute_integer(op, "axis", 0), data.shape.rank);
+    return graph_take(op->graph, data, input_of(op, 1), axis, INDICES_FROM_EITHER_END);
 }
 
 static struct view pad(struct operation *op)

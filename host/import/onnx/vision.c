@@ -96,8 +96,8 @@ static struct view suppress(struct operation *op)
     struct view places = graph_nonzero(graph, keep_where(graph, is_wanted, graph_with(graph, OP_ADD, kept, 1)));
     if (!shape_elements(&places.shape))
         return places;
-    struct view boxes =
-        graph_unsqueeze(graph, graph_cast(graph, graph_gather_nd(graph, kept, places, 0), DTYPE_I64), 1);
+    struct view boxes = graph_unsqueeze(
+        graph, graph_cast(graph, graph_gather_nd(graph, kept, places, 0, INDICES_TRUSTED), DTYPE_I64), 1);
     return graph_concat(graph, (struct view[]){view_slice(places, 1, 0, 2, 1), boxes}, 2, 1);
 }
 

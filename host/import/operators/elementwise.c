@@ -1,5 +1,7 @@
 #include "host/import/operators/elementwise.h"
 
+#include "host/graph/flow/checks.h"
+
 #include <math.h>
 
 struct view import_unary(struct operation *op)
@@ -24,7 +26,7 @@ struct view import_ceiling(struct operation *op)
 struct view import_reciprocal(struct operation *op)
 {
     struct view x = input_of(op, 0);
-    return graph_binary(op->graph, OP_DIVIDE, graph_scalar(op->graph, view_dtype(&x), 1), x);
+    return graph_divide(op->graph, OP_DIVIDE, graph_scalar(op->graph, view_dtype(&x), 1), x);
 }
 
 struct view import_sign(struct operation *op)
@@ -91,6 +93,11 @@ struct view power_of(struct operation *op, struct view y)
         return graph_broadcast(graph, product, &shape);
     }
     enum dtype common = power_type(dtype, view_dtype(&y), exponent);
+    if (!dtype_is_float(dtype)) {
+        struct view divides_by_zero =
+            graph_binary(graph, OP_AND, graph_with(graph, OP_EQUAL, x, 0), graph_with(graph, OP_LESS, y, 0));
+        graph_require_none(graph, divides_by_zero, "the integer 0 is raised to a negative power");
+    }
     struct view power = graph_binary(graph, OP_POWER, graph_cast(graph, x, common), graph_cast(graph, y, common));
     return graph_cast(graph, power, dtype);
 }

@@ -1,5 +1,7 @@
 #include "host/import/operators/functions.h"
 
+#include "host/graph/flow/checks.h"
+
 #include <math.h>
 
 static int one_minus(struct formula *f, int x)
@@ -130,7 +132,7 @@ struct view truncated_remainder(struct graph *graph, struct view x, struct view 
 {
     enum { DIGIT_BITS = 28, DIGITS = 10 };
     if (!dtype_is_float(view_dtype(&x)))
-        return graph_binary(graph, OP_REMAINDER, x, y);
+        return graph_divide(graph, OP_REMAINDER, x, y);
     GRAPH_REQUIRE(graph, view_dtype(&x) == DTYPE_F32 && view_dtype(&y) == DTYPE_F32,
                   "the remainder of doubles is not supported");
 

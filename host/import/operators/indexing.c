@@ -27,7 +27,7 @@ struct view take_extremes(struct operation *op, struct view count, int64_t given
 
     struct view positions = graph_rank(graph, x, axis, MIN(taken->most, length), greatest);
     op->outputs[1] = graph_slice(graph, positions, axis, size_constant(graph->sizes, 0), taken, 1);
-    return graph_gather_elements(graph, x, op->outputs[1], axis);
+    return graph_gather_elements(graph, x, op->outputs[1], axis, INDICES_TRUSTED);
 }
 
 struct view diagonal_numbers(struct graph *graph, const struct shape *shape)

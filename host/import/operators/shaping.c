@@ -49,6 +49,8 @@ static struct view range_of_sizes(struct operation *op)
     if (!start || !limit || !step || !size_is_constant(step) || !step->constant ||
         (size_is_constant(start) && size_is_constant(limit)))
         return (struct view){0};
+    GRAPH_REQUIRE(graph, MIN(start->least, limit->least) > -SIZE_LIMIT && MAX(start->least, limit->least) < SIZE_LIMIT,
+                  "where one of its ends varies, the other must be within 2^40");
 
     int64_t stride = llabs(step->constant);
     const struct size *span =
@@ -114,12 +116,12 @@ struct view reshape_to(struct operation *op, struct view x, struct shape wanted)
     for (int axis = 0; axis < wanted.rank && open_axis < 0; axis++)
         if (wanted.sizes[axis] == -1)
             wanted.sizes[open_axis = axis] = 1;
-    graph_check_shape(graph, &wanted);
+    graph_check_interim_shape(graph, &wanted);
     if (open_axis >= 0) {
         const struct size *all = graph_extents(graph, &x.shape, 0, x.shape.rank);
         const struct size *left = size_quotient(graph->sizes, all, graph_extents(graph, &wanted, 0, wanted.rank));
         graph_set_extent(graph, &wanted, open_axis, left, shape_elements(&x.shape));
-        graph_check_shape(graph, &wanted);
+        graph_check_interim_shape(graph, &wanted);
     }
     return (shape_varies(&x.shape) ? reshape_varying : graph_reshape)(graph, x, wanted);
 }

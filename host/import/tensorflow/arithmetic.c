@@ -1,5 +1,6 @@
 /* Operators that work element by element. */
 
+#include "host/graph/flow/checks.h"
 #include "host/import/operators/activations.h"
 #include "host/import/operators/elementwise.h"
 #include "host/import/operators/functions.h"
@@ -10,6 +11,11 @@
 static struct view binary(struct operation *op)
 {
     return graph_binary(op->graph, (enum op)op->variant, input_of(op, 0), input_of(op, 1));
+}
+
+static struct view divide(struct operation *op)
+{
+    return graph_divide(op->graph, OP_DIVIDE, input_of(op, 0), input_of(op, 1));
 }
 
 static struct view reversed(struct operation *op)
@@ -200,7 +206,7 @@ const struct known_operator graphdef_arithmetic[] = {
     {"ClipByValue", import_clip, 0, ""},
     {"Cos", import_unary, OP_COS, ""},
     {"Cosh", import_function, COSH, ""},
-    {"Div", binary, OP_DIVIDE, ""},
+    {"Div", divide, 0, ""},
     {"DivNoNan", divide_or_zero, OP_DIVIDE, ""},
     {"Elu", import_spelled_out, ELU, ""},
     {"Equal", equality, true, "incompatible_shape_error"},
@@ -234,7 +240,7 @@ const struct known_operator graphdef_arithmetic[] = {
     {"Neg", import_unary, OP_NEGATE, ""},
     {"NotEqual", equality, false, "incompatible_shape_error"},
     {"Pow", power, 0, ""},
-    {"RealDiv", binary, OP_DIVIDE, ""},
+    {"RealDiv", divide, 0, ""},
     {"Reciprocal", import_reciprocal, 0, ""},
     {"Relu", import_activation, ACTIVATION_RELU, ""},
     {"Relu6", bounded, ZERO_TO_SIX, ""},
@@ -272,7 +278,7 @@ const struct known_operator tflite_arithmetic[] = {
     {"CAST", cast, 0, "DstT"},
     {"CEIL", import_ceiling, 0, ""},
     {"COS", import_unary, OP_COS, ""},
-    {"DIV", binary, OP_DIVIDE, ""},
+    {"DIV", divide, 0, ""},
     {"ELU", import_spelled_out, ELU, ""},
     {"EQUAL", equality, true, ""},
     {"EXP", import_unary, OP_EXP, ""},

@@ -8,14 +8,15 @@
 static struct view gather_nd(struct operation *op)
 {
     ATTRIBUTE_CHOICE(op, "bad_indices_policy", "DEFAULT", "ERROR");
-    return graph_gather_nd(op->graph, input_of(op, 0), input_of(op, 1), 0);
+    return graph_gather_nd(op->graph, input_of(op, 0), input_of(op, 1), 0, INDICES_FROM_START);
 }
 
 /* The variant is the enum op that takes an update in. */
 static struct view scatter_into(struct operation *op)
 {
     ATTRIBUTE_CHOICE(op, "bad_indices_policy", "DEFAULT", "ERROR");
-    return graph_scatter_nd(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), (enum op)op->variant);
+    return graph_scatter_nd(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), (enum op)op->variant,
+                            INDICES_FROM_START);
 }
 
 static struct view scatter_into_zeros(struct operation *op)
@@ -25,7 +26,7 @@ static struct view scatter_into_zeros(struct operation *op)
     ATTRIBUTE_CHOICE(op, "bad_indices_policy", "DEFAULT", "ERROR");
     struct view zeros = graph_broadcast(op->graph, graph_scalar(op->graph, view_dtype(&updates), 0), &shape);
     return graph_scatter_nd(op->graph, zeros, input_of(op, 0), updates,
-                            view_dtype(&updates) == DTYPE_BOOL ? OP_OR : OP_ADD);
+                            view_dtype(&updates) == DTYPE_BOOL ? OP_OR : OP_ADD, INDICES_FROM_START);
 }
 
 /* The update is moved back as far as it takes to fit. */

@@ -25,7 +25,7 @@ static int32_t clamped(const struct sampling *s, double pixel)
 
 /* TensorFlow reads cubic weights from a table of 1024 steps. With half-pixel centres it uses another cubic,
  * and leaves out the taps beyond the edge. */
-static void cubic_weights(const struct sampling *s, float position, float weights[4])
+static void cubic_weights(const struct sampling *s, float position, double weights[4])
 {
     double a = s->half_pixel ? -0.5 : -0.75, first = floorf(position) - 1, total = 0;
     double fraction = rintf((position - floorf(position)) * 1024) / 1024;
@@ -37,7 +37,7 @@ static void cubic_weights(const struct sampling *s, float position, float weight
         total += weights[tap];
     }
     for (int tap = 0; tap < 4; tap++)
-        weights[tap] /= (float)total;
+        weights[tap] /= total;
 }
 
 static struct view resize_axis(struct graph *graph, struct view x, int axis, const struct sampling *s,
@@ -45,7 +45,7 @@ static struct view resize_axis(struct graph *graph, struct view x, int axis, con
 {
     int64_t taps = 1 << method;
     int32_t *indices = graph_allocate(graph, DTYPE_I32, s->outputs * taps);
-    float *weights = graph_allocate(graph, DTYPE_F32, s->outputs * taps);
+    double *weights = graph_allocate(graph, DTYPE_F64, s->outputs * taps);
     for (int64_t i = 0; i < s->outputs; i++) {
         float position = scaled_position(s, i) - (s->half_pixel && method != NEAREST ? 0.5F : 0);
         double first = method == NEAREST && s->align_corners ? roundf(position) : floorf(position);

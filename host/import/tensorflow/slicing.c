@@ -148,9 +148,8 @@ static struct view strided_slice(struct operation *op)
         REQUIRE(op, axis < x.shape.rank, "it has more indices than its input has axes");
         bool from_edge = mask_has(masks.begin, entry);
         if (mask_has(masks.shrink, entry)) {
-            x = graph_gather(op->graph, x,
-                             graph_size_scalar(op->graph, from_edge ? size_constant(sizes, 0) : begin, DTYPE_I64),
-                             axis);
+            struct view index = graph_size_scalar(op->graph, from_edge ? size_constant(sizes, 0) : begin, DTYPE_I64);
+            x = graph_take(op->graph, x, index, axis, INDICES_FROM_EITHER_END);
         } else {
             int64_t far = step > 0 ? MAX_ELEMENTS : -MAX_ELEMENTS;
             x = slice_axis(op, x, axis++, from_edge ? size_constant(sizes, -far) : begin,
@@ -176,8 +175,8 @@ static struct view gather_in_batches(struct graph *graph, struct view data, stru
     int order[MAX_RANK], picks = indices.shape.rank - batch, between = axis - batch;
     for (int i = 0; i < MAX_RANK; i++)
         order[i] = i < batch || i > axis ? i : i == batch ? axis : i - 1;
-    struct view y =
-        graph_gather_nd(graph, view_permute(data, order), graph_unsqueeze(graph, indices, indices.shape.rank), batch);
+    struct view y = graph_gather_nd(graph, view_permute(data, order),
+                                    graph_unsqueeze(graph, indices, indices.shape.rank), batch, INDICES_FROM_START);
     for (int i = 0; i < MAX_RANK; i++)
         order[i] = i < batch || i >= axis + picks ? i : i < axis ? i + picks : i - between;
     return view_permute(y, order);
@@ -197,7 +196,7 @@ static struct view gather(struct operation *op)
     REQUIRE(op, batch >= 0 && batch <= MIN(own_axis, indices.shape.rank),
             "its batch_dims do not fit its axis and indices");
     return batch ? gather_in_batches(op->graph, data, indices, own_axis, (int)batch)
-                 : graph_gather(op->graph, data, indices, own_axis);
+                 : graph_take(op->graph, data, indices, own_axis, INDICES_FROM_START);
 }
 
 static struct margins margins_of(struct operation *op, int index, int rank)
