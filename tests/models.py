@@ -32,6 +32,11 @@ def conv(x, w, stride=1, pad=0, groups=1):
     return np.concatenate([np.einsum("nchwij,ocij->nohw", part, filters) for part, filters in pairs], 1)
 
 
+def softmax(x, axis=-1):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
 def assert_close(got, wanted, noise=0.0):
     """Within 1e-4 in the 2-norm, beyond the `noise` that each wanted element is known to have."""
     assert got.shape == wanted.shape

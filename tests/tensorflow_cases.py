@@ -6,7 +6,7 @@ import numpy as np
 
 import tflite
 from graphdef import call, constant, field, fields, function, graph, node, placeholder, stored_constant, type_value
-from models import Residual, conv, random
+from models import Residual, conv, random, softmax
 
 PLANES_FIRST, PLANES_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 IMAGE = random(1, 18, 22, 3)
@@ -49,10 +49,6 @@ def resize_bilinear(x, sizes):
         places = (np.arange(size) + 0.5) * x.shape[axis] / size - 0.5
         x = np.apply_along_axis(lambda row, at=places: np.interp(at, np.arange(len(row)), row), axis, x)
     return x
-
-
-def softmax(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
 def residual_graph(source="image"):

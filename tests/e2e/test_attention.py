@@ -4,17 +4,12 @@ import numpy as np
 import pytest
 
 from harness import QUICK
-from models import assert_close, node, port, random, run, save
+from models import assert_close, node, port, random, run, save, softmax
 
 F32 = np.float32
 BATCH, HEADS, TOKENS, WIDTH = 2, 3, 13, 8
 HIDDEN = HEADS * WIDTH
 CAUSAL = np.tril(np.ones((TOKENS, TOKENS), bool))
-
-
-def softmax(x, axis):
-    powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 NUMPY = {

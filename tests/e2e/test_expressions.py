@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import QUICK
-from models import assert_close, node, port, random, run, save
+from models import assert_close, node, port, random, run, save, softmax
 
 X, GAIN = random(3, 41, 70), random(70)
 WEIGHTS = {"gain": GAIN, "tiny": np.float32(1e-5), "two": np.float32(2)}
@@ -14,10 +14,6 @@ WEIGHTS = {"gain": GAIN, "tiny": np.float32(1e-5), "two": np.float32(2)}
 
 def normalized(x):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * GAIN
-
-
-def softmax(x, axis):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
 SPELLED_NORM = [

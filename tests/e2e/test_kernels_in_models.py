@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from harness import QUICK
-from models import assert_close, node, port, random, run, save
+from models import assert_close, node, port, random, run, save, softmax
 
 ROWS, WIDTH = 6, 40
 X, W = random(1, ROWS, WIDTH), random(WIDTH, WIDTH) / 6
@@ -58,10 +58,6 @@ void kernel(float *x, const float *offsets, float *firsts, float gain)
 }
 """
 OFFSETS = random(WIDTH)
-
-
-def softmax(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
 def write(hone, nodes, outputs, dtype=np.float32):

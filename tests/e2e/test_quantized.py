@@ -9,7 +9,7 @@ import pytest
 import quantized_cases as cases
 import tflite
 from harness import QUICK, SHARED
-from models import assert_close, run
+from models import assert_close, run, softmax
 from quantized_cases import F32, Onnx, draw, scaled
 
 CASES = cases.ONNX | cases.TFLITE
@@ -85,9 +85,8 @@ def test_an_operator_with_no_integer_form_falls_back_and_is_listed(hone):
     source = model.input("x", x.shape, "int8", **scaled([1 / 32]))
     content = model.finish(model.add("SOFTMAX", [source], 1.0, dtype="int8", **scaled([1 / 256], [-128])))
     assert "SOFTMAX" in hone.run("tasks", write(hone, content)).stdout.partition("in floats")[2]
-    powers = np.exp(x / 32)
     [got] = run(hone, "model.bin", x)
-    assert np.abs(got + 128.0 - 256 * powers / powers.sum(1, keepdims=True)).max() <= 0.501
+    assert np.abs(got + 128.0 - 256 * softmax(x / 32)).max() <= 0.501
 
 
 @pytest.mark.parametrize(

@@ -11,18 +11,13 @@ import pytest
 
 from harness import QUICK, ROOT
 from hone import Error
-from models import assert_close, built, conv, node, port, random, run, save
+from models import assert_close, built, conv, node, port, random, run, save, softmax
 
 WIDTH = 12
 WEIGHTS = {"w": random(WIDTH, WIDTH) / 3, "taps": random(WIDTH, WIDTH, 3) / 5, "gain": random(WIDTH)}
 INTEGERS = {"zero": [0], "one": [1], "minus": [-1], "three": [-3], "far": [2**62], "near": [-(2**62)], "two": [2]}
 INTEGERS |= {"axis": 1, "margins": [0, 2, 0, 0, 1, 0], "rows": [-1, WIDTH], "twice": [1, 2, 1]}
 TURN = {"perm": [0, 2, 1]}
-
-
-def softmax(x, axis):
-    powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
 
 
 def along_time(x, taps):

@@ -1,14 +1,13 @@
 """ONNX's own test cases: each must be right or cleanly refused."""
 
 import collections
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from bench.conformance import Case, judge
 from harness import HONE
 
 DATA = Path("/usr/share/libonnx-testdata/data")
@@ -17,66 +16,32 @@ SUITES = {"node": 733, "pytorch-converted": 82, "pytorch-operator": 35}  # at le
 DISPUTED = {"test_resize_downsample_scales_linear_align_corners", "test_resize_downsample_scales_cubic_align_corners"}
 
 
-def tensors(case, kind):
-    paths = sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+def tensors(folder, kind):
+    paths = sorted(folder.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [numpy_helper.to_array(onnx.load_tensor(str(path))) for path in paths]
 
 
-def attempt(hone, folder, model, inputs):
-    onnx.save(model, str(folder / "model.onnx"))
-    words = [HONE, "run", "model.onnx", "--threads", "1", "--repeat", "1", "--min-repeat-ms", "0"]
-    for number, value in enumerate(inputs):
-        np.save(folder / f"input{number}.npy", value)
-        words += ["--input", f"input{number}.npy"]
-    return subprocess.run(words, cwd=folder, env=hone.environment, capture_output=True, text=True, timeout=120)
-
-
-def with_constant_parameters(model, inputs):
-    """Real models hold shapes and axes as constants, where these cases feed them."""
-    constant = {tensor.name for tensor in model.graph.initializer}
-    fed = [port for port in model.graph.input if port.name not in constant]
-    kept = int(model.graph.node[0].op_type not in ("ConstantOfShape", "Range"))
-    for port, value in list(zip(fed, inputs, strict=True))[kept:]:
-        model.graph.initializer.append(numpy_helper.from_array(value, port.name))
-    return model, inputs[:kept]
-
-
-def is_right(got, wanted):
-    if got.shape != wanted.shape or got.dtype != wanted.dtype:
-        return False
-    return np.allclose(got, wanted, 1e-3, 1e-6, equal_nan=True) if got.dtype.kind == "f" else (got == wanted).all()
-
-
-def judge(hone, case):
-    folder = hone.folder / f"{case.parent.name}-{case.name}"
-    folder.mkdir()
-    model = onnx.load(str(case / "model.onnx"))
-    plain = all(port.type.HasField("tensor_type") for port in model.graph.input)
-    inputs = tensors(case, "input") if plain else []
-    result = attempt(hone, folder, model, inputs)
-    if "must be known when the library is built" in result.stderr and case.name not in DISPUTED:
-        result = attempt(hone, folder, *with_constant_parameters(model, inputs))
-    if result.returncode == 2 and "hone: " in result.stderr:
-        return "refused"
-    if result.returncode != 0:
-        return f"exit {result.returncode}: {result.stderr}"
-    wanted = tensors(case, "output")
-    return (
-        "right"
-        if all(is_right(np.load(folder / f"output{i}.npy"), value) for i, value in enumerate(wanted))
-        else "wrong"
+def read_case(folder):
+    """Sequences and optionals cannot be given or compared, so such a case has no values, and must be refused."""
+    model = onnx.load(str(folder / "model.onnx"))
+    inputs, outputs = (
+        tensors(folder, kind) if all(port.type.HasField("tensor_type") for port in ports) else []
+        for kind, ports in (("input", model.graph.input), ("output", model.graph.output))
     )
+    return Case(folder.name, model, inputs, outputs)
 
 
 def test_each_case_is_right_or_refused(hone):
     hone.run("tune", "dense:m=1,n=1,k=1", "--trials", "1")  # makes the keys
-    cases = [case for suite in SUITES for case in sorted((DATA / suite).iterdir())]
+    folders = [folder for suite in SUITES for folder in sorted((DATA / suite).iterdir()) if folder.name not in DISPUTED]
     with ThreadPoolExecutor(3) as pool:
-        verdicts = dict(zip(cases, pool.map(lambda case: judge(hone, case), cases), strict=True))
-    counts = collections.Counter((case.parent.name, verdict) for case, verdict in verdicts.items())
+        judged = pool.map(lambda folder: judge(HONE, read_case(folder), hone.environment), folders)
+        verdicts = dict(zip(folders, judged, strict=True))
+
+    counts = collections.Counter((folder.parent.name, verdict.outcome) for folder, verdict in verdicts.items())
     for suite in SUITES:
         print(f"{suite}: {counts[suite, 'right']} right, {counts[suite, 'refused']} refused")
     assert not "\n".join(
-        f"{case.name}: {verdict}" for case, verdict in verdicts.items() if verdict not in ("right", "refused")
+        f"{folder.name}: {verdict}" for folder, verdict in verdicts.items() if verdict.outcome in ("wrong", "failed")
     )
     assert all(counts[suite, "right"] >= least for suite, least in SUITES.items())
