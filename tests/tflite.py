@@ -28,12 +28,17 @@ OPERATORS = {
     "SVDF": (27, 6),
     "PAD": (34, 0),
     "UNIDIRECTIONAL_SEQUENCE_RNN": (35, 31),
+    "GATHER": (36, 23),
+    "TRANSPOSE": (39, 0),
     "MEAN": (40, 27),
     "SQUEEZE": (43, 30),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (44, 71),
     "BIDIRECTIONAL_SEQUENCE_RNN": (46, 70),
+    "SPLIT": (49, 35),
     "BIDIRECTIONAL_SEQUENCE_LSTM": (52, 69),
+    "MAXIMUM": (55, 0),
     "LESS": (58, 0),
+    "NEG": (59, 0),
     "SLICE": (65, 0),
     "TRANSPOSE_CONV": (67, 49),
     "UNIQUE": (103, 0),
@@ -134,10 +139,14 @@ class Model:
         self.bodies.append((self.tensors, integers(self.inputs), integers(outputs), self.operators))
         return len(self.bodies)
 
-    def finish(self, *outputs):
+    def finish(self, *outputs, signatures=None):
+        """`signatures` give names to the numbers of subgraphs."""
         subgraph = (self.tensors, integers(self.inputs), integers(outputs), self.operators)
         out = bytearray(b"\0\0\0\0TFL3")
-        out[:4] = struct.pack("<I", append(out, (3, self.codes, [subgraph, *self.bodies], None, self.buffers)))
+        root = (3, self.codes, [subgraph, *self.bodies], None, self.buffers)
+        if signatures:
+            root += (None, None, [(None, None, name, None, number) for name, number in signatures.items()])
+        out[:4] = struct.pack("<I", append(out, root))
         return bytes(out)
 
 

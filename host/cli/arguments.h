@@ -12,7 +12,7 @@
 struct arguments {
     string_list operands;
     bool help, json, strict, profile, force, uninstall;
-    const char *log, *target, *tuner, *output, *output_folder, *name, *trial, *emit, *role, *shard;
+    const char *log, *target, *tuner, *signature, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
     string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware,
         expected;

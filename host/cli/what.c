@@ -88,6 +88,7 @@ static const struct graph *load_model(struct context *context, const char *path,
 {
     const struct arguments *arguments = &context->arguments;
     struct import_options *options = &context->import;
+    options->signature = arguments->signature;
     options->from = arguments->from;
     options->to = arguments->to;
     options->states = arguments->states;

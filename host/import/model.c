@@ -108,12 +108,16 @@ struct graph *model_import_bytes(struct arena *arena, struct bytes file, const c
 {
     if (matches(file, &(struct signature){SIGNATURE(4, "TFL3"), NULL}))
         return import_source(arena, &tflite_format, file, path, options, err);
-    if (begins_with_node(file))
-        return import_source(arena, &graphdef_format, file, path, options, err);
-    const char *what = impostor_of(file);
-    if (!what)
-        return import_source(arena, &onnx_format, file, path, options, err);
-    (void)error_input(err, "this is %s", what);
+
+    bool is_frozen_graph = begins_with_node(file);
+    const char *what = is_frozen_graph ? NULL : impostor_of(file);
+    if (what)
+        (void)error_input(err, "this is %s", what);
+    else if (options->signature)
+        (void)error_input(err, "--signature %s: only a TFLite model has signatures, and this is not one",
+                          options->signature);
+    else
+        return import_source(arena, is_frozen_graph ? &graphdef_format : &onnx_format, file, path, options, err);
     return NULL;
 }
 

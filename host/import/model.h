@@ -25,6 +25,7 @@ struct replacement {
 struct import_options {
     LIST(struct replacement) replacements;
     LIST(struct shape_hint) hints;
+    const char *signature; /* which function of a TFLite model; NULL for the usual one */
     string_list from, to;
     string_list states; /* each OUTPUT=INPUT */
     enum precision precision;

@@ -240,7 +240,8 @@ static void read_only_output(struct graph *graph, void *context)
 struct value infer_value(const struct importer *whole, const char *name)
 {
     struct arena *arena = whole->graph->arena;
-    struct import_options options = {.replacements = whole->options->replacements, .to = {&name, 1, 1}};
+    struct import_options options = {
+        .replacements = whole->options->replacements, .signature = whole->options->signature, .to = {&name, 1, 1}};
     for (int i = 0; i < whole->options->hints.count; i++)
         if (whole->options->hints.items[i].input < 0)
             LIST_PUSH(arena, options.hints, whole->options->hints.items[i]);

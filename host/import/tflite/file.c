@@ -1,4 +1,4 @@
-/* From a TFLite model to a source. Its first subgraph is the model, and the others are bodies. */
+/* From a TFLite model to a source. One subgraph is the model, and those that it calls are bodies. */
 
 #include "host/import/tflite/subgraph.h"
 
@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
+enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS, MODEL_SIGNATURES = 7 };
 enum { BUFFER_DATA, BUFFER_POSITION, BUFFER_SIZE };
 enum { SCHEMA_VERSION = 3 };
 enum { SPARSE_SAVING = 64 }; /* the budget for constants grows by this for each byte of a model with pruned weights */
@@ -144,7 +144,7 @@ const struct source *tflite_body(struct tflite *outer, int64_t subgraph, bool se
 {
     struct graph *graph = outer->graph;
     struct tflite_model *model = outer->model;
-    GRAPH_REQUIRE(graph, subgraph > 0 && subgraph < model->subgraphs.count,
+    GRAPH_REQUIRE(graph, subgraph >= 0 && subgraph < model->subgraphs.count && subgraph != model->entry,
                   "the file is damaged: it refers to subgraph %lld of %lld", (long long)subgraph,
                   (long long)model->subgraphs.count);
     if (model->bodies[subgraph])
@@ -170,7 +170,10 @@ static void decode(struct graph *graph, struct source *source)
     GRAPH_REQUIRE(graph, model.subgraphs.count, "the model has no graph");
     model.bodies = ARENA_ARRAY(graph->arena, const struct source *, model.subgraphs.count);
 
-    decode_subgraph(&(struct tflite){graph, source, &model, .body = source}, 0);
+    struct tflite file = {graph, source, &model, .body = source};
+    struct flat_vector signatures = flat_vector(&root, MODEL_SIGNATURES, WORD);
+    model.entry = tflite_choose_subgraph(&file, &signatures);
+    decode_subgraph(&file, model.entry);
     for (int i = 0; i < model.variables.count; i++)
         if (model.variables.items[i]->first.name)
             LIST_PUSH(graph->arena, source->variables, *model.variables.items[i]);
@@ -182,13 +185,10 @@ static struct view constant(struct graph *graph, struct source *source, const vo
     return tflite_constant(source, stored);
 }
 
-static const struct known_operator *const operators[] = {tflite_arithmetic,  tflite_layers,
-                                                         tflite_products,    tflite_quantization,
-                                                         tflite_reductions,  tflite_resizing,
-                                                         tflite_shaping,     tflite_slicing,
-                                                         tflite_control,     tflite_indexing,
-                                                         tflite_recurrence,  tflite_signals,
-                                                         tflite_suppression, NULL};
+static const struct known_operator *const operators[] = {
+    tflite_arithmetic, tflite_layers,  tflite_products,    tflite_quantization, tflite_reductions,
+    tflite_resizing,   tflite_shaping, tflite_slicing,     tflite_control,      tflite_indexing,
+    tflite_recurrence, tflite_signals, tflite_suppression, relabelling,         NULL};
 
 const struct format tflite_format = {
     .decode = decode,

@@ -79,6 +79,33 @@ static void mark_dynamic_range(struct tflite *file, struct source_node *node, co
         add_number(file, node, "dynamic_range", 1, 0);
 }
 
+static bool has_zero_points(const struct tflite_tensor *tensor)
+{
+    struct quantization how = tflite_quantization_of(tensor);
+    for (int64_t i = 0; i < how.zero_points.count; i++)
+        if (flat_integer_at(&how.zero_points, i))
+            return true;
+    return false;
+}
+
+/* Where LiteRT makes floats of 8-bit weights, it takes them to be signed and centred on 0, whatever their label says.
+ * It refuses a table that has zero points, so that one is read as it is labelled. */
+static void mark_symmetric(struct tflite *file, const struct source_node *node, const struct flat_vector *inputs,
+                           const struct flat_vector *outputs)
+{
+    struct tflite_tensor *weights = tflite_operand_at(file, inputs, 1);
+    const struct tflite_tensor *result = tflite_operand_at(file, outputs, 0);
+    if (!weights || !result || type_of(result) != TFLITE_F32)
+        return;
+    if (is_listed("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV", node->op))
+        weights->ignores_zero_points = true;
+    if (text_equal(node->op, "EMBEDDING_LOOKUP") && type_of(weights) == TFLITE_U8 && !weights->is_weights) {
+        struct quantization how = tflite_quantization_of(weights);
+        source_spend(file->graph, file->source, (size_t)how.zero_points.count);
+        weights->is_weights = how.kind == PLAIN_QUANTIZATION && !has_zero_points(weights);
+    }
+}
+
 static bool lacks_scale(const struct tflite_tensor *tensor)
 {
     int64_t type = type_of(tensor);
@@ -146,7 +173,9 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     refuse_complex(file, &node, &inputs);
     refuse_complex(file, &node, &outputs);
     mark_dynamic_range(file, &node, &inputs);
+    mark_symmetric(file, &node, &inputs, &outputs);
     require_scales(file, &node, &inputs, &outputs);
+    tflite_relabel(file, &inputs, &outputs, &node);
     const char *activation =
         tflite_add_options(file->source, (uint8_t)flat_integer(table, OPERATOR_OPTIONS_KIND, 1, 0), &options, &node);
     struct flat_vector custom = flat_vector(table, OPERATOR_CUSTOM, 1);
@@ -154,9 +183,9 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     attach_bodies(file, &node);
     if (activation) {
         struct source_node last = {node.name, activation, "", .refusal = node.refusal};
+        LIST_PUSH(arena, last.outputs, node.outputs.items[0]);
         node.outputs.items[0] = tflite_unique_name(file, arena_printf(arena, "%s/before_activation", node.name), 0);
         LIST_PUSH(arena, last.inputs, node.outputs.items[0]);
-        LIST_PUSH(arena, last.outputs, node.name);
         LIST_PUSH(arena, file->body->nodes, last);
     }
     LIST_PUSH(arena, file->body->nodes, node);

@@ -1,6 +1,7 @@
 /* What the steps of decoding one subgraph share. */
 #pragma once
 
+#include "host/import/core/operation.h"
 #include "host/import/tflite/tflite.h"
 
 enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS };
@@ -9,6 +10,7 @@ enum { WORD = 4, LEFT_OUT = -1 };
 
 struct tflite_model {
     struct flat_vector codes, subgraphs, buffers;
+    int64_t entry;                /* the subgraph that is the model */
     const struct source **bodies; /* by subgraph, once it is decoded */
     int depth;
     struct table variables_by_name;
@@ -19,7 +21,7 @@ struct tflite {
     struct graph *graph;
     struct source *source; /* the whole file's */
     struct tflite_model *model;
-    struct source *body; /* what it becomes: the same, for the first subgraph */
+    struct source *body; /* what it becomes: the same, for the entry */
     bool sets_up;        /* it runs once, before all else */
     struct flat_table table;
     struct tflite_tensor *tensors;
@@ -36,6 +38,14 @@ struct tflite_tensor *tflite_tensor_at(struct tflite *, const struct flat_vector
 struct tflite_tensor *tflite_operand_at(struct tflite *, const struct flat_vector *list, int64_t position);
 struct declaration tflite_declaration(const struct tflite_tensor *);
 const struct source *tflite_body(struct tflite *, int64_t subgraph, bool sets_up);
+
+/* signature.c: the subgraph that --signature names, or else the usual one. */
+int64_t tflite_choose_subgraph(struct tflite *, const struct flat_vector *signatures);
+
+/* relabel.c: if the node's operator ignores scales, adds the nodes that give its tensors one, and has it use those. */
+void tflite_relabel(struct tflite *, const struct flat_vector *inputs, const struct flat_vector *outputs,
+                    struct source_node *);
+extern const struct known_operator relabelling[];
 
 /* nodes.c */
 void tflite_add_nodes(struct tflite *);

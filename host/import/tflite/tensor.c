@@ -127,6 +127,8 @@ struct view tflite_constant(struct source *source, const struct tflite_tensor *t
     if (!tflite_is_quantized(tensor))
         return elements;
     struct quantizer how = quantizer_of(source, tensor, &elements.shape);
+    if (tensor->ignores_zero_points && !how.block)
+        how.zero = (struct view){0};
     if (how.zero.tensor)
         how.zero = narrow_zero_points(graph, tensor->name, how.zero, view_dtype(&elements));
     return dequantize_by(graph, elements, &how);

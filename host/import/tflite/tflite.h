@@ -26,6 +26,7 @@ struct tflite_tensor {
     struct bytes data;
     bool is_computed;          /* an input of the model, or an operator's output */
     bool is_weights;           /* a layer with a float input reads it as it is stored */
+    bool ignores_zero_points;  /* as a float convolution does with those of its weights */
     struct variable *variable; /* that it is, or is the handle of; or NULL */
     const struct tflite_tensor *block_scales, *block_zero_points; /* or NULL */
 };
