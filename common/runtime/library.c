@@ -3,6 +3,7 @@
 #include "common/base/base.h"
 #include "common/runtime/cpu.h"
 #include "common/runtime/pool.h"
+#include "common/runtime/quota.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,7 @@ struct context {
     struct crew *crew;
     int64_t *slots;
     int threads;
+    atomic_bool is_running; /* stays set in a child that is forked meanwhile */
     _Alignas(REGION_ALIGNMENT) uint8_t workspace[];
 };
 
@@ -54,13 +56,20 @@ static bool start_threads(struct context *context)
     return pool_start(&context->crew->pool, context->threads, NULL);
 }
 
+static int usual_threads(void)
+{
+    int cores = usable_cores();
+    return MIN((int)hone_network_facts.threads, cores);
+}
+
 struct context *hone_library_create(int threads)
 {
     const struct network_facts *facts = &hone_network_facts;
     if (threads < 0 || facts->cpu_features & ~cpu_features())
         return NULL;
-    int cores = cpu_count();
-    threads = threads ? MIN(threads, POOL_MAX_THREADS) : MIN((int)facts->threads, cores);
+    if (!threads)
+        threads = usual_threads();
+    threads = MIN(threads, POOL_MAX_THREADS);
 
     uint64_t size = sizeof(struct context) + facts->workspace_bytes + facts->shared_scratch_bytes +
                     (uint64_t)threads * facts->thread_scratch_bytes;
@@ -77,6 +86,15 @@ struct context *hone_library_create(int threads)
     return NULL;
 }
 
+/* A run that a fork cut off may have written half of the state. False if that loses anything. */
+static bool recover_from_fork(struct context *context)
+{
+    if (context->slots[SLOT_STARTED])
+        return false;
+    hone_library_reset(context);
+    return true;
+}
+
 int hone_library_run(struct context *context, const void *const inputs[], void *const outputs[])
 {
     const struct network_facts *facts = &hone_network_facts;
@@ -88,6 +106,9 @@ int hone_library_run(struct context *context, const void *const inputs[], void *
             return -1;
     }
 
+    if (context->is_running && !recover_from_fork(context))
+        return -1;
+
     void *regions[REGION_COUNT] = {
         [REGION_WEIGHTS] = (void *)hone_network_weights,
         [REGION_WORKSPACE] = context->workspace,
@@ -98,7 +119,9 @@ int hone_library_run(struct context *context, const void *const inputs[], void *
     };
     if (!has_threads(context))
         start_threads(context); /* without them, the results are the same */
+    context->is_running = true;
     hone_network_run(&context->crew->pool.services, regions);
+    context->is_running = false;
     return (int)context->slots[SLOT_STATUS];
 }
 
@@ -140,6 +163,7 @@ void hone_library_reset(struct context *context)
 {
     if (!context)
         return;
+    context->is_running = false;
     context->slots[SLOT_STARTED] = 0;
     for (uint32_t i = 0; i < hone_network_facts.size_count; i++)
         if (hone_network_sizes[i].is_kept)

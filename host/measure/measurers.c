@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/runtime/pool.h"
+#include "common/runtime/quota.h"
 #include "host/target/core_names.h"
 
 #include <string.h>
@@ -24,6 +25,8 @@ static void welcome(struct measurers *measurers, struct measurer *measurer)
 {
     const struct board *board = &measurer->board;
     int cores = (int)MIN(MAX(board->greeting.cores, 1), POOL_MAX_THREADS), threads = measurers->plan.threads;
+    int usable_here = board->local.pid ? usable_cores() : cores; /* an agent that we start shares our quota */
+    cores = MIN(cores, usable_here);
     if (board->emulated)
         cores = board->local.pid ? board->target.cores : cores; /* stand in for the real board */
     measurer->kind =

@@ -1,6 +1,7 @@
 #include "host/measure/threads.h"
 
 #include "common/base/clock.h"
+#include "common/runtime/quota.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -105,7 +106,8 @@ struct driver *threads_start(struct arena *arena, measurer_list measurers, struc
     threads->cores = plan_cores(measurers);
     threads->driver = (struct driver){queue_create(arena, threads->cores.alternates), add_board, wait_for_a_job};
 
-    int workers = MIN(CPU_COUNT(&threads->cores.compiling), MAX_WORKERS);
+    int usable = usable_cores();
+    int workers = MIN(MIN(CPU_COUNT(&threads->cores.compiling), usable), MAX_WORKERS);
     for (int i = 0; i < workers; i++) {
         if (!start_lane(threads, NULL, err)) {
             threads_stop(&threads->driver);

@@ -4,6 +4,7 @@
 #include "common/base/settings.h"
 #include "common/base/text.h"
 #include "common/runtime/pool.h"
+#include "common/runtime/quota.h"
 #include "host/target/support.h"
 
 #include <dirent.h>
@@ -236,7 +237,8 @@ static struct processor own_processor(void)
     char info[4096];
     const char *part = file_peek("/proc/cpuinfo", info, sizeof info) ? strstr(info, "CPU part") : NULL;
     part = part ? strchr(part, ':') : NULL;
-    return (struct processor){OWN_ARCH, cpu_features(), part ? (uint32_t)strtoul(part + 1, NULL, 16) : 0, cpu_count()};
+    return (struct processor){OWN_ARCH, cpu_features(), part ? (uint32_t)strtoul(part + 1, NULL, 16) : 0,
+                              usable_cores()};
 }
 
 static bool read_own_profile(const char *path, const profile_list *shipped, struct target *out, struct error *err)

@@ -48,3 +48,4 @@ int run_pragma_tests(void);
 int run_graph_tests(void);
 int run_template_tests(void);
 int run_memory_tests(void);
+int run_quota_tests(void);
