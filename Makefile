@@ -18,7 +18,7 @@ FUZZ_SECONDS ?= 300
 RELEASES ?= bookworm trixie
 
 .PHONY: all install uninstall deb wheel demo lint format clean
-.PHONY: test accept system conformance conformance-tensorflow guest rack image example slurm browser fresh soak fuzz
+.PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
 .PHONY: bench-formats bench-rack
 .NOTPARALLEL:
@@ -59,10 +59,10 @@ accept: all packages-test
 	ACCEPT=1 $(PYTEST) tests/e2e/test_expected_text.py
 
 # The quicker forms of the goals below, side by side.
-system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched
+system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched build/libc/fetched
 	@$(BUILD) build/tests/tamper build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
-		$(patsubst %,tests/system/test_%.py,image service example rack_faults soak guest conformance install hosts report)
+		$(patsubst %,tests/system/test_%.py,image service example rack_faults soak guest conformance install hosts report libc)
 
 conformance: all packages-test packages-ci
 	$(PYTEST) -rP tests/system/test_conformance.py
@@ -73,6 +73,13 @@ build/guest/fetched: toolchains/guest.sh toolchains/debian.sh | packages-ci
 
 guest: all packages-test build/guest/fetched
 	$(PYTEST) tests/system/test_guest.py tests/system/test_service.py
+
+build/libc/fetched: toolchains/other_libc.sh toolchains/debian.sh | packages-build
+	@toolchains/other_libc.sh build/libc
+	@touch $@
+
+libc: all packages-test build/libc/fetched
+	$(PYTEST) tests/system/test_libc.py
 
 rack: all packages-test packages-rack
 	RACK_BOARDS=$(RACK_BOARDS) $(PYTEST) -s tests/system/test_rack_faults.py tests/system/test_install.py

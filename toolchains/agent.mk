@@ -41,7 +41,10 @@ build/sysroot/$(1)/copied: $(DEPS)/fetched
 	cp $(addprefix $(DEPS)/$(1)/lib/,libc.a libbuiltins.a) $$(@D)/lib
 	touch $$@
 
-programs: build/agent/$(1)/hone-agent build/sysroot/$(1)/copied build/sysroot/$(1)/lib/runtime.o
+build/sysroot/$(1)/glibc/functions: toolchains/glibc_stubs.sh $$(RULES)
+	$$< $(1) $$(@D) $$(LLD) $$(CLANG) $$(CROSS_$(1))
+
+programs: build/agent/$(1)/hone-agent $(addprefix build/sysroot/$(1)/,copied lib/runtime.o glibc/functions)
 endef
 
 $(foreach arch,$(ARCHES),$(eval $(call agent_rules,$(arch))))

@@ -69,7 +69,42 @@ static bool seal_code(struct arena *arena, const struct build *build, struct byt
     return tool_run(&linker, NULL, err) && tool_run(&editor, NULL, err);
 }
 
-/* The shared library names no C library, so whichever the program has will do. */
+/* A shared library must name the libraries that it calls, or the loader may miss them, or set it up before them.
+ * Stubs give it the names and versions of an old glibc, which newer ones honour. musl's loader takes the same names to
+ * mean itself; the references are weak, since a linker for musl would refuse their versions otherwise. */
+static bool add_code_with_glibc(struct arena *arena, const struct build *build, struct tool *linker, struct error *err)
+{
+    const char *stubs = arch_support_path(arena, build->target, "glibc", err);
+    if (!stubs)
+        return false;
+
+    struct bytes weakened;
+    struct tool editor = tool_command(arena, LLVM_TOOL("objcopy"));
+    TOOL_ADD(&editor, arena_printf(arena, "--weaken-symbols=%s/functions", stubs), build->paths[CODE], "-");
+    if (!tool_run(&editor, &weakened, err))
+        return false;
+    TOOL_ADD(linker, tool_file(linker, weakened), "-L", stubs, "-l:libpthread.so.0", "-l:libc.so.6");
+    return true;
+}
+
+static bool link_shared(struct arena *arena, const struct build *build, struct error *err)
+{
+    struct tool linker = tool_command(arena, HONE_LLD);
+    TOOL_ADD(&linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-z", "now", "-soname",
+             path_name(build->paths[SHARED]), "-o", build->paths[SHARED]);
+    if (build->target->arch == ARCH_AARCH64)
+        TOOL_ADD(&linker, "--fix-cortex-a53-843419");
+
+    if (!build->library->network) {
+        TOOL_ADD(&linker, build->paths[CODE]); /* a kernel calls nothing outside itself */
+        return tool_run(&linker, NULL, err);
+    }
+    if (!add_code_with_glibc(arena, build, &linker, err))
+        return false;
+    TOOL_ADD(&linker, build->paths[ROOM]);
+    return tool_run(&linker, NULL, err);
+}
+
 static bool package(struct arena *arena, const struct build *build, struct error *err)
 {
     const struct network *network = build->library->network;
@@ -78,13 +113,9 @@ static bool package(struct arena *arena, const struct build *build, struct error
     if (network && !(weights_reserve(arena, network, symbol, true, weights, err) &&
                      weights_reserve(arena, network, symbol, false, room, err)))
         return false;
-    struct tool archiver = tool_command(arena, LLVM_TOOL("ar")), linker = tool_command(arena, HONE_LLD);
+    struct tool archiver = tool_command(arena, LLVM_TOOL("ar"));
     TOOL_ADD(&archiver, "rcsD", build->paths[ARCHIVE], build->paths[CODE], weights);
-    TOOL_ADD(&linker, "-shared", "-Bsymbolic", "-z", "noexecstack", "-z", "now", "-soname",
-             path_name(build->paths[SHARED]), "-o", build->paths[SHARED], build->paths[CODE], room);
-    if (build->target->arch == ARCH_AARCH64)
-        TOOL_ADD(&linker, "--fix-cortex-a53-843419");
-    return tool_run(&linker, NULL, err) &&
+    return link_shared(arena, build, err) &&
            (!network || weights_fill(network, symbol, weights, build->paths[SHARED], err)) &&
            tool_run(&archiver, NULL, err);
 }

@@ -43,10 +43,12 @@ const char *cmake_file(struct arena *arena, const char *name, const char *target
     return text_string(&text);
 }
 
+/* CMake's imported targets drop -L, and cannot resolve -l:FILE without it. They keep the same flag's long form. */
 const char *pkg_config_file(struct arena *arena, const char *name, const char *target)
 {
     return arena_printf(arena,
                         "Name: %s\nDescription: Built by hone for %s\nVersion: " HONE_RELEASE "\n"
-                        "Cflags: -I${pcfiledir}\nLibs: -L${pcfiledir} -l:lib%s.a -pthread\n",
+                        "Cflags: -I${pcfiledir}\n"
+                        "Libs: -L${pcfiledir} --library-directory=${pcfiledir} -l:lib%s.a -pthread\n",
                         name, plain(arena, target), name);
 }

@@ -10,12 +10,8 @@ import pytest
 
 from harness import QUICK, ROOT, musl_compiler
 from models import Residual, assert_close, node, port, random, run, save
+from positions import TOOLCHAINS
 
-TOOLCHAINS = {
-    "native": ("gcc", []),
-    "rpi4": ("aarch64-linux-gnu-gcc", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a72"]),
-    "rpi4-32": ("arm-linux-gnueabihf-gcc", ["qemu-arm", "-L", "/usr/arm-linux-gnueabihf", "-cpu", "max"]),
-}
 IMAGE = random(1, 3, 18, 22)
 
 
