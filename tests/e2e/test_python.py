@@ -1,6 +1,7 @@
 """The package in host/python."""
 
 import os
+import platform
 import re
 import signal
 import subprocess
@@ -96,10 +97,106 @@ def test_a_library_that_is_built_again_is_loaded_again(hone):
     assert np.array_equal(first.run(X)[0], -second.run(X)[0])
 
 
-def test_a_library_for_another_board_says_so(hone):
-    hone.run("build", product(hone.folder), "--target", "rpi3-32", "-o", "out")
-    with pytest.raises(package.Error, match="is it for another --target"):
+def in_new_python(hone, script):
+    """What may crash or hang."""
+    start = "import os, shutil, signal, threading, hone, numpy as np\nx = np.arange(8, dtype='f').reshape(2, 4)\n"
+    process = hone.spawn([sys.executable, "-c", start + script], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    result = hone.finish(process, seconds=60)
+    assert "Exception ignored" not in result.stderr
+    return result.stdout.split()
+
+
+COPIED_OVER = """
+def load_copy(folder):
+    shutil.copyfile(f"{folder}/libnet.so", "libnet.so")
+    os.utime("libnet.so", (0, 0))
+    return hone.load("libnet.so", threads=2)
+
+def copies():
+    return len({line.split()[4] for line in open("/proc/self/maps") if "libnet.so" in line})
+
+for folder in ("plus", "minus", "plus"):
+    with load_copy(folder) as net:
+        print(net.run(x)[0][0, 0])
+print(copies())
+nets = [load_copy(folder) for folder in ("plus", "minus", "minus")]
+os.truncate("libnet.so", 0)
+print(*(net.run(x)[0][0, 0] for net in nets), copies())
+"""
+WITHOUT_FILES_IN_MEMORY = "hone.library._system.memfd_create = lambda *arguments: -1"
+
+
+@pytest.mark.parametrize("setting", ["", WITHOUT_FILES_IN_MEMORY], ids=["memory", "disk"])
+def test_a_library_may_be_copied_over_a_closed_or_an_open_one(inside, setting):
+    for folder, weights in (("plus", WEIGHTS), ("minus", -WEIGHTS)):
+        inside.run("build", product(inside.folder, weights=weights), "-o", folder)
+    assert in_new_python(inside, setting + COPIED_OVER) == ["42.0", "-42.0", "42.0", "0", "42.0", "-42.0", "-42.0", "2"]
+
+
+CUT_SHORT = """
+whole = open("out/libnet.so", "rb").read()
+ends = [*range(0, 80, 3), *range(80, len(whole), 499), len(whole) - 1]
+for content in [*(whole[:end] for end in ends), whole[:4096].ljust(len(whole), b"\\0")]:
+    with open("libnet.so", "wb") as file:
+        file.write(content)
+    try:
+        print(hone.load("libnet.so"))
+    except hone.Error as error:
+        print("libnet.so is cut short" in str(error))
+"""
+
+
+def test_a_library_that_is_cut_short_says_so(inside):
+    inside.run("build", product(inside.folder), "-o", "out")
+    assert set(in_new_python(inside, CUT_SHORT)) == {"True"}
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"), [("rpi3-32", "32-bit ARM"), ("rpi4", "64-bit ARM"), ("x86-64-v2", "x86-64")]
+)
+def test_a_library_for_another_architecture_says_so(hone, target, kind):
+    own = {"x86_64": "x86-64", "aarch64": "64-bit ARM"}[platform.machine()]
+    hone.run("build", product(hone.folder), "--target", target, "-o", "out")
+    if kind == own:
+        assert package.load(hone.folder / "out").target == target
+        return
+    with pytest.raises(package.Error, match=f"libnet.so is built for {kind}, and this Python runs on {own}; build"):
         package.load(hone.folder / "out")
+
+
+def test_what_is_no_shared_library_says_so(hone):
+    hone.run("build", product(hone.folder), "-o", "out")
+    for name in ("libnet.a", "net.h"):
+        with pytest.raises(package.Error, match=f"{name} is not a shared library"):
+            package.load(hone.folder / "out" / name)
+
+
+FORK_IN_RUN = """
+net = hone.load("out", threads=2)
+ones = [np.ones(port.shape, "f") for port in net.inputs]
+
+def keep_running():
+    while True:
+        net.run(*ones)
+
+threading.Thread(target=keep_running, daemon=True).start()
+for _ in range(20):
+    if not os.fork():
+        signal.alarm(20)
+        [y] = net.run(*ones)
+        net.close()
+        os._exit(int(y.min() != y.max() or y.min() < 256))
+    print(os.wait()[1])
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--state", "next=total"]], ids=["plain", "state"])
+def test_a_child_that_is_forked_during_a_run_can_run(inside, flags):
+    nodes = [node("MatMul", ["x", "x"], ["p"]), node("Add", ["p", "total"], ["next"]), node("Abs", ["next"], ["y"])]
+    outputs = [port("y"), port("next")] if flags else [port("y")]
+    model = save(inside.folder / "net.onnx", nodes, [port("x", [256, 256]), port("total", [256, 256])], outputs)
+    inside.run("build", model, "-o", "out", "--threads", "2", "--precision", "exact", *flags)
+    assert in_new_python(inside, FORK_IN_RUN) == ["0"] * 20
 
 
 def test_other_threads_go_on_during_a_run(hone):
@@ -130,7 +227,7 @@ def test_the_package_has_the_commands_version_and_needs_only_numpy(hone):
     assert imported - sys.stdlib_module_names == {"numpy"}
 
 
-CMAKE = """cmake_minimum_required(VERSION 3.16)
+CMAKE = """cmake_minimum_required(VERSION 3.17)
 project(app C)
 find_package(Ear REQUIRED)
 find_package(Ear REQUIRED)
@@ -138,6 +235,17 @@ add_executable(app main.c)
 target_link_libraries(app Ear::Ear)
 add_executable(shared main.c)
 target_link_libraries(shared Ear::Ear_shared)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(EAR REQUIRED IMPORTED_TARGET Ear)
+add_executable(imported main.c)
+target_link_libraries(imported PkgConfig::EAR)
+add_library(own SHARED main.c)
+target_link_libraries(own PRIVATE PkgConfig::EAR -Wl,--no-undefined)
+add_library(inner STATIC main.c)
+target_link_libraries(inner PRIVATE PkgConfig::EAR)
+file(WRITE empty.c "")
+add_executable(outer empty.c)
+target_link_libraries(outer inner)
 """
 MAIN = """#include <Ear.h>
 #include <stdio.h>
@@ -158,5 +266,5 @@ def test_cmake_and_pkg_config_find_a_library_that_has_moved(hone):
     script = 'cmake -B b -DCMAKE_PREFIX_PATH="$PKG_CONFIG_PATH" && cmake --build b && make'
     environment = {**os.environ, "PKG_CONFIG_PATH": str(moved)}
     subprocess.run(script, shell=True, cwd=hone.folder / "app", env=environment, check=True, stdout=subprocess.DEVNULL)
-    for program in ("b/app", "b/shared", "plain"):
+    for program in ("b/app", "b/shared", "b/imported", "b/outer", "plain"):
         assert subprocess.check_output([hone.folder / "app" / program]) == b"7"

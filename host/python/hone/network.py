@@ -6,8 +6,6 @@ import ctypes
 import json
 import math
 import os
-import platform
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,10 +16,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import Error
+from .library import Library, open_library
+from .turns import Turns
 
 Array = NDArray[Any]
 
 _MAX_RANK = 8
+_HALF_WRITTEN = "a fork cut off the run before it, and left the state half written; call reset()"
 _POINTER, _INT, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_char_p
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "create": (_POINTER, [_INT]),
@@ -33,7 +34,6 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "reset": (None, [_POINTER]),
     "describe": (_TEXT, []),
 }
-_opened: dict[str, list[tuple[int, int]]] = {}
 
 
 @dataclass(frozen=True)
@@ -81,17 +81,9 @@ def _find_library(path: Path, name: str | None) -> Path:
     return found[0]
 
 
-def _open_library(file: Path) -> ctypes.CDLL:
-    # The loader knows a library by its path, so one that was built again needs another spelling of that path.
-    status, builds = file.stat(), _opened.setdefault(str(file), [])
-    build = (status.st_ino, status.st_mtime_ns)
-    if build not in builds:
-        builds.append(build)
-    try:
-        return ctypes.CDLL(f"{file.parent}/{'./' * builds.index(build)}{file.name}")
-    except OSError as error:
-        machine = f"{platform.machine()}, in a {8 * ctypes.sizeof(_POINTER)}-bit Python"
-        raise Error(f"{file} does not load on this machine ({machine}); is it for another --target?\n{error}") from None
+def _end_context(library: Library, name: str, context: int) -> None:
+    """A finalizer holds its arguments, so the library stays loaded until this has run."""
+    getattr(library.symbols, f"{name}_destroy")(context)
 
 
 def _as_tensor(port: Port, value: ArrayLike) -> Array:
@@ -117,10 +109,10 @@ class Network:
     """A context of a built library, with its threads and its state. Calls from several threads take turns."""
 
     def __init__(self, file: Path, name: str, threads: int) -> None:
-        library = _open_library(file)
-        if not hasattr(library, f"{name}_describe"):
+        library = open_library(file)
+        if not hasattr(library.symbols, f"{name}_describe"):
             raise Error(f"{file} has no {name}_describe: it was renamed, is no model's, or needs building again")
-        self._call = {word: getattr(library, f"{name}_{word}") for word in _SIGNATURES}
+        self._call = {word: getattr(library.symbols, f"{name}_{word}") for word in _SIGNATURES}
         for word, (result, parameters) in _SIGNATURES.items():
             self._call[word].restype, self._call[word].argtypes = result, parameters
 
@@ -139,11 +131,11 @@ class Network:
         self._room = [np.empty(math.prod(p.shape), p.dtype) if any(p.varying) else None for p in self.outputs]
         self._sources, self._targets = (_POINTER * len(self.inputs))(), (_POINTER * len(self.outputs))()
         self._shape = (_SIZE * _MAX_RANK)()
-        self._lock = threading.Lock()
+        self._turns = Turns(guards_state=bool(self.states))
         self._context = self._call["create"](threads)
         if not self._context:
             raise Error(f"{file} cannot start: memory is short, or this CPU lacks a feature of {self.target}")
-        self._destroy = weakref.finalize(self, self._call["destroy"], self._context)
+        self._destroy = weakref.finalize(self, _end_context, library, name, self._context)
         self._destroy.atexit = False  # a daemon thread may still be running it
 
     def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
@@ -155,7 +147,7 @@ class Network:
                 wanted = ", ".join(str(name or size) for name, size in zip(port.varying, port.shape))
                 raise ValueError(f"the input '{port.name}' must have the shape ({wanted}), not {shape}")
 
-        with self._lock:
+        with self._turns.lock:
             context = self._open_context()
             if self._sums:
                 self._set_sizes(arrays)
@@ -164,7 +156,7 @@ class Network:
             ]
             self._sources[:], self._targets[:] = list(map(_address, arrays)), list(map(_address, results))
             if status := self._call["run"](context, self._sources, self._targets):
-                raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else status}", status)
+                raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else _HALF_WRITTEN}", status)
             for index, room in enumerate(self._room):
                 if room is not None:
                     shape = tuple(self._shape[: self._call["output_shape"](context, index, self._shape)])
@@ -173,19 +165,19 @@ class Network:
 
     def reset(self) -> None:
         """Returns the state to how it was when loaded."""
-        with self._lock:
+        with self._turns.lock:
             self._call["reset"](self._open_context())
 
     def size(self, name: str) -> int:
         """A size that varies: how far a state has grown, or what an input's was in the latest run."""
         if name not in self._bounds:
             raise ValueError(f"no size is called '{name}'; those that vary are: {', '.join(self._bounds) or 'none'}")
-        with self._lock:
+        with self._turns.lock:
             return int(self._call["get_size"](self._open_context(), name.encode()))
 
     def close(self) -> None:
-        """Ends its threads and frees its workspace, as dropping the last reference also does."""
-        with self._lock:
+        """Ends its threads and frees its memory, as dropping the last reference also does."""
+        with self._turns.lock:
             self._context = None
             self._destroy()
 
