@@ -37,10 +37,11 @@ class Bounded:
     def moved(self, function):
         return Bounded(function(self.value), function(self.slack))
 
-    def linear(self, function, weights, roundings, mixes=False):
-        """`function(x, w)` is linear in each. With `mixes`, errors may be those of the largest element."""
+    def linear(self, function, weights, roundings, mixed_axis=None):
+        """`function(x, w)` is linear in each. Errors may be those of the largest element along `mixed_axis`."""
         magnitude = function(self.size, abs(weights))
-        magnitude = np.full_like(magnitude, 10 * magnitude.max()) if mixes else magnitude
+        if mixed_axis is not None:
+            magnitude = np.broadcast_to(10 * magnitude.max(mixed_axis, keepdims=True), magnitude.shape)
         slack = function(self.slack, abs(weights)) + roundings * EPSILON * magnitude
         return Bounded.rounded(function(self.value, weights), slack, magnitude)
 

@@ -29,7 +29,9 @@ def conv(x, w, stride=1, pad=0, groups=1):
     padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (2, 3))[:, :, ::stride, ::stride]
     pairs = zip(np.split(windows, groups, 1), np.split(w, groups), strict=True)
-    return np.concatenate([np.einsum("nchwij,ocij->nohw", part, filters) for part, filters in pairs], 1)
+    return np.concatenate(
+        [np.einsum("nchwij,ocij->nohw", part, filters, optimize=w.size > 9999) for part, filters in pairs], 1
+    )
 
 
 def softmax(x, axis=-1):

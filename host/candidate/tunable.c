@@ -37,7 +37,7 @@ int tunables_add_task(struct arena *arena, tunable_list *list, const struct task
 {
     struct tunable tunable = tunable_of_task(arena, task);
     int position = add(arena, list, tunable);
-    if (!task->exact) /* one layer that may use every template is reason to try them all */
+    if (task->accuracy < list->items[position].task->accuracy) /* one layer that may use a method is reason to try it */
         list->items[position].task = tunable.task;
     return position;
 }

@@ -104,7 +104,7 @@ static const struct flag {
     {"--kernel", "OPERATOR=FILE.c", TEXTS, AT(kernels), FLAGS_MODEL,
      "compute nodes of this type with your C; repeatable", 0, 0},
     {"--precision", "exact|half", PRECISION, AT(precision), FLAGS_MODEL,
-     "exact: each result depends only on its own inputs; half: float layers may use 16 bits", 0, 0},
+     "exact: no Winograd or Strassen; half: float layers may use 16 bits", 0, 0},
     {"--max-memory", "SIZE", SIZE, AT(goal.max_memory), FLAGS_MEMORY,
      "the most that weights and workspace may take, such as 110M", 0, 0},
     {"-I", "DIR", COMPILER_FLAG, AT(compiler_flags), FLAGS_KERNEL, "where a kernel's headers are; repeatable", 0, 0},

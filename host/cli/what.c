@@ -105,7 +105,7 @@ static const struct graph *load_model(struct context *context, const char *path,
 
 static void set_precision(struct task *workload, enum precision precision)
 {
-    workload->exact = precision == PRECISION_EXACT;
+    workload->accuracy = precision == PRECISION_EXACT ? ACCURACY_EXACT : ACCURACY_USUAL;
     if (precision == PRECISION_HALF && workload->type == TYPE_F32 && !workload->kind->lacks_epilogue)
         workload->type = TYPE_HALF;
 }

@@ -146,7 +146,7 @@ static LLVMValueRef locate_array(struct emitter *e, const struct kernel *kernel,
                           kernel->shared_bytes + array->place);
 }
 
-/* A stage is a parallel_body, whose captures are the kernel's parameters and then its scratch. */
+/* A stage is a parallel_body, whose captures are the kernel's parameters, its scratch, and room for its result. */
 static LLVMValueRef emit_stage(struct arena *scratch, struct module *module, const char *name,
                                const struct kernel *kernel, const struct stage *stage)
 {
@@ -169,7 +169,11 @@ static LLVMValueRef emit_stage(struct arena *scratch, struct module *module, con
     LLVMBasicBlockRef start = new_block(&e, "start");
     LLVMBuildBr(e.builder, start);
     enter_block(&e, start);
+    LLVMValueRef flags = kernel->reports_overflow ? begin_watching_overflow(&e) : NULL;
     emit_loop(&e, stage->loop, numbers[0], numbers[1]);
+    if (flags)
+        end_watching_overflow(&e, flags,
+                              capture_slot(module, LLVMGetParam(e.function, 0), kernel->parameter_count + 1));
     LLVMBuildRetVoid(e.builder);
     return e.function;
 }
@@ -183,9 +187,12 @@ static void emit_entry(struct arena *scratch, struct module *module, const char 
     LLVMTypeRef *pointers = ARENA_ARRAY(scratch, LLVMTypeRef, captured + 1);
     for (int i = 0; i <= captured; i++)
         pointers[i] = module->pointer;
-    LLVMValueRef entry = begin_function(module, name, module->nothing, pointers, captured + 1),
+    LLVMValueRef entry = begin_function(module, name, module->byte, pointers, captured + 1),
                  services = LLVMGetParam(entry, 0);
-    LLVMValueRef captures = LLVMBuildAlloca(builder, LLVMArrayType2(module->pointer, (uint64_t)captured), "captures");
+    LLVMValueRef captures =
+        LLVMBuildAlloca(builder, LLVMArrayType2(module->pointer, (uint64_t)captured + 1), "captures");
+    LLVMValueRef result = capture_slot(module, captures, captured);
+    LLVMBuildStore(builder, LLVMConstNull(module->byte), result);
     for (int i = 0; i < captured; i++)
         LLVMBuildStore(builder, LLVMGetParam(entry, (unsigned)i + 1), capture_slot(module, captures, i));
 
@@ -198,7 +205,7 @@ static void emit_entry(struct arena *scratch, struct module *module, const char 
         LLVMBuildCall2(builder, LLVMFunctionType(module->nothing, types, COUNT_OF(types), false), parallel_for,
                        arguments, COUNT_OF(arguments), "");
     }
-    LLVMBuildRetVoid(builder);
+    LLVMBuildRet(builder, LLVMBuildLoad2(builder, module->byte, result, ""));
 }
 
 bool module_add_kernel(struct module *module, const char *name, const struct kernel *kernel, struct error *err)

@@ -72,6 +72,11 @@ void emit_prefetch(struct module *, LLVMValueRef address, enum prefetch_reach);
 void pin(struct module *, LLVMValueRef *values[], int count, bool high);
 void emit_tile(struct emitter *, const struct tile *);
 
+/* Around a stage's work. The first gives NULL where there is nothing to watch. The second sets the byte at `verdict` to
+ * 1 after an overflow. */
+LLVMValueRef begin_watching_overflow(struct emitter *);
+void end_watching_overflow(struct emitter *, LLVMValueRef before, LLVMValueRef verdict);
+
 /* Where a tile's first step reads. */
 struct tile_addresses {
     LLVMValueRef a_rows[MAX_TILE_ROWS], b, ahead;

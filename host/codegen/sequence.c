@@ -131,18 +131,6 @@ static void charge_time(const struct part *part, int layer)
     LLVMBuildStore(b, now, last);
 }
 
-static void emit_call(const struct part *part, const struct step *call)
-{
-    LLVMValueRef *arguments = ARENA_ARRAY(part->arena, LLVMValueRef, call->place_count + 2);
-    arguments[0] = LLVMGetParam(part->function, 0);
-    for (int i = 0; i < call->place_count; i++)
-        arguments[i + 1] = address_of(part, call->places[i]);
-    arguments[call->place_count + 1] = address_of(part, (struct place){REGION_SCRATCH});
-    call_function(part->module, kernel_named(part, call->kernel, call->place_count + 2), arguments);
-    if (part->form == SEQUENCE_PROFILED)
-        charge_time(part, call->layer);
-}
-
 static LLVMBasicBlockRef add_block(const struct part *part, const char *name)
 {
     return LLVMAppendBasicBlockInContext(part->module->context, part->function, name);
@@ -165,6 +153,22 @@ static void return_unless(const struct part *part, LLVMValueRef condition, LLVMV
     LLVMPositionBuilderAtEnd(b, failed);
     LLVMBuildRet(b, status);
     LLVMPositionBuilderAtEnd(b, next);
+}
+
+static void emit_call(const struct part *part, const struct step *call)
+{
+    LLVMValueRef *arguments = ARENA_ARRAY(part->arena, LLVMValueRef, call->place_count + 2);
+    arguments[0] = LLVMGetParam(part->function, 0);
+    for (int i = 0; i < call->place_count; i++)
+        arguments[i + 1] = address_of(part, call->places[i]);
+    arguments[call->place_count + 1] = address_of(part, (struct place){REGION_SCRATCH});
+    LLVMValueRef failed =
+        call_function(part->module, kernel_named(part, call->kernel, call->place_count + 2), arguments);
+    if (part->form == SEQUENCE_PROFILED)
+        charge_time(part, call->layer);
+    if (call->number)
+        return_unless(part, LLVMBuildIsNull(part->module->builder, failed, ""),
+                      whole_number(part->module, call->number));
 }
 
 static void emit_steps(const struct part *, int first, int end);

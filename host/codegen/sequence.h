@@ -22,7 +22,8 @@ static inline struct place place_of_slot(int64_t number)
 
 struct step {
     enum step_kind {
-        STEP_CALL,    /* the places are all of the kernel's arguments but the services and the scratch */
+        STEP_CALL,    /* the places are all of the kernel's arguments but the services and the scratch. With a `number`,
+                         the run ends with that status if the kernel overflows */
         STEP_SET,     /* the i64 at the place becomes the value */
         STEP_MEASURE, /* the i64 at the first place becomes that at the second, held between the bounds */
         STEP_CHECK,   /* the run ends with the status `number` if the value is below 0 */

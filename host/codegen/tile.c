@@ -243,7 +243,9 @@ static void finish_row(struct tile_emitter *t, int row)
     const struct tile *tile = t->tile;
     const struct target *target = &t->module->target;
     int spare = target->registers - (tile->rows + 1) * tile->vectors;
-    if (target->arch != ARCH_X86_64 || (spare >= ENOUGH_SPARE && !tile->crossed))
+    /* Tests run the kernels of other targets here. */
+    bool fit_registers = tile->dot->sum != DTYPE_F16 && lanes_of(tile) <= target->lanes;
+    if (target->arch != ARCH_X86_64 || !fit_registers || (spare >= ENOUGH_SPARE && !tile->crossed))
         return;
     LLVMValueRef *sums[MAX_TILE_VECTORS];
     for (int v = 0; v < tile->vectors; v++)

@@ -32,7 +32,6 @@ struct tensor {
     struct node *producer;           /* NULL for constants and inputs */
     int readers;                     /* nodes and outputs; graph_optimize counts them */
     unsigned sensitivity;            /* see rewrite/sensitivity.h */
-    bool is_levelled;                /* likewise */
     struct tensor_copy *copies;
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
@@ -170,7 +169,7 @@ typedef LIST(struct port) port_list;
 
 enum precision {
     PRECISION_USUAL,
-    PRECISION_EXACT, /* each result depends only on its own inputs */
+    PRECISION_EXACT, /* every product is a direct sum */
     PRECISION_HALF,  /* float layers may use 16 bits */
 };
 
@@ -231,9 +230,9 @@ static inline bool node_is_control(const struct node *node, enum control_kind ki
     return node->kind == NODE_CONTROL && node->control.kind == kind;
 }
 
-static inline bool node_is_exact(const struct node *node)
+static inline enum accuracy node_accuracy(const struct node *node)
 {
-    return node->kind == NODE_TASK && node->task.exact;
+    return node->kind == NODE_TASK ? node->task.accuracy : ACCURACY_USUAL;
 }
 
 static inline bool node_is_expression(const struct node *node)

@@ -115,6 +115,9 @@ static void print_control(struct text *out, const struct node *node)
         text_add(out, "%s %s", i ? "," : "", size_text(out->arena, node->output->sizes[i]));
 }
 
+static const char *const accuracies[] = {
+    [ACCURACY_USUAL] = "", [ACCURACY_DEEP] = " (deep)", [ACCURACY_EXACT] = " (exact)"};
+
 static void print_operation(struct text *out, const struct node *node)
 {
     static const char *const reductions[] = {"sum", "product", "max", "min", "argmax", "argmin"};
@@ -156,7 +159,7 @@ static void print_operation(struct text *out, const struct node *node)
         text_add(out, "the user's kernel");
         break;
     case NODE_TASK:
-        text_add(out, "task %s%s", workload_spell(out->arena, &node->task), node->task.exact ? " (exact)" : "");
+        text_add(out, "task %s%s", workload_spell(out->arena, &node->task), accuracies[node->task.accuracy]);
         break;
     }
 }

@@ -74,9 +74,13 @@ static struct view phases_apart(struct graph *graph, struct view x, struct view 
 {
     int64_t across = phasing->windows[1].stride, count = phasing->windows[0].stride * across;
     GRAPH_REQUIRE(graph, count <= MAX_NODES, "its strides multiply to more than %d", MAX_NODES);
-    struct shape shape = {5,
-                          {x.shape.sizes[0], phasing->groups, w.shape.sizes[1], x.shape.sizes[2] + phasing->taps[0] - 1,
-                           x.shape.sizes[3] + phasing->taps[1] - 1}};
+    struct shape shape = {5, {0, phasing->groups, w.shape.sizes[1]}};
+    shape_copy_axis(&shape, 0, &x.shape, 0);
+    for (int i = 0; i < 2; i++) {
+        int64_t added = phasing->taps[i] - 1;
+        graph_set_extent(graph, &shape, 3 + i, size_offset(graph->sizes, graph_extent(graph, &x.shape, 2 + i), added),
+                         x.shape.sizes[2 + i] + added);
+    }
     struct view *phases = ARENA_ARRAY(graph->arena, struct view, count);
     for (int64_t i = 0; i < count; i++) {
         struct view own = w;
@@ -151,8 +155,7 @@ struct view graph_conv_transposed(struct graph *graph, struct view x, struct vie
 
     struct view scales;
     bool in_integers = x.tensor->origin && take_out_scales(graph, &w, &scales);
-    bool apart = lacks_taps && graph->precision == PRECISION_EXACT && !in_integers;
-    GRAPH_REQUIRE(graph, !apart || !shape_varies(&x.shape), "with --precision exact, it needs fixed sizes");
+    bool apart = lacks_taps && !in_integers;
     struct view y = (apart ? phases_apart : phases_together)(graph, x, graph_float(graph, w), &phasing);
     if (in_integers) {
         scales = graph_reshape(graph, scales, (struct shape){1, {scales.shape.sizes[1]}});

@@ -120,7 +120,7 @@ static void put_array(struct encoder *e, const struct array *array)
 struct bytes kernel_identity(struct arena *arena, const struct kernel *kernel)
 {
     struct encoder e = {.arena = arena};
-    PUT(&e, kernel->arrays.count, kernel->stages.count, kernel->most_threads);
+    PUT(&e, kernel->arrays.count, kernel->stages.count, kernel->most_threads, kernel->reports_overflow);
     for (int i = 0; i < kernel->arrays.count; i++)
         put_array(&e, kernel->arrays.items[i]);
     for (int i = 0; i < kernel->stages.count; i++)

@@ -137,12 +137,13 @@ struct stage {
     struct statement *loop; /* from 0 to a constant; its iterations may run on any thread, in any order */
 };
 
-/* Compiles to: void entry(struct services *, each parameter..., void *scratch) */
+/* Compiles to: bool entry(struct services *, each parameter..., void *scratch), which is true after an overflow. */
 struct kernel {
     LIST(const struct array *) arrays;
     LIST(struct stage) stages;
     int parameter_count, variable_count;
     uint32_t dot_features; /* the CPU features that its dots need */
+    bool reports_overflow; /* it computes in 16-bit floats. Other kernels return false */
     int most_threads;      /* 0: all that the pool has */
     int64_t shared_bytes, thread_bytes;
 };

@@ -116,8 +116,8 @@ static bool run_rounds(struct confirmation_job *job, struct measurer *measurer, 
         }
         ratios[round] = latencies[SIDE_DEFAULT] / MAX(latencies[SIDE_TUNED], 1e-9);
     }
-    if (job->networks[SIDE_TUNED]->graph->checks.count &&
-        !fetch_slots(arena, measurer, &request, job->networks[SIDE_TUNED]->graph, err))
+    if (job->networks[SIDE_TUNED]->checks.count &&
+        !fetch_slots(arena, measurer, &request, job->networks[SIDE_TUNED], err))
         return false;
     job->noise = relative_noise(ratios, job->rounds);
     job->busy = 2 * busy_runs > SIDES * job->rounds;

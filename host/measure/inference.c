@@ -133,7 +133,7 @@ bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes
 }
 
 const int64_t *fetch_slots(struct arena *arena, struct measurer *measurer, const wire_Job *job,
-                           const struct graph *graph, struct error *err)
+                           const struct network *network, struct error *err)
 {
     int64_t *slots = arena_alloc(arena, job->buffers[REGION_SLOTS].size, 1);
     if (!measurer_fetch(measurer, &job->buffers[REGION_SLOTS], slots, err))
@@ -143,8 +143,8 @@ const int64_t *fetch_slots(struct arena *arena, struct measurer *measurer, const
     if (!status)
         return slots;
     (void)error_set(err, ERROR_WORK, "the run failed a check: %s",
-                    status > 0 && status <= graph->checks.count ? graph->checks.items[status - 1].reason
-                                                                : "an unknown one");
+                    status > 0 && status <= network->checks.count ? network->checks.items[status - 1]
+                                                                  : "an unknown one");
     return NULL;
 }
 
@@ -177,7 +177,7 @@ static bool fetch_outputs(struct inference_job *run, struct error *err)
     struct inference *inference = run->inference;
     const struct graph *graph = inference->network->graph;
     const int64_t *offsets = port_offsets(run->arena, graph, &graph->outputs);
-    const int64_t *slots = fetch_slots(run->arena, run->measurer, &run->job, graph, err);
+    const int64_t *slots = fetch_slots(run->arena, run->measurer, &run->job, inference->network, err);
     uint8_t *packed = arena_alloc(run->arena, run->job.buffers[REGION_OUTPUTS].size, 1);
     if (!slots || !measurer_fetch(run->measurer, &run->job.buffers[REGION_OUTPUTS], packed, err))
         return false;

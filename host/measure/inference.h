@@ -25,6 +25,6 @@ void test_case_describe_network(struct arena *, struct test_case *, const struct
 MUST_USE bool profile_once(struct measurer *, const wire_Job *, struct bytes blob, double out[], wire_Verdict *,
                            struct error *);
 /* The slots after such a run. Fails if the run did, with the check's reason. */
-const int64_t *fetch_slots(struct arena *, struct measurer *, const wire_Job *, const struct graph *, struct error *);
+const int64_t *fetch_slots(struct arena *, struct measurer *, const wire_Job *, const struct network *, struct error *);
 /* `times` is [runs][layers]. */
 double *medians_of_runs(struct arena *, const double times[], int layers, int runs);

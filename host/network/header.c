@@ -108,14 +108,14 @@ static void add_sizes(struct text *text, const char *prefix, const struct graph 
     }
 }
 
-static void add_checks(struct text *text, const struct graph *graph)
+static void add_checks(struct text *text, const struct network *network)
 {
-    if (graph->checks.count)
+    if (network->checks.count)
         text_add(text, "\n/* A run that returns one of these has left the state as it was.\n");
-    for (int i = 0; i < graph->checks.count; i++) {
+    for (int i = 0; i < network->checks.count; i++) {
         text_add(text, " * %d: ", i + 1);
-        add_literal(text, graph->checks.items[i].reason);
-        text_add(text, i + 1 < graph->checks.count ? "\n" : " */\n");
+        add_literal(text, network->checks.items[i]);
+        text_add(text, i + 1 < network->checks.count ? "\n" : " */\n");
     }
 }
 
@@ -168,7 +168,7 @@ const char *network_header(struct arena *arena, const char *name, const struct n
     add_ports(&text, arena_printf(arena, "%s_OUTPUT", prefix), &network->graph->outputs);
     if (network->graph->named_sizes.count)
         add_sizes(&text, prefix, network->graph);
-    add_checks(&text, network->graph);
+    add_checks(&text, network);
     add_functions(&text, name, add_context_type(&text, name));
     return close_header(&text);
 }

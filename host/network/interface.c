@@ -91,8 +91,8 @@ static void add_description(struct text *text, const struct network *network)
     }
 
     json_t *checks = json_array();
-    for (int i = 0; i < graph->checks.count; i++)
-        json_array_append_new(checks, json_text(graph->checks.items[i].reason));
+    for (int i = 0; i < network->checks.count; i++)
+        json_array_append_new(checks, json_text(network->checks.items[i]));
 
     json_t *all = json_pack("{so si so so so so so}", "target", json_text(network->target.name), "threads",
                             (int)network->facts.threads, "inputs", describe_ports(text->arena, &graph->inputs, true),

@@ -32,12 +32,12 @@ void tunables_add_graph(struct arena *arena, tunable_list *list, const struct gr
     }
 }
 
-/* Whether the log's winner is ruled out because the layer must be exact. */
+/* Whether the log's winner is ruled out because the layer must be more accurate. */
 static bool won_by_mixing(const struct search_space *search_space, const struct group *group)
 {
     const struct record *best = group ? group_standing(group, NULL, NULL).best : NULL;
     const struct task *task = search_space->tunable.task;
-    for (int i = 0; best && task && task->exact && i < template_count; i++)
+    for (int i = 0; best && task && task->accuracy != ACCURACY_USUAL && i < template_count; i++)
         if (text_equal(templates[i]->name, best->template))
             return templates[i]->mixes_neighbours;
     return false;
@@ -50,7 +50,8 @@ static const char *why_own_records_fail(struct arena *arena, const struct search
     if (!best)
         return arena_printf(arena, "all %d of its trials failed", group->records.count);
     if (won_by_mixing(search_space, group))
-        return arena_printf(arena, "its records are for %s, and this layer must be exact", best->template);
+        return arena_printf(arena, "its records are for %s, and this layer must be %s", best->template,
+                            search_space->tunable.task->accuracy == ACCURACY_EXACT ? "exact" : "more accurate");
     for (int family = 0; family < search_space->domain.family_count; family++) {
         struct record current = {0};
         search_space_describe(arena, search_space, &(struct candidate){.family = (uint8_t)family}, &current);
@@ -121,7 +122,7 @@ bool choose_layer(struct chooser *chooser, const struct node *node, struct layer
     struct arena *arena = chooser->arena;
     struct tunable tunable =
         node->kind == NODE_TASK ? tunable_of_task(arena, &node->task) : tunable_of_kernel(node->user.kernel);
-    const char *key = arena_printf(arena, "%s %d", tunable.name, node_is_exact(node));
+    const char *key = arena_printf(arena, "%s %d", tunable.name, node_accuracy(node));
     const struct layer *first = table_find(&chooser->layers, key, strlen(key));
     if (first) {
         *out = (struct layer){node, first->search_space, first->choice};

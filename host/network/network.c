@@ -34,11 +34,20 @@ static const char *kernel_name(struct planner *p, struct named_kernel *named)
     return named->name;
 }
 
+static int add_overflow_check(struct planner *p)
+{
+    const char *reason = "a value passed 65504, the most that 16 bits hold; build without --precision half";
+    const char *name = p->network->layers[p->layer].node->name;
+    LIST_PUSH(p->arena, p->network->checks, arena_printf(p->arena, "%s (node '%.100s')", reason, name));
+    return p->network->checks.count;
+}
+
 /* Returns its arguments, for the caller to aim. */
 static struct place *add_call(struct planner *p, struct named_kernel *named)
 {
-    return add_step(
-        p, (struct step){STEP_CALL, .kernel = kernel_name(p, named), .place_count = named->kernel->parameter_count});
+    return add_step(p, (struct step){STEP_CALL, .kernel = kernel_name(p, named),
+                                     .place_count = named->kernel->parameter_count,
+                                     .number = named->kernel->reports_overflow ? add_overflow_check(p) : 0});
 }
 
 struct lowered {

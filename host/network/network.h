@@ -22,6 +22,7 @@ struct network {
     kernels;
     LIST(struct user_call) user_calls; /* the distinct ones */
     LIST(struct step) steps;
+    LIST(const char *) checks; /* why a run ends with the status 1, 2 and so on: the graph's, and then overflows */
     struct weights weights;
     struct network_facts facts;
 

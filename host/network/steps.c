@@ -174,9 +174,11 @@ void begin_steps(struct planner *p)
     for (int i = 0; i < graph->outputs.count; i++)
         p->homes[graph->outputs.items[i].view.tensor->id] = (struct place){REGION_OUTPUTS, .port = i};
 
-    for (int i = 0; i < graph->checks.count; i++)
+    for (int i = 0; i < graph->checks.count; i++) {
+        LIST_PUSH(p->arena, p->network->checks, graph->checks.items[i].reason);
         if (graph->checks.items[i].comes_first)
             add_step(p, (struct step){STEP_CHECK, .value = graph->checks.items[i].room, .number = i + 1});
+    }
 }
 
 void finish_steps(struct planner *p)

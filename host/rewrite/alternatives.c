@@ -10,6 +10,8 @@
 
 /* An image that is no larger than this stays in cache anyway, on the smallest board. */
 #define LEAST_CHAINED_BYTES (64 * KIB)
+/* A pair may sum its second layer in 16 bits. */
+enum { MOST_TAPS_IN_HALVES = 13 * 13 };
 
 static bool is_conv(const struct node *node)
 {
@@ -144,6 +146,8 @@ static bool add_follower(struct arena *arena, struct fusion *fusion, const struc
         fused->output->count * (int64_t)sizeof(float) <= LEAST_CHAINED_BYTES)
         return false;
     if (kind == &depthwise_pair_kind ? !same_levels(fused, node) : node->output->dtype != fused->output->dtype)
+        return false;
+    if (tail.type == TYPE_HALF && task_depth(&tail) > MOST_TAPS_IN_HALVES)
         return false;
     fused->task = pair_of(kind, &fused->task, &tail);
     fused->output = node->output;

@@ -133,7 +133,7 @@ static bool loses_nothing(const struct view *table)
 
 static bool may_round(const struct halver *h, const struct view *table, int64_t row_length, double largest)
 {
-    if (h->graph->precision != PRECISION_HALF || table->tensor->sensitivity & SENSITIVE_TO_ROUNDING)
+    if (h->graph->precision != PRECISION_HALF || table->tensor->sensitivity)
         return false;
     struct view distinct = view_without_repeats(*table);
     struct norms norms = norms_of(&distinct, row_length);

@@ -2,6 +2,7 @@
 
 #include "host/graph/ops.h"
 #include "host/graph/verify.h"
+#include "host/rewrite/accuracy.h"
 #include "host/rewrite/expressions.h"
 #include "host/rewrite/halves.h"
 #include "host/rewrite/repeat.h"
@@ -77,7 +78,6 @@ static const struct rewrite {
     {NAMED(add_second_stage)},
     {NAMED(fuse_maps)},
     {NAMED(drop_zero_bias)},
-    {NAMED(require_exactness), .reads_sensitivity = true},
     {NAMED(fuse_prologue)},
     {NAMED(fuse_epilogue)},
     {NAMED(fuse_narrow_maps)},
@@ -108,6 +108,7 @@ void graph_optimize(struct graph *graph)
         tidy_after(graph, rewrite->name);
     }
     mark_sensitivity(graph);
+    choose_accuracies(graph);
     halve_constants(graph); /* late, since the others read constants as floats */
     tidy_after(graph, "halve_constants");
     make_expressions(graph);

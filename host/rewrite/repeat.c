@@ -220,13 +220,13 @@ static void repeat_node(struct repeater *r, struct node *node)
 
     struct parting parting;
     if (!find_parting(r->graph, node, &parting)) {
-        if (is_task)
-            node->task.exact |= node->output->has_slack;
+        if (is_task && node->output->has_slack)
+            node->task.accuracy = ACCURACY_EXACT;
         LIST_PUSH(r->graph->arena, r->graph->nodes, node);
         return;
     }
-    if (is_task)
-        parting.node.task.exact |= !parts_lack_slack(&parting);
+    if (is_task && !parts_lack_slack(&parting))
+        parting.node.task.accuracy = ACCURACY_EXACT;
     r->outer = (struct repetition){.most_calls = 1};
     make_cell(r, node);
     add_rungs(r, &parting);

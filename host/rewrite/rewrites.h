@@ -52,6 +52,3 @@ void make_loop_task(struct graph *, struct node *);
 /* A convolution whose x is only a shuffle of another tensor's channels reads that, and has its weights shuffled
  * instead. */
 void shuffle_weights_instead(struct graph *, struct node *);
-
-/* Keeps a task from the methods that mix neighbours, if its result is sensitive or the user asked for that. */
-void require_exactness(struct graph *, struct node *);

@@ -129,16 +129,13 @@ static bool sums_squares(const struct node *node)
     return sums && (is_square(node->inputs[0].tensor->producer) || sums_squares(node->inputs[0].tensor->producer));
 }
 
-/* An instance norm's variance takes in every pixel, so no large neighbour can be outside it. */
+/* A norm's divisor is as accurate as the row that it is made of. */
 static unsigned through_reduction(const struct node *node, unsigned own)
 {
     if (node->reduce.how >= REDUCE_ARGMAX)
         return own | SENSITIVE_AT_STEPS;
-    if (!sums_squares(node))
-        return own;
-    if (node->reduce.split.outer == 1)
-        return own & ~(unsigned)SENSITIVE_NEAR_ZERO;
-    return node->reduce.split.length >= SHORTEST_NORM ? own & ~(unsigned)SENSITIVE_ALONE : own;
+    bool is_norm = sums_squares(node) && node->reduce.split.length >= SHORTEST_NORM;
+    return is_norm ? own & ~(unsigned)SENSITIVE_NEAR_ZERO : own;
 }
 
 bool sums_may_be_exact(const struct node *task)
@@ -168,9 +165,7 @@ static unsigned of_sums(const struct node *task)
 {
     if (sums_integers(task_types_of(&task->task)))
         return 0;
-    unsigned own = through_activation(&task->task.epilogue.activation, task->output->sensitivity);
-    bool has_no_loud_rows = task->inputs[OPERAND_X].tensor->is_levelled && has_real_bias(task);
-    return has_no_loud_rows ? own & ~(unsigned)SENSITIVE_IN_NORM : own;
+    return through_activation(&task->task.epilogue.activation, task->output->sensitivity);
 }
 
 /* A trained layer with a bias has no exact zeros or ties to keep, so the layers before it are free. */
@@ -182,50 +177,7 @@ static unsigned through_task(const struct node *task)
 
 bool needs_every_weight_bit(const struct node *task)
 {
-    return through_task(task) & SENSITIVE_TO_ROUNDING;
-}
-
-/* Whether a tensor is made of a sum of squares by maps alone, as a norm's divisor is. */
-static bool is_spread(const struct tensor *tensor, int depth)
-{
-    const struct node *node = tensor->producer;
-    if (sums_squares(node))
-        return node->reduce.split.length >= SHORTEST_NORM && node->reduce.split.inner == 1;
-    for (int i = 0; node && node->kind == NODE_MAP && depth && i < node->input_count; i++)
-        if (node->inputs[i].tensor->count == tensor->count && is_spread(node->inputs[i].tensor, depth - 1))
-            return true;
-    return false;
-}
-
-static bool can_grow_steeply(const struct formula *formula)
-{
-    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++) {
-        bool divides = term->op == OP_DIVIDE && formula->terms[term->operands[1]].kind != TERM_CONSTANT;
-        if (term->kind == TERM_APPLY && (divides || term->op == OP_EXP || term->op == OP_EXPM1 || term->op == OP_POWER))
-            return true;
-    }
-    return false;
-}
-
-static bool is_bounded(const struct view *view)
-{
-    return !view->tensor || view_is_constant(view) || view->tensor->is_levelled;
-}
-
-static bool levels(const struct node *node)
-{
-    enum { SPREAD_DEPTH = 5 };
-    if (node->kind == NODE_TASK && node->inputs[OPERAND_VALUES].tensor) /* attention takes means of them */
-        return is_bounded(&node->inputs[OPERAND_VALUES]);
-    bool bounded = node->kind != NODE_USER && node->kind != NODE_CONTROL &&
-                   (node->kind != NODE_MAP || !can_grow_steeply(node->map.formula));
-    for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++) {
-        if (node->kind == NODE_MAP && input->tensor->count < node->output->count &&
-            is_spread(input->tensor, SPREAD_DEPTH))
-            return true;
-        bounded &= is_bounded(input);
-    }
-    return bounded;
+    return through_task(task);
 }
 
 static void mark_inputs(const struct node *node)
@@ -255,7 +207,6 @@ void mark_sensitivity(struct graph *graph)
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
         has_loops |= node_is_control(node, CONTROL_BEGIN) || node->output->is_state;
-        node->output->is_levelled = levels(node);
         node->output->sensitivity = 0;
         for (int j = 0; j < node->input_count; j++)
             if (node->inputs[j].tensor)
@@ -268,8 +219,7 @@ void mark_sensitivity(struct graph *graph)
             mark_inputs(graph->nodes.items[i]);
 }
 
-void require_exactness(struct graph *graph, struct node *node)
+bool has_sensitive_sums(const struct node *task)
 {
-    if (node->kind == NODE_TASK)
-        node->task.exact = graph->precision == PRECISION_EXACT || of_sums(node);
+    return of_sums(task);
 }

@@ -59,6 +59,13 @@ struct follower {
     struct epilogue epilogue;
 };
 
+/* Which of the methods that save multiplications a layer may use. They round more than direct sums do. */
+enum accuracy {
+    ACCURACY_USUAL,
+    ACCURACY_DEEP,  /* many layers magnify its errors, so Winograd's patches are smaller */
+    ACCURACY_EXACT, /* none */
+};
+
 /* Plain data, but for the pointers to its kind and to expressions. */
 struct task {
     const struct task_kind *kind;
@@ -76,7 +83,7 @@ struct task {
     struct epilogue epilogue;
     struct follower follower;
     const struct expression *producer; /* NULL, or what computes x, row by row. Its inputs take x's place */
-    bool exact; /* rules out the templates that mix neighbours. No part of the spelling, so records are shared */
+    enum accuracy accuracy;            /* no part of the spelling, so records are shared */
 };
 
 /* The roles of a task's tensors, in the order in which kernels take those that it has. A row is a row of x for a dense

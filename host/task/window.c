@@ -11,6 +11,13 @@ int64_t window_outputs(const struct window *window)
     return slack < 0 ? 0 : slack / window->stride + 1;
 }
 
+struct window window_trimmed(struct window window)
+{
+    int64_t read = (window_outputs(&window) - 1) * window.stride + window_reach(&window) - window.pad_before;
+    window.input = read > 0 ? MIN(window.input, read) : window.input;
+    return window;
+}
+
 struct image_steps conv_x_steps(const struct conv2d *conv)
 {
     int64_t height = conv->vertical.input, width = conv->horizontal.input, pixel = MAX(conv->x_pitch, conv->channels);

@@ -10,6 +10,8 @@ struct window {
 
 int64_t window_reach(const struct window *);
 int64_t window_outputs(const struct window *);
+/* The same outputs, without the end of the input that none of them reads. */
+struct window window_trimmed(struct window);
 
 /* Channels last: x[n][h][w][c], w[o][kh][kw][c / groups], y[n][h][w][o]. */
 struct conv2d {

@@ -24,6 +24,7 @@ struct winograd {
     struct conv2d conv; /* as it reads the operands' x */
     struct axis down, across;
     struct operands operands;
+    struct scales scales;
     struct packing_operands packing;
     const struct array *halfway, *halfway_out; /* a patch between its transforms along the two axes */
     const struct array *weight_tables[2];
@@ -70,19 +71,23 @@ static struct bilinear_sizes sizes_of(const struct problem *problem, const int64
                                    points_along(&conv.vertical, height) * points_along(&conv.horizontal, width),
                                    conv.batch * divide_up(window_outputs(&conv.vertical), height) *
                                        divide_up(window_outputs(&conv.horizontal), width),
-                                   conv.channels, .columns = conv.filters};
+                                   conv.channels,
+                                   .columns = conv.filters,
+                                   .scale_count = conv.filters + conv.channels};
 }
 
+/* Folding gives zero weights to pixels outside a window, and crossed steps would let those into its rounding. */
 static void declare(struct arena *arena, const struct problem *problem, bool crosses, struct space *space)
 {
     const struct conv2d *conv = &problem->task->conv;
     bool strided = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
+    bool is_narrow = conv->channels < 2 * (int64_t)problem->target->lanes;
     struct bilinear_sizes largest = {arithmetic_for(problem), .rows = divide_up(conv_pixels(conv), 2),
                                      .columns = conv->filters};
     bilinear_declare_knobs(arena, problem, &largest, crosses, space);
     space_add_range(arena, space, "patch_height", 1, largest_patch(problem->task, &conv->vertical));
     space_add_range(arena, space, "patch_width", 1, largest_patch(problem->task, &conv->horizontal));
-    space_add_range(arena, space, "fold_stride", 0, strided && conv->channels < 2 * (int64_t)problem->target->lanes);
+    space_add_range(arena, space, "fold_stride", 0, strided && is_narrow && !crosses);
 }
 
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
@@ -133,7 +138,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
 
 static void init_axis(struct axis *axis, const struct task *task, const struct window *window, int64_t patch)
 {
-    axis->window = *window;
+    axis->window = window_trimmed(*window); /* what no output reads must not be mixed in */
     axis->patches = divide_up(window_outputs(window), patch);
     patch_filtering(task, window, patch, &axis->filtering);
 }
@@ -163,6 +168,19 @@ static struct patch patch_of(struct builder *b, const struct winograd *w, expr r
 {
     return (struct patch){ir_digit(b, row, w->down.patches * w->across.patches, w->conv.batch),
                           ir_digit(b, row, w->across.patches, w->down.patches), ir_digit(b, row, 1, w->across.patches)};
+}
+
+struct pixel {
+    expr image, row, column;
+};
+
+/* Of one of a patch's outputs, which may be beyond the image. */
+static struct pixel pixel_of(struct builder *b, const struct winograd *w, expr row, expr output)
+{
+    struct patch patch = patch_of(b, w, row);
+    int height = w->down.filtering.outputs, width = w->across.filtering.outputs;
+    return (struct pixel){patch.image, ir_let(b, "row", ir_step(b, ir_digit(b, output, width, 0), patch.down, height)),
+                          ir_let(b, "column", ir_step(b, ir_digit(b, output, 1, width), patch.across, width))};
 }
 
 /* Where a patch's inputs begin, which may be in the padding. */
@@ -222,9 +240,10 @@ static void store_vectors(struct builder *b, const struct array *array, expr sta
                  values ? values[i] : ir_constant(b, array->dtype, b->lanes, scalar_of(array->dtype, 0)));
 }
 
-static expr load_input(struct builder *b, const struct winograd *w, int row, expr offset, int count)
+static expr load_input(struct builder *b, const struct winograd *w, int row, expr offset, const struct point_vectors *v)
 {
-    expr value = ir_load(b, w->operands.x, ir_step(b, w->x_rows[row], offset, 1), count);
+    expr value = ir_load(b, w->operands.x, ir_step(b, w->x_rows[row], offset, 1), v->count);
+    value = scaled_x(b, &w->scales, value, v->first, v->count);
     value = staged_x(b, &w->operands.arithmetic, value, w->x_zero);
     if (w->row_masks[row]) {
         expr bits = ir_binary(b, OP_AND, ir_convert(b, OP_REINTERPRET, mask_type(w), value), w->row_masks[row]);
@@ -247,7 +266,7 @@ static void transform_input(struct builder *b, void *context, const struct point
         ir_if(b, is_below(b, column, w->across.window.input), 0.9);
     expr offset = ir_let(b, "offset", ir_step(b, v->first, column, conv_x_steps(&w->conv).pixel));
     for (int row = 0; row < down->inputs; row++)
-        in[row] = load_input(b, w, row, offset, v->count);
+        in[row] = load_input(b, w, row, offset, v);
     emit_matrix(b, &down->in, in, out);
     store_vectors(b, w->halfway, ir_scale(b, i, b->lanes), halfway_row, down->points, out);
     if (may_leave) {
@@ -287,7 +306,8 @@ static void store_outputs(struct builder *b, const struct winograd *w, const str
             ir_if(b, ir_with(b, OP_LESS, across, (double)w->across.patches - 1), 1 - 1 / (double)w->across.patches);
         expr index = ir_offset(b, y_start, i * conv_y_pitch(&w->conv));
         expr sum = divide_exactly(b, sums[i], w->down.filtering.divisor * w->across.filtering.divisor);
-        sum = bias ? ir_let(b, "sum", ir_binary(b, OP_ADD, sum, bias)) : sum;
+        sum = ir_let(b, "sum", scaled_sums(b, &w->scales, sum, bias, m->first, m->count));
+        note_output(b, m->extremes, sum);
         store_finished(b, &w->operands, &sum, &(struct run){index, NULL, m->first, m->count, .rows = 1});
     }
     if (in_last)
@@ -324,14 +344,80 @@ static void transform_output(struct builder *b, void *context, const struct poin
     ir_end(b);
 }
 
+/* The direct sums read x as it is given. A tap is one of the original filter, and a use is an output of the patch. */
+static expr locate_run(struct builder *b, void *context, expr row, expr tap, expr use)
+{
+    const struct winograd *w = context;
+    const struct window *vertical = &w->original->vertical, *horizontal = &w->original->horizontal;
+    struct pixel output = pixel_of(b, w, row, use);
+    expr down = ir_step(b, ir_digit(b, tap, horizontal->size, 0), output.row, vertical->stride);
+    expr across = ir_step(b, ir_digit(b, tap, 1, horizontal->size), output.column, horizontal->stride);
+    down = ir_let(b, "down", ir_offset(b, down, -vertical->pad_before));
+    across = ir_let(b, "across", ir_offset(b, across, -horizontal->pad_before));
+
+    struct image_steps steps = conv_x_steps(w->original);
+    expr start = ir_step(b, ir_step(b, ir_scale(b, output.image, steps.image), down, steps.row), across, steps.pixel);
+    expr inside = ir_binary(b, OP_AND, is_below(b, down, vertical->input), is_below(b, across, horizontal->input));
+    return ir_ternary(b, OP_SELECT, inside, start, ir_index(b, -1));
+}
+
+static void store_direct(struct builder *b, void *context, expr row, expr output, expr column, int count, expr sums)
+{
+    const struct winograd *w = context;
+    int64_t height = window_outputs(&w->down.window), width = window_outputs(&w->across.window);
+    struct pixel at = pixel_of(b, w, row, output);
+    ir_if(b, ir_binary(b, OP_AND, is_below(b, at.row, height), is_below(b, at.column, width)), 1);
+    expr bias = NULL, pixel = ir_step(b, at.column, ir_step(b, at.row, at.image, height), width);
+    if (w->operands.epilogue.starts_from_bias)
+        bias = ir_load(b, w->operands.given[OPERAND_BIAS], column, count);
+    sums = ir_let(b, "sum", scaled_sums(b, &w->scales, sums, bias, column, count));
+    expr index = ir_step(b, column, pixel, conv_y_pitch(&w->conv));
+    store_finished(b, &w->operands, &sums, &(struct run){index, NULL, column, count, .rows = 1});
+    ir_end(b);
+}
+
+static struct direct_form direct_form_of(struct arena *arena, const struct winograd *w)
+{
+    const struct conv2d *conv = w->original;
+    int64_t phases_down = conv->vertical.stride / w->down.window.stride;
+    int64_t phases_across = conv->horizontal.stride / w->across.window.stride;
+    int taps = (int)(conv->vertical.size * conv->horizontal.size);
+    struct direct_tap *list = ARENA_ARRAY(arena, struct direct_tap, taps);
+    for (int i = 0; i < taps; i++) {
+        int64_t down = i / conv->horizontal.size, across = i % conv->horizontal.size;
+        int64_t phase = down % phases_down * phases_across + across % phases_across;
+        list[i] = (struct direct_tap){.down = filtering_recipe(&w->down.filtering, (int)(down / phases_down)),
+                                      .across = filtering_recipe(&w->across.filtering, (int)(across / phases_across)),
+                                      .u_channel = phase * conv->channels};
+    }
+    int outputs = w->down.filtering.outputs * w->across.filtering.outputs;
+    return (struct direct_form){.taps = taps,
+                                .uses = outputs,
+                                .outputs = outputs,
+                                .channels = conv->channels,
+                                .channel_step = conv_x_steps(conv).channel,
+                                .x = w->operands.given[OPERAND_X],
+                                .scales = w->scales,
+                                .tap_list = list,
+                                .across_points = w->across.filtering.points,
+                                .output_step = 1,
+                                .locate = locate_run,
+                                .store = store_direct};
+}
+
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct winograd w = {.conv = problem->task->conv};
-    struct bilinear bilinear = {sizes_of(problem, knobs), knobs,           NULL, &w, begin_input_row,
-                                transform_input,          transform_output};
+    struct winograd w = {.original = &problem->task->conv, .conv = problem->task->conv};
+    struct bilinear bilinear = {.sizes = sizes_of(problem, knobs),
+                                .knobs = knobs,
+                                .context = &w,
+                                .begin_input_row = begin_input_row,
+                                .transform_input = transform_input,
+                                .transform_output = transform_output};
     struct panels panels = bilinear_panels(&bilinear.sizes, knobs);
     declare_operands(b, problem->task, &bilinear.sizes.arithmetic, &panels, &w.operands);
     bilinear.u = w.operands.given[OPERAND_W];
+    w.scales = scales_of(&panels, bilinear.u, w.conv.filters);
     if (knobs[KNOB_FOLD_STRIDE] || w.conv.x_planar)
         lower_image_copy(b, &w.operands, &w.conv, knobs[KNOB_FOLD_STRIDE] ? FOLDED : AS_IT_IS);
     init_axes(&w, problem->task, knobs);
@@ -340,6 +426,8 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     w.halfway = w.halfway_out = add_halfway(b, dot->a, (int64_t)w.down.filtering.points * w.across.filtering.inputs);
     if (dot->sum != dot->a)
         w.halfway_out = add_halfway(b, dot->sum, (int64_t)w.down.filtering.outputs * w.across.filtering.points);
+    struct direct_form direct = direct_form_of(b->arena, &w);
+    bilinear.direct = dtype_is_float(dot->sum) ? &direct : NULL;
     bilinear_lower(b, &bilinear);
 }
 
@@ -385,6 +473,7 @@ static void transform_weights(struct builder *b, void *context, const struct poi
         expr zero = ir_load_scalar(b, w->packing.w_zero, ir_step(b, u->first, lane, 1));
         weight = ir_binary(b, OP_SUBTRACT, weight, ir_convert(b, OP_CAST, DTYPE_F32, zero));
     }
+    weight = scaled_weights(b, &w->scales, weight, ir_step(b, u->first, lane, 1), 1, channel);
     ir_store(b, w->halfway, ir_step(b, lane, tap, b->lanes), 1, weight);
     ir_end(b);
     ir_end(b);
@@ -416,6 +505,8 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
     w.halfway = add_halfway(b, DTYPE_F32, original->vertical.size * original->horizontal.size);
     w.weight_tables[0] = weight_table(b, &w.down, &original->vertical);
     w.weight_tables[1] = weight_table(b, &w.across, &original->horizontal);
+    w.scales = scales_of(&panels, w.packing.packed, original->filters);
+    lower_scales(b, &w.scales, w.packing.w, original->vertical.size * original->horizontal.size, original->channels);
     bilinear_lower_packing(b, &sizes, &panels, w.packing.packed, transform_weights, &w);
 }
 

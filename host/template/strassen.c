@@ -37,6 +37,7 @@ struct strassen {
     int64_t m, n, k;
     struct operands operands;
     struct packing_operands packing;
+    struct scales scales;
     const struct array *x; /* the operand, or the rows that its producer has made */
     expr x_rows[2];
 };
@@ -84,7 +85,9 @@ static struct bilinear_sizes sizes_of(const struct problem *problem, int64_t lev
                                    divide_up(s.m, parts),
                                    divide_up(s.k, parts),
                                    divide_up(s.n, parts),
-                                   .columns_overlap = s.n % parts};
+                                   .columns_overlap = s.n % parts,
+                                   .mixes_weights = true,
+                                   .scale_count = s.n + s.k};
 }
 
 static void declare(struct arena *arena, const struct problem *problem, int levels, bool crosses, struct space *space)
@@ -152,49 +155,118 @@ static void transform_input(struct builder *b, void *context, const struct point
     const struct matrix *matrix = s->method->from_x;
     expr quarters[QUARTERS], points[POINTS];
     for (int i = 0; i < matrix->columns; i++) {
-        expr index = ir_offset(b, ir_step(b, s->x_rows[i / 2], v->first, 1), i % 2 * (s->k / 2));
-        quarters[i] = ir_let(b, "x", ir_load(b, s->x, index, v->count));
+        expr channel = ir_offset(b, v->first, i % 2 * (s->k / 2));
+        expr x = ir_load(b, s->x, ir_step(b, s->x_rows[i / 2], channel, 1), v->count);
+        quarters[i] = ir_let(b, "x", scaled_x(b, &s->scales, x, channel, v->count));
     }
     emit_matrix(b, matrix, quarters, points);
     for (int i = 0; i < matrix->rows; i++)
         ir_store(b, v->array, ir_offset(b, v->start, i * v->step), b->lanes, points[i]);
 }
 
+/* In one quarter of y. */
+static struct run run_in(struct builder *b, const struct strassen *s, expr quarter, expr row, expr column, int count)
+{
+    int64_t pitch = s->task->kind == &dense_kind ? s->n : conv_y_pitch(&s->task->conv);
+    row = ir_step(b, row, ir_digit(b, quarter, 2, 0), s->m / 2);
+    column = ir_step(b, column, ir_digit(b, quarter, 1, 2), s->n / 2);
+    return (struct run){.y_index = ir_step(b, column, row, pitch), .column = column, .count = count, .rows = 1};
+}
+
+static expr with_scale_and_bias(struct builder *b, const struct strassen *s, expr sums, const struct run *run)
+{
+    expr bias = s->operands.epilogue.starts_from_bias ? initial_sum(b, &s->operands, run->column, run->count) : NULL;
+    return ir_let(b, "sum", scaled_sums(b, &s->scales, sums, bias, run->column, run->count));
+}
+
+/* The row that the halves share is the first half's to write. */
+static void store_quarter(struct builder *b, const struct strassen *s, expr quarter, expr row, const struct run *run,
+                          expr sum)
+{
+    bool shares_row = s->m % s->method->parts;
+    if (shares_row)
+        ir_if(b, ir_binary(b, OP_LESS_EQUAL, ir_digit(b, quarter, 2, 0), row), 1);
+    store_finished(b, &s->operands, &sum, run);
+    if (shares_row)
+        ir_end(b);
+}
+
 static void transform_output(struct builder *b, void *context, const struct point_vectors *m)
 {
     const struct strassen *s = context;
     const struct matrix *matrix = s->method->to_y;
-    int64_t pitch = s->task->kind == &dense_kind ? s->n : conv_y_pitch(&s->task->conv);
     expr points[POINTS], quarters[QUARTERS];
     for (int i = 0; i < matrix->columns; i++)
         points[i] = ir_let(b, "m", ir_load(b, m->array, ir_offset(b, m->start, i * m->step), b->lanes));
     emit_matrix(b, matrix, points, quarters);
 
-    expr corner = ir_let(b, "corner", ir_step(b, m->first, m->row, pitch));
-    bool shares_row = s->m % s->method->parts;
     for (int i = 0; i < matrix->rows; i++) {
-        if (i == 2 && shares_row) /* the row that the halves share is the first half's to write */
-            ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), m->row), 1);
-        int64_t right = i % 2 * (s->n / 2);
-        struct run run = {ir_offset(b, corner, i / 2 * (s->m / 2) * pitch + right), NULL, ir_offset(b, m->first, right),
-                          m->count, .rows = 1};
-        expr sum = with_bias(b, &s->operands, quarters[i], run.column, run.count);
-        store_finished(b, &s->operands, &sum, &run);
+        struct run run = run_in(b, s, ir_index(b, i), m->row, m->first, m->count);
+        expr sum = with_scale_and_bias(b, s, quarters[i], &run);
+        note_output(b, m->extremes, sum);
+        store_quarter(b, s, ir_index(b, i), m->row, &run, sum);
     }
-    if (shares_row)
-        ir_end(b);
+}
+
+/* A tap is a quarter of w, and a use is a half of the rows. */
+static expr locate_run(struct builder *b, void *context, expr row, expr tap, expr use)
+{
+    const struct strassen *s = context;
+    (void)row;
+    expr start = ir_ternary(b, OP_SELECT, ir_with(b, OP_EQUAL, use, 0), s->x_rows[0], s->x_rows[s->method->parts - 1]);
+    return ir_step(b, start, ir_digit(b, tap, 2, 0), s->k / 2);
+}
+
+static void store_direct(struct builder *b, void *context, expr row, expr output, expr column, int count, expr sums)
+{
+    const struct strassen *s = context;
+    struct run run = run_in(b, s, output, row, column, count);
+    store_quarter(b, s, output, row, &run, with_scale_and_bias(b, s, sums, &run));
+}
+
+static struct direct_form direct_form_of(const struct strassen *s, struct direct_tap taps[QUARTERS])
+{
+    const struct method *method = s->method;
+    int quarters = method->to_y->rows;
+    for (int i = 0; i < quarters; i++)
+        taps[i] = (struct direct_tap){.down = recipe_of(method->from_x, method->to_y, i / 2, i % 2),
+                                      .across = recipe_of(&identity, &identity, 0, 0),
+                                      .scale_channel = i / 2 * (s->k / 2),
+                                      .first_output = i % 2};
+    return (struct direct_form){.taps = quarters,
+                                .uses = method->parts,
+                                .outputs = quarters,
+                                .channels = divide_up(s->k, method->parts),
+                                .channel_step = 1,
+                                .x = s->x,
+                                .scales = s->scales,
+                                .tap_list = taps,
+                                .across_points = 1,
+                                .output_step = 2,
+                                .begin_row = begin_input_row,
+                                .locate = locate_run,
+                                .store = store_direct};
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
     struct strassen s = strassen_of(problem, knobs[KNOB_LEVELS]);
-    struct bilinear bilinear = {
-        sizes_of(problem, knobs[KNOB_LEVELS]), knobs, NULL, &s, begin_input_row, transform_input, transform_output};
-    struct panels panels = bilinear_panels(&bilinear.sizes, knobs);
-    declare_operands(b, problem->task, &bilinear.sizes.arithmetic, &panels, &s.operands);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
+    struct panels panels = bilinear_panels(&sizes, knobs);
+    declare_operands(b, problem->task, &sizes.arithmetic, &panels, &s.operands);
     s.x = s.task->producer ? ir_array(b, STORAGE_THREAD, "produced_x", DTYPE_F32, s.method->parts * s.k) : s.operands.x;
-    bilinear.u = s.operands.given[OPERAND_W];
-    bilinear_lower(b, &bilinear);
+    s.scales = scales_of(&panels, s.operands.given[OPERAND_W], s.n);
+
+    struct direct_tap taps[QUARTERS];
+    struct direct_form direct = direct_form_of(&s, taps);
+    bilinear_lower(b, &(struct bilinear){.sizes = sizes,
+                                         .knobs = knobs,
+                                         .u = s.operands.given[OPERAND_W],
+                                         .direct = &direct,
+                                         .context = &s,
+                                         .begin_input_row = begin_input_row,
+                                         .transform_input = transform_input,
+                                         .transform_output = transform_output});
 }
 
 static void transform_weights(struct builder *b, void *context, const struct point_vectors *u)
@@ -205,7 +277,9 @@ static void transform_weights(struct builder *b, void *context, const struct poi
     for (int i = 0; i < matrix->columns; i++) {
         expr index = ir_offset(b, corner, i / 2 * (s->k / 2) + i % 2 * (s->n / 2) * s->k);
         expr weights = ir_load_strided(b, (struct access){s->packing.w, index, u->count, s->k}, b->lanes);
-        weights = ir_convert(b, OP_CAST, DTYPE_F32, weights);
+        weights = scaled_weights(b, &s->scales, ir_convert(b, OP_CAST, DTYPE_F32, weights),
+                                 ir_offset(b, u->first, i % 2 * (s->n / 2)), u->count,
+                                 ir_offset(b, u->row, i / 2 * (s->k / 2)));
         if (i >= 2 && s->k % 2) /* the channel that the halves share must count only once */
             weights = ir_ternary(b, OP_SELECT, ir_with(b, OP_EQUAL, u->row, 0), ir_zeros(b), weights);
         quarters[i] = ir_let(b, "w", weights);
@@ -221,6 +295,8 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
     struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
     struct panels panels = bilinear_panels(&sizes, knobs);
     s.packing = declare_packing(b, problem->task, &panels);
+    s.scales = scales_of(&panels, s.packing.packed, s.n);
+    lower_scales(b, &s.scales, s.packing.w, 1, s.k);
     bilinear_lower_packing(b, &sizes, &panels, s.packing.packed, transform_weights, &s);
 }
 

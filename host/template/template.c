@@ -24,7 +24,7 @@ bool template_accepts(const struct template *template, const struct problem *pro
     if (template->crosses_steps && (task->type != TYPE_F32 || !has_multiply_adds))
         return false;
     bool loses_bits = template->mixes_neighbours && !sums_integers(task_types_of(task));
-    return !(task->exact && loses_bits) && (!template->accepts || template->accepts(task));
+    return !(task->accuracy == ACCURACY_EXACT && loses_bits) && (!template->accepts || template->accepts(task));
 }
 
 static bool has_threads_knob(const struct problem *problem)

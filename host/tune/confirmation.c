@@ -100,7 +100,7 @@ static int find_rival(const struct tuning *tuning, const struct confirmation_job
         const struct layer *other = &defaults->layers[i];
         bool fits = !tuning->goal.max_memory || defaults->packed_sizes[i] <= tuned->packed_sizes[position];
         if (other->search_space && fits && text_equal(layer_title(layer), layer_title(other)) &&
-            node_is_exact(other->node) == node_is_exact(layer->node))
+            node_accuracy(other->node) == node_accuracy(layer->node))
             return i;
     }
     return -1;

@@ -123,7 +123,6 @@ CONV_WEIGHTS = {"w": abs(random(64, 64, 3, 3)) / 24, "b": random(64), "ones": np
         [("Greater", [".", 0.0]), ("Where", [".", "x", 0])],
         [("Tanh", ["."]), ("Round", ["."])],
         [("ArgMax", ["."], {"axis": 1})],
-        [("ReduceL2", ["."], {"axes": [1]})],
         [("Conv", [".", "w"], {"pads": [1] * 4}), ("Sqrt", ["."])],
     ],
     ids=lambda steps: "-".join(step[0] for step in steps),
@@ -139,6 +138,7 @@ def test_a_sensitive_result_is_computed_directly(hone, steps):
         [("PRelu", [".", 0.1]), ("Div", [".", 3.0])],
         [("Elu", ["."])],
         [("Softplus", ["."])],
+        [("ReduceL2", ["."], {"axes": [1]})],
         [("InstanceNormalization", [".", "ones", "b"])],
         [("Conv", [".", "w", "b"], {"pads": [1] * 4}), ("Sqrt", ["."])],
     ],
@@ -148,6 +148,28 @@ def test_other_results_keep_the_fast_methods_unless_asked(hone, steps):
     model = chain_model(hone, IMAGE, CONV_WEIGHTS, CONV, *steps)
     assert templates(hone, model)[0] == "conv2d.winograd"
     assert "conv2d.winograd" not in templates(hone, model, "--precision", "exact")
+
+
+def test_a_matrix_that_selects_keeps_the_rest_of_its_row_out(hone):
+    x, w = random(128, 512), np.kron(np.eye(2, dtype=np.float32), random(256, 256))
+    assert templates(hone, chain_model(hone, x.shape, {"w": random(512, 512)}, PRODUCT)) == ["dense.strassen"]
+    x[:, :256] *= 1e7
+    (got,) = run(hone, chain_model(hone, x.shape, {"w": w}, PRODUCT), x, flags=ONE_THREAD)
+    assert_close(got[:, 256:], (x @ w)[:, 256:])
+
+
+def test_a_transposed_convolution_spreads_a_nan_no_farther_than_its_kernel(hone):
+    x, w = random(1, 4, 6, 7), random(4, 5, 3, 3)
+    x[0, 1, 2, 3] = np.nan
+    (got,) = run(hone, chain_model(hone, x.shape, {"w": w}, ("ConvTranspose", ["x", "w"], {"strides": [2, 2]})), x)
+    assert np.isnan(got[0, :, 4:7, 6:9]).all() and np.isnan(got).sum() == 5 * 9
+
+
+def test_the_first_layers_of_a_deep_network_round_no_more_than_direct_sums(hone):
+    weights = {"w": random(64, 64, 3, 3) / 24}
+    model = chain_model(hone, IMAGE, weights, CONV, *[("Conv", [".", "w"], {"pads": [1] * 4})] * 35)
+    tasks = [line for line in hone.run("tasks", model, "--emit", "graph").stdout.splitlines() if "task conv2d" in line]
+    assert ["(deep)" in line for line in tasks[:36]] == [True] * 3 + [False] * 33
 
 
 def test_the_root_of_a_sum_of_squares_is_never_nan(hone):

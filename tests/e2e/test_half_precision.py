@@ -126,3 +126,51 @@ def test_tables_out_of_range_stay_and_one_that_loses_nothing_needs_no_flag(hone)
 
 def test_a_workload_takes_the_type(hone):
     assert hone.json("tasks", "dense:m=4,n=8,k=16", *HALF)[0]["task"] == "dense:m=4,n=8,k=16,type=half"
+
+
+ON_PI_5 = (*HALF, "--board", "qemu:rpi5")
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "pad"),
+    [
+        ((1, 8192, 2, 3), (9, 8192, 1, 1), 0),
+        ((1, 2048, 5, 6), (16, 2048, 3, 3), 1),
+        ((1, 24, 20, 20), (8, 24, 15, 15), 0),
+    ],
+)
+def test_a_long_sum_keeps_growing(hone, x_shape, w_shape, pad):
+    x, w = 1 + random(*x_shape) / 8, np.full(w_shape, 1 / np.prod(w_shape[1:]), np.float32)
+    nodes = [node("Conv", ["x", "w"], ["y"], pads=[pad] * 4)]
+    model = save(hone.folder / "conv.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": w * 3})
+    assert halved(hone, model).count(True) == 1
+    assert error_of(run(hone, model, x, flags=ON_PI_5)[0], conv(x, w * 3, pad=pad)) < 5e-3
+
+
+@pytest.mark.parametrize("value", [1e5, 3e4], ids=["an input", "a sum"])
+def test_an_overflow_fails_a_check_that_names_the_node(hone, value):
+    nodes = [node("MatMul", ["x", "w"], ["y"], "wide")]
+    model = save(hone.folder / "m.onnx", nodes, [port("x", (64, 32))], [port("y")], {"w": np.ones((32, 512), "f") / 4})
+    x = random(64, 32)
+    x[50] = value
+    np.save(hone.folder / "x.npy", x)
+    message = hone.run("run", model, "--input", "x.npy", *ON_PI_5, "--threads", "4", status=1).stderr
+    assert "passed 65504" in message and "node 'wide'" in message
+
+
+def test_what_only_saturates_or_was_never_finite_is_no_overflow(hone):
+    x = np.linspace(-300, 300, 4096 * 32, dtype=np.float32).reshape(4096, 32)
+    x[7, 3], x[9, 1] = np.nan, np.inf
+    w = np.full((32, 8), 1 / 32, np.float32) + random(32, 8) / 999
+    for function in ("Sigmoid", "Tanh"):
+        nodes = [node("MatMul", ["x", "w"], ["p"]), node(function, ["p"], ["y"])]
+        model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": w})
+        [got] = run(hone, model, x, flags=ON_PI_5)
+        assert np.isnan(got).any(1).nonzero()[0].tolist() == [7] and (got[-1] == 1).all()
+
+
+def test_winograd_does_again_in_32_bits_what_its_transforms_overflow(hone):
+    x, w = random(1, 64, 16, 16) * 12000, random(64, 64, 3, 3) / 240
+    nodes = [node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
+    model = save(hone.folder / "conv.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": w})
+    assert error_of(run(hone, model, x, flags=(*ON_PI_5, "--threads", "1"))[0], conv(x, w, pad=1)) < 2e-2

@@ -92,13 +92,16 @@ def test_pools_and_resizes_are_tuned(hone):
     assert_close(run(hone, model, x, flags=["--threads", "1"])[0], wanted)
 
 
-@pytest.mark.parametrize("levelled", [False, True])
-def test_a_layer_before_a_norm_mixes_rows_only_if_a_norm_has_levelled_them(hone, levelled):
-    weights = {"w": random(256, 256) / 16, "b": random(256), "gain": random(256, seed=1)}
-    nodes = [
-        node("LayerNormalization", ["x", "gain"], ["t"]) if levelled else node("Relu", ["x"], ["t"]),
-        node("Gemm", ["t", "w", "b"], ["sums"]),
-        node("LayerNormalization", ["sums", "gain"], ["y"]),
-    ]
-    model = save(hone.folder / "m.onnx", nodes, [port("x", (256, 256))], [port("y")], weights, opset=17)
-    assert ("bias=1 (exact)" in hone.run("tasks", model, "--emit", "graph").stdout) != levelled
+def test_a_layer_before_a_norm_may_use_strassens_method(hone):
+    nodes = [node("MatMul", ["x", "w"], ["p"]), node("LayerNormalization", ["p", "gains"], ["y"])]
+    weights = {"w": random(256, 256) / 16, "gains": np.ones(256, np.float32)}
+    model = save(hone.folder / "norm.onnx", nodes, [port("x", (256, 256))], [port("y")], weights, opset=17)
+    layers = hone.json("build", model, "-o", "out", "--target", "x86-64-v3", "--threads", "1")
+    assert layers[0]["template"] == "dense.strassen"
+
+    x = random(256, 256) * np.logspace(-1, 9, 256, dtype=np.float32)[:, None]
+    sums = x.astype(float) @ weights["w"]
+    centred = sums - sums.mean(1, keepdims=True)
+    assert_close(
+        run(hone, model, x, flags=("--threads", "1"))[0], centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5)
+    )

@@ -19,8 +19,8 @@ erfc = np.vectorize(math.erfc)
 class Chain:
     """Builds a model and computes its values side by side. Every value is an image."""
 
-    def __init__(self, seed, hard):
-        self.dice, self.nodes, self.weights, self.hard = dice_module.Random(seed), [], {}, hard
+    def __init__(self, seed, hard, exact=False):
+        self.dice, self.nodes, self.weights, self.exact = dice_module.Random(seed), [], {}, exact
         self.input = random(self.dice.randint(1, 2), 6, 11, 19, seed=seed)
         self.input[:, :, :3, :8] = 0
         for value in HARD_VALUES if hard else []:
@@ -44,7 +44,8 @@ class Chain:
         return name
 
     def product(self, op, name, w, function, **attributes):
-        value = self.values[name].linear(function, w, 4 + math.sqrt(w.size), mixes=not self.hard)
+        own_row = None if self.exact else -1 if op == "MatMul" else 1
+        value = self.values[name].linear(function, w, 4 + math.sqrt(w.size), mixed_axis=own_row)
         return self.add(op, [name, self.constant(w)], value, **attributes)
 
     def convolve(self, name, x):
@@ -187,12 +188,47 @@ class Chain:
 
 @pytest.mark.parametrize("seed", range(40 * int(os.environ.get("RANDOM_ROUNDS", "1"))))
 def test_a_random_chain(hone, seed):
-    chain = Chain(seed, hard=seed % 3 != 0)
+    chain = Chain(seed, hard=seed % 3 != 0, exact=seed % 3 == 1)
     outputs = chain.grow(16)
     ports = [port("x", chain.input.shape)], [port(name) for name in outputs]
     model = save(hone.folder / "chain.onnx", chain.nodes, *ports, chain.weights)
     flags = ["--board", {0: "qemu:rpi4", 1: "qemu:rpi3-32"}.get(seed % 8, "local")]
-    flags += ["--precision", "exact"] if chain.hard else []
+    flags += ["--precision", "exact"] if chain.exact else []
     results = run(hone, model, chain.input, flags=flags)
     checked = [chain.values[name].check(got) for got, name in zip(results, outputs, strict=True)]
     assert max(checked) > 0.5
+
+
+class WideChain(Chain):
+    """Layers that are large enough for Winograd's and Strassen's methods, on an image with a few outliers."""
+
+    def __init__(self, seed):
+        super().__init__(seed, hard=False)
+        self.input = random(1, 64, 24, self.dice.randint(21, 28), seed=seed)
+        for value in self.dice.sample([np.nan, np.inf, -np.inf, 1e30, 1e12, -1e6, 1e4], 3):
+            channels = self.dice.choice([slice(None), self.dice.randrange(64)])
+            self.input[0, channels, self.dice.randrange(24), self.dice.randrange(21)] = value
+        self.values = {"x": Bounded.exactly(self.input)}
+
+    def layer(self, name, size, filters):
+        channels, pad = self.values[name].shape[1], size // 2
+        w = random(filters, channels, size, size) / np.float32(size * np.sqrt(channels))
+        name = self.product("Conv", name, w, lambda x, w: conv(x, w, 1, pad), pads=[pad] * 4)
+        return self.activate(name, self.values[name])
+
+    def grow(self):
+        return [self.layer("x", 3, 48), self.layer(self.layer("x", 1, 512), 1, 255)]
+
+
+@pytest.mark.parametrize("seed", range(4 * int(os.environ.get("RANDOM_ROUNDS", "1"))))
+def test_an_outlier_changes_only_what_depends_on_it(hone, seed):
+    chain = WideChain(seed)
+    outputs = chain.grow()
+    ports = [port("x", chain.input.shape)], [port(name) for name in outputs]
+    model = save(hone.folder / "chain.onnx", chain.nodes, *ports, chain.weights)
+    flags = ["--board", "qemu:rpi4" if seed % 4 == 0 else "local", "--threads", 1 + seed % 2]
+    results = run(hone, model, chain.input, flags=flags)
+    assert min(chain.values[name].check(got) for got, name in zip(results, outputs, strict=True)) > 0.8
+
+    layers = hone.json("build", model, "-o", "out", "--target", "x86-64-v3", "--threads", "1")
+    assert {"conv2d.winograd", "conv2d.strassen"} <= {layer.get("template") for layer in layers}

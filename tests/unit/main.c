@@ -46,8 +46,11 @@ const char *test_file(const char *name, const char *content)
     return test_path(name);
 }
 
-int main(void)
+/* An argument picks tests by a pattern for their names, such as '*winograd*'. */
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     if (!mkdtemp(folder))
         return 1;
     int failures = run_base_tests() + run_workload_tests() + run_agent_part_tests() + run_sensor_tests() +

@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void run(const struct kernel *kernel, void *const parameters[])
 {
@@ -71,21 +72,33 @@ static int64_t first_difference(const struct task *task, const void *got, const 
     return -1;
 }
 
-/* With `template`, the candidate is one of that. */
-static void check_task(const struct task *task, const char *target_name, const char *template, struct random *random)
+static const struct search_space *space_for(const struct task *task, const char *target_name)
 {
     struct target target;
     struct tunable tunable = tunable_of_task(&test_arena, task);
     assert_ok(target_load(target_name, &target, &test_error));
     const struct search_space *space = search_space_create(&test_arena, &tunable, &target, 1, &test_error);
     assert_ok(space);
+    return space;
+}
+
+/* With `template`, it is one of that. */
+static struct candidate random_candidate(const struct search_space *space, const char *template, struct random *random)
+{
     struct search search = search_create(&test_arena, &space->domain, random_next(random));
     struct candidate candidate = space->defaults[random_below(random, space->default_count)];
     if (random_below(random, 3))
         assert_true(search_take_random(&search, &candidate));
     while (template && !text_equal(search_space_template_name(space, candidate.family), template))
-        assert_true(search_take_random(&search, &candidate));
+        if (!search_take_random(&search, &candidate))
+            fail_msg("%s does not take %s on %s", template, space->tunable.name, space->target.name);
+    return candidate;
+}
 
+static void check_task(const struct task *task, const char *target_name, const char *template, struct random *random)
+{
+    const struct search_space *space = space_for(task, target_name);
+    struct candidate candidate = random_candidate(space, template, random);
     void *operands[OPERAND_COUNT];
     task_trial_operands(&test_arena, task, operands);
     if (random_below(random, 2))
@@ -96,7 +109,7 @@ static void check_task(const struct task *task, const char *target_name, const c
     struct record record = {0};
     search_space_describe(&test_arena, space, &candidate, &record);
     if (wrong >= 0)
-        fail_msg("y[%lld] is wrong for %s on %s, with %s %s", (long long)wrong, tunable.name, target_name,
+        fail_msg("y[%lld] is wrong for %s on %s, with %s %s", (long long)wrong, space->tunable.name, target_name,
                  record.template, record.knob_values);
 }
 
@@ -192,10 +205,7 @@ TEST(crossed_steps_keep_rows_and_columns_of_every_size)
 {
     enum { M = 16, N = 32, K = 512 };
     struct task task = {&dense_kind, .dense = {1, M, N, .k = K}};
-    struct target target;
-    struct tunable tunable = tunable_of_task(&test_arena, &task);
-    assert_ok(target_load("x86-64-v3", &target, &test_error));
-    const struct search_space *space = search_space_create(&test_arena, &tunable, &target, 1, &test_error);
+    const struct search_space *space = space_for(&task, "x86-64-v3");
     const struct candidate *crossed = &space->defaults[space->default_count - 1];
     assert_string_equal(search_space_template_name(space, crossed->family), "product.crossed");
 
@@ -214,6 +224,107 @@ TEST(crossed_steps_keep_rows_and_columns_of_every_size)
     task_compute(&test_arena, &task, operands);
     for (int i = 0; i < M * N; i++)
         assert_true(fabsf(got[i] - wanted[i]) <= 1e-5F * row_sizes[i / N] * column_sizes[i % N]);
+}
+
+/* Makes a few rows or pixels of x far louder or quieter than the rest, or spoils one of their elements. */
+static void add_outliers(const struct task *task, float *x, struct random *random)
+{
+    static const float factors[] = {0, 1e-12F, 1e-4F, 1e4F, 1e12F}, spoilers[] = {NAN, INFINITY, -INFINITY, 1e30F};
+    bool is_dense = task->kind == &dense_kind;
+    int64_t channels = is_dense ? task->dense.k : task->conv.channels;
+    int64_t pixels = task_elements(task, OPERAND_X) / channels, step = !is_dense && task->conv.x_planar ? pixels : 1;
+    for (int i = 0; i < 3; i++) {
+        int64_t pixel = i ? random_below(random, (int)pixels) : pixels - 1;
+        float *first = x + pixel * (step > 1 ? 1 : channels), factor = factors[random_below(random, COUNT_OF(factors))];
+        if (random_below(random, 2))
+            first[step * random_below(random, (int)channels)] = spoilers[random_below(random, COUNT_OF(spoilers))];
+        else
+            for (int64_t c = 0; c < channels; c++)
+                first[c * step] *= factor;
+    }
+}
+
+/* Gives the columns and channels of w sizes of their own, and x's channels the inverse. */
+static void add_units(const struct task *task, void *const operands[], float column_sizes[], struct random *random)
+{
+    int64_t channels = task->kind == &dense_kind ? task->dense.k : task->conv.channels, depth = task_depth(task);
+    float *x = operands[OPERAND_X], *w = operands[OPERAND_W], *bias = operands[OPERAND_BIAS];
+    for (int64_t column = 0; column < task_columns(task); column++) {
+        column_sizes[column] = 0x1p-12F * (float)(1 << random_below(random, 24));
+        for (int64_t i = 0; i < depth; i++)
+            w[column * depth + i] *= column_sizes[column];
+        if (bias)
+            bias[column] *= column_sizes[column];
+    }
+    for (int64_t channel = 0; channel < channels; channel++) {
+        float unit = 0x1p-12F * (float)(1 << random_below(random, 24));
+        for (int64_t i = channel; i < task_elements(task, OPERAND_W); i += channels)
+            w[i] *= unit;
+        for (int64_t i = channel; i < task_elements(task, OPERAND_X); i += channels)
+            x[i] /= unit;
+    }
+}
+
+/* Each row or pixel of y is judged by its own size. */
+static void check_each_row(const struct task *task, const float *got, const float *wanted, const float column_sizes[])
+{
+    int64_t columns = task_columns(task);
+    for (int64_t start = 0; start < task_elements(task, OPERAND_Y); start += columns) {
+        double largest = 0;
+        for (int64_t i = 0; i < columns; i++)
+            largest = isfinite(wanted[start + i]) ? fmax(largest, fabsf(wanted[start + i]) / column_sizes[i]) : largest;
+        for (int64_t i = start; i < start + columns; i++) {
+            double allowed = 3 * task_types_of(task)->tolerance * largest * column_sizes[i - start];
+            bool has_a_sign = task->type == TYPE_F32 && isinf(wanted[i]); /* a small half may come back with either */
+            bool is_right = isfinite(wanted[i]) ? fabsf(got[i] - wanted[i]) <= allowed
+                            : has_a_sign        ? got[i] == wanted[i]
+                                                : !isfinite(got[i]);
+            if (!is_right)
+                fail_msg("y[%lld] of %s is %g, not %g", (long long)i, workload_spell(&test_arena, task), got[i],
+                         wanted[i]);
+        }
+    }
+}
+
+TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs)
+{
+    static const char *const cases[][2] = {
+        {"dense:m=33,n=131,k=67", "dense.strassen"},
+        {"dense:m=18,n=64,k=71,bias=1", "product.strassen_crossed"},
+        {"dense:m=17,n=25,k=26", "product.crossed"},
+        {"dense:m=20,n=64,k=64,type=half", "dense.strassen"},
+        {"conv2d:c=34,h=2,w=41,o=72,kh=1,kw=2,stride_w=2", "conv2d.strassen"},
+        {"conv2d:c=19,h=13,w=14,o=37,k=3,pad=1", "conv2d.winograd"},
+        {"conv2d:n=2,c=22,h=9,w=11,o=50,k=3,pad=1,bias=1", "conv2d.winograd_crossed"},
+        {"conv2d:c=6,h=20,w=18,o=24,k=3,stride=2", "conv2d.winograd"},
+        {"conv2d:c=16,h=21,w=18,o=24,k=5,stride=2,pad=2", "conv2d.winograd_crossed"},
+        {"conv2d:c=3,h=30,w=28,o=16,k=7,stride=2,pad=3,x_planar=1", "conv2d.winograd"},
+        {"conv2d:c=20,h=12,w=12,o=24,k=3,pad=1,type=half", "conv2d.winograd"},
+    };
+    const char *rounds = getenv("RANDOM_ROUNDS");
+    struct random random = {15};
+    for (long i = 0; i < 3L * COUNT_OF(cases) * (rounds ? strtol(rounds, NULL, 10) : 1); i++) {
+        const char *template = cases[i % COUNT_OF(cases)][1];
+        const char *target = strstr(template, "crossed") ? "x86-64-v3" : i % 2 ? "rpi5" : "x86-64-v4";
+        struct task task;
+        assert_ok(workload_parse(&test_arena, cases[i % COUNT_OF(cases)][0], &task, &test_error));
+        const struct search_space *space = space_for(&task, target);
+        struct candidate candidate = random_candidate(space, template, &random);
+
+        void *operands[OPERAND_COUNT];
+        float *column_sizes = ARENA_ARRAY(&test_arena, float, task_columns(&task));
+        task_trial_operands(&test_arena, &task, operands);
+        for (int64_t column = 0; column < task_columns(&task); column++)
+            column_sizes[column] = 1;
+        if (task.type == TYPE_F32 && (task.kind == &dense_kind || !task.conv.x_planar))
+            add_units(&task, operands, column_sizes, &random);
+        add_outliers(&task, operands[OPERAND_X], &random);
+
+        const float *got = run_candidate(space, &candidate, operands);
+        task_compute(&test_arena, &task, operands);
+        check_each_row(&task, got, operands[OPERAND_Y], column_sizes);
+        arena_free(&test_arena);
+    }
 }
 
 /* The channels are the most for which patches of 4x4, 4x2 and 2x2 are offered, with and without zero points. */
@@ -239,6 +350,7 @@ int run_template_tests(void)
                                        UNIT_TEST(so_do_expressions),
                                        UNIT_TEST(so_do_producers_pools_and_gathers),
                                        UNIT_TEST(so_do_crossed_steps),
+                                       UNIT_TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs),
                                        UNIT_TEST(crossed_steps_keep_rows_and_columns_of_every_size)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

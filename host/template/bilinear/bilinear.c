@@ -1,14 +1,16 @@
 #include "host/template/bilinear/crossing.h"
 #include "host/template/bilinear/plan.h"
+#include "host/template/parts/long_sums.h"
 
 enum { LINE_BYTES = 64, LEAST_STREAM_DISTANCE = 2048 };
 
 struct lowering {
     const struct bilinear *bilinear;
     struct plan plan;
-    const struct array *v, *m;
+    const struct array *v, *m, *totals;
     const struct array *balances; /* [row][point], if steps are crossed */
-    int64_t u_steps;              /* of a point */
+    struct guard guard;
+    int64_t u_steps; /* of a point */
 
     /* Where the loops are. */
     expr block, v_first_row, m_first_row, row, strip, point, group_column, column;
@@ -77,9 +79,15 @@ static void output_vector(struct builder *b, void *context, expr column, int cou
         ir_step(b, ir_step(b, column, l->group_column, -1), ir_step(b, l->row, l->m_first_row, -1), l->plan.m_pitch);
     if (l->bilinear->knobs[BILINEAR_PREFETCH_X])
         prefetch_points(b, l, l->m, start, l->plan.m_step, column);
-    l->bilinear->transform_output(
-        b, l->bilinear->context,
-        &(struct point_vectors){l->m, l->row, ir_let(b, "m_start", start), l->plan.m_step, column, count, 1});
+    struct point_vectors m = {l->m, l->row, ir_let(b, "m_start", start), l->plan.m_step, column, count, 1};
+    struct extremes extremes;
+    if (l->bilinear->direct) {
+        extremes = guard_begin_vector(b, &l->guard);
+        m.extremes = &extremes;
+    }
+    l->bilinear->transform_output(b, l->bilinear->context, &m);
+    if (m.extremes)
+        guard_end_vector(b, &l->guard, m.extremes, ir_step(b, l->row, l->m_first_row, -1));
 }
 
 /* From a tile's weights to those that it fetches: the next panel's, or after a group's last, the next point's. */
@@ -109,7 +117,7 @@ static void store_sums(struct builder *b, const struct lowering *l, const struct
 {
     for (int r = 0; r < tile->rows; r++) {
         for (int v = 0; v < tile->vectors; v++) {
-            expr sum = tile->sums[r][v];
+            expr sum = ir_convert(b, OP_CAST, l->m->dtype, finished_sum(b, l->totals, tile, r, v));
             if (balance) {
                 struct balanced at = balanced_at(b, l, tile, balance, r, v);
                 sum = balanced_result(b, &at, sum);
@@ -168,7 +176,8 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
             tile.sums[r][v] = ir_variable(b, "sum", start);
         }
     }
-    ir_tile(b, &tile);
+    clear_totals(b, l->totals, &tile);
+    run_tile(b, l->totals, &tile, &tile);
     store_sums(b, l, &tile, ir_let(b, "m_start", m_start), balance);
 }
 
@@ -183,6 +192,25 @@ static void multiply_panel(struct builder *b, void *context, expr column, int co
     ir_end(b);
 }
 
+static void begin_guard(struct builder *b, struct lowering *l)
+{
+    l->guard = guard_create(b, l->bilinear, &l->plan);
+    guard_begin_row(b, &l->guard, ir_loop(b, "row", l->plan.block_rows));
+    ir_end(b);
+}
+
+static void end_guard(struct builder *b, const struct lowering *l, expr part)
+{
+    const struct plan *plan = &l->plan;
+    const struct bilinear_sizes *sizes = &l->bilinear->sizes;
+    int64_t part_vectors = plan->part_groups * plan->m_pitch / b->lanes;
+    expr first = ir_scale(b, part, part_vectors);
+    expr end = ir_with(b, OP_MIN, ir_offset(b, first, part_vectors), (double)divide_up(sizes->columns, b->lanes));
+    expr row = ir_loop_in_block(b, "row", l->block, plan->block_rows, sizes->rows);
+    guard_end_row(b, &l->guard, ir_step(b, row, l->m_first_row, -1), row, first, end);
+    ir_end(b);
+}
+
 void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
 {
     const struct bilinear_sizes *sizes = &bilinear->sizes;
@@ -192,8 +220,8 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     l.v = ir_array(b, shared ? STORAGE_SHARED : STORAGE_THREAD, "v", sizes->arithmetic.dot->a,
                    sizes->points * plan->v_step);
     l.m = ir_array(b, STORAGE_THREAD, "m", sizes->arithmetic.dot->sum, sizes->points * plan->m_step);
-    struct panels panels = bilinear_panels(sizes, bilinear->knobs);
-    l.u_steps = round_up(panels.channels, panels.products);
+    l.totals = totals_for(b, &sizes->arithmetic, sizes->channels);
+    l.u_steps = bilinear_point_steps(sizes, bilinear->knobs);
     if (bilinear->knobs[BILINEAR_CROSSED])
         l.balances = ir_array(b, l.v->storage, "balances", DTYPE_F32,
                               (shared ? sizes->rows : plan->block_rows) * sizes->points * BALANCE_FIELDS);
@@ -211,7 +239,9 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
         input_row(b, &l, ir_loop_in_block(b, "row", l.block, plan->block_rows, sizes->rows));
         ir_end(b);
     }
-    expr part = ir_digit(b, item, plan->blocks, plan->parts);
+    if (bilinear->direct)
+        begin_guard(b, &l);
+    expr part = ir_let(b, "part", ir_digit(b, item, plan->blocks, plan->parts));
     expr group = ir_loop_in_block(b, "group", part, plan->part_groups, plan->groups);
     l.group_column = ir_let(b, "column", ir_scale(b, group, plan->m_pitch));
     l.point = ir_loop(b, "point", sizes->points);
@@ -223,8 +253,11 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     l.row = ir_loop_in_block(b, "row", l.block, plan->block_rows, sizes->rows);
     expr vector = ir_loop_in_block(b, "vector", group, plan->m_pitch / b->lanes, divide_up(sizes->columns, b->lanes));
     ir_piece(b, vector, sizes->columns, b->lanes, output_vector, &l);
-    while (b->open_count)
+    while (b->open_count > 1)
         ir_end(b);
+    if (bilinear->direct)
+        end_guard(b, &l, part);
+    ir_end(b);
 }
 
 void bilinear_store_weights(struct builder *b, const struct point_vectors *u, expr index, expr weights)

@@ -6,11 +6,13 @@
  *     for each group of panels of columns
  *       for each point, each panel and each strip of rows: a register tile, into m
  *       for each row: transform m into y
+ *     for each row: do it again directly, if its outputs have spoiled each other (guard.h)
  *
  * A block's v and m are scratch, and u is read once a block. Where v outgrows the cache, large groups keep a point's
  * part of it there for several panels. */
 #pragma once
 
+#include "host/template/bilinear/guard.h"
 #include "host/template/parts/tiling.h"
 
 enum bilinear_knob {
@@ -31,6 +33,8 @@ struct bilinear_sizes {
     struct arithmetic arithmetic; /* v has its dot's a, and m its sums */
     int64_t points, rows, channels, columns;
     bool columns_overlap; /* two of them lead to the same place in y, so threads cannot divide them */
+    bool mixes_weights;   /* of different columns or channels */
+    int64_t scale_count;  /* the layer's columns and channels together; see scales.h */
 };
 
 /* One vector of one row, at every point: the element of a point is at array[start + point * step]. */
@@ -40,13 +44,15 @@ struct point_vectors {
     int64_t step;
     expr first; /* the vector's first channel or column */
     int count;
-    int products; /* in u: elements from one lane to the next */
+    int products;                    /* in u: elements from one lane to the next */
+    const struct extremes *extremes; /* in m: for note_output() */
 };
 
 struct bilinear {
     struct bilinear_sizes sizes;
     const int64_t *knobs;
     const struct array *u;
+    const struct direct_form *direct; /* NULL for integers, which are exact */
     void *context;
     void (*begin_input_row)(struct builder *, void *context, expr row);
     void (*transform_input)(struct builder *, void *context, const struct point_vectors *v);

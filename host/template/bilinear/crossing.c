@@ -3,6 +3,7 @@
 #include <float.h>
 
 enum { SUMS = 4 }; /* that run side by side, so that none waits for itself */
+enum { SIGN_PERIOD = 4, NEGATED_STEP = 2 };
 
 struct row {
     const struct array *x;
@@ -53,7 +54,14 @@ static expr sum_over_row(struct builder *b, struct row *row, int64_t count, piec
 
 static bool is_negated(int step)
 {
-    return step % 4 == 2;
+    return step % SIGN_PERIOD == NEGATED_STEP;
+}
+
+expr with_own_sign(struct builder *b, expr weights, expr step)
+{
+    expr negated = ir_with(b, OP_EQUAL, ir_digit(b, step, 1, SIGN_PERIOD), NEGATED_STEP);
+    weights = ir_let(b, "weights", weights);
+    return ir_ternary(b, OP_SELECT, negated, ir_unary(b, OP_NEGATE, weights), weights);
 }
 
 void find_row_scale(struct builder *b, const struct unbalanced *at)
@@ -82,7 +90,7 @@ struct columns {
     int64_t pitch;
 };
 
-/* `count` is even, and `first` a multiple of 4. */
+/* `count` is even, and `first` a multiple of SIGN_PERIOD. */
 static void cross_steps(struct builder *b, void *context, expr first, int count)
 {
     const struct columns *c = context;
@@ -108,7 +116,7 @@ void balance_columns(struct builder *b, const struct array *w, expr start, int64
     expr scale = ir_let(b, "scale", ir_with(b, OP_MULTIPLY, total, 1 / (double)count));
     struct columns c = {w, start, inverse_of(b, scale), .pitch = pitch};
     c.excess = ir_variable(b, "excess", ir_zeros(b));
-    ir_pieces(b, "step", count, 4, cross_steps, &c);
+    ir_pieces(b, "step", count, SIGN_PERIOD, cross_steps, &c);
     ir_store(b, w, ir_offset(b, start, (count + BALANCE_SCALE) * pitch), b->lanes, scale);
     ir_store(b, w, ir_offset(b, start, (count + BALANCE_EXCESS) * pitch), b->lanes, ir_unary(b, OP_NEGATE, c.excess));
 }

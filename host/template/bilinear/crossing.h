@@ -28,6 +28,9 @@ void balance_row(struct builder *, const struct unbalanced *);
  * excess negated. */
 void balance_columns(struct builder *, const struct array *w, expr start, int64_t count, int64_t pitch);
 
+/* Undoes the negation of a balanced column's step. */
+expr with_own_sign(struct builder *, expr weights, expr step);
+
 /* A tile's sums start from these, and become results through the second. `row` and `column` are where the fields of a
  * row and of a vector of columns are. */
 struct balanced {

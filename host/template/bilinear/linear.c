@@ -87,3 +87,15 @@ void emit_matrix(struct builder *b, const struct matrix *matrix, const expr in[]
             out[row] = dot(b, merged.at[row], inputs, merged.columns);
     }
 }
+
+/* A weight is what the method makes of an impulse. */
+struct recipe recipe_of(const struct matrix *in, const struct matrix *out, int input, int output)
+{
+    struct recipe recipe = {0};
+    for (int point = 0; point < in->rows; point++) {
+        double factor = in->at[point][input] * out->at[output][point];
+        if (factor != 0)
+            recipe.terms[recipe.count++] = (struct recipe_term){point, factor};
+    }
+    return recipe;
+}

@@ -6,9 +6,10 @@ enum { MAX_PATCH = 7 };
 #define LARGEST_INPUT 255.0 /* less its zero point */
 
 /* Rounding errors grow with the patch and with the root of the number of channels. A trial's check would pass with far
- * more, but a deep network multiplies them by a hundred or so. This is 2.5 times a direct 3x3 layer's on 256 channels.
- */
+ * more, but later layers magnify them. This is 2.5 times a direct 3x3 layer's on 256 channels. */
 #define MAX_NOISE 120.0
+/* Where they are magnified a hundred times or so, a layer may round no more than a direct one does, or one on 100. */
+#define MAX_DEEP_NOISE 30.0
 #define ROUNDINGS_IN_TRANSFORMS 16.0
 /* Where transformed weights are rounded to 16 bits, that error dwarfs the others. This keeps it under 0.2%. */
 #define MAX_HALF_NOISE 8.0
@@ -60,6 +61,16 @@ static bool is_exact(const struct task *task, const struct filtering *down, cons
            largest_sum * (double)(divisor & -divisor) <= INT32_MAX;
 }
 
+static double most_noise(const struct task *task, enum dtype sum)
+{
+    if (sum == DTYPE_F16)
+        return MAX_NOISE_IN_HALVES;
+    if (task->accuracy != ACCURACY_DEEP || task->type != TYPE_F32)
+        return MAX_NOISE;
+    double of_direct_sums = sqrt((double)task_depth(task));
+    return MIN(MAX(MAX_DEEP_NOISE, of_direct_sums), MAX_NOISE);
+}
+
 bool patches_valid(const struct task *task, enum dtype sum, const struct conv2d *conv, int64_t height, int64_t width)
 {
     struct filtering down, across;
@@ -72,6 +83,5 @@ bool patches_valid(const struct task *task, enum dtype sum, const struct conv2d 
     double noise = filtering_noise(&down) * filtering_noise(&across);
     if (task_types_of(task)->w == DTYPE_F16 && noise > MAX_HALF_NOISE)
         return false;
-    return noise * sqrt((double)conv->channels + ROUNDINGS_IN_TRANSFORMS) <=
-           (sum == DTYPE_F16 ? MAX_NOISE_IN_HALVES : MAX_NOISE);
+    return noise * sqrt((double)conv->channels + ROUNDINGS_IN_TRANSFORMS) <= most_noise(task, sum);
 }

@@ -55,7 +55,14 @@ struct panels bilinear_panels(const struct bilinear_sizes *sizes, const int64_t 
         panels_of(&sizes->arithmetic, 1, sizes->columns, sizes->points, steps, knobs[KNOB_TILE_VECTORS]);
     panels.dtype = u_type(&sizes->arithmetic);
     panels.bits = 8 * dtype_size(panels.dtype);
+    panels.trailer = sizes->mixes_weights || knobs[BILINEAR_CROSSED] ? sizes->scale_count : 0;
     return panels;
+}
+
+int64_t bilinear_point_steps(const struct bilinear_sizes *sizes, const int64_t knobs[])
+{
+    struct panels panels = bilinear_panels(sizes, knobs);
+    return round_up(panels.channels, panels.products);
 }
 
 void bilinear_declare_knobs(struct arena *arena, const struct problem *problem, const struct bilinear_sizes *sizes,

@@ -12,6 +12,9 @@ struct plan {
 
 struct plan bilinear_plan(const struct bilinear_sizes *, const int64_t knobs[]);
 
+/* How many steps of u each point has. */
+int64_t bilinear_point_steps(const struct bilinear_sizes *, const int64_t knobs[]);
+
 static inline int64_t whole_channels(const struct bilinear_sizes *sizes)
 {
     return round_up(sizes->channels, sizes->arithmetic.dot->products);

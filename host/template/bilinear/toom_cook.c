@@ -96,6 +96,16 @@ double filtering_noise(const struct filtering *f)
     return sqrt(sum / f->outputs / f->weights.columns);
 }
 
+struct recipe filtering_recipe(const struct filtering *f, int tap)
+{
+    for (int point = 0; point < f->points; point++) {
+        double factor = f->weights.at[point][tap];
+        if (factor * factor == row_energy(&f->weights, point)) /* the point holds that tap alone */
+            return (struct recipe){1, {{point, 1 / factor}}};
+    }
+    return recipe_of(&f->in, &f->out, tap, 0);
+}
+
 int64_t filtering_points(int64_t outputs, int64_t taps, int64_t stride)
 {
     return taps + MIN(stride, taps) * (outputs - 1);

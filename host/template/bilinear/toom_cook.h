@@ -15,6 +15,7 @@ struct filtering {
 bool filtering_create(int64_t outputs, int64_t taps, int64_t stride, struct filtering *out);
 /* By what factor rounding errors in its products are larger than a direct filter's, for inputs at random. */
 double filtering_noise(const struct filtering *);
+struct recipe filtering_recipe(const struct filtering *, int tap);
 /* How many multiplications it would take. */
 int64_t filtering_points(int64_t outputs, int64_t taps, int64_t stride);
 

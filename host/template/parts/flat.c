@@ -225,7 +225,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
     if (nest->knobs[KNOB_PREFETCH_X] && !flat->staged_x)
         tile_prefetch_rows(&tile,
                            rows * (tile.a_packed ? run.taps * nest_channels_per_block(nest) : flat->source.pixel_step));
-    ir_tile(b, &tile);
+    run_tile(b, nest->totals, &tile, &tile);
     ir_end(b);
     ir_end(b);
 

@@ -116,7 +116,8 @@ static void copy_columns(struct builder *b, const struct image_copy *c, int64_t 
 
 static void copy_row(struct builder *b, struct image_copy *c, expr item, int64_t height, int64_t width)
 {
-    const struct window *v = &c->conv->vertical, *h = &c->conv->horizontal;
+    struct window vertical = window_trimmed(c->conv->vertical), horizontal = window_trimmed(c->conv->horizontal);
+    const struct window *v = &vertical, *h = &horizontal;
     struct image_steps from = conv_x_steps(c->conv);
     expr row = ir_let(b, "row", ir_offset(b, ir_digit(b, item, 1, height), -v->pad_before));
     ir_if(b, is_below(b, row, v->input), MIN((double)v->input / (double)height, 1));

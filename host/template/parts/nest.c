@@ -7,6 +7,8 @@ void nest_init(struct builder *b, struct nest *nest, const struct problem *probl
 {
     *nest = (struct nest){.product = *product, .knobs = knobs, .panels = product_panels(product, knobs)};
     declare_operands(b, problem->task, &product->arithmetic, &nest->panels, &nest->operands);
+    b->kernel->reports_overflow = product->arithmetic.dot->sum == DTYPE_F16;
+    nest->totals = totals_for(b, &product->arithmetic, product->taps * product->channels);
 }
 
 /* How many pieces go in a block of about `block` elements, evened out so that the last block is not short. */
@@ -88,7 +90,7 @@ void nest_lower(struct builder *b, struct nest *nest)
     int64_t row_blocks = divide_up(strips, block_strips), column_blocks = divide_up(panels, block_panels);
     bool columns_outer = nest->knobs[KNOB_COLUMNS_OUTER], columns_inner = nest->knobs[KNOB_COLUMNS_INNER];
 
-    enum dtype sum_type = product->arithmetic.dot->sum;
+    enum dtype sum_type = nest->totals ? nest->totals->dtype : product->arithmetic.dot->sum;
     if (channel_blocks(nest) > 1 && nest->operands.y->dtype != sum_type)
         nest->partial_sums = ir_array(b, STORAGE_THREAD, "partial_sums", sum_type,
                                       block_strips * nest->strip_rows * block_panels * nest->panels.width);
@@ -226,6 +228,7 @@ struct tile nest_begin_tile(struct builder *b, const struct nest *nest, expr row
     if (nest->knobs[KNOB_PREFETCH_Y])
         prefetch_outputs(b, nest, in_y, rows);
     begin_sums(b, nest, &tile, row);
+    clear_totals(b, nest->totals, &tile);
     if (channel_blocks(nest) == 1)
         return tile;
 
@@ -234,7 +237,9 @@ struct tile nest_begin_tile(struct builder *b, const struct nest *nest, expr row
     for (int r = 0; r < rows; r++) {
         for (int v = 0; v < tile.vectors; v++) {
             int count = lanes_used(nest->columns, v, b->lanes);
-            ir_assign(b, tile.sums[r][v], ir_load(b, partial.array, index_in(b, partial, r, v), count));
+            expr so_far = ir_load(b, partial.array, index_in(b, partial, r, v), count);
+            set_total(b, nest->totals, r, v, so_far);
+            ir_assign(b, tile.sums[r][v], nest->totals ? zero_sums(b, &nest->operands) : so_far);
         }
     }
     ir_end(b);
@@ -286,8 +291,13 @@ static void store_partial_sums(struct builder *b, const struct nest *nest, const
             ir_store(b, to.array, index_in(b, to, r, v), lanes_used(nest->columns, v, b->lanes), tile->sums[r][v]);
 }
 
-void nest_finish_tile(struct builder *b, const struct nest *nest, const struct tile *tile, expr row)
+void nest_finish_tile(struct builder *b, const struct nest *nest, const struct tile *summed, expr row)
 {
+    struct tile finished = *summed, *tile = &finished;
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < tile->vectors; v++)
+            tile->sums[r][v] = finished_sum(b, nest->totals, summed, r, v);
+
     struct destination in_y = place_in_y(b, nest, row);
     int64_t blocks = channel_blocks(nest);
     bool only_the_last = blocks > 1 && has_epilogue(&nest->operands);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/template/parts/long_sums.h"
 #include "host/template/parts/product.h"
 
 /* The blocked loops of a product:
@@ -15,6 +16,7 @@ struct nest {
     struct panels panels;
     struct operands operands;
     const struct array *partial_sums; /* between blocks of channels, unless y has the sums' type and holds them */
+    const struct array *totals;       /* see long_sums.h */
 
     /* The template sets these. */
     int64_t strip_rows;

@@ -43,13 +43,6 @@ expr initial_sum(struct builder *b, const struct operands *operands, expr column
     return ir_let(b, "bias", ir_convert(b, OP_CAST, operands->arithmetic.dot->sum, bias));
 }
 
-expr with_bias(struct builder *b, const struct operands *operands, expr sum, expr column, int count)
-{
-    if (!operands->epilogue.starts_from_bias)
-        return sum;
-    return ir_let(b, "sum", ir_binary(b, OP_ADD, sum, initial_sum(b, operands, column, count)));
-}
-
 bool has_epilogue(const struct operands *operands)
 {
     return operands->epilogue.formula.count > 1 || operands->y->dtype != operands->arithmetic.dot->sum;

@@ -24,8 +24,6 @@ expr load_x_zero(struct builder *, const struct operands *, expr row);
 expr zero_sums(struct builder *, const struct operands *);
 /* The vector that a sum starts from: the bias, or zeros. */
 expr initial_sum(struct builder *, const struct operands *, expr column, int count);
-/* For a method that cannot start from the bias. */
-expr with_bias(struct builder *, const struct operands *, expr sum, expr column, int count);
 
 /* `count` adjacent elements in each of `rows` rows of y. */
 struct run {

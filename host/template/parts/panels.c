@@ -34,7 +34,8 @@ int64_t panels_span(const struct panels *panels, int64_t weights)
 
 int64_t panels_elements(const struct panels *panels)
 {
-    return panels_span(panels, panels->batch * round_up(panels->columns, panels->lanes) * panels_depth(panels));
+    int64_t weights = panels->batch * round_up(panels->columns, panels->lanes) * panels_depth(panels);
+    return panels_span(panels, weights) + panels->trailer;
 }
 
 expr panel_start(struct builder *b, const struct panels *panels, expr batch, expr column)

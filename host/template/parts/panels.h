@@ -11,6 +11,7 @@ struct panels {
     enum dtype dtype;
     int bits;         /* of a weight; two of 4 bits share an element, the first in its low half */
     bool column_sums; /* each panel ends with the sum of each of its columns, in 32 bits */
+    int64_t trailer;  /* further elements after all panels, for the template's own use */
 };
 
 /* In the task's own type of weights. */

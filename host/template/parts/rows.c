@@ -37,7 +37,7 @@ static void accumulate(struct builder *b, const struct rows *rows, const struct 
     nest_aim_tile(b, &rows->nest, &tile, ir_step(b, first_tap, tap, 1), run);
     if (rows->nest.knobs[KNOB_PREFETCH_X] && !conv->x_planar)
         tile_prefetch_rows(&tile, whole->rows * conv->horizontal.stride * steps.pixel);
-    ir_tile(b, &tile);
+    run_tile(b, rows->nest.totals, whole, &tile);
     ir_end(b);
 }
 
