@@ -94,12 +94,12 @@ def test_pools_and_resizes_are_tuned(hone):
 
 def test_a_layer_before_a_norm_may_use_strassens_method(hone):
     nodes = [node("MatMul", ["x", "w"], ["p"]), node("LayerNormalization", ["p", "gains"], ["y"])]
-    weights = {"w": random(256, 256) / 16, "gains": np.ones(256, np.float32)}
-    model = save(hone.folder / "norm.onnx", nodes, [port("x", (256, 256))], [port("y")], weights, opset=17)
+    weights = {"w": random(512, 512) / 16, "gains": np.ones(512, np.float32)}
+    model = save(hone.folder / "norm.onnx", nodes, [port("x", (256, 512))], [port("y")], weights, opset=17)
     layers = hone.json("build", model, "-o", "out", "--target", "x86-64-v3", "--threads", "1")
     assert layers[0]["template"] == "dense.strassen"
 
-    x = random(256, 256) * np.logspace(-1, 9, 256, dtype=np.float32)[:, None]
+    x = random(256, 512) * np.logspace(-1, 9, 256, dtype=np.float32)[:, None]
     sums = x.astype(float) @ weights["w"]
     centred = sums - sums.mean(1, keepdims=True)
     assert_close(
