@@ -85,6 +85,7 @@ static bool run(struct agent *agent, char **argv, int *status, struct error *err
     if (!configure(agent, &arguments, err))
         return false;
 
+    state_discard_damaged(&agent->config);
     const char *keeper = getenv(KEEPER_VARIABLE);
     agent->keeper_fd = keeper ? (int)strtol(keeper, NULL, 10) : -1;
     if (!keeper && keeper_is_needed(&agent->config)) {

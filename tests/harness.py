@@ -33,6 +33,12 @@ def wait_until(condition, seconds=30):
         time.sleep(0.02)
 
 
+def contents(folder):
+    """Each file's bytes, and where each link leads."""
+    files = [path for path in folder.rglob("*") if path.is_file() or path.is_symlink()]
+    return {str(p.relative_to(folder)): os.readlink(p) if p.is_symlink() else p.read_bytes() for p in files}
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -39,7 +39,7 @@ bool agent_share_state(struct agent *agent, struct error *err)
 
     /* The list that came with the credential, and the one that has come since. A board must serve without either. */
     struct arena scratch = {0};
-    struct state_path kept = state_path(&agent->config, REVOCATIONS_FILE);
+    struct state_path kept = state_path(&agent->config, STATE_REVOCATIONS);
     const char *paths[] = {path_beside(&scratch, agent->config.credential, REVOCATIONS_FILE), kept.text};
     for (int i = 0; i < COUNT_OF(paths); i++)
         if (!revocations_load(&agent->shared->revocations, &agent->credential.fleet, paths[i], err))
@@ -52,7 +52,7 @@ void agent_keep_revocations(struct agent *agent)
 {
     struct error err;
     if (!revocations_save(&agent->shared->revocations, &agent->credential.fleet,
-                          state_path(&agent->config, REVOCATIONS_FILE).text, &err))
+                          state_path(&agent->config, STATE_REVOCATIONS).text, &err))
         agent_log("%s; a restart will forget the revocations", err.text);
 }
 

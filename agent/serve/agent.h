@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/run/launcher.h"
-#include "agent/serve/config.h"
+#include "agent/serve/state.h"
 #include "common/trust/revocations.h"
 
 #include <stdatomic.h>

@@ -5,8 +5,6 @@
 #include "common/base/text.h"
 #include "common/wire/machine.h"
 
-#include <stdio.h>
-
 enum { CONFIG_VERSION = 1 };
 
 bool agent_config_read(const char *path, struct agent_config *out, struct error *err)
@@ -42,11 +40,4 @@ bool agent_config_read(const char *path, struct agent_config *out, struct error 
     TEXT_COPY(out->state, arena_printf(&scratch, "%s", path_beside(&scratch, path, out->state)));
     arena_free(&scratch);
     return true;
-}
-
-struct state_path state_path(const struct agent_config *config, const char *name)
-{
-    struct state_path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", config->state, name);
-    return path;
 }

@@ -19,11 +19,3 @@ struct agent_config {
 };
 
 MUST_USE bool agent_config_read(const char *path, struct agent_config *out, struct error *);
-
-#define GOVERNOR_NOTES "governors.txt"
-
-struct state_path {
-    char text[PATH_MAX + 32];
-};
-
-struct state_path state_path(const struct agent_config *, const char *name);

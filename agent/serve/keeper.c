@@ -26,13 +26,12 @@ struct child {
 static bool has_current(const struct agent_config *config)
 {
     /* An agent that someone has installed since then supersedes the upgrade. */
-    return file_exists(state_path(config, UPGRADE_CURRENT).text) &&
-           text_equal(upgrade_notes_read(config).over, source_digest);
+    return state_has(config, STATE_UPGRADE_CURRENT) && text_equal(upgrade_notes_read(config).over, source_digest);
 }
 
 bool keeper_is_needed(const struct agent_config *config)
 {
-    return file_exists(state_path(config, UPGRADE_STAGED).text) || has_current(config);
+    return state_has(config, STATE_UPGRADE_STAGED) || has_current(config);
 }
 
 /* From memory, so that the state folder need not allow programs. An empty program is the installed agent. */
@@ -111,19 +110,19 @@ static void note_outcome(const struct agent_config *config, const char *failure)
 /* The staged file is gone before its agent starts, so that a reset during the trial brings back the old one. */
 static bool try_staged(struct arena *arena, struct agent *agent, char **argv, struct child *child)
 {
-    struct state_path staged = state_path(&agent->config, UPGRADE_STAGED);
+    struct state_path staged = state_path(&agent->config, STATE_UPGRADE_STAGED);
     struct bytes file, program;
     struct error err;
-    if (!file_exists(staged.text))
+    if (!state_has(&agent->config, STATE_UPGRADE_STAGED))
         return false;
     bool ok = file_read(arena, staged.text, 2 * MAX_AGENT_SIZE, &file, &err);
-    ok = (unlink(staged.text) == 0 || error_errno(&err, ERROR_WORK, "cannot remove " UPGRADE_STAGED)) && ok &&
+    ok = (unlink(staged.text) == 0 || error_errno(&err, ERROR_WORK, "cannot remove %s", staged.text)) && ok &&
          upgrade_unpack(&agent->credential, file, &program, &err);
     sync();
     if (ok) {
         *child = start(program, argv);
         ok = await_coming_up(child, &err) &&
-             file_replace(state_path(&agent->config, UPGRADE_CURRENT).text, file, 0644, &err);
+             file_replace(state_path(&agent->config, STATE_UPGRADE_CURRENT).text, file, 0644, &err);
         if (!ok)
             stop(child);
     }
@@ -138,10 +137,10 @@ static struct bytes current_program(struct arena *arena, struct agent *agent)
     struct error err;
     if (!has_current(&agent->config))
         return (struct bytes){0};
-    if (file_read(arena, state_path(&agent->config, UPGRADE_CURRENT).text, 2 * MAX_AGENT_SIZE, &file, &err) &&
+    if (file_read(arena, state_path(&agent->config, STATE_UPGRADE_CURRENT).text, 2 * MAX_AGENT_SIZE, &file, &err) &&
         upgrade_unpack(&agent->credential, file, &program, &err))
         return program;
-    agent_log("ignoring " UPGRADE_CURRENT ": %s", err.text);
+    agent_log("ignoring the stored upgrade: %s", err.text);
     return (struct bytes){0};
 }
 

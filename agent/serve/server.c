@@ -136,7 +136,7 @@ static void tell_keeper(struct agent *agent)
 
 static void release_clock(const struct agent_config *config)
 {
-    governors_restore(config->sensors.sysfs, state_path(config, GOVERNOR_NOTES).text);
+    governors_restore(config->sensors.sysfs, state_path(config, STATE_GOVERNORS).text);
 }
 
 static bool serve(struct server *server, struct error *err)

@@ -166,8 +166,10 @@ static bool admit(struct session *session, const wire_Greeting *theirs, struct e
         return false;
 
     const struct agent_config *config = &session->agent->config;
-    if (config->hold_clock)
-        governors_hold(config->sensors.sysfs, state_path(config, GOVERNOR_NOTES).text);
+    if (config->hold_clock && state_check_writable(config, STATE_GOVERNORS, err))
+        governors_hold(config->sensors.sysfs, state_path(config, STATE_GOVERNORS).text);
+    else if (config->hold_clock)
+        agent_log("the governors stay as they are: %s", err->text);
     return store_open(&session->store, err) && frame_send_empty(stream, wire_Message_done_tag, err);
 }
 

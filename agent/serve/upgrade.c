@@ -8,7 +8,6 @@
 
 #include <stdio.h>
 
-#define NOTES_FILE "upgrade.txt"
 enum { NOTES_VERSION = 1 };
 
 struct upgrade_notes upgrade_notes_read(const struct agent_config *config)
@@ -20,7 +19,8 @@ struct upgrade_notes upgrade_notes_read(const struct agent_config *config)
         {TEXT_SETTING("over", notes.over)},
         {TEXT_SETTING("failure", notes.failure)},
     };
-    (void)!settings_read(state_path(config, NOTES_FILE).text, NOTES_VERSION, settings, COUNT_OF(settings), &ignored);
+    (void)!settings_read(state_path(config, STATE_UPGRADE_NOTES).text, NOTES_VERSION, settings, COUNT_OF(settings),
+                         &ignored);
     return notes;
 }
 
@@ -29,7 +29,8 @@ bool upgrade_notes_write(const struct agent_config *config, const struct upgrade
     char text[512];
     snprintf(text, sizeof text, "version = %d\nnumber = %lld\n%s%s\n%s%s\n", NOTES_VERSION, (long long)notes->number,
              *notes->over ? "over = " : "", notes->over, *notes->failure ? "failure = " : "", notes->failure);
-    return file_replace(state_path(config, NOTES_FILE).text, bytes_of(text), 0644, err);
+    return state_check_writable(config, STATE_UPGRADE_NOTES, err) &&
+           file_replace(state_path(config, STATE_UPGRADE_NOTES).text, bytes_of(text), 0644, err);
 }
 
 static bool write_request(const char *path, const wire_Message *request, struct bytes program, struct error *err)
@@ -58,8 +59,9 @@ bool upgrade_stage(const struct agent_config *config, const wire_Message *reques
                          (unsigned long long)upgrade->number, (long long)notes.number);
     notes.number = (int64_t)upgrade->number;
     TEXT_COPY(notes.failure, "the board went down while it was on trial"); /* until the keeper knows better */
-    if (upgrade_notes_write(config, &notes, err) &&
-        write_request(state_path(config, UPGRADE_STAGED).text, request, program, err))
+    if (state_check_writable(config, STATE_UPGRADE_STAGED, err) &&
+        state_check_writable(config, STATE_UPGRADE_CURRENT, err) && upgrade_notes_write(config, &notes, err) &&
+        write_request(state_path(config, STATE_UPGRADE_STAGED).text, request, program, err))
         return true;
     err->kind = ERROR_REFUSED;
     return error_hint(err, "'state' in its agent.conf must name a folder that the agent can write");

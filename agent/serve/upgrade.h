@@ -1,11 +1,8 @@
 /* Upgrades in the state folder. A file holds the signed request as it came: a frame. */
 #pragma once
 
-#include "agent/serve/config.h"
+#include "agent/serve/state.h"
 #include "common/base/arena.h"
-
-#define UPGRADE_STAGED "upgrade.new"
-#define UPGRADE_CURRENT "upgrade.bin"
 
 /* What the board remembers of upgrades. */
 struct upgrade_notes {

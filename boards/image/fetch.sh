@@ -1,7 +1,8 @@
 #!/bin/sh
 # Fetches the parts of an image that come from Debian into a folder, which appears whole or not at all.
 # Usage: fetch.sh FOLDER stable|backports
-# The folder has boot/ for every card, one like it for each target, and root/ for the initramfs.
+# The folder has boot/ for every card, one like it for each target, root/ for the initramfs,
+# and bootcode.bin for every TFTP root.
 set -eu
 # shellcheck source=toolchains/debian.sh
 . "$(dirname "$0")/debian.sh"
@@ -94,6 +95,7 @@ if [ "$2" = backports ]; then
     debian_open apt arm64 non-free-firmware "$DEBIAN_RELEASE-backports"
     take_kernel "linux-image-arm64-16k/$DEBIAN_RELEASE-backports"
     everywhere="$pi_5 $everywhere"
+    debian_unpack debian raspi-firmware
     take_board rpi5 bcm2712
 else
     debian_open apt arm64 non-free-firmware
@@ -103,6 +105,7 @@ else
     take_board rpi4 bcm2711 start4.elf fixup4.dat
 fi
 debian_unpack debian busybox-static wpasupplicant libc6 firmware-brcm80211 wireless-regdb
+cp debian/usr/lib/raspi-firmware/bootcode.bin parts
 cp debian/usr/bin/busybox parts/root/bin
 take_modules
 take_wifi

@@ -10,36 +10,12 @@ TREE=/proc/device-tree
 . /lib/settings.sh
 # shellcheck source=boards/image/network.sh
 . /lib/network.sh
+# shellcheck source=boards/image/card.sh
+. /lib/card.sh
 
 # The Pi's firmware adds these to the device tree, and QEMU does not.
 on_hardware() {
     [ -e $TREE/serial-number ] || [ -e $TREE/system/linux,revision ]
-}
-
-# Keeps the second partition mounted for upgrades and revocations. The first is only read, and only here.
-read_card() {
-    patience=30
-    if on_hardware; then patience=100; fi
-    for _ in $(seq "$patience"); do
-        for boot in /dev/mmcblk?p1 /dev/vd?1; do
-            [ -b "$boot" ] || continue
-            mount -t vfat -o ro "$boot" /boot 2>/dev/null || continue
-            # Notepad may add an extension of its own.
-            for file in /boot/hone.txt /boot/hone.txt.txt; do
-                [ ! -f "$file" ] || cp "$file" /etc/hone.txt
-            done
-            umount /boot
-            state=${boot%1}2
-            mount_state || { mkdosfs -n HONE-STATE "$state" && mount_state; }
-            return
-        done
-        usleep 100000
-    done
-    echo "hone: no SD card was found; using the settings that the image was made with"
-}
-
-mount_state() {
-    mount -t vfat -o dirsync,flush,errors=continue "$state" /state
 }
 
 own_name() {
@@ -67,8 +43,12 @@ write_config() {
 
 main() {
     modprobe everywhere
-    if on_hardware; then modprobe on_hardware; fi
-    read_card
+    if on_hardware; then
+        modprobe on_hardware
+        read_card 100
+    else
+        read_card 30
+    fi
     load_network_drivers
     await_interface
     name=$(setting name)

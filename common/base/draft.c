@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,13 +37,22 @@ static int open_existing(const struct draft *draft)
     return open(draft->file, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
+static bool is_draft_name(const char *name)
+{
+    enum { DIGITS = 16 };
+    if (!text_starts(name, PREFIX))
+        return false;
+    const char *number = name + strlen(PREFIX);
+    return strlen(number) == DIGITS && strspn(number, "0123456789abcdef") == DIGITS;
+}
+
 static void remove_abandoned(const char *folder)
 {
     DIR *entries = opendir(folder);
     if (!entries)
         return;
     for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (!text_starts(entry->d_name, PREFIX))
+        if (!is_draft_name(entry->d_name))
             continue;
         struct draft found;
         name_draft(&found, folder, entry->d_name);

@@ -11,6 +11,8 @@
 #define SIGNATURE "signature: "
 #define PURPOSE "hone revocations"
 
+const struct mark revocations_mark = {"a list of revocations", .inside = HEADER};
+
 bool is_revoked(const struct revocations *list, const struct identity *identity)
 {
     size_t length = strlen(identity->name);
@@ -113,7 +115,8 @@ bool revocations_save(const struct revocations *list, mbedtls_x509_crt *fleet, c
     struct revocations *saved = ARENA_NEW(&scratch, struct revocations);
     bool current = revocations_load(saved, fleet, path, err) && saved->number >= list->number;
     arena_free(&scratch);
-    return current || file_replace(path, bytes_of(list->text), 0644, err);
+    return current ||
+           (check_replaceable(path, &revocations_mark, err) && file_replace(path, bytes_of(list->text), 0644, err));
 }
 
 bool revocations_add(struct revocations *list, struct credential *fleet, const char *name, struct error *err)

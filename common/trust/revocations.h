@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/own_file.h"
 #include "common/trust/credential.h"
 #include "common/wire/frame.h"
 
@@ -15,6 +16,8 @@ struct revocations {
     char text[MAX_REVOCATIONS_SIZE];
 };
 
+extern const struct mark revocations_mark;
+
 bool is_revoked(const struct revocations *, const struct identity *);
 /* Refuses a peer that has another role, or whose key was revoked. */
 MUST_USE bool check_peer(const struct identity *, enum role wanted, const struct revocations *, struct error *);
@@ -27,6 +30,6 @@ MUST_USE bool revocations_load(struct revocations *, mbedtls_x509_crt *fleet, co
 MUST_USE bool revocations_receive(struct revocations *, mbedtls_x509_crt *fleet, struct stream *, size_t size,
                                   struct error *);
 MUST_USE bool revocations_send(const struct revocations *, struct stream *, struct error *);
-/* Leaves the file alone unless its list is older. */
+/* Leaves the file alone unless its list is older. Fails if it is no such list. */
 MUST_USE bool revocations_save(const struct revocations *, mbedtls_x509_crt *fleet, const char *path, struct error *);
 MUST_USE bool revocations_add(struct revocations *, struct credential *fleet, const char *name, struct error *);

@@ -2,6 +2,7 @@
 #include "common/runtime/pool.h"
 #include "host/candidate/generation.h"
 #include "host/candidate/records.h"
+#include "host/cli/outputs.h"
 #include "host/cli/what.h"
 #include "host/network/header.h"
 #include "host/network/library.h"
@@ -172,7 +173,8 @@ static bool run(struct context *context, struct error *err)
     struct what what;
     if (!library.folder)
         return error_input(err, "say where the library goes, with -o DIR");
-    if (!check_library_name(library.name, err) || !what_load(context, arguments->operands.items[0], &what, err) ||
+    if (!check_library_name(library.name, err) || !check_library_files(context->arena, &library, err) ||
+        !what_load(context, arguments->operands.items[0], &what, err) ||
         !plan(context, &what, &library, &kernel_layer, err))
         return false;
 

@@ -3,7 +3,6 @@
 #include "common/base/file.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 void note_skipped(struct context *context, const struct log *log)
 {
@@ -37,15 +36,6 @@ string_list logs_named(struct context *context)
     if (!paths.count || context->arguments.log)
         LIST_PUSH(context->arena, paths, own_log_path(context));
     return paths;
-}
-
-bool check_output_file(struct context *context, const char *path, struct error *err)
-{
-    struct stat info;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return error_input(err, "-o needs a plain file, and %s is %s", path,
-                           S_ISDIR(info.st_mode) ? "a folder" : "a device");
-    return make_folders(path_folder(context->arena, path), 0777, err);
 }
 
 bool read_own_log(struct context *context, bool will_write, struct log *out, struct error *err)

@@ -30,8 +30,6 @@ MUST_USE bool read_own_log(struct context *, bool will_write, struct log *out, s
 const char *own_log_path(const struct context *);
 /* The operands and --log; or else the default log. */
 string_list logs_named(struct context *);
-/* Whether a plain file can go there. */
-MUST_USE bool check_output_file(struct context *, const char *path, struct error *);
 /* --tracker, or else $HONE_TRACKER, or NULL. */
 const char *given_tracker(const struct context *);
 /* The same, for a command that needs one. */

@@ -2,7 +2,8 @@
 #include "common/base/local_network.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
-#include "host/cli/command.h"
+#include "host/cli/outputs.h"
+#include "host/fleet/image/netboot.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -58,7 +59,9 @@ static bool check_outputs(struct context *context, const struct image_plan *plan
         return error_input(err, "say where the image goes, with -o sd.img, or with --netboot DIR");
     if (plan->netboot && !plan->target->has_ethernet)
         return error_input(err, "--netboot needs an Ethernet port, which %s lacks", plan->target->name);
-    return !plan->card || check_output_file(context, plan->card, err);
+    if (plan->netboot && !netboot_check(context->arena, plan->netboot, err))
+        return false;
+    return !plan->card || check_output_file(context, plan->card, &image_mark, err);
 }
 
 static void tell_what_next(struct listener *listener, const struct image_plan *plan)

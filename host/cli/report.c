@@ -1,17 +1,11 @@
 #include "host/report/html/report.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "host/cli/command.h"
+#include "host/cli/outputs.h"
 
 #include <limits.h>
-#include <sys/stat.h>
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
+static const struct mark report_mark = {"a report", .start = "<!doctype html>\n", .inside = "<title>hone: "};
 
 static bool run(struct context *context, struct error *err)
 {
@@ -19,12 +13,9 @@ static bool run(struct context *context, struct error *err)
     string_list paths = logs_named(context);
     struct text title = {.arena = context->arena};
     struct log log;
-    for (int i = 0; i < paths.count; i++) {
-        if (same_file(path, paths.items[i]))
-            return error_input(err, "-o %s would overwrite that log", path);
+    for (int i = 0; i < paths.count; i++)
         text_join(&title, ", ", path_name(paths.items[i]));
-    }
-    if (!check_output_file(context, path, err) || !read_logs(context, paths, &log, err) ||
+    if (!check_output_file(context, path, &report_mark, err) || !read_logs(context, paths, &log, err) ||
         !file_replace(path, bytes_of(report_page(context->arena, &log, text_string(&title))), 0666, err))
         return false;
     printf("%s\n", path);

@@ -1,5 +1,6 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "host/cli/outputs.h"
 #include "host/cli/what.h"
 #include "host/graph/view.h"
 #include "host/import/npy.h"
@@ -143,13 +144,15 @@ static double measure_peak(struct context *context, struct measurer *measurer)
     return 0;
 }
 
-static bool write_outputs(struct context *context, const struct inference *inference, const char *folder,
+static bool write_outputs(struct context *context, const struct inference *inference, const char *const paths[],
                           struct error *err)
 {
     const port_list *outputs = &inference->network->graph->outputs;
     for (int i = 0; i < outputs->count; i++) {
         const struct view *view = &outputs->items[i].view;
-        const char *path = arena_printf(context->arena, "%s/output%d.npy", folder, i);
+        const char *path = paths[i];
+        if (!path)
+            continue;
         struct npy array = output_of(inference, i);
         if (!npy_write(path, &array, err))
             return false;
@@ -208,8 +211,12 @@ static void print_outcome(struct context *context, const struct outcome *outcome
 }
 
 static bool run_on_board(struct context *context, const struct graph *graph, const struct log *log,
-                         struct outcome *outcome, const char *folder, struct error *err)
+                         struct outcome *outcome, struct error *err)
 {
+    const char **paths = choose_array_files(context, graph->outputs.count, err);
+    if (!paths)
+        return false;
+
     struct inference *inference = &outcome->inference;
     struct measurers measurers;
     bool ok = open_measurers(context, true, &measurers, err);
@@ -220,7 +227,7 @@ static bool run_on_board(struct context *context, const struct graph *graph, con
         inference->network = network_plan(context->arena, graph, &request, err);
     }
     ok = ok && inference->network && infer(context->arena, measurer, inference, err) &&
-         write_outputs(context, inference, folder, err);
+         write_outputs(context, inference, paths, err);
     outcome->peak_flops = ok ? measure_peak(context, measurer) : 0;
     measurers_close(&measurers);
     if (!ok)
@@ -234,7 +241,6 @@ static bool run_on_board(struct context *context, const struct graph *graph, con
 static bool run(struct context *context, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
-    const char *folder = arguments->output_folder ? arguments->output_folder : ".";
     struct npy *arrays = ARENA_ARRAY(context->arena, struct npy, arguments->inputs.count);
     struct outcome outcome = {.inference.profile = arguments->profile};
     struct what what;
@@ -248,8 +254,7 @@ static bool run(struct context *context, struct error *err)
             "'hone run' takes a model; 'hone tune' times a workload or a kernel, and 'hone replay' one trial of it");
     return read_expectations(context, what.graph, &outcome, err) &&
            bind_inputs(context, what.graph, arrays, &outcome.inference, err) &&
-           read_own_log(context, false, &log, err) && make_folders(folder, 0777, err) &&
-           run_on_board(context, what.graph, &log, &outcome, folder, err);
+           read_own_log(context, false, &log, err) && run_on_board(context, what.graph, &log, &outcome, err);
 }
 
 const struct command run_command = {

@@ -1,6 +1,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "host/cli/outputs.h"
 #include "host/cli/what.h"
 #include "host/measure/threads.h"
 #include "host/report/results.h"
@@ -182,8 +183,9 @@ static bool run(struct context *context, struct error *err)
                             .transfer = &transfer,
                             .observer = &context->progress.observer,
                             .start = context->start};
-    if (!choose_tuner(context, &tuning.goal, err) || !choose_tasks(context, &tuning, &whats, err) ||
-        !read_own_log(context, true, &log, err) || !read_history(context, &transfer, &history, err))
+    if (!choose_tuner(context, &tuning.goal, err) || !check_log_place(own_log_path(context), err) ||
+        !choose_tasks(context, &tuning, &whats, err) || !read_own_log(context, true, &log, err) ||
+        !read_history(context, &transfer, &history, err))
         return false;
     if (!tuning.tunables.count) {
         print_results(context, &tuning, &whats);

@@ -28,16 +28,29 @@ static const char *config_text(struct arena *arena, const struct enrollment *mem
     return text_string(&text);
 }
 
+/* The folder may have a later list, or that of another fleet. */
+static bool pass_on_revocations(struct arena *arena, const struct keys *keys, const char *folder, struct error *err)
+{
+    if (!keys->revocations->number)
+        return true;
+    const char *path = arena_printf(arena, "%s/" REVOCATIONS_FILE, folder);
+    struct credential own;
+    bool ok = keys_load_fleet(arena, keys, &own, err);
+    if (ok && !revocations_load(ARENA_NEW(arena, struct revocations), &own.fleet, path, err))
+        ok = error_hint(err, "hone will not overwrite it; choose another folder, or delete it");
+    ok = ok && revocations_save(keys->revocations, &own.fleet, path, err);
+    credential_free(&own);
+    return ok;
+}
+
 static const char *write_files(struct arena *arena, const struct keys *keys, const struct enrollment *member,
                                const char *folder, struct error *err)
 {
     const char *credential = credential_path(arena, folder, member->role);
     const char *config = config_path(arena, folder, member->role);
     const char *text = keys_issue(arena, keys, member->name, member->role, err);
-    if (!text || !make_folders(folder, PRIVATE_FOLDER, err) ||
-        !file_create(credential, bytes_of(text), PRIVATE_FILE, err) ||
-        (keys->revocations->number && !file_replace(arena_printf(arena, "%s/" REVOCATIONS_FILE, folder),
-                                                    bytes_of(keys->revocations->text), PUBLIC_FILE, err)))
+    if (!text || !make_folders(folder, PRIVATE_FOLDER, err) || !pass_on_revocations(arena, keys, folder, err) ||
+        !file_create(credential, bytes_of(text), PRIVATE_FILE, err))
         return NULL;
     if (member->role == ROLE_OPERATOR)
         return credential;

@@ -3,12 +3,13 @@
 import hashlib
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
 
 from guest import BOOT_SECONDS, EXTRAS, HOST_AS_SEEN_BY_GUEST, Guest
-from harness import ROOT, SMALL
+from harness import ROOT, SMALL, wait_until
 from rack import Rack, other_release
 
 FREEZER = "(read -r _ </dev/console; killall -STOP hone-agent) &\nexec /init\n"
@@ -90,6 +91,58 @@ def test_a_board_is_upgraded_rolled_back_and_reset_by_its_watchdog(hone):
     assert "(11111111)" in rack.boards()[name]["version"]
     hone.run("upgrade", name, *rack.flag)
     tune(hone, rack, "rpi4")
+
+
+def write_raspberry_pi_os_card(guest, settings):
+    """A FAT partition at 4 MiB, which even has a hone.txt, and an ext4 root after it."""
+    guest.hone.write("theirs/hone.txt", settings)
+    guest.tool("/sbin/mkfs.fat", "-C", "-F", "32", "-n", "bootfs", "boot", str(44 << 10))
+    guest.tool("mcopy", "-i", "boot", "theirs/hone.txt", "::")
+    guest.tool("/sbin/mke2fs", "-q", "-t", "ext4", "-L", "rootfs", "-d", "theirs", "root", "16M")
+    rows = [
+        struct.pack("<4xB3xII", kind, start << 11, size << 11) for kind, start, size in ((12, 4, 44), (0x83, 48, 16))
+    ]
+    table = (bytes(446) + b"".join(rows)).ljust(510, b"\0") + b"\x55\xaa"
+    card = table.ljust(4 << 20, b"\0") + b"".join((guest.hone.folder / name).read_bytes() for name in ("boot", "root"))
+    (guest.hone.folder / "theirs.img").write_bytes(card)
+    return card
+
+
+def test_a_board_that_boots_from_the_network_leaves_another_systems_card_alone(hone):
+    rack, name = Rack(hone), "pi-525400000004"
+    guest = Guest(hone, "rpi4", tracker=rack.address, netboot=True)
+    card = write_raspberry_pi_os_card(guest, f"tracker = {guest.tracker}\nname = misled\n")
+    guest.boot(extra=("-drive", "file=theirs.img,format=raw,if=virtio"))
+    guest.await_console("the card in /dev/vda is not hone's")
+    rack.await_states({name: "idle"}, BOOT_SECONDS)
+    hone.run("revoke", "stranger", "--force", *rack.flag)  # which the board would store
+    assert "is upgraded" in other_release(hone, "1", "aarch64").run("upgrade", *rack.flag).stdout
+    guest.machine.terminate()
+    guest.machine.wait()
+    assert (hone.folder / "theirs.img").read_bytes() == card
+
+    for path in guest.files.iterdir():  # each would tell hone that a folder is another system's
+        if path.name != "bootcode.bin":
+            hone.write(f"for-{path.name}/{path.name}", "theirs")
+            words = ("--target", "rpi4", "--tracker", guest.tracker, "--netboot", f"for-{path.name}")
+            assert "did not write" in hone.run("image", *words, status=2).stderr
+
+
+@pytest.mark.parametrize("damage", ["partition", "file"])
+def test_a_board_mends_its_own_state(hone, damage):
+    rack = Rack(hone)
+    card = Guest(hone, "rpi4", tracker=rack.address)
+    start, _ = card.partitions[1]
+    if damage == "file":
+        card.tool("mcopy", "-i", f"sd.img@@{start}", hone.write("upgrade.txt", "\0" * 20), "::")
+    else:
+        with open(hone.folder / "sd.img", "r+b") as image:
+            image.seek(start)
+            image.write(bytes(4096))
+    card.boot()
+    card.await_console("joined the tracker")
+    assert "is upgraded" in other_release(hone, "1", "aarch64").run("upgrade", *rack.flag).stdout
+    wait_until(lambda: b"UPGRADE BIN" in (hone.folder / "sd.img").read_bytes()[start:])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

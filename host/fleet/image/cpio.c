@@ -1,3 +1,4 @@
+/* The cpio program archives only what is on a disk. That would take root, for /dev/console, and a copy of the key. */
 #include "host/fleet/image/cpio.h"
 
 #include <stdio.h>

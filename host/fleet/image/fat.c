@@ -1,3 +1,6 @@
+/* mtools could do this, but only from files. Made in memory, a card's key and Wi-Fi password reach no disk but the
+ * image, and the bytes by which a board knows hone's card depend on no tool's version. Tests read it back with mtools.
+ */
 #include "host/fleet/image/fat.h"
 
 #include "common/base/random.h"

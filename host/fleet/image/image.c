@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "host/fleet/image/cpio.h"
 #include "host/fleet/image/fat.h"
+#include "host/fleet/image/netboot.h"
 #include "host/fleet/image/parts.h"
 #include "host/fleet/upgrade.h"
 #include "host/target/support.h"
@@ -18,11 +19,15 @@
 #define SETTINGS_FILE "hone.txt"
 enum { SECTORS_A_MIB = 2048, IMAGE_MIB = 64 }; /* a power of two, as QEMU wants of a card */
 
-/* Linux writes only to the second, so a power cut cannot harm what boots. Its type keeps desktops from opening it. */
+/* Linux writes only to the second, so a power cut cannot harm what boots. Its type keeps desktops from opening it.
+ * A board knows hone's cards by these rows (boards/image/card.sh), so they never change. */
 static const struct partition partitions[] = {
     {1 * SECTORS_A_MIB, 59 * SECTORS_A_MIB, 0x0E, "HONE"},
     {60 * SECTORS_A_MIB, 4 * SECTORS_A_MIB, 0xDA, "HONE-STATE"},
 };
+
+/* The first partition's boot sector: a jump, and the name of its maker. */
+const struct mark image_mark = {"an SD image", .start = "\xEB\x3C\x90HONE    ", .offset = 1 * MIB};
 
 static const struct image_target targets[] = {
     {"rpi3", "rpi3", "stable", "rpi-poe", "rpi-poe-plus", true},
@@ -128,11 +133,8 @@ static bool assemble_root(struct assembly *a, const struct keys *keys, const str
         if (!S_ISREG(entries[i].mode) || entries[i].content.size)
             LIST_PUSH(a->arena, a->root, entries[i]);
     static const char *const scripts[][2] = {
-        {"init", "init.sh"},
-        {"lib/settings.sh", "settings.sh"},
-        {"lib/network.sh", "network.sh"},
-        {"bin/take-lease", "take-lease.sh"},
-        {"sbin/modprobe", "modprobe.sh"},
+        {"init", "init.sh"},        {"lib/settings.sh", "settings.sh"},  {"lib/network.sh", "network.sh"},
+        {"lib/card.sh", "card.sh"}, {"bin/take-lease", "take-lease.sh"}, {"sbin/modprobe", "modprobe.sh"},
     };
     for (int i = 0; i < COUNT_OF(scripts); i++)
         if (!add_file(a, &a->root, scripts[i][0], a->shipped, scripts[i][1], err))
@@ -164,15 +166,11 @@ static bool assemble_boot(struct assembly *a, const struct image_plan *plan, str
            add_overlay(a, plan->target, err);
 }
 
-/* A TFTP server reads as an ordinary user, so all may read these. */
-static bool write_tree(const struct assembly *a, const char *folder, struct error *err)
+static bool write_tree(const struct assembly *a, const char *folder, struct listener *listener, struct error *err)
 {
-    for (const struct entry *file = a->boot.items; file < a->boot.items + a->boot.count; file++) {
-        const char *path = arena_printf(a->arena, "%s/%s", folder, file->name);
-        if (S_ISDIR(file->mode) ? !make_folders(path, 0755, err) : !file_replace(path, file->content, PUBLIC_FILE, err))
-            return false;
-    }
-    return true;
+    struct bytes first_stage;
+    return file_read(a->arena, arena_printf(a->arena, "%s/bootcode.bin", a->fetched), MIB, &first_stage, err) &&
+           netboot_write(a->arena, folder, &a->boot, first_stage, listener, err);
 }
 
 static bool write_card(struct assembly *a, const struct image_plan *plan, struct error *err)
@@ -196,5 +194,6 @@ bool image_write(struct arena *arena, const struct keys *keys, const struct imag
 
     a.fetched = fetch_parts(arena, plan->target->kernel, listener, err);
     return a.fetched && assemble_root(&a, keys, plan, err) && assemble_boot(&a, plan, err) &&
-           (!plan->netboot || write_tree(&a, plan->netboot, err)) && (!plan->card || write_card(&a, plan, err));
+           (!plan->netboot || write_tree(&a, plan->netboot, listener, err)) &&
+           (!plan->card || write_card(&a, plan, err));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/own_file.h"
 #include "host/fleet/image/wifi.h"
 #include "host/fleet/keys.h"
 
@@ -23,6 +24,9 @@ struct image_plan {
     string_list firmware; /* the user's paths */
 };
 
-/* Writes the system, with a new key. */
+/* Of a card's image. */
+extern const struct mark image_mark;
+
+/* Writes the system, with a new key. The caller has checked that it may replace what is there. */
 MUST_USE bool image_write(struct arena *, const struct keys *, const struct image_plan *, struct listener *,
                           struct error *);
