@@ -8,6 +8,7 @@ arch=$(dpkg --print-architecture)
 
 rm -rf $stage
 toolchains/install.sh add $stage/root/usr >/dev/null
+rm $stage/root/usr/lib/hone/installed.sha256 # dpkg keeps its own list
 strip --strip-debug $stage/root/usr/lib/hone/hone
 gzip -9n $stage/root/usr/share/man/man1/*.1
 cat build/deps/notices/* >$stage/root/usr/share/doc/hone/copyright

@@ -2,9 +2,14 @@
 # Runs on a board, in a temporary folder that 'hone install' has filled. Usage: install.sh install|remove
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
+EXIT_BAD_CONFIG=2
 here=$(dirname "$0")
 program=/usr/local/bin/hone-agent
 unit=/etc/systemd/system/hone-agent.service
+config=/etc/hone/agent.conf
+# All that hone and its agent write in their two folders.
+own_files="$config /etc/hone/board.credential /etc/hone/revocations /var/lib/hone/revocations
+    /var/lib/hone/governors.txt /var/lib/hone/upgrade.txt /var/lib/hone/upgrade.new /var/lib/hone/upgrade.bin"
 
 fail() {
     echo "hone: $(uname -n): $1" >&2
@@ -25,9 +30,8 @@ system_arch() {
 # The keys that hone sets, and then whatever else the owner has put there.
 merged_config() {
     cat "$here/agent.conf"
-    [ ! -f /etc/hone/agent.conf ] ||
-        grep -Eiv '^[[:space:]]*(version|credential|state|may_reboot|pool|tracker|listen)[[:space:]]*=' /etc/hone/agent.conf ||
-        true
+    [ ! -f $config ] ||
+        grep -Eiv '^[[:space:]]*(version|credential|state|may_reboot|pool|tracker|listen)[[:space:]]*=' $config || true
 }
 
 # systemd calls the agent active from the moment that it starts it, and starts it again a second after it fails.
@@ -45,13 +49,58 @@ recent_log() {
     journalctl --no-pager --quiet --output=cat --since="@$started" --unit=hone-agent.service 2>/dev/null | tail -n 8
 }
 
+is_own_program() {
+    grep -qs 'usage: hone-agent --config' $program
+}
+
+is_own_unit() {
+    grep -qs '^Description=hone agent: ' $unit
+}
+
+was_installed() {
+    is_own_unit || grep -qsx 'state = /var/lib/hone' $config
+}
+
+exists() {
+    [ -e "$1" ] || [ -L "$1" ]
+}
+
+in_the_way() {
+    fail "$1 is there already, and 'hone install' did not write it; move it away, and run this again"
+}
+
+# The folders change owner, so at first they may hold nothing but a config for the agent, and its keys.
+check_room() {
+    ! exists $program || is_own_program || in_the_way $program
+    ! exists $unit || is_own_unit || in_the_way $unit
+    if was_installed; then return; fi
+    for file in /etc/hone/* /etc/hone/.[!.]* /var/lib/hone/* /var/lib/hone/.[!.]*; do
+        exists "$file" || continue
+        case $file in
+        */board.credential) grep -qs '^hone credential' "$file" || in_the_way "$file" ;;
+        */revocations) grep -qs '^hone revocations' "$file" || in_the_way "$file" ;;
+        "$config") is_agent_config || in_the_way "$file" ;;
+        *) in_the_way "$file" ;;
+        esac
+    done
+}
+
+# The agent is the judge, unless this folder may hold no programs.
+is_agent_config() {
+    chmod +x "$here/hone-agent.$arch"
+    status=0
+    "$here/hone-agent.$arch" --needs "$here/merged.conf" >/dev/null || status=$?
+    [ $status != "$EXIT_BAD_CONFIG" ]
+}
+
 install_agent() {
     arch=$(system_arch)
+    merged_config >"$here/merged.conf"
+    check_room
     id hone >/dev/null 2>&1 ||
         useradd --system --user-group --home-dir /var/lib/hone --no-create-home --shell /usr/sbin/nologin hone
-    merged_config >"$here/merged.conf"
     install -d -m 750 -g hone /etc/hone
-    install -m 640 -g hone "$here/merged.conf" /etc/hone/agent.conf
+    install -m 640 -g hone "$here/merged.conf" $config
     install -m 640 -g hone "$here/board.credential" /etc/hone
     [ ! -f "$here/revocations" ] || install -m 640 -g hone "$here/revocations" /etc/hone
     install -D -m 755 "$here/hone-agent.$arch" "$program"
@@ -66,10 +115,21 @@ install_agent() {
 }
 
 remove_agent() {
-    [ ! -f "$unit" ] || systemctl --quiet disable --now hone-agent.service
+    ! exists $unit || is_own_unit || fail "'hone install' did not write $unit, so nothing was removed"
+    if ! was_installed; then
+        echo "$(uname -n) has no agent from 'hone install'"
+        return
+    fi
+    [ ! -f $unit ] || systemctl --quiet disable --now hone-agent.service
     # An account of that name with another home is not ours.
     if getent passwd hone | grep -q ':/var/lib/hone:'; then userdel hone; fi
-    rm -rf "$unit" "$program" /etc/hone /var/lib/hone
+    # A link is that of 'make install'.
+    if [ ! -L $program ] && is_own_program; then rm $program; fi
+    # shellcheck disable=SC2086 # a list of words
+    rm -f $unit $own_files /var/lib/hone/.hone-unfinished-*
+    for folder in /etc/hone /var/lib/hone; do
+        [ ! -d $folder ] || rmdir $folder 2>/dev/null || echo "$folder stays, since it has files that are not hone's"
+    done
     systemctl daemon-reload
     echo "$(uname -n) no longer has hone's agent"
 }

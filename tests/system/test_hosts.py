@@ -1,11 +1,12 @@
 """The set-up on hosts other than this one, as far as their package lists and a cross compiler can tell."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
 
-from harness import ROOT
+from harness import AGENT, ROOT, contents
 
 GOALS = re.findall(r"^    (\w+)\)", (ROOT / "toolchains/packages.sh").read_text(), re.M)
 SIMULATE = """
@@ -29,3 +30,30 @@ def test_hone_compiles_for_an_arm64_host():
     compiler = re.search(r"^(.*) -MD -MP -c host/cli/main.c", commands, re.M)[1]
     cross = "--target=aarch64-linux-gnu -idirafter /usr/include -fsyntax-only"
     subprocess.run(f"{compiler} {cross} host/*/*.c host/*/*/*.c", shell=True, cwd=ROOT, check=True)
+
+
+THEIRS = "the only copy\n"
+
+
+def installer(action, prefix):
+    return subprocess.run(["toolchains/install.sh", action, prefix], cwd=ROOT, capture_output=True, text=True)
+
+
+def test_make_install_and_uninstall_keep_what_they_did_not_write(hone):
+    prefix = hone.folder / "prefix"
+    names = ["bin/hone", "lib/hone/boards/mine.profile", "share/doc/hone/notes.md", "share/man/man1/hone-x.1"]
+    for name in names:
+        hone.write(f"prefix/{name}", THEIRS)
+    shutil.copy(AGENT, prefix / "bin")  # as 'hone install' leaves it
+    theirs = contents(prefix)
+    refusal = installer("add", prefix)
+    assert refusal.returncode and "bin/hone is in the way" in refusal.stderr
+    assert installer("remove", prefix).returncode == 0 and contents(prefix) == theirs
+
+    (prefix / "bin/hone").unlink()
+    del theirs["bin/hone"]
+    assert installer("add", prefix).returncode == 0
+    (prefix / "lib/hone/installed.sha256").unlink()  # as the last release left it
+    assert installer("add", prefix).returncode == 0
+    theirs["lib/hone/boards/rpi4.profile"] = hone.write("prefix/lib/hone/boards/rpi4.profile", THEIRS).read_bytes()
+    assert "lib/hone stays" in installer("remove", prefix).stdout and contents(prefix) == theirs

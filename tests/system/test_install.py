@@ -97,6 +97,21 @@ def test_installing_twice_and_undoing_it(hone):
     assert board.shell("find /tmp -maxdepth 1 -user owner") == ""
 
 
+def test_what_hone_did_not_write_stays(hone):
+    board, listen = Board(hone), ("--listen", "127.0.0.1:0")
+    for path in ("/usr/local/bin/hone-agent", UNIT, "/etc/hone/agent.conf", "/etc/hone/notes", "/var/lib/hone/data"):
+        board.shell(f"mkdir -p $(dirname {path}); echo theirs >{path}")
+        assert f"{path} is there already" in board.install(*listen, status=1).stderr
+        board.install("--uninstall", status=1 if path == UNIT else 0)
+        assert board.shell(f"cat {path}; rm {path}") == "theirs\n"
+
+    board.install(*listen)
+    board.shell("echo theirs | tee /etc/hone/notes /var/lib/hone/data")
+    board.install(*listen)
+    assert "/etc/hone stays" in board.install("--uninstall").stdout
+    assert board.shell("find /etc/hone /var/lib/hone -type f").split() == ["/etc/hone/notes", "/var/lib/hone/data"]
+
+
 def test_a_32_bit_system_gets_the_32_bit_agent_whatever_its_kernel(hone):
     script = (AGENT.parent.parent.parent / "boards/service/install.sh").read_text()
     function = re.search(r"^system_arch\(\) \{.*?^\}", script, re.M | re.S)[0]
