@@ -36,7 +36,7 @@ static key_list older_machines_in(struct arena *arena, const struct log *log, co
     for (int i = 0; i < log->groups.count; i++) {
         const struct group *group = log->groups.items[i];
         const struct record_key *key = &group->key;
-        if ((threads && threads != key->threads) || (target && !is_of_board(key, target)))
+        if (key->emulated || (threads && threads != key->threads) || (target && !is_of_board(key, target)))
             continue;
         for (int j = 0; j < tunables->count; j++)
             add_machine(arena, &found[group_precedence(group, &tunables->items[j])],
@@ -45,7 +45,8 @@ static key_list older_machines_in(struct arena *arena, const struct log *log, co
     return found[found[PRECEDES_SAME_LAYER].count ? PRECEDES_SAME_LAYER : PRECEDES_IN_TIME];
 }
 
-/* The distinct targets and thread counts for which the log has any of these tasks. 0 or NULL matches all. */
+/* The distinct targets and thread counts for which the log has any of these tasks. 0 or NULL matches all.
+ * An emulator's records pick no config, and so no machine either. */
 static key_list machines_in(struct arena *arena, const struct log *log, const tunable_list *tunables,
                             const struct target *target, int64_t threads)
 {
@@ -53,7 +54,7 @@ static key_list machines_in(struct arena *arena, const struct log *log, const tu
     for (int i = 0; i < log->groups.count; i++) {
         const struct record_key *key = &log->groups.items[i]->key;
         for (const struct tunable *tunable = tunables->items; tunable < tunables->items + tunables->count; tunable++) {
-            if (!same_task(tunable->name, key->task) || (threads && threads != key->threads))
+            if (key->emulated || !same_task(tunable->name, key->task) || (threads && threads != key->threads))
                 continue;
             if (!target || text_equal(target->name, key->target))
                 add_machine(arena, &own, key->target, key->threads);
