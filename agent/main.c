@@ -1,3 +1,4 @@
+#include "agent/platform/cpu.h"
 #include "agent/serve/keeper.h"
 #include "agent/serve/needs.h"
 #include "agent/serve/server.h"
@@ -42,6 +43,19 @@ static bool parse_arguments(char **argv, struct arguments *out, struct error *er
     return out->config || error_input(err, "--config is missing\n%s", usage);
 }
 
+static void survey_processor(struct agent *agent)
+{
+    struct sensors *sensors = &agent->config.sensors;
+    cpu_set_t allowed = {0};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    agent->cores = cores_choose(sensors->sysfs, &allowed);
+    sensors_aim(sensors, &agent->cores);
+
+    wire_Greeting found = {0};
+    describe_cpu(&agent->cores, &found);
+    sensors->is_emulated = found.emulated || agent->config.emulated;
+}
+
 static bool configure(struct agent *agent, const struct arguments *arguments, struct error *err)
 {
     struct agent_config *config = &agent->config;
@@ -52,8 +66,7 @@ static bool configure(struct agent *agent, const struct arguments *arguments, st
     if (identity->role != ROLE_BOARD)
         return error_input(err, "%s is the key of the %s '%s', and an agent needs a board's", config->credential,
                            role_names[identity->role], identity->name);
-    agent->cores = cores_choose(config->sensors.sysfs);
-    sensors_aim(&config->sensors, &agent->cores);
+    survey_processor(agent);
     if (!*config->name)
         TEXT_COPY(config->name, identity->name);
     if (arguments->listen || arguments->tracker) { /* a flag replaces both keys of the file */

@@ -9,7 +9,7 @@ $(eval $(call compile_rule,fuzzing,$$(HOST_FLAGS) $$(SANITIZE) -fsanitize=fuzzer
 
 # One program holds every unit test; another holds them again under AddressSanitizer and UBSan.
 UNIT_SOURCES := $(wildcard tests/unit/*.c) $(LIBRARY_SOURCES) agent/run/timing.c \
-	$(patsubst %,agent/platform/%.c,cores firmware health sysfs)
+	$(patsubst %,agent/platform/%.c,clock_loop firmware health)
 # A test stands in for the drivers of the Pi's firmware.
 UNIT_LIBS := -lcmocka -Wl,--wrap=ioctl
 

@@ -10,7 +10,7 @@ void describe_cpu(const struct cores *cores, wire_Greeting *greeting)
 {
     TEXT_COPY(greeting->arch, arch_names[OWN_ARCH]);
     greeting->features = cpu_features();
-    greeting->cores = (uint32_t)CPU_COUNT(&cores->set);
+    greeting->cores = (uint32_t)cores->count;
     greeting->other_cores = (uint32_t)cores->left_out;
     greeting->cpu_part = cores->part;
 

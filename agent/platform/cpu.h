@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/platform/cores.h"
+#include "common/base/cores.h"
 #include "common/wire/protocol.h"
 
 /* Fills in what a greeting says of the processor. */

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/platform/sysfs.h"
+#include "common/base/sysfs.h"
 
 /* Linux's governors lower the clock of a core that is not fully loaded, which spoils times.
  *

@@ -1,8 +1,9 @@
 #include "agent/platform/health.h"
 
+#include "agent/platform/clock_loop.h"
 #include "agent/platform/firmware.h"
-#include "agent/platform/sysfs.h"
 #include "common/base/file.h"
+#include "common/base/sysfs.h"
 #include "common/base/text.h"
 
 #include <stdio.h>
@@ -17,6 +18,9 @@ enum {
 };
 /* A measured clock wobbles by less than this, and no step is so small. */
 #define CLOCK_WOBBLE 0.02
+/* A timed loop on a sound core finds at least this share of its clock. */
+#define FULL_CLOCK 0.95
+#define FIRMWARE_WORD "devices/platform/soc/soc:firmware/get_throttled"
 
 static long read_sensor(const struct sensors *sensors, const char *name, int base)
 {
@@ -30,9 +34,9 @@ static long read_clock(const struct sensors *sensors, const char *name)
 
 void sensors_aim(struct sensors *sensors, const struct cores *cores)
 {
-    for (int core = 0; core < CPU_SETSIZE; core++)
-        if (CPU_ISSET(core, &cores->set) && file_exists(sysfs_core_path(sensors->sysfs, core, "cpufreq").text))
-            sensors->core = core;
+    for (int i = cores->count - 1; i >= 0; i--)
+        if (file_exists(sysfs_core_path(sensors->sysfs, cores->order[i], "cpufreq").text))
+            sensors->core = cores->order[i];
 }
 
 /* Mainline kernels lack the firmware's word, and some report under-voltage through hwmon. */
@@ -81,6 +85,19 @@ static void sample_clock(struct vitals *vitals, const struct sensors *sensors, u
     vitals->transitions = transitions;
 }
 
+/* Linux shows the clock that it asked for, which firmware may lower without telling it. */
+static void check_clock_by_loop(struct vitals *vitals, const struct sensors *sensors)
+{
+    uint32_t asked = vitals->health.clock_khz, enough = (uint32_t)(FULL_CLOCK * asked);
+    uint32_t found = clock_loop_khz(sensors->core, enough);
+    bool governor_stepped = (uint32_t)read_clock(sensors, "cpufreq/scaling_cur_freq") != asked;
+    if (found >= enough || governor_stepped)
+        return;
+    vitals->health.throttled = true;
+    vitals->asked_khz = asked;
+    vitals->slowed_khz = found;
+}
+
 /* A sticky bit that is new since the last sample tells of something that came and went in between. */
 static void take_in_word(struct vitals *vitals, uint32_t word)
 {
@@ -103,13 +120,18 @@ void vitals_sample(struct vitals *vitals, const struct sensors *sensors)
     struct firmware_state firmware = {0};
     vitals->has_firmware = firmware_ask(sensors->firmware, &firmware);
     if (!vitals->has_firmware) { /* these lag by up to 2 s */
-        firmware.throttled = (uint32_t)read_sensor(sensors, "devices/platform/soc/soc:firmware/get_throttled", 16);
+        firmware.throttled = (uint32_t)read_sensor(sensors, FIRMWARE_WORD, 16);
         health->under_voltage |= voltage_alarm(sensors);
     }
     int32_t temperature = (int32_t)read_sensor(sensors, "class/thermal/thermal_zone0/temp", 10);
     health->millidegrees = MAX(health->millidegrees, temperature);
     take_in_word(vitals, firmware.throttled);
     sample_clock(vitals, sensors, firmware.hertz);
+
+    bool has_sensor =
+        vitals->has_firmware || temperature || file_exists(sysfs_path(sensors->sysfs, FIRMWARE_WORD).text);
+    if (!has_sensor && health->clock_is_set && !sensors->is_emulated)
+        check_clock_by_loop(vitals, sensors);
     vitals->samples++;
 }
 
@@ -119,6 +141,11 @@ bool vitals_spoil_timing(const struct vitals *vitals, int64_t max_celsius, char 
     double celsius = health->millidegrees / 1e3;
     if (health->under_voltage)
         snprintf(why, size, "under-voltage slows it down; use a stronger power supply or a shorter cable");
+    else if (vitals->asked_khz)
+        snprintf(why, size,
+                 "it is throttled: a timed loop shows %u MHz, where Linux asked for %u; add a heatsink or a fan, or "
+                 "use a stronger power supply",
+                 vitals->slowed_khz / 1000, vitals->asked_khz / 1000);
     else if (health->throttled)
         snprintf(why, size, "it is too hot at %.1f C, and its firmware throttles it; add a heatsink or a fan", celsius);
     else if (celsius >= (double)max_celsius)

@@ -1,8 +1,8 @@
 #include "agent/platform/led.h"
 
-#include "agent/platform/sysfs.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/sysfs.h"
 #include "common/base/text.h"
 
 #include <stdio.h>
@@ -29,14 +29,23 @@ bool led_find(struct led *led, const char *sysfs)
 bool led_borrow(struct led *led, const char *sysfs, struct error *err)
 {
     if (!led_find(led, sysfs))
-        return error_set(err, ERROR_REFUSED, "it has no LED named ACT or led0 in %s/class/leds", sysfs);
+        return error_set(
+            err, ERROR_REFUSED,
+            "it cannot blink: its Linux has no LED named ACT or led0 in %s/class/leds\n"
+            "the kernel of hone's image for the Pi 5 does not drive that board's LED; to find a board, unplug its "
+            "cable and see which one 'hone boards' shows as lost",
+            sysfs);
 
     char triggers[4096]; /* "none timer [mmc0] heartbeat" */
     file_peek(sysfs_path(led->folder, "trigger").text, triggers, sizeof triggers);
     char *chosen = strchr(triggers, '[');
     TEXT_COPY(led->trigger, chosen ? text_split(&chosen, ']') + 1 : "none");
-    set(led, "trigger", "none");
-    return set(led, "brightness", "0") || error_errno(err, ERROR_REFUSED, "cannot switch the LED %s", led->folder);
+    bool was_freed = set(led, "trigger", "none") || text_equal(led->trigger, "none");
+    if (was_freed && set(led, "brightness", "0"))
+        return true;
+    (void)error_errno(err, ERROR_REFUSED, "it cannot blink: its agent cannot switch the LED %s", led->folder);
+    set(led, "trigger", led->trigger);
+    return error_hint(err, "'hone install' lets it");
 }
 
 void led_blink(const struct led *led, int seconds)

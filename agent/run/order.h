@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/platform/cores.h"
+#include "common/base/cores.h"
 #include "common/wire/protocol.h"
 
 /* What a session, the launcher and a runner share about one job. */
@@ -28,7 +28,7 @@ struct order {
     wire_Job job;
     struct tensor_place slots[MAX_SLOTS];
     struct tensor_place spare; /* in the store, for as many of the scratch buffers as fit */
-    cpu_set_t cores;
+    struct cores cores;
     size_t blob_size;
     uint8_t blob[];
 };

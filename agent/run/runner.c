@@ -1,6 +1,5 @@
 #include "agent/run/runner.h"
 
-#include "agent/platform/cores.h"
 #include "agent/run/call.h"
 #include "agent/run/check.h"
 #include "agent/run/crash.h"
@@ -8,6 +7,7 @@
 #include "agent/run/sandbox.h"
 #include "agent/run/timing.h"
 #include "common/base/clock.h"
+#include "common/base/cores.h"
 #include "common/base/file.h"
 #include "common/base/process.h"
 #include "common/runtime/pool.h"
@@ -30,6 +30,14 @@ struct runner {
     struct eviction eviction;
 };
 
+static const struct cores *job_cores;
+
+static void pin_thread(int index)
+{
+    if (job_cores->count)
+        pin_to_core(job_cores->order[index % job_cores->count]);
+}
+
 /* When memory runs out, Linux should take this process and spare the agent. */
 static void volunteer_for_oom_killer(void)
 {
@@ -46,7 +54,7 @@ static bool set_up(struct runner *runner, const struct order *order, int store_f
     struct error err;
     struct blob blob;
     volunteer_for_oom_killer();
-    pin_threads_to(&order->cores);
+    job_cores = &order->cores;
     pin_thread(0);
 
     const uint8_t *base =

@@ -146,7 +146,7 @@ static bool run(struct session *session, const wire_Job *job, const struct job_f
     }
     store_grow_spare(&session->store, scratch);
     file->order->spare = session->store.spare;
-    file->order->cores = session->agent->cores.set;
+    file->order->cores = session->agent->cores;
     file->order->job = *job;
     memset(file->report, 0, sizeof *file->report);
     memcpy(file->order->slots, session->store.slots, sizeof file->order->slots);

@@ -1,4 +1,4 @@
-#include "agent/platform/sysfs.h"
+#include "common/base/sysfs.h"
 
 #include "common/base/file.h"
 

@@ -156,7 +156,7 @@ static bool check_listing(const struct operator_client *self, const wire_Listing
         return error_set(err, ERROR_FAULT, "%s is short of voltage\nuse a stronger power supply or a shorter cable",
                          name);
     return !listing->health.throttled ||
-           error_set(err, ERROR_FAULT, "%s is throttled by its heat\nadd a heatsink or a fan", name);
+           error_set(err, ERROR_FAULT, "%s is throttled\nadd a heatsink or a fan, and check its power supply", name);
 }
 
 /* A board that is at work is left to it. */

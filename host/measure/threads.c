@@ -1,6 +1,7 @@
 #include "host/measure/threads.h"
 
 #include "common/base/clock.h"
+#include "common/base/cores.h"
 #include "common/runtime/quota.h"
 
 #include <pthread.h>
@@ -29,8 +30,7 @@ struct threads {
     LIST(struct thread *) started;
 };
 
-/* Agents pin their threads from the last core down; the first cores are then spare. Several agents on this machine
- * disturb each other whatever we do, so then nothing is gained by taking turns. */
+/* Several agents on this machine disturb each other whatever we do, so then nothing is gained by taking turns. */
 static struct core_plan plan_cores(measurer_list measurers)
 {
     struct core_plan plan;
@@ -42,11 +42,7 @@ static struct core_plan plan_cores(measurer_list measurers)
         }
     }
     sched_getaffinity(0, sizeof plan.all, &plan.all);
-    plan.compiling = plan.all;
-    for (int core = CPU_SETSIZE - 1; core >= 0 && measuring; core--) {
-        measuring -= CPU_ISSET(core, &plan.compiling) != 0;
-        CPU_CLR(core, &plan.compiling);
-    }
+    plan.compiling = cores_spare("/sys", &plan.all, measuring);
     plan.alternates = CPU_COUNT(&plan.compiling) == 0 && local_boards == 1;
     if (CPU_COUNT(&plan.compiling) == 0)
         plan.compiling = plan.all;

@@ -19,6 +19,8 @@ def set_cores(hone, name, value, cores=CORES):
 
 
 def set_clock(hone, megahertz):
+    """With a sensor, or else the agent would check that clock against the real one."""
+    hone.write("sys/class/thermal/thermal_zone0/temp", "40000\n")
     set_cores(hone, "cpufreq/scaling_cur_freq", megahertz * 1000)
 
 
@@ -96,6 +98,26 @@ def test_after_a_change_of_clock_trials_count_against_a_new_baseline(hone):
     set_clock(hone, 1200)
     hone.finish(tuner)
     assert {trial["megahertz"] for trial in hone.trials()} == {1400, 1200}
+
+
+def test_without_a_sensor_a_core_that_is_slower_than_linux_says_gives_no_times(hone):
+    set_cores(hone, "cpufreq/scaling_cur_freq", 50_000_000)
+    agent = board(hone)
+    errors = hone.finish(start_tuning(hone, agent, "--trials", "1", "--wait", "100ms"), status=3).stderr
+    assert "it is throttled" in errors and "where Linux asked for 50000" in errors and not hone.trials()
+
+    set_cores(hone, "cpufreq/scaling_cur_freq", 100_000)
+    hone.finish(start_tuning(hone, agent, "--trials", "1"))
+    assert [trial["megahertz"] for trial in hone.trials()] == [100]
+
+
+def test_an_emulators_records_choose_no_target(hone):
+    hone.run("tune", SMALL, "--trials", "1", "--board", "qemu:rpi4", *QUICK)
+    plain, fresh = (hone.run("build", SMALL, "-o", "out", *log).stderr for log in ((), ("--log", "/dev/null")))
+    assert plain == fresh
+
+    hone.run("tune", SMALL, "--trials", "1", *QUICK)
+    assert f"for {hone.trials()[-1]['target']} with 1 thread" in hone.run("build", SMALL, "-o", "out").stderr
 
 
 def test_a_pi_3_at_its_soft_limit_is_tuned_and_that_is_said(hone):

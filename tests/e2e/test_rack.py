@@ -197,7 +197,8 @@ def test_a_board_blinks_and_reboots_on_request(hone, rack):
     for level in ("255", "0", "255"):
         wait_until(lambda level=level: brightness.read_text() == level)
     assert trigger.read_text() == "none"
-    assert "has no LED" in hone.run("boards", *rack.flag, "--blink", "plain", status=3).stderr
+    refusal = hone.run("boards", *rack.flag, "--blink", "plain", status=3)
+    assert "cannot blink: its Linux has no LED" in refusal.stderr and not refusal.stdout
     assert "may_reboot" in hone.run("boards", *rack.flag, "--reboot", "plain", status=3).stderr
     assert "has no board 'b'" in hone.run("boards", *rack.flag, "--reboot", "b", status=3).stderr
     hone.run("boards", *rack.flag, "--reboot", "a")

@@ -177,6 +177,7 @@ def test_a_pi_5_has_large_pages_and_dot_products(hone):
     assert {trial["status"] for trial in hone.trials()} <= {"ok", "too_slow"}
     [found] = [finding for finding in hone.json("doctor", *rack.flag) if finding.get("target") == "rpi5"]
     assert found["page_size"] == 16384 and found["watchdog"] and found["sandbox"] and found["emulated"]
+    assert "cannot blink" in hone.run("boards", *rack.flag, "--blink", found["board"], status=3).stderr
 
     def tree(path):
         lines = card.tool("dtc", "-q", "-s", "-I", "dtb", path).splitlines()

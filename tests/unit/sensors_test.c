@@ -128,6 +128,17 @@ TEST(the_firmware_is_believed_before_stale_files)
     mailbox.is_present = false;
 }
 
+TEST(with_no_sensor_a_loop_finds_a_clock_that_is_lower_than_linux_asked_for)
+{
+    remove_tree(test_path("sys"));
+    assert_string_equal(trouble_with(CLOCK "scaling_cur_freq", "100000"), "none");
+    assert_contains(trouble_with(CLOCK "scaling_cur_freq", "50000000"), "where Linux asked for 50000");
+    assert_true(vitals.health.throttled);
+    assert_string_equal(trouble_with(CLOCK "scaling_driver", "intel_pstate"), "none");
+    assert_contains(trouble_with(CLOCK "scaling_driver", "cpufreq-dt"), "it is throttled");
+    assert_string_equal(trouble_with(TEMPERATURE, "50000"), "none");
+}
+
 int run_sensor_tests(void)
 {
     const struct CMUnitTest sensors[] = {
@@ -136,6 +147,7 @@ int run_sensor_tests(void)
         UNIT_TEST(a_new_sticky_bit_shows_what_happened_between_two_samples),
         UNIT_TEST(a_clock_that_moves_spoils_a_timing_unless_the_core_steers_it),
         UNIT_TEST(the_firmware_is_believed_before_stale_files),
+        UNIT_TEST(with_no_sensor_a_loop_finds_a_clock_that_is_lower_than_linux_asked_for),
     };
     return cmocka_run_group_tests(sensors, NULL, NULL);
 }

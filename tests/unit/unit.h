@@ -38,6 +38,7 @@ int run_base_tests(void);
 int run_workload_tests(void);
 int run_agent_part_tests(void);
 int run_sensor_tests(void);
+int run_core_tests(void);
 int run_refusal_tests(void);
 int run_revocation_tests(void);
 int run_code_tests(void);
