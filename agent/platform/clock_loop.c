@@ -3,16 +3,17 @@
 #include "common/base/clock.h"
 #include "common/base/cores.h"
 
-/* A round is long enough to hide the loop's own instructions, even on a core that issues in order. */
-enum { ADDITIONS_A_ROUND = 256, ROUNDS = 256, TRIES = 40 };
+enum { ADDITIONS = 65536, TRIES = 40 };
 
-#if defined(__x86_64__)
-#define ADDITION "add %1, %0\n"
-#else
-#define ADDITION "add %0, %0, %1\n"
-#endif
+/* A round hides the loop's own instructions. That takes more on ARM, where some cores issue in order. */
 #define FOUR(text) text text text text
-#define ROUND FOUR(FOUR(FOUR(FOUR(ADDITION))))
+#if defined(__x86_64__)
+#define ROUND FOUR(FOUR("add %1, %0\n"))
+enum { ADDITIONS_A_ROUND = 16 };
+#else
+#define ROUND FOUR(FOUR(FOUR(FOUR("add %0, %0, %1\n"))))
+enum { ADDITIONS_A_ROUND = 256 };
+#endif
 
 /* Each addition waits for the last, and takes one cycle. Both terms are registers, since some cores fold constants. */
 static double time_additions(void)
@@ -20,7 +21,7 @@ static double time_additions(void)
     unsigned long sum = 0, term = 3;
     __asm__ volatile("" : "+r"(term));
     double start = clock_now();
-    for (int round = 0; round < ROUNDS; round++)
+    for (int round = 0; round < ADDITIONS / ADDITIONS_A_ROUND; round++)
         __asm__ volatile(ROUND : "+r"(sum) : "r"(term) : "cc", "memory");
     return clock_now() - start;
 }
@@ -34,7 +35,7 @@ uint32_t clock_loop_khz(int core, uint32_t enough_khz)
     double best_khz = 0;
     for (int try = 0; try < TRIES && best_khz < enough_khz; try++) {
         double seconds = time_additions();
-        double khz = ADDITIONS_A_ROUND * ROUNDS / MAX(seconds, 1e-9) / 1e3;
+        double khz = (double)ADDITIONS / MAX(seconds, 1e-9) / 1e3;
         best_khz = MAX(best_khz, khz);
     }
     sched_setaffinity(0, sizeof before, &before);
