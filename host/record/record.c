@@ -120,6 +120,14 @@ int record_choice(const struct record *record, const struct knob *knob)
     return -1;
 }
 
+static int choice_when_absent(const struct knob *knob)
+{
+    for (int i = 0; knob->may_be_absent && i < knob->count; i++)
+        if (knob->values[i] == knob->absent_value)
+            return i;
+    return -1;
+}
+
 bool record_get_config(const struct record *record, const struct space *space, struct config *out)
 {
     *out = (struct config){0};
@@ -129,10 +137,11 @@ bool record_get_config(const struct record *record, const struct space *space, s
         const struct knob *knob = &space->knobs[i];
         bool in_order = knobs_next(&knobs) && spells(knobs.name, knobs.name_length, knob->name);
         int choice = in_order ? choice_of(knob, &knobs) : record_choice(record, knob);
-        if (choice < 0 && !knob->optional)
-            return false;
         found += choice >= 0;
-        out->choices[i] = (uint8_t)MAX(choice, 0);
+        choice = choice < 0 ? choice_when_absent(knob) : choice;
+        if (choice < 0)
+            return false;
+        out->choices[i] = (uint8_t)choice;
     }
     return found == record->knob_count;
 }

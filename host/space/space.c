@@ -2,35 +2,39 @@
 
 #include <assert.h>
 
-void space_add(struct arena *arena, struct space *space, const char *name, const int64_t values[], int count)
+struct knob *space_add(struct arena *arena, struct space *space, const char *name, const int64_t values[], int count)
 {
     assert(space->count < MAX_KNOBS && count >= 1 && count <= MAX_KNOB_VALUES);
-    space->knobs[space->count++] = (struct knob){
+    struct knob *knob = &space->knobs[space->count++];
+    *knob = (struct knob){
         .name = name, .values = arena_copy(arena, values, (size_t)count * sizeof *values), .count = count};
+    return knob;
 }
 
-void space_add_range(struct arena *arena, struct space *space, const char *name, int64_t first, int64_t last)
+struct knob *space_add_range(struct arena *arena, struct space *space, const char *name, int64_t first, int64_t last)
 {
     int64_t values[MAX_KNOB_VALUES] = {first};
     int count = 1;
     for (; count < MAX_KNOB_VALUES && first + count <= last; count++)
         values[count] = first + count;
-    space_add(arena, space, name, values, count);
+    return space_add(arena, space, name, values, count);
 }
 
-void space_add_blocks(struct arena *arena, struct space *space, const char *name, int64_t smallest, int64_t extent)
+struct knob *space_add_blocks(struct arena *arena, struct space *space, const char *name, int64_t smallest,
+                              int64_t extent)
 {
     int64_t values[64];
     int count = 0;
     for (int64_t size = smallest; size < extent; size *= 2)
         values[count++] = size;
     values[count++] = extent;
-    space_add(arena, space, name, values, count);
+    return space_add(arena, space, name, values, count);
 }
 
-void space_make_last_optional(struct space *space)
+void knob_when_absent(struct knob *knob, int64_t value)
 {
-    space->knobs[space->count - 1].optional = true;
+    knob->may_be_absent = true;
+    knob->absent_value = value;
 }
 
 int64_t space_size(const struct space *space)

@@ -11,7 +11,8 @@ struct knob {
     const int64_t *values;
     int count;
     const char *const *words; /* NULL, or what each value stands for, where a user's knob is not a number */
-    bool optional;            /* records from before the knob lack it, and its first value gives their code */
+    bool may_be_absent;       /* from records, which then mean this value */
+    int64_t absent_value;
 };
 
 struct space {
@@ -24,12 +25,13 @@ struct config {
     uint8_t choices[MAX_KNOBS];
 };
 
-void space_add(struct arena *, struct space *, const char *name, const int64_t values[], int count);
+struct knob *space_add(struct arena *, struct space *, const char *name, const int64_t values[], int count);
 /* first, first + 1, ..., last */
-void space_add_range(struct arena *, struct space *, const char *name, int64_t first, int64_t last);
+struct knob *space_add_range(struct arena *, struct space *, const char *name, int64_t first, int64_t last);
 /* Block sizes for a loop of `extent`: doublings of `smallest` below it, then `extent` itself. */
-void space_add_blocks(struct arena *, struct space *, const char *name, int64_t smallest, int64_t extent);
-void space_make_last_optional(struct space *);
+struct knob *space_add_blocks(struct arena *, struct space *, const char *name, int64_t smallest, int64_t extent);
+/* For a knob that is newer than its template: the value that gives the code of a record without it. */
+void knob_when_absent(struct knob *, int64_t value);
 
 /* How many configs there are, valid or not. Saturates. */
 int64_t space_size(const struct space *);

@@ -49,8 +49,7 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     space_add_range(arena, space, "panels_outer", 0, 1);
     space_add(arena, space, "unroll", (const int64_t[]){1, 2, 4}, 3);
     declare_pipeline_knob(arena, &arithmetic, space);
-    space_add_range(arena, space, "prefetch", 0, 1);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "prefetch", 0, 1), 0);
 }
 
 static int64_t row_blocks(const struct conv2d *tail, int64_t block)

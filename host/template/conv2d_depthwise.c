@@ -43,8 +43,7 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     space_add_blocks(arena, space, "channel_block", MAX(lanes, 16), conv->channels);
     space_add_range(arena, space, "channels_inner", 0, 1);
     space_add_range(arena, space, "pad_copy", 0, conv_is_padded(conv));
-    space_add_range(arena, space, "prefetch", 0, 1);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "prefetch", 0, 1), 0);
 }
 
 static bool needs_copy(const struct conv2d *conv, int64_t pixels)

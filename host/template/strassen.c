@@ -94,8 +94,7 @@ static void declare(struct arena *arena, const struct problem *problem, int leve
 {
     struct bilinear_sizes sizes = sizes_of(problem, levels);
     bilinear_declare_knobs(arena, problem, &sizes, crosses, space);
-    space_add_range(arena, space, "levels", levels, levels);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "levels", levels, levels), levels);
 }
 
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)

@@ -40,10 +40,8 @@ void template_declare_knobs(struct arena *arena, const struct template *template
     int count = 0;
     for (int threads = problem->threads; threads >= 1; threads = threads > 4 ? (threads + 1) / 2 : threads - 1)
         counts[count++] = threads;
-    if (has_threads_knob(problem)) {
-        space_add(arena, space, "threads", counts, count);
-        space_make_last_optional(space);
-    }
+    if (has_threads_knob(problem))
+        knob_when_absent(space_add(arena, space, "threads", counts, count), problem->threads);
 }
 
 void template_choose_default(const struct template *template, const struct problem *problem, const struct space *space,

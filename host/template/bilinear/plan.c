@@ -78,12 +78,10 @@ void bilinear_declare_knobs(struct arena *arena, const struct problem *problem, 
     space_add_range(arena, space, "stream_w", 0, 1);
     declare_pipeline_knob(arena, &sizes->arithmetic, space);
     bool small_board = holds_x(problem->target);
-    space_add_blocks(arena, space, "group_panels", 1, small_board ? MOST_GROUP_PANELS : 1);
-    space_make_last_optional(space);
-    space_add_range(arena, space, "prefetch_x", 0, small_board);
-    space_make_last_optional(space);
-    space_add_range(arena, space, "crossed_vectors", crosses, !crosses ? 0 : problem->target->registers > 16 ? 3 : 1);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_blocks(arena, space, "group_panels", 1, small_board ? MOST_GROUP_PANELS : 1), 1);
+    knob_when_absent(space_add_range(arena, space, "prefetch_x", 0, small_board), 0);
+    int most_crossed = !crosses ? 0 : problem->target->registers > 16 ? 3 : 1;
+    knob_when_absent(space_add_range(arena, space, "crossed_vectors", crosses, most_crossed), 0);
 }
 
 static int64_t scratch_bytes(const struct bilinear_sizes *sizes, const struct plan *plan)

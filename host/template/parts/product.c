@@ -71,11 +71,10 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
     space_add(arena, space, "prefetch_w", (const int64_t[]){0, 16, 64}, 3);
     space_add_range(arena, space, "prefetch_y", 0, 1);
     space_add_range(arena, space, "pack_x", 0, product->can_pack_x && product->rows > 1);
-    space_add_range(arena, space, "stream_w", 0, product->columns > arithmetic->lanes);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "stream_w", 0, product->columns > arithmetic->lanes), 0);
     declare_pipeline_knob(arena, arithmetic, space);
-    space_add_range(arena, space, "prefetch_x", 0, holds_x(arithmetic->target) && product->rows > 1);
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "prefetch_x", 0, holds_x(arithmetic->target) && product->rows > 1),
+                     0);
 }
 
 /* Whether the scratch that a block needs, for a copy of x or for partial sums, is of a reasonable size. */

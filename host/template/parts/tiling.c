@@ -33,8 +33,7 @@ void declare_tile_knobs(struct arena *arena, const struct arithmetic *arithmetic
 
 void declare_pipeline_knob(struct arena *arena, const struct arithmetic *arithmetic, struct space *space)
 {
-    space_add_range(arena, space, "split_loads", 0, arithmetic_can_split_loads(arithmetic));
-    space_make_last_optional(space);
+    knob_when_absent(space_add_range(arena, space, "split_loads", 0, arithmetic_can_split_loads(arithmetic)), 0);
 }
 
 /* For one step of a tile: its multiply-adds, the wait for the last step's, and a little for each load. */
