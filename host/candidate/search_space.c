@@ -160,7 +160,6 @@ void search_space_describe(struct arena *arena, const struct search_space *searc
     record->template = search_space_template_name(search_space, candidate->family);
     record->template_version = family_version(search_space, candidate->family);
     record->is_default = memcmp(candidate, &search_space->defaults[0], sizeof *candidate) == 0;
-    record->generation = TASK_GENERATION;
     record->default_digest = search_space->default_digest;
     record_set_config(arena, record, &search_space->domain.spaces[candidate->family], &candidate->config);
 }

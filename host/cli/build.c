@@ -1,6 +1,5 @@
 #include "common/base/text.h"
 #include "common/runtime/pool.h"
-#include "host/candidate/generation.h"
 #include "host/candidate/records.h"
 #include "host/cli/outputs.h"
 #include "host/cli/what.h"
@@ -28,23 +27,6 @@ static void add_machine(struct arena *arena, key_list *machines, const char *tar
     LIST_PUSH(arena, *machines, key);
 }
 
-/* The targets and thread counts of a log from before these tasks could be tuned. */
-static key_list older_machines_in(struct arena *arena, const struct log *log, const tunable_list *tunables,
-                                  const struct target *target, int64_t threads)
-{
-    key_list found[PRECEDES_SAME_LAYER + 1] = {0};
-    for (int i = 0; i < log->groups.count; i++) {
-        const struct group *group = log->groups.items[i];
-        const struct record_key *key = &group->key;
-        if (key->emulated || (threads && threads != key->threads) || (target && !is_of_board(key, target)))
-            continue;
-        for (int j = 0; j < tunables->count; j++)
-            add_machine(arena, &found[group_precedence(group, &tunables->items[j])],
-                        target ? target->name : key->target, key->threads);
-    }
-    return found[found[PRECEDES_SAME_LAYER].count ? PRECEDES_SAME_LAYER : PRECEDES_IN_TIME];
-}
-
 /* The distinct targets and thread counts for which the log has any of these tasks. 0 or NULL matches all.
  * An emulator's records pick no config, and so no machine either. */
 static key_list machines_in(struct arena *arena, const struct log *log, const tunable_list *tunables,
@@ -62,7 +44,7 @@ static key_list machines_in(struct arena *arena, const struct log *log, const tu
                 add_machine(arena, &borrowed, target->name, key->threads);
         }
     }
-    return own.count ? own : borrowed.count ? borrowed : older_machines_in(arena, log, tunables, target, threads);
+    return own.count ? own : borrowed;
 }
 
 static bool refines(const char *name, const char *older)
@@ -185,7 +167,7 @@ static bool run(struct context *context, struct error *err)
     struct coverage coverage = coverage_of(layers, count);
     layers_print(layers, count, arguments->json, stdout);
     fflush(stdout);
-    if (arguments->strict && !check_all_tuned(layers, count, arguments->precision, err))
+    if (arguments->strict && !check_all_tuned(layers, count, err))
         return false;
     if (!library_build(&library,
                        arguments->policy.compile_seconds == NOT_GIVEN ? DEFAULT_BUILD_SECONDS

@@ -1,16 +1,15 @@
 #include "host/network/cover.h"
 
 #include "common/base/text.h"
-#include "host/candidate/generation.h"
 #include "host/candidate/records.h"
 #include "host/rewrite/alternatives.h"
 #include "host/task/workload.h"
 
 struct cost {
-    double task_cycles, plain_cycles;              /* by estimate */
-    double seconds;                                /* of the tasks, by the log */
-    bool doubted;                                  /* a task has been timed only on a busy board */
-    enum tuning { TUNED, EXCUSED, MISSED } tuning; /* the worst of its tasks */
+    double task_cycles, plain_cycles; /* by estimate */
+    double seconds;                   /* of the tasks, by the log */
+    bool doubted;                     /* a task has been timed only on a busy board */
+    bool is_untuned;                  /* a task has not been timed at all */
 };
 
 /* Different tasks are timed at different moments. A board is only ever slowed down, so their least times compare best.
@@ -42,7 +41,7 @@ static bool add_cost(struct chooser *c, const struct node *node, struct cost *to
     if (layer.search_space && !lacks_time) {
         total->task_cycles += layer_cycles(c, &layer);
         add_least_seconds(c, &layer, total);
-        total->tuning = MAX(total->tuning, layer.choice.record ? TUNED : layer.choice.excuse ? EXCUSED : MISSED);
+        total->is_untuned |= !layer.choice.record;
     } else {
         total->plain_cycles += layer_cycles(c, &layer);
     }
@@ -69,8 +68,10 @@ static double amount_of(const struct cost *cost, bool by_log)
 
 static bool is_better(const struct cost *a, const struct cost *b)
 {
-    bool by_log = a->tuning == TUNED && !a->doubted && !b->doubted;
-    return a->tuning != b->tuning ? a->tuning < b->tuning : amount_of(a, by_log) < amount_of(b, by_log);
+    if (a->is_untuned != b->is_untuned)
+        return b->is_untuned;
+    bool by_log = !a->is_untuned && !a->doubted && !b->doubted;
+    return amount_of(a, by_log) < amount_of(b, by_log);
 }
 
 /* Of the largest tensor that the fusion keeps out of the workspace. */
@@ -97,7 +98,7 @@ static const struct graph *fuse_by_log(struct chooser *c, const struct graph *gr
         ok = cost_of_way(c, whole, NULL, &least, err);
         for (int i = first; ok && i < end; i++) {
             ok = cost_of_way(c, whole, &offered.items[i], &cost, err);
-            bool is_credible = !offered.items[i].needs_proof || (cost.tuning == TUNED && !cost.doubted);
+            bool is_credible = !offered.items[i].needs_proof || (!cost.is_untuned && !cost.doubted);
             if (ok && is_credible && is_better(&cost, &least)) {
                 least = cost;
                 best = &offered.items[i];
@@ -110,19 +111,36 @@ static const struct graph *fuse_by_log(struct chooser *c, const struct graph *gr
     return ok ? graph_with_fusions(arena, graph, &chosen) : NULL;
 }
 
-/* Logs hold it, so it counts only products: the others were not always tasks, and no fusion changes them alone. */
-const char *graph_digest(struct arena *arena, const struct graph *graph)
+static uint64_t hash_node(struct arena *arena, const struct node *node)
+{
+    if (node->kind == NODE_TASK)
+        return hash_text(workload_spell(arena, &node->task));
+    return hash_text(node->label) ^ hash_mix((uint64_t)node->output->count);
+}
+
+static const char *digest_of(struct arena *arena, const struct graph *graph, bool only_products)
 {
     uint64_t hash = 0;
     for (int i = 0; i < graph->nodes.count; i++)
-        if (node_is_product(graph->nodes.items[i]))
-            hash = hash_mix(hash ^ hash_text(workload_spell(arena, &graph->nodes.items[i]->task)));
+        if (!only_products || node_is_product(graph->nodes.items[i]))
+            hash = hash_mix(hash ^ hash_node(arena, graph->nodes.items[i]));
     return arena_printf(arena, "%016llx", (unsigned long long)hash);
+}
+
+const char *graph_digest(struct arena *arena, const struct graph *graph)
+{
+    return digest_of(arena, graph, false);
+}
+
+const char *fusions_digest(struct arena *arena, const struct graph *graph)
+{
+    return digest_of(arena, graph, true);
 }
 
 static bool is_of_machine(const struct chooser *c, const struct record_key *key)
 {
-    return is_of_board(key, c->target) && key->threads == c->threads && !key->emulated;
+    bool is_of_board = text_equal(key->target, c->target->name) || text_equal(key->target, c->target->refines);
+    return is_of_board && key->threads == c->threads && !key->emulated;
 }
 
 const struct graph *choose_graph(struct chooser *chooser, const struct graph *graph, struct error *err)
@@ -130,7 +148,7 @@ const struct graph *choose_graph(struct chooser *chooser, const struct graph *gr
     struct arena *arena = chooser->arena;
     const struct log *log = chooser->log;
     const struct graph *chosen = fuse_by_log(chooser, graph, INT64_MAX, err);
-    const char *digest = chosen ? graph_digest(arena, chosen) : NULL;
+    const char *digest = chosen ? fusions_digest(arena, chosen) : NULL;
     for (int i = 0; digest && i < log->confirmations.count; i++) {
         const struct confirmation *confirmation = &log->confirmations.items[i];
         if (!is_of_machine(chooser, &confirmation->key) || !text_equal(confirmation->slower_fusions, digest))
@@ -144,9 +162,9 @@ const struct graph *choose_graph(struct chooser *chooser, const struct graph *gr
 
 static void add_if_new(struct arena *arena, graph_list *graphs, const struct graph *graph)
 {
-    const char *digest = graph_digest(arena, graph);
+    const char *digest = fusions_digest(arena, graph);
     for (int i = 0; i < graphs->count; i++)
-        if (text_equal(graph_digest(arena, graphs->items[i]), digest))
+        if (text_equal(fusions_digest(arena, graphs->items[i]), digest))
             return;
     LIST_PUSH(arena, *graphs, graph);
 }

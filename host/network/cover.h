@@ -4,8 +4,10 @@
 
 #include "host/network/layers.h"
 
-/* Tells one way to fuse a model from another. */
+/* Tells models apart, by all their nodes. */
 const char *graph_digest(struct arena *, const struct graph *);
+/* Tells the covers of one model apart. Every fusion changes a product, so only those count. */
+const char *fusions_digest(struct arena *, const struct graph *);
 /* The graph with the fusions that pay; or, if the whole network has been timed and those lost, with the default's. NULL
  * on failure. */
 const struct graph *choose_graph(struct chooser *, const struct graph *, struct error *);

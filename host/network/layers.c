@@ -2,7 +2,6 @@
 
 #include "common/base/text.h"
 #include "host/candidate/footprint.h"
-#include "host/candidate/generation.h"
 #include "host/candidate/records.h"
 #include "host/rewrite/alternatives.h"
 #include "host/template/plain/plain.h"
@@ -96,10 +95,6 @@ struct choice choose_config(struct arena *arena, const struct search_space *sear
         search_space_recognize(search_space, standing.best, &choice.candidate);
     } else if (group) {
         choice.reason = why_own_records_fail(arena, search_space, group);
-        choice.excuse = won_by_mixing(search_space, group) ? EXCUSE_EXACTNESS : EXCUSE_NONE;
-    } else if (log_predates(log, search_space)) {
-        choice.reason = "the log is from a hone that could not tune it";
-        choice.excuse = EXCUSE_OLDER_LOG;
     } else {
         choice.reason = why_not_tuned(arena, search_space, log);
     }
@@ -134,9 +129,8 @@ bool choose_layer(struct chooser *chooser, const struct node *node, struct layer
         return false;
     out->choice = choose_config(arena, out->search_space, chooser->log);
     /* One log serves a network in every format, whatever copies its layout takes. */
-    if (node_is_copy(node->plain) && !records_find(arena, chooser->log, out->search_space) && !out->choice.excuse &&
-        chooser->log->groups.count)
-        out->choice.excuse = EXCUSE_OTHER_LAYOUT;
+    out->choice.is_of_other_layout = node_is_copy(node->plain) && chooser->log->groups.count &&
+                                     !records_find(arena, chooser->log, out->search_space);
     *table_insert(&chooser->layers, key, strlen(key)) = arena_copy(arena, out, sizeof *out);
     return true;
 }

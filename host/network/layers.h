@@ -13,8 +13,8 @@ struct layer {
         const char *reason;
         double seconds;
         bool was_searched; /* the log has more than templates' defaults */
-        /* Why the log could not have had a record that applies, so that --strict lets it pass. */
-        enum excuse { EXCUSE_NONE, EXCUSE_EXACTNESS, EXCUSE_OLDER_LOG, EXCUSE_OTHER_LAYOUT } excuse;
+        /* A copy that the log lacks, as it does if it was tuned on the same network in another format. */
+        bool is_of_other_layout;
     } choice;
 };
 

@@ -150,7 +150,8 @@ static void add_candidate(struct lister *l, const struct table *trials, const st
     if (has_option(l, candidate) || (trial && !was_timed && !is_usual))
         return;
 
-    struct choice choice = {.candidate = *candidate, .reason = usual->reason, .excuse = usual->excuse};
+    struct choice choice = {
+        .candidate = *candidate, .reason = usual->reason, .is_of_other_layout = usual->is_of_other_layout};
     if (trial && trial->status == STATUS_OK)
         choice = (struct choice){*candidate, trial, .seconds = median(trial->seconds, trial->repeat),
                                  .was_searched = usual->was_searched};

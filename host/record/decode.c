@@ -32,7 +32,6 @@ static const char *const field_names[FIELD_COUNT] = {
     "megahertz",
     "under_voltage",
     "soft_limit",
-    "generation",
     "time",
     "started",
     "elapsed",
@@ -187,7 +186,6 @@ static bool read_record(struct log *log, const struct span fields[], struct erro
         .busy = (float)share_of(fields[FIELD_BUSY], MOST_BUSY),
         .under_voltage = span_is(fields[FIELD_UNDER_VOLTAGE], "true"),
         .soft_limit = span_is(fields[FIELD_SOFT_LIMIT], "true"),
-        .generation = (uint8_t)MIN(small_number(fields[FIELD_GENERATION]), UINT8_MAX),
     };
     if (status < 0 || !*record->id || !*record->template)
         return bad_field(status < 0 ? FIELD_STATUS : !*record->id ? FIELD_ID : FIELD_TEMPLATE, err);

@@ -78,7 +78,6 @@ json_t *record_to_json(const struct record *record)
     add_if(object, record->celsius != 0 || record->under_voltage, "under_voltage", json_boolean(record->under_voltage));
     add_if(object, record->soft_limit, "soft_limit", json_true());
     add_if(object, record->busy > 0, "busy", json_real(record->busy));
-    add_if(object, record->generation, "generation", json_integer(record->generation));
     json_object_set_new(object, "time", json_integer((json_int_t)record->time));
     return object;
 }

@@ -110,7 +110,6 @@ static void add_record(struct arena *arena, struct group *group, const struct re
 {
     enum { MAX_BASELINES = 64 };
     LIST_PUSH(arena, group->records, record);
-    group->generation = MAX(group->generation, record->generation);
     if (!find_baseline(group, record->default_digest) && baseline_seconds_of(record) > 0 &&
         group->baselines.count < MAX_BASELINES)
         LIST_PUSH(arena, group->baselines,

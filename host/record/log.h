@@ -17,7 +17,6 @@ struct group {
     LIST(const struct record *) records;
     LIST(const struct retiming *) retimings;
     LIST(struct baseline) baselines;
-    int generation; /* the latest of its records */
     bool has_inherited;
 };
 

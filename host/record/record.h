@@ -53,7 +53,6 @@ struct record {
     int evicted;        /* bytes of other work that stood between its calls */
     enum status status;
     bool is_default, under_voltage, soft_limit;
-    uint8_t generation; /* of the tasks that its writer could tune */
 };
 
 /* Finalists timed side by side. */
@@ -119,8 +118,8 @@ bool knobs_next(struct knob_reader *);
 int record_choice(const struct record *, const struct knob *);
 
 void record_set_config(struct arena *, struct record *, const struct space *, const struct config *);
-/* False unless the record names this space's knobs and no others, each with one of its values. It may omit optional
- * ones. */
+/* False unless the record names this space's knobs and no others, each with one of its values. It may omit those
+ * that may be absent. */
 bool record_get_config(const struct record *, const struct space *, struct config *out);
 
 json_t *record_config_to_json(const struct record *);

@@ -17,14 +17,12 @@ struct coverage coverage_of(const struct layer layers[], int count)
     return coverage;
 }
 
-bool check_all_tuned(const struct layer layers[], int count, enum precision precision, struct error *err)
+bool check_all_tuned(const struct layer layers[], int count, struct error *err)
 {
     struct coverage coverage = coverage_of(layers, count);
     for (const struct layer *layer = layers; layer < layers + count; layer++) {
         const struct choice *choice = &layer->choice;
-        bool excused =
-            choice->excuse == EXCUSE_EXACTNESS ? precision != PRECISION_EXACT : choice->excuse != EXCUSE_NONE;
-        if (layer->search_space && !choice->record && !excused)
+        if (layer->search_space && !choice->record && !choice->is_of_other_layout)
             return error_set(err, ERROR_WORK,
                              "--strict: %d of %d layers are not tuned, so nothing was built; of the first, %s",
                              coverage.tunable - coverage.tuned, coverage.tunable, choice->reason);

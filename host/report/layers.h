@@ -10,8 +10,8 @@ struct coverage {
 };
 
 struct coverage coverage_of(const struct layer[], int count);
-/* Refuses layers that are not tuned and have no excuse. Exactness is none where the user asked for it. */
-MUST_USE bool check_all_tuned(const struct layer[], int count, enum precision, struct error *);
+/* Refuses layers that are not tuned but for the copies of another format's layout. */
+MUST_USE bool check_all_tuned(const struct layer[], int count, struct error *);
 /* Each layer that can be tuned, as tuned or default. */
 void layers_print(const struct layer[], int count, bool json, FILE *);
 /* Its name, and its task or operator. */

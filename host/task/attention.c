@@ -209,7 +209,6 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 const struct task_kind attention_kind = {
     .name = "attention",
     .example = "attention:heads=12,m=128,n=128,k=64,v=64",
-    .since = 1,
     .lacks_weights = true,
     .lacks_epilogue = true,
     .fields = fields,

@@ -323,7 +323,6 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 const struct task_kind expression_kind = {
     .name = "expression",
     .example = "expression:shape=128x384,t1=exp(x-highest(x)),y=t1/sum(t1)",
-    .since = 1,
     .lacks_weights = true,
     .lacks_epilogue = true,
     .parse = expression_parse,

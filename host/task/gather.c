@@ -65,7 +65,6 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 const struct task_kind gather_kind = {
     .name = "gather",
     .example = "gather:outer=40,length=40,inner=64,count=80,taps=2",
-    .since = 1,
     .lacks_weights = true,
     .lacks_epilogue = true,
     .fields = fields,

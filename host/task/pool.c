@@ -77,7 +77,6 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 const struct task_kind pool_kind = {
     .name = "pool",
     .example = "pool:c=64,h=112,w=112,k=3,stride=2,pad=1",
-    .since = 1,
     .lacks_weights = true,
     .lacks_epilogue = true,
     .fields = fields,

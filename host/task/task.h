@@ -148,13 +148,8 @@ struct task_field {
 };
 enum { REQUIRED = -1 };
 
-/* Raise it in a release that can tune new kinds or types of task, and make it their `since`. Records hold their
- * writer's, so that a log is not blamed for lacking tasks that it could not have had. */
-enum { TASK_GENERATION = 1 };
-
 struct task_kind {
     const char *name, *example;
-    int since;
     bool lacks_weights;
     bool lacks_epilogue;             /* and types: it takes only floats, and nothing can be fused into its end */
     const struct task_kind *follows; /* for a pair: its first layer's kind, and the rest describes the second */
@@ -187,12 +182,6 @@ MUST_USE bool task_check(const struct task *, struct error *);
 static inline const struct types *task_types_of(const struct task *task)
 {
     return &task_types[task->type];
-}
-
-/* The first generation that could tune it. */
-static inline int task_generation(const struct task *task)
-{
-    return MAX(task->producer ? expression_kind.since : task->kind->since, task_types_of(task)->since);
 }
 
 /* Of a task that has one. */

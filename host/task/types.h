@@ -22,7 +22,6 @@ struct types {
     enum dtype x, w, sum, y;
     int w_bits;       /* that a library stores for each weight */
     double tolerance; /* of a trial's floats, as a share of the largest. Integers must be equal */
-    int since;        /* see TASK_GENERATION */
 };
 
 extern const struct types task_types[TYPE_COUNT];

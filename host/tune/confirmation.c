@@ -185,8 +185,8 @@ static part_list parts_of(struct arena *arena, const struct confirmation_job *jo
 /* The tuned graph's digest, if its fusions are not the default's and it loses even after the fallback. Else "". */
 static const char *slower_fusions(struct arena *arena, const struct confirmation_job *job, struct fallback fallback)
 {
-    const char *tuned = graph_digest(arena, job->networks[SIDE_TUNED]->graph);
-    const char *with_defaults = graph_digest(arena, job->networks[SIDE_DEFAULT]->graph);
+    const char *tuned = fusions_digest(arena, job->networks[SIDE_TUNED]->graph);
+    const char *with_defaults = fusions_digest(arena, job->networks[SIDE_DEFAULT]->graph);
     bool loses = latency_of(job, SIDE_TUNED) - fallback.seconds >= REAL_LOSS * latency_of(job, SIDE_DEFAULT);
     return loses && !text_equal(tuned, with_defaults) ? tuned : "";
 }

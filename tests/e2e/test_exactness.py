@@ -187,11 +187,8 @@ def test_exact_layers_neither_tune_nor_take_a_method_that_mixes(hone):
     refusal = hone.run("build", layer, "-o", "out", "--precision", "exact", "--strict", status=1).stderr
     assert "this layer must be exact" in refusal
 
-    # A log from before hone knew that the model needs this is no miss.
     root = chain_model(hone, IMAGE, CONV_WEIGHTS, CONV, ("Sqrt", ["."]))
-    old = {key: value for key, value in hone.trials()[0].items() if key != "generation"}
-    hone.write("old.jsonl", json.dumps(old) + "\n")
-    layers = hone.json("build", root, "-o", "out", "--strict", "--log", "old.jsonl")
+    layers = json.loads(hone.run("build", root, "-o", "out", "--strict", "--json", status=1).stdout)
     assert [each["state"] for each in products(layers)] == ["default"]
 
     hone.run("tune", layer, "--precision", "exact", "--trials", "4", *quick)

@@ -81,7 +81,8 @@ def skip_without_a_board_for(command):
 
 @each_of("questions", "asked")
 def test_the_winners_are_those_that_the_release_printed(hone, asked):
-    now = ask(hone, asked["command"])
+    # Layers that the release could not tune fail --strict.
+    now = ask(hone, [word for word in asked["command"] if word != "--strict"])
     assert asked["printed"] and includes(now, asked["printed"]), now
 
 
@@ -115,7 +116,7 @@ def test_a_resumed_run_appends_only_new_configs(hone, release):
     assert (hone.folder / "hone.jsonl").read_bytes().startswith((release.folder / "hone.jsonl").read_bytes())
     trials = [trial for trial in hone.trials() if trial["target"] == "rpi4"]
     assert len(hone.lines()) == len(release.lines) + 2 and len({config_of(trial) for trial in trials}) == 4
-    assert trials[-1].keys() >= trials[0].keys() - {"default"}
+    assert trials[-1].keys() >= trials[0].keys() - {"default", "generation"}
 
 
 @each_release
@@ -179,26 +180,10 @@ def test_an_old_tracker_config_serves_old_boards_and_those_that_the_old_fleet_ke
 
 
 @pytest.mark.parametrize("release", RELEASES[:1])
-def test_a_log_is_no_miss_for_tasks_that_its_writer_could_not_tune(hone, release):
-    old = next(
-        line for line in release.lines if line.get("template") == "dense.tiled" and line["target"] == "x86-64-v3"
-    )
-    old = old | {"status": "ok", "target": "x86-64-v2", "threads": 3}
-    elsewhere = old | {"task": "dense:m=3,n=5,k=7", "target": "rpi4"}
-    new = old | {"task": "dense:m=3,n=5,k=9", "generation": 1}
-
-    def build(task, *records, status=0):
-        hone.write("some.jsonl", "".join(json.dumps(record) + "\n" for record in records))
-        flags = ["-o", "out", "--log", "some.jsonl", "--strict", "--json"]
-        [layer] = json.loads(hone.run("build", task, *flags, status=status).stdout)
-        return layer["state"], layer["target"], layer["threads"]
-
-    quantized, other = old["task"] + ",type=w8", "dense:m=2,n=4,k=6"
-    assert build(quantized, old, elsewhere) == ("default", "x86-64-v2", 3)
-    assert build(quantized, old, new) == ("default", "x86-64-v2", 3)
-    assert build(other + ",type=i8_f32", old) == ("default", "x86-64-v2", 3)
-    build(other + ",type=i8_f32", old, new, status=1)
-    build(quantized, old | {"generation": 1}, status=1)
-    build(other, old, status=1)
-    hone.run("tune", SMALL, "--trials", "1", "--log", "new", *QUICK)
-    assert hone.trials("new")[0]["generation"] >= 1
+def test_a_strict_build_passes_once_the_new_kinds_of_task_are_tuned(hone):
+    machine = ["--target", "./custom.profile", "--threads", "2"]
+    skip_without_a_board_for(machine)
+    refusal = hone.run("build", "net.onnx", "-o", "out", "--strict", *machine, status=1).stderr
+    assert "not tuned" in refusal
+    hone.run("tune", "net.onnx", "--trials", "1", *QUICK, *machine)
+    hone.run("build", "net.onnx", "-o", "out", "--strict", *machine)
