@@ -39,19 +39,21 @@ static json_t *describe_tuning(struct context *context, const struct log *log, c
     return records;
 }
 
-static bool print_graph(struct context *context, const char *operand, struct error *err)
+static bool print_graph(struct context *context, const char *operand, enum graph_step last, struct error *err)
 {
     struct what what;
-    if (!what_load(context, operand, &what, err))
+    if (!what_load_until(context, operand, last, &what, err))
         return false;
     if (!what.graph)
         return error_input(err, "%s is a C kernel, and has no graph", operand);
 
     struct text text = {.arena = context->arena};
     graph_print(&text, what.graph);
-    fusion_list fusions = graph_fusions(context->arena, what.graph);
-    for (const struct fusion *fusion = fusions.items; fusion < fusions.items + fusions.count; fusion++)
+    fusion_list fusions = last == STEP_OPTIMIZE ? graph_fusions(context->arena, what.graph) : (fusion_list){0};
+    for (int i = 0; i < fusions.count; i++) {
+        const struct fusion *fusion = &fusions.items[i];
         text_add(&text, "or %d nodes as task %s\n", fusion->count, workload_spell(context->arena, &fusion->fused.task));
+    }
     fputs(text_string(&text), stdout);
     return true;
 }
@@ -59,13 +61,19 @@ static bool print_graph(struct context *context, const char *operand, struct err
 static bool print_graphs(struct context *context, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
-    if (!text_equal(arguments->emit, "graph"))
-        return error_input(err, "--emit needs graph here, not '%s'; 'hone replay' prints a trial's code",
+    static const char *const results[] = {
+        [STEP_IMPORT] = "imported", [STEP_PRECISION] = "typed", [STEP_OPTIMIZE] = "graph"};
+    enum graph_step last = STEP_IMPORT;
+    while (last < STEP_OPTIMIZE && !text_equal(arguments->emit, results[last]))
+        last++;
+    if (!text_equal(arguments->emit, results[last]))
+        return error_input(err,
+                           "--emit needs graph, typed or imported here, not '%s'; 'hone replay' prints a trial's code",
                            arguments->emit);
     if (arguments->json)
-        return error_input(err, "--emit graph prints text, and does not go with --json");
+        return error_input(err, "--emit %s prints text, and does not go with --json", arguments->emit);
     for (int i = 0; i < arguments->operands.count; i++)
-        if (!print_graph(context, arguments->operands.items[i], err))
+        if (!print_graph(context, arguments->operands.items[i], last, err))
             return false;
     return true;
 }

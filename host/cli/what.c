@@ -3,7 +3,9 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/network/layers.h"
+#include "host/precision/precision.h"
 #include "host/record/metaschedule.h"
+#include "host/rewrite/optimize.h"
 #include "host/task/workload.h"
 
 #include <string.h>
@@ -84,7 +86,7 @@ static bool check_replacements(const struct context *context, struct error *err)
     return true;
 }
 
-static const struct graph *load_model(struct context *context, const char *path, struct error *err)
+static struct graph *import_model(struct context *context, const char *path, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
     struct import_options *options = &context->import;
@@ -92,7 +94,6 @@ static const struct graph *load_model(struct context *context, const char *path,
     options->from = arguments->from;
     options->to = arguments->to;
     options->states = arguments->states;
-    options->precision = arguments->precision;
     options->hints.count = arguments->inputs.count;
     for (int i = 0; i < arguments->shapes.count; i++) {
         struct shape_hint hint;
@@ -103,6 +104,19 @@ static const struct graph *load_model(struct context *context, const char *path,
     return model_import(context->arena, path, options, err);
 }
 
+static const struct graph *load_model(struct context *context, const char *path, enum graph_step last,
+                                      struct error *err)
+{
+    struct graph *graph = import_model(context, path, err);
+    if (!graph)
+        return NULL;
+    if ((last < STEP_PRECISION || graph_choose_precision(graph, context->arguments.precision, err)) &&
+        (last < STEP_OPTIMIZE || graph_optimize(graph, err)))
+        return graph;
+    (void)error_wrap(err, "%s", path);
+    return NULL;
+}
+
 static void set_precision(struct task *workload, enum precision precision)
 {
     workload->accuracy = precision == PRECISION_EXACT ? ACCURACY_EXACT : ACCURACY_USUAL;
@@ -110,7 +124,8 @@ static void set_precision(struct task *workload, enum precision precision)
         workload->type = TYPE_HALF;
 }
 
-static bool load_one(struct context *context, const char *text, struct what *out, struct error *err)
+static bool load_one(struct context *context, const char *text, enum graph_step last, struct what *out,
+                     struct error *err)
 {
     struct arena *arena = context->arena;
     *out = (struct what){0};
@@ -136,17 +151,23 @@ static bool load_one(struct context *context, const char *text, struct what *out
         set_precision(task, context->arguments.precision);
         out->graph = graph_of_task(arena, task, err);
     } else {
-        out->graph = load_model(context, text, err);
+        out->graph = load_model(context, text, last, err);
     }
     return out->graph != NULL;
 }
 
-bool what_load(struct context *context, const char *text, struct what *out, struct error *err)
+bool what_load_until(struct context *context, const char *text, enum graph_step last, struct what *out,
+                     struct error *err)
 {
     const string_list *operands = &context->arguments.operands;
     bool is_last = operands->count && text == operands->items[operands->count - 1];
-    return load_replacements(context, err) && load_one(context, text, out, err) &&
+    return load_replacements(context, err) && load_one(context, text, last, out, err) &&
            (!is_last || check_replacements(context, err));
+}
+
+bool what_load(struct context *context, const char *text, struct what *out, struct error *err)
+{
+    return what_load_until(context, text, STEP_OPTIMIZE, out, err);
 }
 
 void what_add_tunables(struct arena *arena, const struct what *what, tunable_list *list)

@@ -11,6 +11,13 @@ struct what {
 
 /* Refuses an AutoTVM log, which is many things. */
 MUST_USE bool what_load(struct context *, const char *text, struct what *out, struct error *);
+
+/* What a model goes through, in order. */
+enum graph_step { STEP_IMPORT, STEP_PRECISION, STEP_OPTIMIZE };
+/* As what_load(). A graph that has not been through all steps can only be printed. */
+MUST_USE bool what_load_until(struct context *, const char *text, enum graph_step last, struct what *out,
+                              struct error *);
+
 void what_add_tunables(struct arena *, const struct what *, tunable_list *);
 /* What all the operands come to. */
 struct whats {

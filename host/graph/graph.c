@@ -186,9 +186,12 @@ void graph_add_output(struct graph *graph, const char *name, struct view view)
     add_port(graph, &graph->outputs, name, view_contiguous(view.tensor, &view.shape));
 }
 
-/* Only a map that runs anyway dequantizes a constant as it goes, which keeps the constant small. */
+/* Only a map that runs anyway dequantizes a constant as it goes, which keeps the constant small. A product may yet
+ * take the levels. */
 static void settle_inputs(struct graph *graph, struct node *node)
 {
+    if (node->kind == NODE_PRODUCT)
+        return;
     for (int i = 0; node->kind == NODE_MAP && i < node->input_count; i++)
         if (!view_is_known(&node->inputs[i]))
             return;

@@ -30,8 +30,8 @@ struct tensor {
     const struct size *const *sizes; /* NULL, or what each element is, as far as that is known */
     const void *data;                /* of a constant, at any alignment */
     struct node *producer;           /* NULL for constants and inputs */
-    int readers;                     /* nodes and outputs; graph_optimize counts them */
-    unsigned sensitivity;            /* see rewrite/sensitivity.h */
+    int readers;                     /* nodes and outputs; graph_prune counts them */
+    unsigned sensitivity;            /* see precision/sensitivity.h */
     struct tensor_copy *copies;
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
@@ -41,8 +41,8 @@ struct tensor {
     int64_t offset_in_whole;
 
     /* See flow/control.h. */
-    const struct scope *scope; /* the loop or branch that makes it, or NULL */
-    struct tensor *shares;     /* the cell whose memory it is */
+    struct scope *scope;   /* the loop or branch that makes it, or NULL */
+    struct tensor *shares; /* the cell whose memory it is */
     bool is_state;
     bool may_grow; /* it is a state whose next value is being added */
 
@@ -73,6 +73,7 @@ enum node_kind {
     NODE_REDUCE,
     NODE_GATHER,  /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
     NODE_POOL,    /* inputs: x channels last, and for a mean how many taps count in each output row and column */
+    NODE_PRODUCT, /* inputs: x and w, however they lie. Its `task` has only sizes, until precision/ makes it one */
     NODE_TASK,    /* inputs: by enum operand; all contiguous, but for constant weights and a pitched x */
     NODE_USER,    /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
     NODE_RUNNING, /* each result of a reduction so far. The input is contiguous */
@@ -121,6 +122,7 @@ struct node {
     const struct size *keys;             /* of attention: how many are in force */
     const struct repetition *repetition; /* or NULL */
     const struct node *plain;            /* of a task that is just one copy or pool: that node */
+    bool may_halve;                      /* of a product of floats: see precision/halves.h */
     union {
         struct {
             struct formula *formula;
@@ -188,6 +190,7 @@ struct graph {
     LIST(const struct size *) named_sizes; /* the slots that --shape has given bounds */
     LIST(struct check) checks;
     struct scope *scope; /* the innermost that is open */
+    struct visit *visit; /* set during graph_visit() */
 
     int tensor_count, nodes_added;
     int64_t source_bytes;     /* of the model's files */

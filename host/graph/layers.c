@@ -1,4 +1,3 @@
-#include "host/graph/attention.h"
 #include "host/graph/composite/composite.h"
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
@@ -182,9 +181,8 @@ static struct view multiply(struct graph *graph, struct view a, struct view b, c
     }
     int64_t k = a.shape.sizes[a_last], n = b.shape.sizes[b_last], batch = shape_product(&b.shape, 0, b_last - 1);
     struct task task = {&dense_kind, .dense = {batch, shape_product(&a.shape, 0, a_last) / batch, n, k}};
-    graph_check_shape(graph, &a.shape);
     graph_check_shape(graph, &b.shape);
-    if (shape_fits(result)) /* or else it is refused later, unless it turns out to be attention's scores */
+    if (shape_fits(&a.shape) && shape_fits(result)) /* or else it is refused later, unless it is part of attention */
         check_task(graph, &task);
     int order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     order[b_last - 1] = b_last;
@@ -262,11 +260,7 @@ struct view graph_matmul(struct graph *graph, struct view a, struct view b)
         return graph_relabel(graph, multiply_without_repeats(graph, a, b, &batch), result);
 
     a = graph_broadcast(graph, a, &a_shape);
-    struct view y =
-        shape_fits(&b_shape) ? graph_attend(graph, a, graph_broadcast(graph, b, &b_shape)) : (struct view){0};
-    if (y.tensor)
-        return graph_relabel(graph, y, result);
-    y = multiply_before_loop(graph, &a, b, &result);
+    struct view y = multiply_before_loop(graph, &a, b, &result);
     return y.tensor ? y : multiply(graph, a, is_shared ? b : graph_broadcast(graph, b, &b_shape), &result);
 }
 

@@ -158,6 +158,9 @@ static void print_operation(struct text *out, const struct node *node)
     case NODE_USER:
         text_add(out, "the user's kernel");
         break;
+    case NODE_PRODUCT:
+        text_add(out, "product %s", workload_spell(out->arena, &node->task));
+        break;
     case NODE_TASK:
         text_add(out, "task %s%s", workload_spell(out->arena, &node->task), accuracies[node->task.accuracy]);
         break;
@@ -181,7 +184,7 @@ static void print_node(struct printer *p, const struct node *node)
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i].tensor)
             continue;
-        if (node->kind == NODE_TASK)
+        if (node->kind == NODE_TASK || node->kind == NODE_PRODUCT)
             text_add(p->out, "  %s: ", operand_names[i]);
         else
             text_add(p->out, "  x%d: ", i);

@@ -121,6 +121,8 @@ static const char *check_node(const struct node *node, const bool computed[])
         return shape_elements(&node->inputs[1].shape) == node->scatter.count * node->scatter.inner
                    ? NULL
                    : "it has no row for each index";
+    case NODE_PRODUCT:
+        return view_dtype(&node->inputs[OPERAND_X]) == node->output->dtype ? NULL : "its output has another type";
     case NODE_CONTROL:
     case NODE_USER:
         return NULL;

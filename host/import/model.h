@@ -28,10 +28,9 @@ struct import_options {
     const char *signature; /* which function of a TFLite model; NULL for the usual one */
     string_list from, to;
     string_list states; /* each OUTPUT=INPUT */
-    enum precision precision;
 };
 
-/* Reads a model into an optimized graph. NULL on failure, with an error that says what the file is instead,
+/* Reads a model into the graph that it states. NULL on failure, with an error that says what the file is instead,
  * or lists all that is unsupported in it. */
 struct graph *model_import(struct arena *, const char *path, struct import_options *, struct error *);
 /* The same, for a file that has been read. `path` says where its external data is; NULL forbids any. */

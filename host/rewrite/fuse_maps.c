@@ -62,9 +62,7 @@ static void inline_scalars(struct graph *graph, struct node *map)
     adopt(graph, map, &merger);
 }
 
-/* What `source` is to the producer's own shape, `out` is to the shape that `reader` sees its output in.
- * That works where the reader sees all of the output once, with its axes reordered, split or merged. */
-static bool view_through(const struct view *source, const struct view *reader, struct view *out)
+bool view_through(const struct view *source, const struct view *reader, struct view *out)
 {
     int order[MAX_RANK];
     view_memory_order(reader, order);

@@ -1,6 +1,6 @@
 #include "host/graph/ops.h"
+#include "host/precision/sensitivity.h"
 #include "host/rewrite/rewrites.h"
-#include "host/rewrite/sensitivity.h"
 
 #include <math.h>
 

@@ -2,5 +2,5 @@
 
 #include "host/graph/graph.h"
 
-/* Applies the rewrites, and drops what no output needs. Call it within graph_try. */
-void graph_optimize(struct graph *);
+/* Applies every rewrite to a graph that has been through graph_choose_precision(). */
+MUST_USE bool graph_optimize(struct graph *, struct error *);

@@ -2,7 +2,7 @@
 
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
-#include "host/graph/product.h"
+#include "host/precision/typing.h"
 #include "host/rewrite/rewrites.h"
 
 #include <math.h>
@@ -56,7 +56,7 @@ static bool rescale(struct graph *graph, struct node *task, float y_scale)
         sums[i] = (int32_t)sum;
         largest = fmax(largest, fabs(sum));
     }
-    if (!sums_fit(task, largest))
+    if (!sums_fit(&task->task, task->inputs, largest))
         return false;
 
     *scales = graph_constant(graph, DTYPE_F32, &shape, multipliers);

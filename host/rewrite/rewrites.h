@@ -1,8 +1,17 @@
 /* The rewrites that graph_optimize applies. Each looks at one node, and changes it only if the result is the same
- * function. One that takes over a producer's work leaves that producer without readers. */
+ * function. One that takes over a producer's work leaves that producer without readers. The nodes that one adds
+ * stand before the node that it looks at: see graph_visit(). */
 #pragma once
 
 #include "host/graph/graph.h"
+
+/* A product of a softmax of scores becomes attention, and a copy that puts its heads in front, as the product had them.
+ */
+void fuse_attention(struct graph *, struct node *);
+/* A copy that puts each token's heads together again cancels that one, also across maps. */
+void keep_heads_together(struct graph *, struct node *);
+/* Where such copies remain, a node that can read what attention wrote does. */
+void read_heads_in_place(struct graph *, struct node *);
 
 /* Makes a map that is a scale, bias, residual or activation part of the task before it. */
 void fuse_into_task(struct graph *, struct node *);
@@ -27,6 +36,9 @@ void fuse_epilogue(struct graph *, struct node *);
 void fuse_narrow_maps(struct graph *, struct node *);
 /* Whether the node is a map of one narrow input to a wider type that costs less to repeat than to store. */
 bool node_widens_cheaply(const struct node *);
+/* What `source` is to the producer's own shape, `out` is to the shape that `reader` sees its output in.
+ * That works where the reader sees all of the output once, with its axes reordered, split or merged. */
+bool view_through(const struct view *source, const struct view *reader, struct view *out);
 /* The label of a node that does the work of both. */
 const char *joined_labels(struct graph *, const struct node *first, const struct node *second);
 /* Tags a map that is an activation spelled out in arithmetic, such as x * sigmoid(x). */

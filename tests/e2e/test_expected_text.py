@@ -1,4 +1,5 @@
 """Each input in tests/expected stands beside the graph or the loops that it must give.
+A model's earlier steps are checked too, where it has a file NAME.imported or NAME.typed.
 
 After a change that is meant, `make accept` writes them anew; read the difference before committing it.
 """
@@ -36,8 +37,10 @@ def test_a_model_gives_its_graph(hone, path):
     inputs = [port(name, shape) for name, shape in text["inputs"].items()]
     weights = {name: constant(value) for name, value in text["constants"].items()}
     model = save(hone.folder / "model.onnx", nodes, inputs, [port(nodes[-1].output[0])], weights)
-    graph = hone.run("tasks", model, "--emit", "graph").stdout
-    check(path.with_name(path.name.replace(".model.json", ".graph")), graph)
+    for step in ("imported", "typed", "graph"):
+        expected = path.with_name(path.name.replace("model.json", step))
+        if step == "graph" or expected.exists():
+            check(expected, hone.run("tasks", model, "--emit", step).stdout)
 
 
 @pytest.mark.parametrize("path", sorted(EXPECTED.glob("*.trial.json")), ids=lambda path: path.name)

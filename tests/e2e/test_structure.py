@@ -12,6 +12,7 @@ HOST_ORDER = [
     "space",
     "loop",
     "graph",
+    "precision",
     "rewrite",
     "import",
     "template",

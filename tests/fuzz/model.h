@@ -3,6 +3,8 @@
 #include "host/import/core/source.h"
 #include "host/loop/verify.h"
 #include "host/network/plan.h"
+#include "host/precision/precision.h"
+#include "host/rewrite/optimize.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
@@ -22,10 +24,11 @@ static inline int fuzz_model(const struct format *format, struct bytes file, str
     struct arena arena = {0};
     struct error err;
     struct log log = log_create(&arena);
-    const struct graph *graph = format ? import_source(&arena, format, file, NULL, &options, &err)
-                                       : model_import_bytes(&arena, file, NULL, &options, &err);
+    struct graph *graph = format ? import_source(&arena, format, file, NULL, &options, &err)
+                                 : model_import_bytes(&arena, file, NULL, &options, &err);
+    bool ok = graph && graph_choose_precision(graph, PRECISION_USUAL, &err) && graph_optimize(graph, &err);
     const struct network *network =
-        graph ? network_plan(&arena, graph, &(struct plan_request){&target, 2, &log, 0}, &err) : NULL;
+        ok ? network_plan(&arena, graph, &(struct plan_request){&target, 2, &log, 0}, &err) : NULL;
     for (int i = 0; network && i < network->kernels.count; i++) {
         if (!kernel_verify(network->kernels.items[i].kernel, &err)) {
             fprintf(stderr, "%s\n", err.text);

@@ -2,6 +2,7 @@
 #include "host/graph/ops.h"
 #include "host/graph/verify.h"
 #include "host/network/memory_plan.h"
+#include "host/precision/precision.h"
 #include "host/rewrite/optimize.h"
 #include "tests/unit/unit.h"
 
@@ -54,13 +55,20 @@ static void build_block(struct graph *graph, void *context)
     struct view y = graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, pointwise(graph, x), 3), 1);
     y = graph_activate(graph, graph_binary(graph, OP_ADD, x, y), (struct activation){.kind = ACTIVATION_RELU});
     graph_add_output(graph, "y", view_permute(y, (const int[]){0, 2, 3, 1}));
-    graph_optimize(graph);
+}
+
+static struct graph *optimized_block(void)
+{
+    struct graph *graph = graph_create(&test_arena, 0);
+    assert_ok(graph_try(graph, build_block, NULL, &test_error));
+    assert_ok(graph_choose_precision(graph, PRECISION_USUAL, &test_error));
+    assert_ok(graph_optimize(graph, &test_error));
+    return graph;
 }
 
 TEST(padding_scales_residuals_and_activations_all_fuse)
 {
-    struct graph *graph = graph_create(&test_arena, 0);
-    assert_ok(graph_try(graph, build_block, NULL, &test_error));
+    struct graph *graph = optimized_block();
     assert_int_equal(graph->nodes.count, 4); /* one change of layout, and three convolutions */
     struct node **nodes = graph->nodes.items;
     assert_int_equal(nodes[1]->task.epilogue.activation.kind, ACTIVATION_SILU);
@@ -72,8 +80,8 @@ TEST(padding_scales_residuals_and_activations_all_fuse)
 
 TEST(the_verifier_finds_a_broken_graph)
 {
-    struct graph *graph = graph_create(&test_arena, 0);
-    assert_ok(graph_try(graph, build_block, NULL, &test_error) && graph_verify(graph, &test_error));
+    struct graph *graph = optimized_block();
+    assert_ok(graph_verify(graph, &test_error));
     struct node **nodes = graph->nodes.items, *first = nodes[0];
 
     nodes[3]->task.epilogue.residual = false;

@@ -3,6 +3,7 @@
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
+#include "host/graph/pass.h"
 
 static int depth_of(const struct scope *scope)
 {
@@ -32,7 +33,7 @@ static int depth_needed(const struct node *node)
     return depth;
 }
 
-static void push_node(struct graph *graph, struct scope *scope, struct node *node)
+void graph_list_node(struct graph *graph, struct scope *scope, struct node *node)
 {
     if (scope)
         LIST_PUSH(graph->arena, scope->nodes, node);
@@ -51,7 +52,8 @@ static struct node *append_to(struct graph *graph, struct scope *scope, const st
     node->label = graph->label;
     node->output->producer = node;
     node->output->scope = scope;
-    push_node(graph, scope, node);
+    graph_list_producers(graph, node);
+    graph_list_node(graph, scope, node);
     return node;
 }
 
@@ -209,16 +211,28 @@ static struct node *open_scope(struct graph *graph, const struct size *trips, st
     return add_control(graph, (struct control){CONTROL_BEGIN, counter, trips}, condition);
 }
 
-static void close_scope(struct graph *graph)
+void graph_reenter_scope(struct graph *graph, struct scope *scope)
+{
+    scope->nodes.count = scope->equated.count = 0;
+    scope->is_closed = false;
+    graph->scope = scope;
+}
+
+void graph_leave_scope(struct graph *graph)
 {
     struct scope *scope = graph->scope;
-    add_control(graph, (struct control){CONTROL_END}, (struct view){0});
     for (int i = 0; i < scope->nodes.count; i++)
-        push_node(graph, scope->outer, scope->nodes.items[i]);
+        graph_list_node(graph, scope->outer, scope->nodes.items[i]);
     for (int i = 0; i < scope->equated.count; i++)
         scope->equated.items[i]->same = NULL;
     scope->is_closed = true;
     graph->scope = scope->outer;
+}
+
+static void close_scope(struct graph *graph)
+{
+    add_control(graph, (struct control){CONTROL_END}, (struct view){0});
+    graph_leave_scope(graph);
 }
 
 static bool is_true(const struct view *condition)

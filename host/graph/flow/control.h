@@ -24,6 +24,10 @@ struct scope {
 
 /* Adds a node that has its output, as far outside the open loops as it can stand. */
 struct node *graph_append(struct graph *, const struct node *);
+/* For graph_visit(), which lists a graph's nodes again. The scope is NULL outside all loops and branches. */
+void graph_list_node(struct graph *, struct scope *, struct node *);
+void graph_reenter_scope(struct graph *, struct scope *);
+void graph_leave_scope(struct graph *);
 /* A run fails, for this reason, unless `room` is at least 0. */
 void graph_add_check(struct graph *, const struct size *room, const char *reason);
 /* After a check has made sure of it. */

@@ -3,9 +3,9 @@
 #include "common/base/clock.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
+#include "host/graph/pass.h"
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
-#include "host/rewrite/optimize.h"
 
 #include <string.h>
 
@@ -212,7 +212,7 @@ static void finish(struct graph *graph, void *context)
         if (importer->inputs.items[i]->view.tensor->meaning.scale > 0)
             graph->inputs.items[i].view.tensor->meaning = importer->inputs.items[i]->view.tensor->meaning;
     update_states(importer);
-    graph_optimize(graph);
+    graph_tidy_after(graph, "importing");
 }
 
 static bool import_values(struct arena *arena, struct importer *importer, struct error *err)
@@ -220,7 +220,6 @@ static bool import_values(struct arena *arena, struct importer *importer, struct
     importer->graph = graph_create(arena, (int64_t)importer->source.bytes.size);
     importer->file = &importer->source;
     importer->first_replaced.arena = importer->symbols.arena = arena;
-    importer->graph->precision = importer->options->precision;
     if (!graph_try(importer->graph, open_file, importer, err))
         return false;
     /* An input that will not do, such as a JPEG file, may belong to a front end that is better cut off. */

@@ -1,8 +1,9 @@
 /* Works back from attention's weights to the product that gave its scores. Every tensor on the way has the scores'
  * elements in their order, whatever shape it is seen in. */
-#include "host/graph/attention.h"
 #include "host/graph/flow/varying.h"
+#include "host/graph/levels.h"
 #include "host/graph/ops.h"
+#include "host/rewrite/attention.h"
 
 #include <math.h>
 
@@ -100,6 +101,49 @@ struct view view_behind(struct view view, double *scale)
             *scale *= factor;
     }
     return view;
+}
+
+struct view weights_of(const struct node *product)
+{
+    struct view weights = product->inputs[OPERAND_X];
+    const struct view *unmasked = view_unmasked(&weights);
+    if (unmasked == &weights || !view_is_whole(unmasked))
+        return weights;
+
+    /* A mask hides that its axis varies. */
+    const struct shape *own = &unmasked->tensor->shape;
+    int last = weights.shape.rank - 1, axis = own->rank - 1;
+    while (axis > 0 && own->sizes[axis] == 1 && !own->varying[axis])
+        axis--;
+    if (own->varying[axis] && own->sizes[axis] == weights.shape.sizes[last]) {
+        weights.tensor = unmasked->tensor;
+        weights.shape.varying[last] = own->varying[axis];
+    }
+    return weights;
+}
+
+struct view values_of(struct graph *graph, const struct node *product, const struct shape *weights)
+{
+    const struct dense *dense = &product->task.dense;
+    int last = weights->rank - 1;
+    struct shape shape = *weights;
+    shape_copy_axis(&shape, last - 1, weights, last);
+    shape_fix_axis(&shape, last, dense->n);
+
+    struct view values = view_permute(product->inputs[OPERAND_W], (const int[]){0, 2, 1});
+    values.shape.sizes[0] = shape_product(weights, 0, last - 1);
+    values.strides[0] = dense->batch > 1 ? values.strides[0] : 0;
+    values = view_behind(graph_relabel(graph, values, shape), NULL);
+
+    const struct node *mask = values.tensor->producer;
+    if (weights->varying[last] && mask && mask->kind == NODE_MAP && mask->map.is_mask)
+        view_compose(&mask->inputs[1], &values, &values);
+
+    /* A copy of dequantized values is a copy of their levels. */
+    struct quantized q;
+    if (graph_uniform_levels(graph, values, &q) && node_is_copy(q.levels.tensor->producer))
+        return graph_expand_like(graph, &q, view_behind(q.levels, NULL));
+    return values;
 }
 
 /* One of the pattern's tables in the shape of a later map, or else `usual` everywhere. */

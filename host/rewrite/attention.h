@@ -1,11 +1,7 @@
-/* Attention, recognized as its last product is added. The nodes that it stands for are left with no reader. */
+/* Attention, recognized at its last product. The nodes that it stands for are left with no reader. */
 #pragma once
 
 #include "host/graph/graph.h"
-
-/* If `weights` is a softmax of a product's scores: their product with `values`, as one task. Otherwise the result has
- * no tensor. Both have their batch axes in full. */
-struct view graph_attend(struct graph *, struct view weights, struct view values);
 
 /* What attention_pattern.c finds for attention.c. */
 struct attention_pattern {
@@ -16,5 +12,9 @@ struct attention_pattern {
 };
 
 bool find_attention(struct graph *, struct view weights, struct attention_pattern *out);
+/* Of a dense task of floats: its x and w as the model gave them, before they were masked and laid out. They are
+ * [batch axes][m][k] and [batch axes][k][n]. */
+struct view weights_of(const struct node *product);
+struct view values_of(struct graph *, const struct node *product, const struct shape *weights);
 /* Looks through copies and, if `scale` is given, through constant factors, which go into that. */
 struct view view_behind(struct view, double *scale);

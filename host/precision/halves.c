@@ -1,8 +1,8 @@
-#include "host/rewrite/halves.h"
+#include "host/precision/halves.h"
 
 #include "common/base/table.h"
 #include "host/graph/view.h"
-#include "host/rewrite/sensitivity.h"
+#include "host/precision/sensitivity.h"
 
 #include <math.h>
 
@@ -59,10 +59,9 @@ static bool is_float_constant(const struct view *view)
     return view->tensor && view_is_constant(view) && view_dtype(view) == DTYPE_F32 && shape_elements(&view->shape);
 }
 
-static bool is_float_layer(const struct node *node)
+static bool is_candidate(const struct node *node)
 {
-    return node->kind == NODE_TASK && node->task.type == TYPE_F32 && !node->task.kind->lacks_epilogue &&
-           is_float_constant(&node->inputs[OPERAND_W]);
+    return node->may_halve && is_float_constant(&node->inputs[OPERAND_W]);
 }
 
 static bool is_large_table(const struct view *view)
@@ -195,14 +194,14 @@ static bool is_magnifying_map(const struct node *node)
     return false;
 }
 
-/* By node: the norms of each float layer's weights. */
+/* By node: the norms of the weights of each layer that may be halved. */
 static struct norms *survey(struct halver *h)
 {
     const struct graph *graph = h->graph;
     struct norms *norms = ARENA_ARRAY(h->halves.arena, struct norms, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
-        if (is_float_layer(node))
+        if (is_candidate(node))
             norms[i] = norms_of(&node->inputs[OPERAND_W], task_depth(&node->task));
         h->magnifies |= norms[i].largest > LARGEST_FACTOR || is_magnifying_map(node);
     }
@@ -217,7 +216,7 @@ void halve_constants(struct graph *graph)
     for (int i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
         h.scalings[node->output->id] = scaling_of_inputs(&h, node);
-        if (norms && is_float_layer(node))
+        if (norms && is_candidate(node))
             halve_layer(&h, node, &norms[i]);
         else if (node->kind == NODE_GATHER)
             halve_gathered(&h, node);

@@ -1,10 +1,12 @@
 /* Lays a pattern's tensors out as attention takes them. Most models keep a token's heads side by side, and transpose
  * only for the products, so nothing need be copied. */
-#include "host/graph/attention.h"
+#include "host/rewrite/attention.h"
 
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops.h"
+#include "host/graph/pass.h"
+#include "host/rewrite/rewrites.h"
 
 #include <math.h>
 
@@ -122,22 +124,23 @@ static struct shape shape_of_scores(struct graph *graph, const struct attention 
     return shape;
 }
 
-struct view graph_attend(struct graph *graph, struct view weights, struct view values)
+/* If the product's x is a softmax of scores: all of that as one task. Otherwise the result has no tensor. */
+static struct view graph_attend(struct graph *graph, const struct node *product)
 {
+    struct view weights = weights_of(product);
     int rank = weights.shape.rank;
-    int64_t products = shape_product(&weights.shape, 0, rank - 2), m = weights.shape.sizes[rank - 2];
     struct attention_pattern pattern;
-    if (view_dtype(&values) != DTYPE_F32 || !find_attention(graph, weights, &pattern))
+    if (!find_attention(graph, weights, &pattern))
         return (struct view){0};
+    int64_t products = shape_product(&weights.shape, 0, rank - 2), m = weights.shape.sizes[rank - 2];
     const struct dense *scores = &pattern.scores->task.dense;
     if (scores->batch != products || scores->m != m)
         return (struct view){0};
 
-    struct task task = {&attention_kind,
-                        .attention = {products, 1, m, scores->n, scores->k, .v = values.shape.sizes[rank - 1],
-                                      .zero_nan = pattern.zero_nan}};
+    struct task task = {&attention_kind, .attention = {products, 1, m, scores->n, scores->k, .v = product->task.dense.n,
+                                                       .zero_nan = pattern.zero_nan}};
     struct attention *a = &task.attention;
-    values = graph_settle(graph, values);
+    struct view values = graph_settle(graph, values_of(graph, product, &weights.shape));
     split_into_heads(a, &pattern, &values);
     struct shape shape = shape_of_scores(graph, a, &weights.shape);
     struct sources sources = sources_of(graph, a, &shape, &pattern, values);
@@ -156,4 +159,75 @@ struct view graph_attend(struct graph *graph, struct view weights, struct view v
         graph_add_node(graph, &node, DTYPE_F32,
                        &(struct shape){4, {a->batch, m, a->heads, a->v}, {shape.varying[0], shape.varying[2]}});
     return view_permute(y, heads_and_tokens);
+}
+
+void fuse_attention(struct graph *graph, struct node *node)
+{
+    if (node->kind != NODE_TASK || node->task.kind != &dense_kind || node->task.type != TYPE_F32)
+        return;
+    struct view y = graph_attend(graph, node);
+    if (!y.tensor)
+        return;
+    graph->label = "layout copy";
+    y = view_is_contiguous(&y) ? y : graph_copy(graph, y);
+    graph_replace(graph, node, y.tensor->producer);
+}
+
+static bool is_attention(const struct node *node)
+{
+    return node && node->kind == NODE_TASK && node->task.kind == &attention_kind;
+}
+
+/* Whether the view's elements are now made in its order. That takes a way back to attention, through maps that nothing
+ * else reads, along which they all lie as attention wrote them. Copies on that way then move nothing, and go. */
+static bool make_in_order(struct graph *graph, const struct view *view, int steps)
+{
+    struct node *node = view->tensor->producer;
+    if (!node || view->tensor->readers != 1)
+        return false;
+    if (is_attention(node))
+        return view_is_whole(view);
+    if (node->kind != NODE_MAP || !steps)
+        return false;
+
+    struct view inputs[MAX_FORMULA_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        if (!view_through(&node->inputs[i], view, &inputs[i]))
+            return false;
+    int leader = 0;
+    while (leader < node->input_count && !make_in_order(graph, &inputs[leader], steps - 1))
+        leader++;
+    if (leader == node->input_count)
+        return false;
+
+    inputs[leader] = view_contiguous(inputs[leader].tensor, &view->shape);
+    for (int i = 0; i < node->input_count; i++)
+        node->inputs[i] = inputs[i];
+    view->tensor->shape = view->shape;
+    view->tensor->origin = NULL; /* it and the copies are of the former order */
+    view->tensor->copies = NULL;
+    if (node_is_copy(node))
+        graph_replace(graph, node, inputs[leader].tensor->producer);
+    return true;
+}
+
+void keep_heads_together(struct graph *graph, struct node *node)
+{
+    enum { MOST_MAPS = 8 };
+    if (node_is_copy(node) && make_in_order(graph, &node->inputs[0], MOST_MAPS))
+        graph_replace(graph, node, node->inputs[0].tensor->producer);
+}
+
+void read_heads_in_place(struct graph *graph, struct node *node)
+{
+    (void)graph;
+    bool takes_strides = node->kind == NODE_MAP || node->kind == NODE_STORE;
+    for (struct view *input = node->inputs; input < node->inputs + node->input_count; input++) {
+        if (!input->tensor)
+            continue;
+        struct view source = view_behind(*input, NULL);
+        bool lies_alike = view_is_contiguous(input) && view_is_contiguous(&source);
+        if (is_attention(source.tensor->producer) && (takes_strides || lies_alike))
+            *input = source;
+    }
 }

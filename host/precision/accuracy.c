@@ -1,7 +1,7 @@
-#include "host/rewrite/accuracy.h"
+#include "host/precision/accuracy.h"
 
 #include "host/graph/view.h"
-#include "host/rewrite/sensitivity.h"
+#include "host/precision/sensitivity.h"
 
 /* Each product that follows a layer magnifies its errors a little, and along a chain that compounds. Attention does as
  * much as many, since its softmax multiplies an error by the size of the scores. */

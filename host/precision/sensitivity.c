@@ -1,7 +1,6 @@
-#include "host/rewrite/sensitivity.h"
+#include "host/precision/sensitivity.h"
 
 #include "host/graph/view.h"
-#include "host/rewrite/rewrites.h"
 
 #include <math.h>
 

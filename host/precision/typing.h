@@ -1,0 +1,17 @@
+#pragma once
+
+#include "host/graph/graph.h"
+
+/* How one product is to be computed. */
+struct typing {
+    struct task task;              /* with its type */
+    struct view inputs[OPERAND_Y]; /* however they lie */
+    bool by_bytes;                 /* x has 16 bits, and the task takes each of its bytes in turn */
+    bool may_halve;
+};
+
+/* The narrowest type that the model's own quantization of the operands allows. False if that is floats. */
+bool type_as_quantized(struct graph *, const struct node *product, struct typing *out);
+
+/* Whether every sum that a task of integers can come to fits 32 bits, with room for this much bias. */
+bool sums_fit(const struct task *, const struct view inputs[], double bias);
