@@ -197,7 +197,7 @@ static bool make_in_order(struct graph *graph, const struct view *view, int step
     int leader = 0;
     while (leader < node->input_count && !make_in_order(graph, &inputs[leader], steps - 1))
         leader++;
-    if (leader == node->input_count)
+    if (leader >= node->input_count)
         return false;
 
     inputs[leader] = view_contiguous(inputs[leader].tensor, &view->shape);
