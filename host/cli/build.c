@@ -3,6 +3,7 @@
 #include "host/candidate/records.h"
 #include "host/cli/outputs.h"
 #include "host/cli/what.h"
+#include "host/graph/flow/varying.h"
 #include "host/network/header.h"
 #include "host/network/library.h"
 #include "host/network/library_name.h"
@@ -135,6 +136,13 @@ static void note_taken_name(struct context *context, const struct library *libra
                       name);
 }
 
+static void note_multiples(struct context *context, const struct graph *graph)
+{
+    for (int i = 0; i < graph->named_sizes.count; i++)
+        if (graph->named_sizes.items[i]->multiple)
+            listener_note(context->listener, "%s", multiple_text(context->arena, graph->named_sizes.items[i]));
+}
+
 static void note_growth(struct context *context, const struct network *network)
 {
     const double much_larger = 1.5;
@@ -187,8 +195,10 @@ static bool run(struct context *context, struct error *err)
     listener_note(context->listener, "%d of %d layers tuned%s; wrote %s.h, lib%s.a and lib%s.so in %s, for %s%s",
                   coverage.searched, coverage.tunable, unsearched, library.name, library.name, library.name,
                   library.folder, network ? network->target.name : library.search_space->target.name, details);
-    if (network)
+    if (network) {
+        note_multiples(context, network->graph);
         note_growth(context, network);
+    }
     return true;
 }
 

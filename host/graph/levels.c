@@ -222,6 +222,10 @@ bool levels_ascend(const struct quantized *q)
 
 bool graph_level_of(struct graph *graph, const struct quantized *q, struct view value, struct view *out)
 {
+    if (view_is_constant(&value) && view_is_all(&value, 0) && !view_is_constant(&q->zero)) {
+        *out = q->zero;
+        return true;
+    }
     if (!view_is_constant(&value) || !view_is_constant(&q->zero) || !levels_ascend(q))
         return false;
     float scale = q->scale.tensor ? (float)view_number(&q->scale, 0) : 1, wanted = (float)view_number(&value, 0);

@@ -110,13 +110,14 @@ struct resizing {
         ASYMMETRIC,
         PIXEL_CENTRE
     } coordinates;
-    enum rounding { ROUND_HALF_DOWN, ROUND_HALF_UP, ROUND_DOWN, ROUND_UP } rounding;
+    enum rounding { ROUND_HALF_DOWN, ROUND_HALF_UP, ROUND_DOWN, ROUND_UP, ROUND_UP_IF_SHRINKING } rounding;
     double cubic_coefficient;
     bool exclude_outside;
+    bool as_tensorflow; /* which rounds positions and weights in its own way */
 };
 
-struct view graph_resize(struct graph *, struct view, int axis, int64_t size, double scale, const struct resizing *);
-
-/* Both tables are [size][taps], and one tap has no weight. An axis that varies must grow by a whole factor. */
-struct view graph_resize_by_table(struct graph *, struct view, int axis, int64_t size, int64_t taps,
-                                  const int32_t indices[], const double weights[]);
+/* `scale` is a float scalar, or absent if it is the ratio of the sizes. */
+struct view graph_resize(struct graph *, struct view, int axis, const struct size *, struct view scale,
+                         const struct resizing *);
+/* Keys's kernel, at distances from 0 to 2. */
+struct view graph_cubic_weight(struct graph *, struct view distance, double coefficient);

@@ -36,8 +36,8 @@ struct view graph_resample(struct graph *graph, struct view data, struct view in
 {
     data = graph_float(graph, data);
     weights = graph_cast(graph, weights, view_dtype(&data));
-    return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &(struct shape){1, {indices.shape.sizes[0]}},
-                indices.shape.sizes[1]);
+    struct shape picks = {1, {indices.shape.sizes[0]}, {indices.shape.varying[0]}};
+    return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &picks, indices.shape.sizes[1]);
 }
 
 /* Picks levels, and the scales and zero points that go with them. The last axis of each is split into blocks. */

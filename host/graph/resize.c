@@ -1,105 +1,222 @@
-#include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+/* A resize is a gather by tables of pixels and weights. The tables are made by graph operations, so they fold into
+ * constants as far as they do not depend on sizes that vary. */
+
+#include "host/graph/composite/composite.h"
 
 #include <math.h>
 
-static double rounded(enum dtype dtype, double value)
+enum { TENSORFLOW_CUBIC_STEPS = 1024 };
+
+/* One axis. Its views are of the type in which other runtimes work out positions, and each step is rounded to that
+ * type in their order, since which pixel is nearest can hang on the last bit. */
+struct stretch {
+    const struct resizing *how;
+    const struct size *length, *size; /* before and after */
+    struct view inputs, outputs;      /* the same as scalars */
+    struct view scale, inverse;
+};
+
+static struct view less_one(struct graph *graph, struct view x)
 {
-    return dtype == DTYPE_F64 ? value : (float)value;
+    return graph_with(graph, OP_SUBTRACT, x, 1);
 }
 
-/* Each step is rounded to the type, as in other runtimes: which pixel is nearest can hang on the last bit. */
-static double source_position(enum coordinates coordinates, enum dtype dtype, double output, double scale,
-                              double inputs, double outputs)
+static struct view unscaled(struct graph *graph, const struct stretch *s, struct view x)
 {
-    double centre = rounded(dtype, (output + 0.5) / scale);
-    switch (coordinates) {
-    case ALIGN_CORNERS:
-        return outputs > 1 ? rounded(dtype, rounded(dtype, output * (inputs - 1)) / (outputs - 1)) : 0;
-    case ASYMMETRIC:
-        return rounded(dtype, output / scale);
-    case PIXEL_CENTRE:
-        return centre;
-    case HALF_PIXEL_SYMMETRIC: {
-        double covered = rounded(dtype, outputs / rounded(dtype, scale * inputs));
-        double margin = rounded(dtype, inputs / 2 * rounded(dtype, 1 - covered));
-        return rounded(dtype, rounded(dtype, margin + centre) - 0.5);
-    }
+    if (s->how->as_tensorflow)
+        return graph_binary(graph, OP_MULTIPLY, x, s->inverse);
+    return graph_binary(graph, OP_DIVIDE, x, s->scale);
+}
+
+static struct view between_corners(struct graph *graph, const struct stretch *s, struct view output)
+{
+    struct view span = less_one(graph, s->inputs);
+    struct view steps = graph_with(graph, OP_MAX, less_one(graph, s->outputs), 1);
+    if (s->how->as_tensorflow)
+        return graph_binary(graph, OP_MULTIPLY, output, graph_binary(graph, OP_DIVIDE, span, steps));
+    return graph_binary(graph, OP_DIVIDE, graph_binary(graph, OP_MULTIPLY, output, span), steps);
+}
+
+/* Half of what the outputs leave uncovered, where their number was rounded down. */
+static struct view margin_of(struct graph *graph, const struct stretch *s)
+{
+    struct view covered =
+        graph_binary(graph, OP_DIVIDE, s->outputs, graph_binary(graph, OP_MULTIPLY, s->scale, s->inputs));
+    struct view uncovered = graph_unary(graph, OP_NEGATE, less_one(graph, covered));
+    return graph_binary(graph, OP_MULTIPLY, graph_with(graph, OP_MULTIPLY, s->inputs, 0.5), uncovered);
+}
+
+static struct view source_positions(struct graph *graph, const struct stretch *s, struct view output)
+{
+    enum coordinates coordinates = s->how->coordinates;
+    if (coordinates == ALIGN_CORNERS)
+        return between_corners(graph, s, output);
+    if (coordinates == ASYMMETRIC)
+        return unscaled(graph, s, output);
+
+    struct view centre = unscaled(graph, s, graph_with(graph, OP_ADD, output, 0.5));
+    if (coordinates == PIXEL_CENTRE) /* an axis that keeps its size is left alone */
+        return graph_select(graph, graph_with(graph, OP_EQUAL, s->scale, 1), output, centre);
+    if (coordinates == HALF_PIXEL_SYMMETRIC)
+        centre = graph_binary(graph, OP_ADD, margin_of(graph, s), centre);
+
+    struct view position = graph_with(graph, OP_SUBTRACT, centre, 0.5);
+    if (coordinates != HALF_PIXEL_UNLESS_ONE || s->size->least > 1)
+        return position;
+    return graph_select(graph, graph_with(graph, OP_EQUAL, s->outputs, 1), output, position);
+}
+
+static struct view rounded_up(struct graph *graph, struct view x)
+{
+    return graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, graph_unary(graph, OP_NEGATE, x)));
+}
+
+static struct view nearest(struct graph *graph, const struct stretch *s, struct view position)
+{
+    switch (s->how->rounding) {
+    case ROUND_DOWN:
+        return graph_unary(graph, OP_FLOOR, position);
+    case ROUND_UP:
+        return rounded_up(graph, position);
+    case ROUND_HALF_UP:
+        return graph_unary(graph, OP_FLOOR, graph_with(graph, OP_ADD, position, 0.5));
+    case ROUND_HALF_DOWN:
+        return rounded_up(graph, graph_with(graph, OP_SUBTRACT, position, 0.5));
     default:
-        return coordinates == HALF_PIXEL_UNLESS_ONE && outputs <= 1 ? 0 : rounded(dtype, centre - 0.5);
+        return graph_select(graph, graph_with(graph, OP_LESS, s->scale, 1), rounded_up(graph, position),
+                            graph_unary(graph, OP_FLOOR, position));
     }
 }
 
-static double nearest(enum rounding rounding, double position)
+/* Whether constant picks stay within the axis at every length, as those of the nearest pixel by a whole factor do. */
+static bool stays_within(struct graph *graph, const struct stretch *s, const struct view *picks)
 {
-    return rounding == ROUND_DOWN      ? floor(position)
-           : rounding == ROUND_UP      ? ceil(position)
-           : rounding == ROUND_HALF_UP ? floor(position + 0.5)
-                                       : ceil(position - 0.5);
+    int64_t factor = s->size->most / s->length->most;
+    if (!view_is_constant(picks) || picks->shape.rank > 1 || s->size != size_scale(graph->sizes, s->length, factor))
+        return false;
+    for (int64_t i = 0; i < picks->shape.sizes[0]; i++)
+        if (view_element(picks, i).integer > i / factor)
+            return false;
+    return true;
 }
 
-/* Keys's cubic kernel, or a triangle. */
-static double weight_at(const struct resizing *how, double distance)
+/* As i32. */
+static struct view clamped_pixels(struct graph *graph, const struct stretch *s, struct view pixels)
 {
-    double a = how->cubic_coefficient, d = fabs(distance);
-    if (how->mode == RESIZE_LINEAR)
-        return 1 - d;
-    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
+    pixels = graph_with(graph, OP_MIN, graph_with(graph, OP_MAX, pixels, 0), (double)s->length->most - 1);
+    pixels = graph_cast(graph, pixels, DTYPE_I32);
+    if (size_is_constant(s->length) || stays_within(graph, s, &pixels))
+        return pixels;
+    const struct size *last = size_offset(graph->sizes, s->length, -1);
+    return graph_binary(graph, OP_MIN, pixels, graph_size_scalar(graph, last, DTYPE_I32));
 }
 
-struct view graph_resize_by_table(struct graph *graph, struct view x, int axis, int64_t size, int64_t taps,
-                                  const int32_t indices[], const double weights[])
+struct view graph_cubic_weight(struct graph *graph, struct view distance, double coefficient)
 {
-    int64_t length = x.shape.sizes[axis];
-    struct shape table = {taps == 1 ? 1 : 2, {size, taps}};
-    struct view picks = graph_constant(graph, DTYPE_I32, &table, indices);
-    const struct size *in_force = x.shape.varying[axis];
-    if (in_force) {
-        picks = graph_binary(graph, OP_MIN, picks,
-                             graph_size_scalar(graph, size_offset(graph->sizes, in_force, -1), DTYPE_I32));
-        x.shape.varying[axis] = NULL;
+    struct formula f = {0};
+    int d = formula_input(&f, 0, view_dtype(&distance));
+    int slope = formula_with(&f, OP_SUBTRACT, formula_with(&f, OP_MULTIPLY, d, coefficient + 2), coefficient + 3);
+    int square = formula_binary(&f, OP_MULTIPLY, d, d);
+    int near = formula_with(&f, OP_ADD, formula_binary(&f, OP_MULTIPLY, square, slope), 1);
+
+    int beyond = formula_with(&f, OP_SUBTRACT, d, 2);
+    int fall = formula_with(&f, OP_MULTIPLY, formula_with(&f, OP_SUBTRACT, d, 1), coefficient);
+    int far = formula_binary(&f, OP_MULTIPLY, formula_binary(&f, OP_MULTIPLY, beyond, beyond), fall);
+    formula_select(&f, formula_with(&f, OP_LESS_EQUAL, d, 1), near, far);
+    return graph_map(graph, &f, &distance, 1);
+}
+
+/* Both views are [output][tap], or broadcast to that. */
+static struct view weights_of(struct graph *graph, const struct resizing *how, struct view position, struct view pixels)
+{
+    if (how->as_tensorflow && how->mode == RESIZE_CUBIC) { /* which reads its weights from a table */
+        struct view step =
+            graph_unary(graph, OP_ROUND, graph_with(graph, OP_MULTIPLY, position, TENSORFLOW_CUBIC_STEPS));
+        position = graph_with(graph, OP_DIVIDE, step, TENSORFLOW_CUBIC_STEPS);
     }
-    x = taps == 1 ? graph_gather(graph, x, picks, axis)
-                  : graph_resample(graph, x, picks, graph_constant(graph, DTYPE_F64, &table, weights), axis);
-    if (in_force)
-        graph_set_extent(graph, &x.shape, axis, size_scale(graph->sizes, in_force, size / length), size);
-    return x;
+    struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, position, pixels));
+    if (how->mode == RESIZE_CUBIC)
+        return graph_cubic_weight(graph, distance, how->cubic_coefficient);
+    return graph_binary(graph, OP_SUBTRACT, graph_scalar(graph, DTYPE_F64, 1), distance);
 }
 
-/* A whole factor places each pixel the same at every length, but for the clamp at the end. */
-static void require_whole_factor(struct graph *graph, const struct shape *shape, int axis, double scale,
-                                 const struct resizing *how)
+/* Shares the weight of the taps that are not inside among those that are. */
+static struct view without_outside(struct graph *graph, struct view weights, struct view is_inside)
 {
-    bool depends_on_length = how->coordinates == ALIGN_CORNERS || how->exclude_outside;
-    if (depends_on_length || scale != floor(scale))
-        graph_require_fixed(graph, shape, axis);
+    weights = graph_select(graph, is_inside, weights, graph_scalar(graph, DTYPE_F64, 0));
+    struct view total = graph_reduce(graph, REDUCE_SUM, weights, 1U << 1);
+    return graph_select(graph, graph_with(graph, OP_EQUAL, total, 0), weights,
+                        graph_binary(graph, OP_DIVIDE, weights, total));
 }
 
-struct view graph_resize(struct graph *graph, struct view x, int axis, int64_t size, double scale,
+struct tables {
+    struct view picks, weights; /* [output][tap]; or [output] and absent, for the nearest pixel */
+};
+
+static struct tables tables_of(struct graph *graph, const struct stretch *s, struct view output)
+{
+    struct view position = graph_cast(graph, source_positions(graph, s, output), DTYPE_F64);
+    if (s->how->mode == RESIZE_NEAREST)
+        return (struct tables){clamped_pixels(graph, s, nearest(graph, s, position))};
+
+    bool is_cubic = s->how->mode == RESIZE_CUBIC;
+    struct view taps = graph_positions(graph, DTYPE_F64, &(struct shape){1, {is_cubic ? 4 : 2}}, 0);
+    position = graph_unsqueeze(graph, position, 1);
+    struct view pixels = graph_binary(graph, OP_ADD, graph_unary(graph, OP_FLOOR, position),
+                                      graph_with(graph, OP_SUBTRACT, taps, is_cubic));
+
+    struct tables tables = {clamped_pixels(graph, s, pixels), weights_of(graph, s->how, position, pixels)};
+    if (s->how->exclude_outside) {
+        struct view is_inside = graph_binary(graph, OP_EQUAL, pixels, graph_cast(graph, tables.picks, DTYPE_F64));
+        tables.weights = without_outside(graph, tables.weights, is_inside);
+    }
+    return tables;
+}
+
+/* above / below, which is a constant if it is the same at every size. */
+static struct view ratio_of(struct graph *graph, const struct size *above, const struct size *below, enum dtype dtype)
+{
+    struct sizes *sizes = graph->sizes;
+    if (size_scale(sizes, above, below->most) == size_scale(sizes, below, above->most)) {
+        above = size_constant(sizes, above->most);
+        below = size_constant(sizes, below->most);
+    }
+    return graph_binary(graph, OP_DIVIDE, graph_size_scalar(graph, above, dtype),
+                        graph_size_scalar(graph, below, dtype));
+}
+
+static void check_sizes(struct graph *graph, const struct stretch *s, int axis)
+{
+    struct sizes *sizes = graph->sizes;
+    const char *reason = arena_printf(graph->arena, "axis %d cannot be resized from %s to %s", axis,
+                                      size_text(graph->arena, s->length), size_text(graph->arena, s->size));
+    GRAPH_REQUIRE(graph, s->length->most > 0 && s->size->most > 0 && s->size->most < MAX_ELEMENTS, "%s", reason);
+    graph_require_at_most(graph, size_constant(sizes, 0), s->size, reason);
+    graph_require_at_most(graph, size_clamp(sizes, s->size, 0, 1), s->length, reason);
+}
+
+struct view graph_resize(struct graph *graph, struct view x, int axis, const struct size *size, struct view scale,
                          const struct resizing *how)
 {
-    int64_t length = x.shape.sizes[axis], taps = how->mode == RESIZE_NEAREST ? 1 : how->mode == RESIZE_LINEAR ? 2 : 4;
-    enum dtype precision = taps > 1 && view_dtype(&x) == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
-    scale = rounded(precision, scale);
-    if (size == length && scale == 1)
+    struct stretch s = {.how = how, .length = graph_extent(graph, &x.shape, axis), .size = size};
+    if (size == s.length && (!scale.tensor || (view_is_constant(&scale) && view_is_all(&scale, 1))))
         return x;
-    require_whole_factor(graph, &x.shape, axis, scale, how);
-    GRAPH_REQUIRE(graph, length > 0 && size > 0 && size < MAX_ELEMENTS && scale > 0 && isfinite(scale),
-                  "axis %d cannot be resized from %lld to %lld", axis, (long long)length, (long long)size);
-    int32_t *indices = graph_allocate(graph, DTYPE_I32, size * taps);
-    double *weights = graph_allocate(graph, DTYPE_F64, size * taps);
-    for (int64_t i = 0; i < size; i++) {
-        double position = source_position(how->coordinates, precision, (double)i, scale, (double)length, (double)size);
-        double total = 0;
-        double first = taps == 1 ? nearest(how->rounding, position) : floor(position) - (taps == 4);
-        for (int64_t tap = 0; tap < taps; tap++) {
-            double wanted = first + (double)tap, clamped = fmin(fmax(wanted, 0), (double)length - 1);
-            indices[i * taps + tap] = (int32_t)clamped;
-            weights[i * taps + tap] = how->exclude_outside && wanted != clamped ? 0 : weight_at(how, position - wanted);
-            total += weights[i * taps + tap];
-        }
-        for (int64_t tap = 0; tap < taps && how->exclude_outside && total != 0; tap++)
-            weights[i * taps + tap] /= total;
-    }
-    return graph_resize_by_table(graph, x, axis, size, taps, indices, weights);
+    check_sizes(graph, &s, axis);
+
+    enum dtype dtype = how->mode != RESIZE_NEAREST && view_dtype(&x) == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
+    s.inputs = graph_size_scalar(graph, s.length, dtype);
+    s.outputs = graph_size_scalar(graph, size, dtype);
+    s.scale = scale.tensor ? graph_cast(graph, scale, dtype) : ratio_of(graph, size, s.length, dtype);
+    s.inverse = ratio_of(graph, s.length, size, dtype);
+
+    struct shape line = {.rank = 1};
+    graph_set_extent(graph, &line, 0, size, MAX_ELEMENTS);
+    struct view output = graph_positions(graph, dtype, &line, 0);
+    int64_t budget = graph->constant_budget; /* the steps toward the tables would use it up on a long signal */
+    struct tables tables = tables_of(graph, &s, output);
+    graph->constant_budget = MAX(graph->constant_budget, budget - 2 * shape_elements(&tables.picks.shape));
+
+    if (!tables.weights.tensor)
+        return graph_gather(graph, x, tables.picks, axis);
+    return graph_resample(graph, x, tables.picks, tables.weights, axis);
 }

@@ -1,8 +1,6 @@
 /* Outputs whose positions agree modulo the stride, a phase, form an ordinary convolution. Computing the phases and
  * interleaving them multiplies none of the zeros that a spread-out input would hold. */
-#include "host/graph/flow/varying.h"
-#include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/composite/composite.h"
 
 /* Along each axis. */
 struct phasing {
@@ -99,11 +97,17 @@ static struct view phases_apart(struct graph *graph, struct view x, struct view 
 static struct view interleave_phases(struct graph *graph, struct view y, const struct phasing *phasing)
 {
     int64_t down = phasing->windows[0].stride, across = phasing->windows[1].stride;
-    int64_t batch = y.shape.sizes[0], groups = phasing->groups, per_group = phasing->filters;
-    int64_t height = y.shape.sizes[y.shape.rank - 2], width = y.shape.sizes[y.shape.rank - 1];
-    y = graph_reshape(graph, y, (struct shape){7, {batch, groups, down, across, per_group, height, width}});
-    y = view_permute(y, (const int[]){0, 1, 4, 5, 2, 6, 3});
-    return graph_reshape(graph, y, (struct shape){4, {batch, groups * per_group, height * down, width * across}});
+    struct shape apart = {5, {0, phasing->groups, down, across, phasing->filters}};
+    struct shape joined = {2, {0, phasing->groups * phasing->filters}};
+    shape_copy_axis(&apart, 0, &y.shape, 0);
+    shape_copy_axis(&joined, 0, &y.shape, 0);
+    shape_append(&apart, &y.shape, y.shape.rank - 2, y.shape.rank);
+    shape_append(&joined, &y.shape, y.shape.rank - 2, y.shape.rank);
+    graph_multiply_axis(graph, &joined, 2, down);
+    graph_multiply_axis(graph, &joined, 3, across);
+
+    y = view_permute(graph_reshape(graph, y, apart), (const int[]){0, 1, 4, 5, 2, 6, 3});
+    return graph_reshape(graph, y, joined);
 }
 
 /* Takes the scale of each filter out of quantized weights, whose levels then move as those of one scale do. */

@@ -39,6 +39,7 @@ static const int64_t *usual_slots(struct arena *arena, const struct graph *graph
     for (int i = 0; i < graph->named_sizes.count; i++) {
         const struct size *size = graph->named_sizes.items[i];
         int64_t value = size_value(size_resolve(graph->sizes, size), slots);
+        value -= size->multiple ? value % size->multiple : 0;
         slots[size->constant] = MAX(MIN(value, size->most), size->least);
     }
     return slots;

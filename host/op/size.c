@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 
 #include <assert.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +32,76 @@ static struct size *find(struct sizes *sizes, const struct size *size)
     return table_find(&sizes->known, size, offsetof(struct size, id));
 }
 
+static bool is_division(const struct size *size)
+{
+    return size->kind == SIZE_QUOTIENT && size_is_constant(size->terms[1].size);
+}
+
+enum { MAX_SHARES = 4 * MAX_SIZE_TERMS };
+
+/* A sum with factors that need not be whole, whose constant lies between two bounds. */
+struct blend {
+    double least, most;
+    int count;
+    struct share {
+        double factor;
+        const struct size *size;
+    } shares[MAX_SHARES];
+};
+
+static void add_range(struct blend *blend, double factor, int64_t least, int64_t most)
+{
+    blend->least += fmin(factor * (double)least, factor * (double)most);
+    blend->most += fmax(factor * (double)least, factor * (double)most);
+}
+
+static void add_share(struct blend *blend, double factor, const struct size *size)
+{
+    if (size->kind == SIZE_SUM) {
+        add_range(blend, factor, size->constant, size->constant);
+        for (int i = 0; i < size->count; i++)
+            add_share(blend, factor * (double)size->terms[i].factor, size->terms[i].size);
+        return;
+    }
+
+    int place = 0;
+    while (place < blend->count && blend->shares[place].size != size)
+        place++;
+    if (place < blend->count)
+        blend->shares[place].factor += factor;
+    else if (place < MAX_SHARES)
+        blend->shares[blend->count++] = (struct share){factor, size};
+    else
+        add_range(blend, factor, size->least, size->most);
+}
+
+/* x / d is (x - r) / d for an r below d. Written so, the terms of a remainder such as n - 4 * (n / 4) cancel. */
+static void bound_remainders(struct size *sum)
+{
+    const double noise = 1e-3;
+    struct blend blend = {0};
+    add_share(&blend, 1, sum);
+    while (blend.count) {
+        struct share *latest = blend.shares; /* which is no part of the others */
+        for (int i = 1; i < blend.count; i++)
+            latest = blend.shares[i].size->id > latest->size->id ? &blend.shares[i] : latest;
+        struct share share = *latest;
+        *latest = blend.shares[--blend.count];
+
+        if (fabs(share.factor) * (double)MAX(share.size->most, -share.size->least) > INT32_MAX)
+            return;
+        if (is_division(share.size)) {
+            int64_t divisor = share.size->terms[1].size->constant;
+            add_share(&blend, share.factor / (double)divisor, share.size->terms[0].size);
+            add_range(&blend, -share.factor / (double)divisor, 0, divisor - 1);
+        } else {
+            add_range(&blend, share.factor, share.size->least, share.size->most);
+        }
+    }
+    sum->least = MAX(sum->least, (int64_t)ceil(blend.least - noise));
+    sum->most = MIN(sum->most, (int64_t)floor(blend.most + noise));
+}
+
 static void bound_sum(struct sizes *sizes, struct size *sum)
 {
     struct size bare = *sum;
@@ -44,6 +115,8 @@ static void bound_sum(struct sizes *sizes, struct size *sum)
     }
     sum->least = saturated(least + sum->constant);
     sum->most = saturated(most + sum->constant);
+    if (sum->count > 1 && MAX(sum->most, -sum->least) < SIZE_LIMIT)
+        bound_remainders(sum);
 }
 
 static int64_t combine(enum size_kind kind, int64_t a, int64_t b)
@@ -219,6 +292,26 @@ static const struct size *exact_quotient(struct sizes *sizes, const struct size 
     return NULL;
 }
 
+/* The divisor goes into none of the sum's terms, and its constant lies below the divisor. */
+static const struct size *divide_rest(struct sizes *sizes, struct size rest, int64_t divisor)
+{
+    int64_t common = divisor;
+    for (int i = 0; i < rest.count; i++)
+        common = common_divisor(common, llabs(rest.terms[i].factor));
+    for (int i = 0; i < rest.count; i++)
+        rest.terms[i].factor /= common;
+    rest.constant /= common;
+    divisor /= common;
+
+    const struct size *inner = rest.count == 1 && rest.terms[0].factor == 1 ? rest.terms[0].size : NULL;
+    int64_t first = inner && is_division(inner) ? inner->terms[1].size->constant : 0;
+    if (first && times(first, divisor) <= INT32_MAX) /* (x / a + c) / b is (x + a * c) / (a * b) */
+        return size_divide(sizes, size_offset(sizes, inner->terms[0].size, first * rest.constant), first * divisor);
+
+    const struct size *part = pair_of(sizes, SIZE_QUOTIENT, from_sum(sizes, rest), size_constant(sizes, divisor));
+    return part->least == part->most ? size_constant(sizes, part->most) : part;
+}
+
 const struct size *size_divide(struct sizes *sizes, const struct size *size, int64_t divisor)
 {
     struct size sum = as_sum(size), whole = {SIZE_SUM, .constant = floored(sum.constant, divisor)}, rest = {SIZE_SUM};
@@ -228,9 +321,7 @@ const struct size *size_divide(struct sizes *sizes, const struct size *size, int
         add_term(sizes, divides ? &whole : &rest,
                  (struct size_term){term->factor / (divides ? divisor : 1), term->size});
     }
-    const struct size *part = pair_of(sizes, SIZE_QUOTIENT, from_sum(sizes, rest), size_constant(sizes, divisor));
-    return size_step(sizes, from_sum(sizes, whole), part->least == part->most ? size_constant(sizes, part->most) : part,
-                     1);
+    return size_step(sizes, from_sum(sizes, whole), divide_rest(sizes, rest, divisor), 1);
 }
 
 const struct size *size_quotient(struct sizes *sizes, const struct size *size, const struct size *divisor)
@@ -285,20 +376,53 @@ bool size_contains(const struct size *size, const struct size *part)
     return size == part;
 }
 
-const struct size *size_resolve(struct sizes *sizes, const struct size *size)
+/* What stands for a size may contain it, as 2 * (n / 2) does. In there it stays. */
+static const struct size *resolve_same(struct sizes *sizes, const struct size *size)
 {
-    if (size->kind == SIZE_SLOT)
-        return size->same ? size_resolve(sizes, size->same) : size;
-    if (size->kind == SIZE_SUM) {
-        const struct size *sum = size_constant(sizes, size->constant);
-        for (int i = 0; i < size->count; i++)
-            sum = size_step(sizes, sum, size_resolve(sizes, size->terms[i].size), size->terms[i].factor);
-        return sum;
-    }
+    const struct size *same = size->same;
+    if (!same)
+        return size;
+    size_equate(size, NULL);
+    const struct size *resolved = size_resolve(sizes, same);
+    size_equate(size, same);
+    return resolved;
+}
+
+static const struct size *resolve_pair(struct sizes *sizes, const struct size *size)
+{
     const struct size *a = size_resolve(sizes, size->terms[0].size), *b = size_resolve(sizes, size->terms[1].size);
     if (size->kind == SIZE_PRODUCT || size->kind == SIZE_QUOTIENT)
         return (size->kind == SIZE_PRODUCT ? size_product : size_quotient)(sizes, a, b);
     return extreme_of(sizes, size->kind, a, b);
+}
+
+const struct size *size_resolve(struct sizes *sizes, const struct size *size)
+{
+    if (size->kind == SIZE_SLOT || size->same)
+        return resolve_same(sizes, size);
+
+    struct size sum = as_sum(size->kind == SIZE_SUM ? size : resolve_pair(sizes, size));
+    const struct size *resolved = size_constant(sizes, sum.constant);
+    for (const struct size_term *term = sum.terms; term < sum.terms + sum.count; term++) {
+        const struct size *part = (size->kind == SIZE_SUM ? size_resolve : resolve_same)(sizes, term->size);
+        resolved = size_step(sizes, resolved, part, term->factor);
+    }
+    return resolved;
+}
+
+void size_equate(const struct size *size, const struct size *same)
+{
+    ((struct size *)size)->same = same;
+}
+
+int64_t size_period(const struct size *size, const struct size *slot)
+{
+    int64_t period = 1;
+    for (int i = 0; i < size->count; i++) {
+        int64_t own = size_period(size->terms[i].size, slot);
+        period = times(period / common_divisor(period, own), own);
+    }
+    return is_division(size) && size_contains(size, slot) ? times(period, size->terms[1].size->constant) : period;
 }
 
 void size_narrow(const struct size *size, int64_t most)

@@ -27,7 +27,8 @@ struct size {
     bool from_data; /* it is not known before a run begins */
     bool is_kept;   /* a slot that holds the size of a state, from one run to the next */
     const char *name;
-    const struct size *same; /* of a slot that has been required to equal this */
+    const struct size *same; /* of a slot or a quotient that has been required to equal this */
+    int64_t multiple;        /* of a slot: 0, or what the model needs it to be a multiple of */
 };
 
 struct sizes {
@@ -52,6 +53,12 @@ const struct size *size_lesser(struct sizes *, const struct size *, const struct
 const struct size *size_greater(struct sizes *, const struct size *, const struct size *);
 const struct size *size_clamp(struct sizes *, const struct size *, int64_t least, int64_t most);
 
+/* The greatest, of two numbers that are not negative. */
+static inline int64_t common_divisor(int64_t a, int64_t b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
 static inline bool size_is_constant(const struct size *size)
 {
     return size->kind == SIZE_SUM && !size->count;
@@ -65,8 +72,12 @@ static inline bool size_is(const struct size *size, int64_t value)
 /* Whether a <= b in every run. */
 bool size_is_at_most(struct sizes *, const struct size *a, const struct size *b);
 bool size_contains(const struct size *, const struct size *part);
-/* With each slot that is the same as another size replaced by that. */
+/* For a size that is no sum, once a check has made sure of it. NULL undoes it. */
+void size_equate(const struct size *, const struct size *same);
+/* With each part that is the same as another size replaced by that. */
 const struct size *size_resolve(struct sizes *, const struct size *);
+/* A step of the slot after which all the remainders of the size's divisions by constants repeat. */
+int64_t size_period(const struct size *, const struct size *slot);
 /* For a bound that a check makes sure of. */
 void size_narrow(const struct size *, int64_t most);
 

@@ -9,6 +9,16 @@
 
 /* Operations that several formats have, and that are made of those in ops.h. */
 
+/* axes.c */
+
+/* Each changes the size of one axis of a shape. One that varies is required to divide. */
+void graph_multiply_axis(struct graph *, struct shape *, int axis, int64_t factor);
+void graph_divide_axis(struct graph *, struct shape *, int axis, int64_t divisor);
+/* With the axes [begin, end) as one. */
+struct view graph_merge_axes(struct graph *, struct view, int begin, int end);
+/* An axis's size, as a scalar. */
+struct view graph_length(struct graph *, enum dtype, const struct shape *, int axis);
+
 /* indexing.c. An index that breaks its rule fails the run. */
 
 struct view graph_take(struct graph *, struct view data, struct view indices, int axis, enum index_rule);

@@ -19,7 +19,6 @@ static struct view close_sums(struct graph *graph, struct loop *loop, struct vie
 /* The axis stays, with a size of 1. */
 static struct view slice_at(struct graph *graph, struct view x, int axis, const struct size *position)
 {
-    x.shape.varying[axis] = NULL; /* the loop stays within what is in force */
     return graph_slice(graph, x, axis, position, size_constant(graph->sizes, 1), 1);
 }
 

@@ -14,25 +14,29 @@ static struct view coordinate_of(struct graph *graph, struct view index, const s
     index = graph_cast(graph, index, DTYPE_I32);
     if (rule != INDICES_FROM_EITHER_END)
         return index;
-    struct view length = graph_size_scalar(graph, graph_extent(graph, shape, axis), DTYPE_I32);
+    struct view length = graph_length(graph, DTYPE_I32, shape, axis);
     struct view from_end = graph_binary(graph, OP_ADD, index, length);
     return graph_select(graph, graph_with(graph, OP_LESS, index, 0), from_end, index);
 }
 
-/* An address is where an element lies in a contiguous tensor. It has no tensor before its first coordinate. */
-static struct view add_coordinate(struct graph *graph, struct view address, int64_t length, struct view coordinate)
+/* An address is a position along axes that have been merged. It has no tensor before its first coordinate. */
+static struct view add_coordinate(struct graph *graph, struct view address, const struct shape *shape, int axis,
+                                  struct view coordinate)
 {
     if (!address.tensor)
         return coordinate;
-    return graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, address, (double)length), coordinate);
+    struct view start = graph_binary(graph, OP_MULTIPLY, address, graph_length(graph, DTYPE_I32, shape, axis));
+    return graph_binary(graph, OP_ADD, start, coordinate);
 }
 
-/* With the first `axes` as one. */
-static struct view as_rows(struct graph *graph, struct view data, int axes)
+/* The addresses are along the first `axes` of the data. */
+static struct view scatter_at(struct graph *graph, struct view data, int axes, struct view addresses,
+                              struct view updates, enum op op)
 {
-    struct shape shape = {1, {shape_product(&data.shape, 0, axes)}};
-    shape_append(&shape, &data.shape, axes, data.shape.rank);
-    return graph_relabel(graph, data, shape);
+    if (!shape_varies(&data.shape)) /* merging might copy it once more */
+        return graph_scatter(graph, data, addresses, updates, op);
+    struct view rows = graph_scatter(graph, graph_merge_axes(graph, data, 0, axes), addresses, updates, op);
+    return graph_reshape(graph, rows, data.shape);
 }
 
 static struct view element_addresses(struct graph *graph, const struct shape *data, struct view indices, int axis,
@@ -48,7 +52,7 @@ static struct view element_addresses(struct graph *graph, const struct shape *da
                                   "its indices are longer than its data along another axis");
         struct view coordinate = i == axis ? coordinate_of(graph, indices, data, i, rule)
                                            : graph_positions(graph, DTYPE_I32, &indices.shape, i);
-        address = add_coordinate(graph, address, data->sizes[i], coordinate);
+        address = add_coordinate(graph, address, data, i, coordinate);
     }
     return address;
 }
@@ -57,7 +61,7 @@ struct view graph_gather_elements(struct graph *graph, struct view data, struct 
                                   enum index_rule rule)
 {
     struct view addresses = element_addresses(graph, &data.shape, indices, axis, rule);
-    return graph_gather(graph, as_rows(graph, data, data.shape.rank), addresses, 0);
+    return graph_gather(graph, graph_merge_axes(graph, data, 0, data.shape.rank), addresses, 0);
 }
 
 struct view graph_scatter_elements(struct graph *graph, struct view data, struct view indices, struct view updates,
@@ -65,7 +69,7 @@ struct view graph_scatter_elements(struct graph *graph, struct view data, struct
 {
     struct view addresses = element_addresses(graph, &data.shape, indices, axis, rule);
     updates = graph_broadcast(graph, updates, &indices.shape);
-    return graph_scatter(graph, data, graph_broadcast(graph, addresses, &updates.shape), updates, op);
+    return scatter_at(graph, data, data.shape.rank, graph_broadcast(graph, addresses, &updates.shape), updates, op);
 }
 
 static struct view row_addresses(struct graph *graph, const struct shape *data, struct view indices, int batch,
@@ -88,7 +92,7 @@ static struct view row_addresses(struct graph *graph, const struct shape *data, 
             graph_require_equal(graph, graph_extent(graph, &index.shape, axis), graph_extent(graph, data, axis));
         struct view coordinate = axis < batch ? graph_positions(graph, DTYPE_I32, &index.shape, axis)
                                               : coordinate_of(graph, index, data, axis, rule);
-        address = add_coordinate(graph, address, data->sizes[axis], coordinate);
+        address = add_coordinate(graph, address, data, axis, coordinate);
     }
     return address;
 }
@@ -97,7 +101,7 @@ struct view graph_gather_nd(struct graph *graph, struct view data, struct view i
 {
     int axes;
     struct view rows = row_addresses(graph, &data.shape, indices, batch, rule, &axes);
-    return graph_gather(graph, as_rows(graph, data, axes), rows, 0);
+    return graph_gather(graph, graph_merge_axes(graph, data, 0, axes), rows, 0);
 }
 
 struct view graph_scatter_nd(struct graph *graph, struct view data, struct view indices, struct view updates,
@@ -113,43 +117,41 @@ struct view graph_scatter_nd(struct graph *graph, struct view data, struct view 
     updates = graph_broadcast(graph, updates, &shape);
     GRAPH_REQUIRE(graph, shape_equal(&updates.shape, &shape), "its updates have room for %s, and not for %s",
                   shape_label(&updates.shape).text, shape_label(&shape).text);
-    return graph_scatter(graph, data, rows, updates, op);
+    return scatter_at(graph, data, axes, rows, updates, op);
 }
 
 struct view graph_true_positions(struct graph *graph, struct view truths)
 {
-    truths = graph_mask(graph, truths, 1, graph_scalar(graph, DTYPE_BOOL, 0));
     struct view own = graph_positions(graph, DTYPE_I32, &truths.shape, 0);
     int64_t length = truths.shape.sizes[0];
     if (!length)
         return own;
 
-    struct view counts = graph_running(graph, REDUCE_SUM, graph_cast(graph, truths, DTYPE_I32), 0);
+    struct view ones = graph_cast(graph, truths, DTYPE_I32);
+    struct view counts = graph_running(graph, REDUCE_SUM, ones, 0), total = graph_reduce(graph, REDUCE_SUM, ones, 1);
     struct view places =
         graph_select(graph, truths, graph_with(graph, OP_SUBTRACT, counts, 1), graph_scalar(graph, DTYPE_I32, -1));
     struct view positions = graph_scatter(graph, own, places, own, OP_SELECT);
-    return graph_slice(graph, positions, 0, size_constant(graph->sizes, 0),
-                       graph_size_at(graph, &counts, length - 1, 0, length), 1);
+    return graph_slice(graph, positions, 0, size_constant(graph->sizes, 0), graph_size_at(graph, &total, 0, 0, length),
+                       1);
 }
 
 struct view graph_nonzero(struct graph *graph, struct view x)
 {
-    struct view truths = graph_mask(graph, graph_cast(graph, x, DTYPE_BOOL), ~0U, graph_scalar(graph, DTYPE_BOOL, 0));
-    const struct shape *shape = &truths.shape;
-    struct view positions =
-        graph_true_positions(graph, graph_relabel(graph, truths, (struct shape){1, {shape_elements(shape)}}));
+    int rank = x.shape.rank;
+    struct view truths = graph_merge_axes(graph, graph_cast(graph, x, DTYPE_BOOL), 0, rank);
+    struct view positions = graph_unsqueeze(graph, graph_true_positions(graph, truths), 1);
 
-    int32_t *units = graph_allocate(graph, DTYPE_I32, shape->rank),
-            *sizes = graph_allocate(graph, DTYPE_I32, shape->rank);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        units[axis] = (int32_t)shape_product(shape, axis + 1, shape->rank);
-        sizes[axis] = (int32_t)shape->sizes[axis];
+    const struct size *units[MAX_RANK], *lengths[MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        units[axis] = graph_extents(graph, &x.shape, axis + 1, rank);
+        lengths[axis] = graph_extent(graph, &x.shape, axis);
     }
-    struct shape axes = {1, {shape->rank}};
-    struct view steps = graph_binary(graph, OP_DIVIDE, graph_unsqueeze(graph, positions, 1),
-                                     graph_constant(graph, DTYPE_I32, &axes, units));
-    return graph_cast(graph, graph_binary(graph, OP_REMAINDER, steps, graph_constant(graph, DTYPE_I32, &axes, sizes)),
-                      DTYPE_I64);
+    struct view steps =
+        graph_binary(graph, OP_DIVIDE, positions, graph_cast(graph, graph_size_vector(graph, units, rank), DTYPE_I32));
+    struct view coordinates =
+        graph_binary(graph, OP_REMAINDER, steps, graph_cast(graph, graph_size_vector(graph, lengths, rank), DTYPE_I32));
+    return graph_cast(graph, coordinates, DTYPE_I64);
 }
 
 struct view graph_cumulate(struct graph *graph, enum reduction how, struct view x, int axis, bool exclusive,

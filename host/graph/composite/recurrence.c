@@ -22,11 +22,10 @@ static struct view from_carried(struct graph *graph, const struct carrier *c, st
 static struct view take_step(struct graph *graph, const struct recurrence *r, const struct carrier carriers[],
                              struct view carried[], struct view time)
 {
-    struct view sequence = r->sequence, state[2] = {0}, is_active = {0};
-    sequence.shape.varying[0] = NULL; /* the loop stays within what is in force */
+    struct view state[2] = {0}, is_active = {0};
     for (int i = 0; i < 2 && r->state[i].tensor; i++)
         state[i] = from_carried(graph, &carriers[i], carried[i]);
-    r->step(graph, r->context, graph_gather(graph, sequence, time, 0), state);
+    r->step(graph, r->context, graph_gather(graph, r->sequence, time, 0), state);
 
     if (r->lengths.tensor)
         is_active =

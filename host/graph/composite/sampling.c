@@ -11,12 +11,12 @@ struct taps {
     struct view counts; /* bool: if not, the pixel counts as 0 */
 };
 
-static struct view clamp(struct graph *graph, struct view x, double low, double high)
+static struct view clamp(struct graph *graph, struct view x, double low, struct view high)
 {
-    return graph_with(graph, OP_MIN, graph_with(graph, OP_MAX, x, low), high);
+    return graph_binary(graph, OP_MIN, graph_with(graph, OP_MAX, x, low), high);
 }
 
-static struct view is_between(struct graph *graph, struct view x, double low, double high)
+static struct view is_between(struct graph *graph, struct view x, double low, struct view high)
 {
     return graph_binary(graph, OP_EQUAL, x, clamp(graph, x, low, high));
 }
@@ -32,11 +32,13 @@ static struct view numbers_along(struct graph *graph, int64_t count, int from_en
     return graph_positions(graph, DTYPE_F32, &(struct shape){from_end + 1, {count}}, 0);
 }
 
-static void add_axis(struct graph *graph, struct taps *taps, int64_t size, struct view pixel, struct view weight,
+/* `size` is the axis's, as a float. */
+static void add_axis(struct graph *graph, struct taps *taps, struct view size, struct view pixel, struct view weight,
                      struct view counts)
 {
-    pixel = graph_cast(graph, clamp(graph, pixel, 0, (double)size - 1), DTYPE_I32);
-    taps->pixels = graph_binary(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, taps->pixels, (double)size), pixel);
+    pixel = graph_cast(graph, clamp(graph, pixel, 0, graph_with(graph, OP_SUBTRACT, size, 1)), DTYPE_I32);
+    struct view start = graph_binary(graph, OP_MULTIPLY, taps->pixels, graph_cast(graph, size, DTYPE_I32));
+    taps->pixels = graph_binary(graph, OP_ADD, start, pixel);
     taps->weights = taps->weights.tensor ? graph_binary(graph, OP_MULTIPLY, taps->weights, weight) : weight;
     taps->counts = taps->counts.tensor ? graph_binary(graph, OP_AND, taps->counts, counts) : counts;
 }
@@ -44,13 +46,11 @@ static void add_axis(struct graph *graph, struct taps *taps, int64_t size, struc
 static struct view pixel_rows(struct graph *graph, struct view x)
 {
     int order[MAX_RANK] = {0}, rank = x.shape.rank;
-    for (int axis = 1; axis < rank; axis++) {
-        graph_require_fixed(graph, &x.shape, axis);
+    for (int axis = 1; axis < rank; axis++)
         order[axis] = axis + 1 < rank ? axis + 1 : 1;
-    }
     GRAPH_REQUIRE(graph, shape_elements(&x.shape), "its image is empty");
     x = graph_contiguous(graph, view_permute(graph_float(graph, x), order));
-    return graph_relabel(graph, x, (struct shape){2, {shape_product(&x.shape, 0, rank - 1), x.shape.sizes[rank - 1]}});
+    return graph_merge_axes(graph, x, 0, rank - 1);
 }
 
 /* With the channels as a new last axis. */
@@ -62,39 +62,29 @@ static struct view weighted_pixels(struct graph *graph, struct view rows, const 
                         graph_scalar(graph, DTYPE_F32, 0));
 }
 
-static struct view reflect(struct graph *graph, struct view x, double low, double high)
+/* About the ends of an axis of pixels from 0 to `last`, which lie `margin` beyond those. */
+static struct view reflect(struct graph *graph, struct view x, struct view last, double margin)
 {
-    double period = 2 * (high - low);
-    if (period == 0)
-        return line_of(graph, x, 0, low);
-    x = graph_unary(graph, OP_ABS, graph_with(graph, OP_SUBTRACT, x, low));
-    struct view turns = graph_unary(graph, OP_ROUND, graph_with(graph, OP_DIVIDE, x, period));
-    x = graph_binary(graph, OP_SUBTRACT, x, graph_with(graph, OP_MULTIPLY, turns, period));
-    return graph_with(graph, OP_ADD, graph_unary(graph, OP_ABS, x), low);
+    struct view period = graph_with(graph, OP_MAX, line_of(graph, last, 2, 4 * margin), 1);
+    x = graph_unary(graph, OP_ABS, graph_with(graph, OP_ADD, x, margin));
+    struct view turns = graph_unary(graph, OP_ROUND, graph_binary(graph, OP_DIVIDE, x, period));
+    x = graph_binary(graph, OP_SUBTRACT, x, graph_binary(graph, OP_MULTIPLY, turns, period));
+    return graph_with(graph, OP_SUBTRACT, graph_unary(graph, OP_ABS, x), margin);
 }
 
-/* Keys's kernel, with the coefficient that PyTorch has. */
-static struct view cubic_weight(struct graph *graph, struct view distance)
-{
-    const double a = -0.75;
-    struct view square = graph_binary(graph, OP_MULTIPLY, distance, distance),
-                beyond = graph_with(graph, OP_SUBTRACT, distance, 2);
-    struct view near =
-        graph_with(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, square, line_of(graph, distance, a + 2, -a - 3)), 1);
-    struct view far = graph_binary(graph, OP_MULTIPLY, graph_binary(graph, OP_MULTIPLY, beyond, beyond),
-                                   line_of(graph, distance, a, -a));
-    return graph_select(graph, graph_with(graph, OP_LESS_EQUAL, distance, 1), near, far);
-}
-
-static void sample_axis(struct graph *graph, struct taps *taps, struct view x, int64_t size, int from_end,
+static void sample_axis(struct graph *graph, struct taps *taps, struct view x, struct view size, int from_end,
                         const struct grid_sampling *how)
 {
-    double last = (double)size - 1, margin = how->align_corners ? 0 : 0.5;
-    x = line_of(graph, graph_with(graph, OP_ADD, x, 1), last / 2 + margin, -margin);
+    const double cubic_coefficient = -0.75; /* PyTorch's */
+    double margin = how->align_corners ? 0 : 0.5;
+    struct view last = graph_with(graph, OP_SUBTRACT, size, 1);
+    x = graph_binary(graph, OP_MULTIPLY, graph_with(graph, OP_ADD, x, 1), line_of(graph, last, 0.5, margin));
+    x = graph_with(graph, OP_ADD, x, -margin);
+
     /* Only a linear sample is the same whether its position or its pixels are reflected. */
     bool reflects_pixels = how->outside == OUTSIDE_REFLECTED && how->mode != SAMPLE_LINEAR;
     if (how->outside == OUTSIDE_REFLECTED && !reflects_pixels)
-        x = reflect(graph, x, -margin, last + margin);
+        x = reflect(graph, x, last, margin);
     if (how->outside != OUTSIDE_ZEROS && how->mode != SAMPLE_CUBIC && !reflects_pixels)
         x = clamp(graph, x, 0, last);
 
@@ -106,10 +96,10 @@ static void sample_axis(struct graph *graph, struct taps *taps, struct view x, i
             graph_binary(graph, OP_ADD, pixel,
                          graph_with(graph, OP_SUBTRACT, numbers_along(graph, is_cubic ? 4 : 2, from_end), is_cubic));
         struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel));
-        weight = is_cubic ? cubic_weight(graph, distance) : line_of(graph, distance, -1, 1);
+        weight = is_cubic ? graph_cubic_weight(graph, distance, cubic_coefficient) : line_of(graph, distance, -1, 1);
     }
     if (reflects_pixels)
-        pixel = graph_unary(graph, OP_ROUND, reflect(graph, pixel, -margin, last + margin));
+        pixel = graph_unary(graph, OP_ROUND, reflect(graph, pixel, last, margin));
     add_axis(graph, taps, size, pixel, weight,
              how->outside == OUTSIDE_ZEROS ? is_between(graph, pixel, 0, last) : graph_scalar(graph, DTYPE_BOOL, 1));
 }
@@ -132,7 +122,8 @@ struct view graph_grid_sample(struct graph *graph, struct view x, struct view gr
         while (coordinate.shape.rank < 1 + 2 * axes)
             coordinate = graph_unsqueeze(graph, coordinate, coordinate.shape.rank);
         taps.pixels = axis ? taps.pixels : graph_positions(graph, DTYPE_I32, &coordinate.shape, 0);
-        sample_axis(graph, &taps, coordinate, x.shape.sizes[2 + axis], axes - 1 - axis, how);
+        struct view size = graph_length(graph, view_dtype(&grid), &x.shape, 2 + axis);
+        sample_axis(graph, &taps, coordinate, size, axes - 1 - axis, how);
         order[2 + axis] = 1 + axis;
     }
 
@@ -148,18 +139,20 @@ struct view graph_grid_sample(struct graph *graph, struct view x, struct view gr
 
 /* A region's taps are [bin][bin][sample][sample][tap][tap], down and across in turn. Returns the samples in a bin. */
 static struct view align_axis(struct graph *graph, struct taps *taps, struct view *is_used, struct view region,
-                              int axis, int64_t size, const struct region_pooling *how)
+                              int axis, const struct shape *image, const struct region_pooling *how)
 {
+    struct view size = graph_length(graph, view_dtype(&region), image, 2 + axis);
     struct view start = line_of(graph, view_slice(region, 0, 1 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
     struct view end = line_of(graph, view_slice(region, 0, 3 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
     struct view length = graph_binary(graph, OP_SUBTRACT, end, start),
                 samples = graph_scalar(graph, view_dtype(&region), (double)how->samples);
     struct view bin = graph_with(graph, OP_DIVIDE, how->half_pixel ? length : graph_with(graph, OP_MAX, length, 1),
                                  (double)how->sizes[axis]);
-    int64_t most = how->samples ? how->samples : divide_up(2 * size, how->sizes[axis]);
+    int64_t most = how->samples ? how->samples : divide_up(2 * image->sizes[2 + axis], how->sizes[axis]);
     if (!how->samples) {
         samples = graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, graph_unary(graph, OP_NEGATE, bin)));
-        struct view needed = graph_cast(graph, clamp(graph, samples, 0, (double)most + 1), DTYPE_I64);
+        struct view too_many = graph_scalar(graph, view_dtype(&samples), (double)most + 1);
+        struct view needed = graph_cast(graph, clamp(graph, samples, 0, too_many), DTYPE_I64);
         graph_require_at_most(graph, graph_size_at(graph, &needed, 0, 0, most + 1), size_constant(graph->sizes, most),
                               "a region is over twice as large as its image");
     }
@@ -170,10 +163,10 @@ static struct view align_axis(struct graph *graph, struct taps *taps, struct vie
         graph, OP_MULTIPLY, graph_binary(graph, OP_ADD, numbers_along(graph, how->sizes[axis], 5 - axis), within), bin);
     x = graph_binary(graph, OP_ADD, x, start);
     struct view used = graph_binary(graph, OP_LESS, sample, samples);
-    struct view counts = graph_binary(graph, OP_AND, used, is_between(graph, x, -1, (double)size));
+    struct view counts = graph_binary(graph, OP_AND, used, is_between(graph, x, -1, size));
     *is_used = axis ? graph_binary(graph, OP_AND, *is_used, used) : used;
 
-    x = clamp(graph, x, 0, (double)size - 1);
+    x = clamp(graph, x, 0, graph_with(graph, OP_SUBTRACT, size, 1));
     struct view pixel = graph_binary(graph, OP_ADD, graph_unary(graph, OP_FLOOR, x), numbers_along(graph, 2, 1 - axis));
     add_axis(graph, taps, size, pixel,
              line_of(graph, graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel)), -1, 1), counts);
@@ -185,9 +178,8 @@ static struct view pool_region(struct graph *graph, struct view rows, const stru
 {
     enum { SAMPLES_AND_TAPS = 0xF << 2, CHANNEL_AXIS = 6 };
     struct taps taps = {graph_cast(graph, image, DTYPE_I32)};
-    struct view is_used, down = align_axis(graph, &taps, &is_used, region, 0, x->sizes[2], how);
-    struct view count =
-        graph_binary(graph, OP_MULTIPLY, down, align_axis(graph, &taps, &is_used, region, 1, x->sizes[3], how));
+    struct view is_used, down = align_axis(graph, &taps, &is_used, region, 0, x, how);
+    struct view count = graph_binary(graph, OP_MULTIPLY, down, align_axis(graph, &taps, &is_used, region, 1, x, how));
     struct view y = weighted_pixels(graph, rows, &taps);
 
     if (how->takes_largest) {
@@ -199,7 +191,9 @@ static struct view pool_region(struct graph *graph, struct view rows, const stru
         y = graph_binary(graph, OP_DIVIDE, graph_reduce(graph, REDUCE_SUM, y, SAMPLES_AND_TAPS),
                          graph_with(graph, OP_MAX, count, 1));
     }
-    return graph_reshape(graph, y, (struct shape){3, {how->sizes[0], how->sizes[1], y.shape.sizes[CHANNEL_AXIS]}});
+    struct shape bins = {2, {how->sizes[0], how->sizes[1]}};
+    shape_append(&bins, &y.shape, CHANNEL_AXIS, CHANNEL_AXIS + 1);
+    return graph_reshape(graph, y, bins);
 }
 
 struct view graph_roi_align(struct graph *graph, struct view x, struct view regions, struct view images,

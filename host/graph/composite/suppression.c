@@ -76,7 +76,11 @@ struct view graph_suppress(struct graph *graph, struct suppression s)
     scores = graph_select(graph, graph_binary(graph, OP_OR, is_best, overlaps_best(graph, sides, best, s.overlap)),
                           gone, scores);
     graph_close_loop(graph, &loop, (struct view[]){is_left(graph, scores, ~0U), scores});
-    return view_permute(graph_mask(graph, graph_stacked(graph, &loop, kept), 1, none), (const int[]){1, 2, 0});
+
+    const struct size *most = size_constant(graph->sizes, shape.sizes[BOX_AXIS]);
+    const struct size *amounts[] = {size_constant(graph->sizes, 0), size_step(graph->sizes, most, loop.trips, -1)};
+    kept = graph_pad_axis(graph, graph_stacked(graph, &loop, kept), 0, amounts, PAD_CONSTANT, none);
+    return view_permute(kept, (const int[]){1, 2, 0});
 }
 
 struct view graph_order_corners(struct graph *graph, struct view boxes)

@@ -87,10 +87,9 @@ void graph_add_check(struct graph *graph, const struct size *room, const char *r
 
 void graph_equate(struct graph *graph, const struct size *slot, const struct size *same)
 {
-    struct size *own = graph->sizes->slots.items[slot->constant];
-    own->same = same;
+    size_equate(slot, same);
     if (graph->scope)
-        LIST_PUSH(graph->arena, graph->scope->equated, own);
+        LIST_PUSH(graph->arena, graph->scope->equated, slot);
 }
 
 static const struct size *new_slot(struct graph *graph, const char *word, int64_t least, int64_t most)
@@ -224,7 +223,7 @@ void graph_leave_scope(struct graph *graph)
     for (int i = 0; i < scope->nodes.count; i++)
         graph_list_node(graph, scope->outer, scope->nodes.items[i]);
     for (int i = 0; i < scope->equated.count; i++)
-        scope->equated.items[i]->same = NULL;
+        size_equate(scope->equated.items[i], NULL);
     scope->is_closed = true;
     graph->scope = scope->outer;
 }
@@ -271,7 +270,6 @@ const struct size *graph_trip_position(struct graph *graph, const struct loop *l
 
 struct view graph_trip_slice(struct graph *graph, const struct loop *loop, struct view view, int axis, bool backward)
 {
-    view.shape.varying[axis] = NULL;
     return graph_gather(graph, view, graph_size_scalar(graph, graph_trip_position(graph, loop, backward), DTYPE_I64),
                         axis);
 }

@@ -17,7 +17,7 @@ struct scope {
     bool is_branch, is_closed;
     const struct size *trips;
     LIST(struct node *) nodes;
-    LIST(struct size *) equated; /* which holds only in here */
+    LIST(const struct size *) equated; /* which holds only in here */
 };
 
 /* control.c */

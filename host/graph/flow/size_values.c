@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { MAX_FOLLOWED = 4 * MAX_RANK }; /* elements: shapes, and lists of pads */
-
 struct view graph_size_vector(struct graph *graph, const struct size *const sizes[], int count)
 {
     const struct size **kept = arena_copy(graph->arena, (const void *)sizes, (size_t)count * sizeof(void *));
@@ -174,8 +172,11 @@ static bool can_follow(const struct node *node)
     if (node->kind == NODE_CONCAT) /* its constants are worth knowing beside any data */
         return dtype_size(output->dtype) >= dtype_size(DTYPE_I32);
     bool has_sizes = false;
-    for (int i = 0; i < node->input_count; i++)
-        has_sizes |= node->inputs[i].tensor && node->inputs[i].tensor->sizes;
+    for (int i = 0; i < node->input_count; i++) {
+        const struct tensor *input = node->inputs[i].tensor;
+        bool may_be_sizes = input && node->kind == NODE_MAP && input->producer && dtype_is_float(input->dtype);
+        has_sizes |= may_be_sizes || (input && input->sizes);
+    }
     bool picks_constants = node->kind == NODE_GATHER && node->inputs[1].tensor && view_is_constant(&node->inputs[1]);
     return has_sizes && (node->kind == NODE_MAP || picks_constants ||
                          (node->kind == NODE_REDUCE && node->reduce.how < REDUCE_ARGMAX &&
@@ -193,4 +194,9 @@ void follow_sizes(struct graph *graph, const struct node *node)
     for (int64_t i = 0; node->kind != NODE_CONCAT && i < node->output->count; i++)
         sizes[i] = (node->kind == NODE_MAP ? follow_map : follow_along)(graph, node, i);
     node->output->sizes = sizes;
+
+    struct view output = view_contiguous(node->output, &node->output->shape);
+    bool may_fit = node->kind == NODE_MAP && (node->output->dtype == DTYPE_I32 || node->output->dtype == DTYPE_I64);
+    for (int64_t i = 0; may_fit && i < node->output->count; i++)
+        sizes[i] = sizes[i] ? sizes[i] : graph_fitted_size(graph, &output, i);
 }

@@ -34,43 +34,6 @@ void graph_merge_extents(struct graph *graph, struct shape *shape, int axis, con
     graph_set_extent(graph, shape, axis, graph_extents(graph, from, begin, end), shape_product(from, begin, end));
 }
 
-void graph_require_fixed(struct graph *graph, const struct shape *shape, int axis)
-{
-    GRAPH_REQUIRE(graph, !shape->varying[axis], "it needs a fixed size along axis %d, and that is %s here", axis,
-                  size_text(graph->arena, shape->varying[axis]));
-}
-
-void graph_require_at_most(struct graph *graph, const struct size *a, const struct size *b, const char *reason)
-{
-    if (size_is_at_most(graph->sizes, a, b))
-        return;
-    const struct size *room = size_step(graph->sizes, b, a, -1);
-    GRAPH_REQUIRE(graph, room->most >= 0, "%s", reason);
-    graph_add_check(graph, room, reason);
-}
-
-static bool can_stand_for(const struct size *size, const struct size *slot)
-{
-    return slot->kind == SIZE_SLOT && !slot->is_kept && !size_contains(size, slot) && size->depth <= slot->depth &&
-           size->from_data <= slot->from_data;
-}
-
-void graph_require_equal(struct graph *graph, const struct size *a, const struct size *b)
-{
-    a = size_resolve(graph->sizes, a);
-    b = size_resolve(graph->sizes, b);
-    if (a == b)
-        return;
-    const char *reason = arena_printf(graph->arena, "the sizes %s and %s must be equal", size_text(graph->arena, a),
-                                      size_text(graph->arena, b));
-    graph_require_at_most(graph, a, b, reason);
-    graph_require_at_most(graph, b, a, reason);
-    if (can_stand_for(b, a))
-        graph_equate(graph, a, b);
-    else if (can_stand_for(a, b))
-        graph_equate(graph, b, a);
-}
-
 void graph_match_axes(struct graph *graph, struct shape *a, int a_axis, struct shape *b, int b_axis)
 {
     graph_require_equal(graph, graph_extent(graph, a, a_axis), graph_extent(graph, b, b_axis));

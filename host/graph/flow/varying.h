@@ -18,11 +18,6 @@ const struct size *graph_extents(struct graph *, const struct shape *, int begin
 void graph_set_extent(struct graph *, struct shape *, int axis, const struct size *, int64_t greatest);
 /* Gives an axis the size of the axes [begin, end) of another shape together. */
 void graph_merge_extents(struct graph *, struct shape *, int axis, const struct shape *from, int begin, int end);
-void graph_require_fixed(struct graph *, const struct shape *, int axis);
-
-/* Makes a run fail, for this reason, unless a <= b; or unless they are equal. Refuses what can never hold. */
-void graph_require_at_most(struct graph *, const struct size *a, const struct size *b, const char *reason);
-void graph_require_equal(struct graph *, const struct size *, const struct size *);
 /* Requires two axes to be of one size, and cuts both down to the lesser of their greatest sizes. */
 void graph_match_axes(struct graph *, struct shape *a, int a_axis, struct shape *b, int b_axis);
 
@@ -37,6 +32,17 @@ const struct view *view_unmasked(const struct view *);
 /* 0, 1, 2 and so on along one axis of the shape, with a size of 1 along the others. */
 struct view graph_positions(struct graph *, enum dtype, const struct shape *, int axis);
 
+/* requirements.c */
+
+void graph_require_fixed(struct graph *, const struct shape *, int axis);
+/* Makes a run fail, for this reason, unless a <= b; or unless they are equal. Refuses what can never hold. */
+void graph_require_at_most(struct graph *, const struct size *a, const struct size *b, const char *reason);
+void graph_require_equal(struct graph *, const struct size *, const struct size *);
+/* Once the graph is whole: gives the sizes that a run's first checks require to be equal one form in all nodes. */
+void graph_resolve_sizes(struct graph *);
+/* "h must be a multiple of 32", for a slot that has a `multiple`. */
+const char *multiple_text(struct arena *, const struct size *slot);
+
 /* reshape.c */
 
 /* Either shape may vary. */
@@ -47,6 +53,8 @@ struct view reshape_greatest(struct graph *, struct view, struct shape);
 struct view graph_relabel(struct graph *, struct view, struct shape);
 
 /* size_values.c: sizes as elements of tensors, so that a model's arithmetic on shapes can be followed. */
+
+enum { MAX_FOLLOWED = 4 * MAX_RANK }; /* elements: shapes, and lists of pads */
 
 /* A vector of i64. */
 struct view graph_size_vector(struct graph *, const struct size *const sizes[], int count);
@@ -59,3 +67,12 @@ const struct size *graph_size_at(struct graph *, const struct view *, int64_t in
 struct view graph_simplify_sizes(struct graph *, struct view);
 /* Notes what a new node's elements are, as far as they follow from sizes. */
 void follow_sizes(struct graph *, const struct node *);
+
+/* size_formulas.c: elements that follow from sizes in any other way, as through floats. */
+
+/* Of an integer that rises or falls in even steps with one size. Otherwise NULL. */
+const struct size *graph_fitted_size(struct graph *, const struct view *, int64_t index);
+/* Of any integer that follows from sizes, if need be by reading it on each run. NULL if it depends on the data. */
+const struct size *graph_derived_size(struct graph *, const struct view *, int64_t index);
+/* As a scalar, which is a constant if the element is one. */
+struct view graph_element(struct graph *, const struct view *, int64_t index);

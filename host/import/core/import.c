@@ -212,6 +212,7 @@ static void finish(struct graph *graph, void *context)
         if (importer->inputs.items[i]->view.tensor->meaning.scale > 0)
             graph->inputs.items[i].view.tensor->meaning = importer->inputs.items[i]->view.tensor->meaning;
     update_states(importer);
+    graph_resolve_sizes(graph);
     graph_tidy_after(graph, "importing");
 }
 

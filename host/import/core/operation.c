@@ -67,7 +67,7 @@ static struct size_list read_sizes(const struct operation *op, int index, bool f
 
     struct size_list list = {ARENA_ARRAY(op->graph->arena, const struct size *, count), (int)count};
     for (int i = 0; i < list.count; i++) {
-        list.items[i] = graph_known_size(op->graph, &view, i);
+        list.items[i] = (from_data ? graph_known_size : graph_derived_size)(op->graph, &view, i);
         REQUIRE(op, list.items[i] || from_data,
                 "its input '%s' must be known when the library is built, but depends on the data",
                 op->node->inputs.items[index]);

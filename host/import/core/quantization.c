@@ -1,5 +1,6 @@
 #include "host/import/core/quantization.h"
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/ops.h"
 
 #include <math.h>
@@ -32,18 +33,13 @@ static struct view along_axis(struct graph *graph, const struct quantizer *how, 
     return values;
 }
 
-/* The longest run that both a block and the axis, whose last block may be short, are made of. */
-static int64_t common_run(int64_t block, int64_t length)
-{
-    return length ? common_run(length, block % length) : block;
-}
-
-/* One value for each run, with an axis of 1 after it. */
+/* One value for each run, with an axis of 1 after it. Both a block and the axis, whose last block may be short, are
+ * made of whole runs. */
 static struct view along_runs(struct graph *graph, const struct quantizer *how, const struct shape *shape,
                               struct view values, const char *what)
 {
     int axis = axis_of_scales(graph, how, shape);
-    int64_t length = shape->sizes[axis], block = MIN(how->block, MAX(length, 1)), run = common_run(block, length);
+    int64_t length = shape->sizes[axis], block = MIN(how->block, MAX(length, 1)), run = common_divisor(block, length);
     struct shape wanted = *shape;
     wanted.sizes[axis] = divide_up(length, block);
     GRAPH_REQUIRE(graph, shape_equal(&values.shape, &wanted),
@@ -84,6 +80,10 @@ static struct lined_up line_up(struct graph *graph, struct view x, const struct 
     if (how->block) {
         int axis = axis_of_scales(graph, how, &x.shape);
         struct shape split = out.scale.shape;
+        graph_require_fixed(graph, &x.shape, axis);
+        for (int i = 0; i < x.shape.rank; i++)
+            if (i != axis)
+                shape_copy_axis(&split, i + (i > axis), &x.shape, i);
         split.sizes[axis + 1] = x.shape.sizes[axis] / MAX(split.sizes[axis], 1);
         out.x = graph_reshape(graph, x, split);
     }

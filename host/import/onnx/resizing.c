@@ -1,12 +1,11 @@
 #include "host/import/onnx/onnx.h"
-#include "host/import/operators/shaping.h"
 
-#include <math.h>
+#include "host/graph/composite/composite.h"
 
 /* What becomes of each axis. */
 struct plan {
-    int64_t sizes[MAX_RANK];
-    double scales[MAX_RANK];
+    const struct size *sizes[MAX_RANK]; /* NULL for one that stays */
+    struct view scales[MAX_RANK];       /* absent where a size is given */
 };
 
 static struct resizing method_of(struct operation *op, bool is_old)
@@ -15,6 +14,7 @@ static struct resizing method_of(struct operation *op, bool is_old)
     struct resizing how = {
         .mode = mode > RESIZE_CUBIC ? RESIZE_LINEAR : mode,
         .coordinates = ASYMMETRIC,
+        .rounding = ROUND_UP_IF_SHRINKING,
         .cubic_coefficient = attribute_real(op, "cubic_coeff_a", -0.75),
         .exclude_outside = attribute_integer(op, "exclude_outside", 0),
     };
@@ -37,33 +37,40 @@ static struct view scales_of(struct operation *op, bool is_old)
     if (listed)
         return graph_constant(op->graph, DTYPE_F32, &(struct shape){1, {listed->reals.count}}, listed->reals.items);
     if (!find_attribute(op, "height_scale"))
-        return graph_f32(op->graph, constant_input(op, is_old ? 1 : 2));
+        return graph_f32(op->graph, graph_settle(op->graph, input_of(op, is_old ? 1 : 2)));
     const float scales[] = {1, 1, (float)attribute_real(op, "height_scale", 1),
                             (float)attribute_real(op, "width_scale", 1)};
     return graph_constant(op->graph, DTYPE_F32, &(struct shape){1, {4}},
                           arena_copy(op->graph->arena, scales, sizeof scales));
 }
 
+/* The product is rounded to f32, and then down. */
+static const struct size *scaled_length(struct operation *op, const struct shape *shape, int axis, struct view scale)
+{
+    struct graph *graph = op->graph;
+    struct view product = graph_binary(graph, OP_MULTIPLY, graph_length(graph, DTYPE_F32, shape, axis), scale);
+    struct view length = graph_cast(graph, graph_unary(graph, OP_FLOOR, product), DTYPE_I64);
+    const struct size *size = graph_derived_size(graph, &length, 0);
+    REQUIRE(op, size, "its scales must be known when the library is built, but depend on the data");
+    return size;
+}
+
 static struct plan plan_of(struct operation *op, const struct shape *shape, bool is_old)
 {
-    struct plan plan;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        plan.sizes[axis] = shape->sizes[axis];
-        plan.scales[axis] = 1;
-    }
     struct integers axes = attribute_integers(op, "axes");
     struct size_list sizes = has_input(op, 3) ? input_sizes(op, 3) : (struct size_list){0};
     struct view scales = sizes.count ? (struct view){0} : scales_of(op, is_old);
     int count = axes.count ? axes.count : shape->rank;
     REQUIRE(op,
-            sizes.count ? sizes.count == count : view_is_constant(&scales) && shape_elements(&scales.shape) == count,
+            sizes.count ? sizes.count == count : !shape_varies(&scales.shape) && shape_elements(&scales.shape) == count,
             "it needs a size or a scale for each of %d axes", count);
+
+    struct plan plan = {0};
     for (int i = 0; i < count; i++) {
         int axis = axes.count ? axis_of(op, axes.items[i], shape->rank) : i;
-        float length = (float)shape->sizes[axis];
-        int64_t size = sizes.count ? resized_length(op, shape, axis, sizes.items[i]) : 0;
-        plan.scales[axis] = sizes.count ? (double)size / length : view_element(&scales, i).real;
-        plan.sizes[axis] = sizes.count ? size : scalar_of(DTYPE_I64, floorf(length * (float)plan.scales[axis])).integer;
+        if (!sizes.count)
+            plan.scales[axis] = graph_element(op->graph, &scales, i);
+        plan.sizes[axis] = sizes.count ? sizes.items[i] : scaled_length(op, shape, axis, plan.scales[axis]);
     }
     return plan;
 }
@@ -79,11 +86,9 @@ static struct view resize(struct operation *op)
     /* Quantizers leave a linear Resize on the levels. ONNX Runtime rounds its results toward zero. */
     if (how.mode == RESIZE_LINEAR && (dtype == DTYPE_I8 || dtype == DTYPE_U8))
         x = graph_cast(op->graph, x, DTYPE_F32);
-    for (int axis = x.shape.rank - 1; axis >= 0; axis--) {
-        if (is_old)
-            how.rounding = plan.scales[axis] < 1 ? ROUND_UP : ROUND_DOWN;
-        x = graph_resize(op->graph, x, axis, plan.sizes[axis], plan.scales[axis], &how);
-    }
+    for (int axis = x.shape.rank - 1; axis >= 0; axis--)
+        if (plan.sizes[axis])
+            x = graph_resize(op->graph, x, axis, plan.sizes[axis], plan.scales[axis], &how);
     return dtype_is_float(dtype) ? x : graph_cast(op->graph, x, dtype);
 }
 

@@ -1,4 +1,5 @@
 #include "host/import/operators/indexing.h"
+#include "host/import/operators/shaping.h"
 
 struct view import_einsum(struct operation *op)
 {
@@ -46,7 +47,7 @@ struct view as_scalar(struct graph *graph, struct view x)
 {
     GRAPH_REQUIRE(graph, shape_elements(&x.shape) == 1, "it needs one number where it has %s",
                   shape_label(&x.shape).text);
-    return graph_reshape(graph, x, (struct shape){0});
+    return without_axes(graph, x, ~0U);
 }
 
 struct view count_kept(struct graph *graph, struct view positions)

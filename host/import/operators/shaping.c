@@ -1,5 +1,5 @@
 #include "host/import/operators/shaping.h"
-#include "host/graph/flow/varying.h"
+#include "host/graph/composite/composite.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -168,19 +168,33 @@ struct view permute_axes(struct operation *op, struct view x, struct integers gi
 
 struct view move_blocks(struct operation *op, struct view x, int64_t block, bool to_space, bool channels_first)
 {
+    static const int orders[][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};
+    struct graph *graph = op->graph;
     REQUIRE(op, x.shape.rank == 4 && block > 0 && block < 1 << 14, "it needs an image and a positive blocksize");
-    int64_t n = x.shape.sizes[0], c = x.shape.sizes[1], h = x.shape.sizes[2], w = x.shape.sizes[3],
-            depth = c / (block * block);
-    if (!to_space) {
-        x = graph_reshape(op->graph, x, (struct shape){6, {n, c, h / block, block, w / block, block}});
-        x = view_permute(x, channels_first ? (const int[]){0, 1, 3, 5, 2, 4} : (const int[]){0, 3, 5, 1, 2, 4});
-        return graph_reshape(op->graph, x, (struct shape){4, {n, c * block * block, h / block, w / block}});
+
+    struct shape coarse = x.shape, fine = x.shape;
+    if (to_space)
+        graph_divide_axis(graph, &fine, 1, block * block);
+    else
+        graph_multiply_axis(graph, &coarse, 1, block * block);
+    for (int axis = 2; axis < 4; axis++) {
+        if (to_space)
+            graph_multiply_axis(graph, &fine, axis, block);
+        else
+            graph_divide_axis(graph, &coarse, axis, block);
     }
-    x = graph_reshape(op->graph, x,
-                      channels_first ? (struct shape){6, {n, depth, block, block, h, w}}
-                                     : (struct shape){6, {n, block, block, depth, h, w}});
-    x = view_permute(x, channels_first ? (const int[]){0, 1, 4, 2, 5, 3} : (const int[]){0, 3, 4, 1, 5, 2});
-    return graph_reshape(op->graph, x, (struct shape){4, {n, depth, h * block, w * block}});
+
+    /* [batch][channel][row][within it][column][within it] */
+    struct shape blocks = {6, {[3] = block, [5] = block}};
+    shape_copy_axis(&blocks, 0, &fine, 0);
+    shape_copy_axis(&blocks, 1, &fine, 1);
+    shape_copy_axis(&blocks, 2, &coarse, 2);
+    shape_copy_axis(&blocks, 4, &coarse, 3);
+    const int *order = orders[channels_first];
+    if (!to_space)
+        return graph_reshape(graph, view_permute(graph_reshape(graph, x, blocks), order), coarse);
+    x = graph_reshape(graph, x, view_permute((struct view){.shape = blocks}, order).shape);
+    return graph_reshape(graph, view_unpermute(x, order), fine);
 }
 
 struct view join_inputs(struct operation *op, int first, int count, int64_t axis)
@@ -268,18 +282,4 @@ struct view pad_by(struct graph *graph, struct view x, const struct margins *mar
         }
     }
     return graph_pad(graph, x, fixed[0], fixed[1], mode, fill);
-}
-
-int64_t resized_length(struct operation *op, const struct shape *shape, int axis, const struct size *size)
-{
-    struct graph *graph = op->graph;
-    if (size_is_constant(size)) {
-        graph_require_fixed(graph, shape, axis);
-        return size->constant;
-    }
-    const struct size *length = graph_extent(graph, shape, axis);
-    int64_t factor = MAX(size->most / MAX(length->most, 1), 1);
-    REQUIRE(op, shape->varying[axis], "it resizes a fixed axis to %s, which varies", size_text(graph->arena, size));
-    graph_require_equal(graph, size, size_scale(graph->sizes, length, factor));
-    return shape->sizes[axis] * factor;
 }

@@ -40,6 +40,3 @@ struct margins {
 struct view pad_by(struct graph *, struct view, const struct margins *, enum pad_mode, struct view fill);
 /* Against the attribute that states it, if the node has that. */
 void check_output_count(struct operation *, const char *attribute);
-
-/* The greatest length of an axis that is resized to this size. One that varies may grow only by a whole factor. */
-int64_t resized_length(struct operation *, const struct shape *, int axis, const struct size *);

@@ -116,8 +116,13 @@ static struct view convolve(struct operation *op, struct view given, struct view
     }
     struct view y = from_image(op, graph_conv(op->graph, round_image(op, x), w, groups, windows));
     const struct dilated *spread = find_dilated(op, &given);
-    if (plain && spread && !spread->weights.tensor)
-        note_dilated(op, &(struct dilated){y, spread->image, w, groups, {spread->windows[0], spread->windows[1]}});
+    if (plain && spread && !spread->weights.tensor) {
+        struct dilated layer = *spread;
+        layer.result = y;
+        layer.weights = w;
+        layer.groups = groups;
+        note_dilated(op, &layer);
+    }
     return y;
 }
 

@@ -3,7 +3,7 @@
  * The TFLite decoder gives a node's options the names of TensorFlow's attributes. */
 #pragma once
 
-#include "host/import/core/operation.h"
+#include "host/import/operators/shaping.h"
 
 extern const struct known_operator graphdef_arithmetic[], graphdef_layers[], graphdef_products[],
     graphdef_quantization[], graphdef_reductions[], graphdef_resizing[], graphdef_shaping[], graphdef_slicing[],
@@ -49,8 +49,8 @@ struct view resize_bilinear(struct operation *, struct view, bool align_corners)
 struct dilated {
     struct view result;
     struct view image, weights; /* the weights have no tensor before the convolution */
-    int64_t groups;
-    struct window windows[2];
+    int64_t groups, dilations[2];
+    struct margins margins;
 };
 
 void note_dilated(struct operation *, const struct dilated *);

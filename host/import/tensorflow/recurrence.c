@@ -184,19 +184,19 @@ static struct view low_rank_filter(struct operation *op)
     enum { IN_X, IN_FEATURES, IN_TIMES, IN_BIAS, IN_STATE };
     struct graph *graph = op->graph;
     struct view x = input_of(op, IN_X), times = input_of(op, IN_TIMES);
-    int64_t rank = attribute_integer(op, "rank", 0), batch = x.shape.sizes[0], filters = times.shape.sizes[0],
-            memory = times.shape.sizes[1];
+    int64_t rank = attribute_integer(op, "rank", 0), filters = times.shape.sizes[0], memory = times.shape.sizes[1];
     REQUIRE(op, x.shape.rank == 2 && times.shape.rank == 2 && memory && rank > 0 && filters % rank == 0,
             "its weights do not fit its input and rank");
     REQUIRE(op, op->node->outputs.count == 2, "its state must be a variable");
 
-    struct view state = graph_reshape(graph, input_of(op, IN_STATE), (struct shape){3, {batch, filters, memory}});
+    struct shape kept = {3, {x.shape.sizes[0], filters, memory}, {x.shape.varying[0]}};
+    struct shape units = {3, {x.shape.sizes[0], filters / rank, rank * memory}, {x.shape.varying[0]}};
+    struct view state = graph_reshape(graph, input_of(op, IN_STATE), kept);
     struct view latest = graph_unsqueeze(graph, multiply(op, x, join_weights(op, IN_FEATURES, 1), (struct view){0}), 2);
     state = graph_concat(graph, (struct view[]){view_slice(state, 2, 1, memory - 1, 1), latest}, 2, 2);
     op->outputs[1] = graph_reshape(graph, state, op->inputs[IN_STATE].shape);
 
-    struct view terms = graph_reshape(graph, graph_binary(graph, OP_MULTIPLY, state, times),
-                                      (struct shape){3, {batch, filters / rank, rank * memory}});
+    struct view terms = graph_reshape(graph, graph_binary(graph, OP_MULTIPLY, state, times), units);
     struct view y = without_axes(graph, graph_reduce(graph, REDUCE_SUM, terms, 1U << 2), 1U << 2);
     return graph_activate(graph, add_bias(op, y, IN_BIAS), activation_of(op));
 }

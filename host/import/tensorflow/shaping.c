@@ -1,6 +1,7 @@
 /* Operators that rearrange a tensor, or tell its shape. */
 
 #include "host/import/operators/shaping.h"
+#include "host/graph/composite/composite.h"
 #include "host/import/tensorflow/operators.h"
 
 static struct view identities(struct operation *op)
@@ -88,28 +89,29 @@ static struct view blocks(struct operation *op)
 struct tiling {
     int axes;
     const int64_t *blocks;
-    int64_t phases, before[MAX_RANK], after[MAX_RANK];
+    int64_t phases;
+    struct margins margins;
 };
 
 static struct tiling tiling_of(struct operation *op)
 {
-    struct integers blocks = input_integers(op, 1), margins = input_integers(op, 2);
+    static const char refusal[] = "its blocks must be positive, and its margins not negative";
+    struct integers blocks = input_integers(op, 1);
+    struct size_list margins = input_sizes(op, 2);
     int rank = input_of(op, 0).shape.rank;
     REQUIRE(op, blocks.count < rank && margins.count == 2 * blocks.count,
             "its blocks and margins do not fit its input");
     REQUIRE(op, rank + blocks.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
-    for (int axis = 0; axis <= blocks.count; axis++)
-        graph_require_fixed(op->graph, &op->inputs[0].shape, axis);
 
     struct tiling tiling = {blocks.count, blocks.items, .phases = 1};
     for (int i = 0; i < tiling.axes; i++) {
-        tiling.before[1 + i] = *margins.items++;
-        tiling.after[1 + i] = *margins.items++;
         tiling.phases = checked_product(tiling.phases, blocks.items[i]);
-        REQUIRE(op,
-                blocks.items[i] > 0 && tiling.phases < MAX_ELEMENTS &&
-                    MIN(tiling.before[1 + i], tiling.after[1 + i]) >= 0,
-                "its blocks must be positive, and its margins not negative");
+        REQUIRE(op, blocks.items[i] > 0 && tiling.phases < MAX_ELEMENTS, "%s", refusal);
+        for (int side = 0; side < 2; side++) {
+            const struct size *amount = margins.items[2 * i + side];
+            graph_require_at_most(op->graph, size_constant(op->graph->sizes, 0), amount, refusal);
+            tiling.margins.amounts[1 + i][side] = amount;
+        }
     }
     return tiling;
 }
@@ -129,7 +131,7 @@ static struct shape with_blocks(const struct tiling *tiling, const struct shape 
 {
     struct shape shape = {0};
     for (int axis = 0; axis < coarse->rank; axis++) {
-        shape.sizes[shape.rank++] = coarse->sizes[axis];
+        shape_append(&shape, coarse, axis, axis + 1);
         if (axis >= 1 && axis <= tiling->axes)
             shape.sizes[shape.rank++] = tiling->blocks[axis - 1];
     }
@@ -141,23 +143,20 @@ static struct view space_to_batch(struct operation *op)
     struct graph *graph = op->graph;
     struct tiling tiling = tiling_of(op);
     struct view x = input_of(op, 0);
-    struct view padded =
-        graph_pad(graph, x, tiling.before, tiling.after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+    struct view padded = pad_by(graph, x, &tiling.margins, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
     struct shape coarse = padded.shape;
     for (int i = 0; i < tiling.axes; i++)
-        coarse.sizes[1 + i] /= tiling.blocks[i];
+        graph_divide_axis(graph, &coarse, 1 + i, tiling.blocks[i]);
     int order[MAX_RANK];
     phases_first(&tiling, order);
     struct view y = view_permute(graph_reshape(graph, padded, with_blocks(&tiling, &coarse)), order);
-    coarse.sizes[0] *= tiling.phases;
+    graph_multiply_axis(graph, &coarse, 0, tiling.phases);
     y = graph_reshape(graph, y, coarse);
     if (x.shape.rank == 4 && tiling.axes == 2) {
-        struct dilated spread = {y, .image = to_image(op, x)};
-        for (int i = 0; i < 2; i++)
-            spread.windows[i] = (struct window){.stride = 1,
-                                                .dilation = tiling.blocks[i],
-                                                .pad_before = tiling.before[1 + i],
-                                                .pad_after = tiling.after[1 + i]};
+        struct dilated spread = {.result = y,
+                                 .image = to_image(op, x),
+                                 .margins = tiling.margins,
+                                 .dilations = {tiling.blocks[0], tiling.blocks[1]}};
         note_dilated(op, &spread);
     }
     return y;
@@ -171,11 +170,16 @@ static bool ends_dilated(struct operation *op, const struct tiling *tiling, stru
         return false;
     struct window windows[2];
     for (int i = 0; i < 2; i++) {
-        windows[i] = layer->windows[i];
-        windows[i].pad_before -= tiling->before[1 + i];
-        windows[i].pad_after -= tiling->after[1 + i];
-        if (windows[i].dilation != tiling->blocks[i] || MIN(windows[i].pad_before, windows[i].pad_after) < 0)
-            return false;
+        int64_t pads[2];
+        for (int side = 0; side < 2; side++) {
+            const struct size *left = size_step(op->graph->sizes, layer->margins.amounts[1 + i][side],
+                                                tiling->margins.amounts[1 + i][side], -1);
+            if (!size_is_constant(left) || left->constant < 0 || layer->dilations[i] != tiling->blocks[i])
+                return false;
+            pads[side] = left->constant;
+        }
+        windows[i] =
+            (struct window){.stride = 1, .dilation = tiling->blocks[i], .pad_before = pads[0], .pad_after = pads[1]};
     }
     *out = from_image(op, graph_conv(op->graph, layer->image, layer->weights, layer->groups, windows));
     return true;
@@ -189,17 +193,17 @@ static struct view batch_to_space(struct operation *op)
     if (ends_dilated(op, &tiling, &x))
         return x;
     struct shape shape = x.shape;
-    shape.sizes[0] /= tiling.phases;
+    graph_divide_axis(graph, &shape, 0, tiling.phases);
     int order[MAX_RANK];
     phases_first(&tiling, order);
     x = graph_reshape(graph, x, view_permute((struct view){.shape = with_blocks(&tiling, &shape)}, order).shape);
     for (int axis = 1; axis <= tiling.axes; axis++) {
-        shape.sizes[axis] *= tiling.blocks[axis - 1];
-        tiling.before[axis] *= -1;
-        tiling.after[axis] *= -1;
+        graph_multiply_axis(graph, &shape, axis, tiling.blocks[axis - 1]);
+        for (int side = 0; side < 2; side++)
+            tiling.margins.amounts[axis][side] = size_scale(graph->sizes, tiling.margins.amounts[axis][side], -1);
     }
     x = graph_reshape(graph, view_unpermute(x, order), shape);
-    return graph_pad(graph, x, tiling.before, tiling.after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+    return pad_by(graph, x, &tiling.margins, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
 }
 
 const struct known_operator graphdef_shaping[] = {
