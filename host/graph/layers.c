@@ -40,7 +40,7 @@ static struct shape output_shape(struct graph *graph, const struct conv2d *conv,
                                            (long long)reach->constant, size_text(graph->arena, x->varying[2 + i])));
         const struct size *steps =
             size_divide(graph->sizes, size_step(graph->sizes, x->varying[2 + i], reach, -1), window->stride);
-        shape.varying[1 + i] = size_offset(graph->sizes, steps, 1);
+        graph_set_extent(graph, &shape, 1 + i, size_offset(graph->sizes, steps, 1), shape.sizes[1 + i]);
     }
     return shape;
 }

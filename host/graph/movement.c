@@ -15,14 +15,49 @@ static bool broadcasts(const struct shape *shape, int axis)
     return shape->sizes[axis] == 1 && !shape->varying[axis];
 }
 
-struct shape graph_common_shape(struct graph *graph, const struct shape *a, const struct shape *b)
+/* Whether an axis that varies repeats its one element along the other, in the runs where it has only that. This costs
+ * a gather, so sizes that a model works out in two ways are required to be equal instead. */
+static bool stretches(struct graph *graph, const struct shape *shape, int axis, const struct shape *other, int place)
+{
+    if (!shape->varying[axis] || broadcasts(other, place))
+        return false;
+    const struct size *own = graph_extent(graph, shape, axis), *wanted = graph_extent(graph, other, place);
+    if (own == wanted || own->least > 1 || wanted->most < 2)
+        return false;
+    return own->most == 1 || size_is_constant(wanted) || own->from_data > wanted->from_data ||
+           (size_is_given(own) && size_is_given(wanted) && own->most <= wanted->most);
+}
+
+static struct view stretch(struct graph *graph, struct view view, int axis, const struct shape *shape, int place)
+{
+    struct sizes *sizes = graph->sizes;
+    const struct size *own = graph_extent(graph, &view.shape, axis), *wanted = graph_extent(graph, shape, place);
+    const struct size *one = size_constant(sizes, 1);
+    const struct size *unless_one = size_lesser(sizes, size_step(sizes, own, one, -1), size_step(sizes, one, own, -1));
+    const struct size *unless_equal =
+        size_lesser(sizes, size_step(sizes, own, wanted, -1), size_step(sizes, wanted, own, -1));
+    graph_require_at_most(graph, size_constant(sizes, 0), size_greater(sizes, unless_one, unless_equal),
+                          arena_printf(graph->arena, "the sizes %s and %s must be equal, or the first be 1",
+                                       size_text(graph->arena, own), size_text(graph->arena, wanted)));
+
+    struct shape line = {1, {shape->sizes[place]}, {shape->varying[place]}};
+    struct view last = graph_size_scalar(graph, size_offset(sizes, own, -1), DTYPE_I32);
+    return graph_gather(graph, view, graph_binary(graph, OP_MIN, graph_positions(graph, DTYPE_I32, &line, 0), last),
+                        axis);
+}
+
+static struct shape common_shape(struct graph *graph, const struct shape *a, const struct shape *b, bool may_stretch)
 {
     struct shape common = a->rank > b->rank ? *a : *b, other = a->rank > b->rank ? *b : *a;
+    /* Of two that could, the smaller tensor stretches, or else the second. */
+    bool other_is_larger = shape_elements(&other) > shape_elements(&common) - (a->rank == b->rank);
     for (int axis = 0; axis < other.rank; axis++) {
         int place = common.rank - other.rank + axis;
-        if (broadcasts(&common, place))
+        bool own_stretches = may_stretch && stretches(graph, &common, place, &other, axis);
+        bool other_stretches = may_stretch && stretches(graph, &other, axis, &common, place);
+        if (broadcasts(&common, place) || (own_stretches && (!other_stretches || other_is_larger)))
             shape_copy_axis(&common, place, &other, axis);
-        else if (broadcasts(&other, axis))
+        else if (broadcasts(&other, axis) || other_stretches)
             continue;
         else if (common.varying[place] || other.varying[axis])
             graph_match_axes(graph, &common, place, &other, axis);
@@ -34,9 +69,18 @@ struct shape graph_common_shape(struct graph *graph, const struct shape *a, cons
     return common;
 }
 
+struct shape graph_common_shape(struct graph *graph, const struct shape *a, const struct shape *b)
+{
+    return common_shape(graph, a, b, true);
+}
+
 struct view graph_broadcast(struct graph *graph, struct view view, const struct shape *shape)
 {
-    struct shape common = graph_common_shape(graph, &view.shape, shape);
+    for (int axis = 0, added = shape->rank - view.shape.rank; added >= 0 && axis < view.shape.rank; axis++)
+        if (stretches(graph, &view.shape, axis, shape, added + axis))
+            view = stretch(graph, view, axis, shape, added + axis);
+
+    struct shape common = common_shape(graph, &view.shape, shape, false);
     bool fits = common.rank == shape->rank;
     for (int axis = 0; fits && axis < common.rank; axis++)
         fits = !broadcasts(shape, axis) || broadcasts(&common, axis);

@@ -7,7 +7,7 @@
 #include "common/base/arena.h"
 #include "common/base/table.h"
 
-enum { MAX_SIZE_TERMS = 10, MAX_SIZE_SLOTS = 16384 };
+enum { MAX_SIZE_TERMS = 16, MAX_SIZE_SLOTS = 16384 };
 /* Bounds saturate here, and larger constants count as this. */
 #define SIZE_LIMIT ((int64_t)1 << 40)
 
@@ -67,6 +67,12 @@ static inline bool size_is_constant(const struct size *size)
 static inline bool size_is(const struct size *size, int64_t value)
 {
     return size_is_constant(size) && size->constant == value;
+}
+
+/* Whether the user sets it before a run. */
+static inline bool size_is_given(const struct size *size)
+{
+    return size->kind == SIZE_SLOT && !size->from_data && !size->is_kept;
 }
 
 /* Whether a <= b in every run. */

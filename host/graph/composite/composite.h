@@ -38,7 +38,7 @@ struct view graph_nonzero(struct graph *, struct view);
 /* Results so far, perhaps from the end, and perhaps without each position's own element. */
 struct view graph_cumulate(struct graph *, enum reduction, struct view, int axis, bool exclusive, bool backward);
 /* Whether each position along a new axis of `depth` is the index. */
-struct view graph_one_hot(struct graph *, struct view indices, int64_t depth, int axis);
+struct view graph_one_hot(struct graph *, struct view indices, const struct size *depth, int axis);
 /* Reverses the first `lengths` steps of each sequence. */
 struct view graph_reverse_sequences(struct graph *, struct view, struct view lengths, int batch_axis, int time_axis);
 
@@ -83,7 +83,7 @@ struct view graph_roi_align(struct graph *, struct view x, struct view regions, 
 /* fourier.c. The last axis of each tensor has a real part, and perhaps an imaginary one. */
 
 /* Along the axis before that. With `one_sided`, the spectrum has only the frequencies up to half the length. */
-struct view graph_dft(struct graph *, struct view, int64_t length, bool inverse, bool one_sided);
+struct view graph_dft(struct graph *, struct view, const struct size *length, bool inverse, bool one_sided);
 /* From [batch][time][part] to [batch][frame][length][part]. */
 struct view graph_frames(struct graph *, struct view, int64_t length, int64_t step);
 
@@ -104,6 +104,32 @@ struct view graph_conv_transposed_3d(struct graph *, struct view x, struct view 
                                      const struct window windows[3]);
 /* The first pooling has the depth's window as its first, and the second those of the height and width. */
 struct view graph_pool_3d(struct graph *, struct view x, const struct pooling *depth, const struct pooling *plane);
+
+/* windows.c: layers over images or volumes, with a window for each spatial axis. */
+
+/* Padding that leaves one output for each stride. The upper kind puts an odd element after the axis. Along a fixed
+ * axis, the window has that padding already. */
+enum same_padding { NOT_SAME, SAME_UPPER, SAME_LOWER };
+
+/* How much an axis needs in all. It is negative if the last window ends within the axis. */
+const struct size *graph_same_padding(struct graph *, const struct size *length, const struct window *);
+const struct size *graph_padding_before(struct graph *, const struct size *total, enum same_padding);
+struct view graph_convolve(struct graph *, struct view x, struct view w, int64_t groups, const struct window[],
+                           enum same_padding);
+/* The poolings are as graph_pool_3d() takes them. An image leaves the first unused. */
+struct view graph_pool_windows(struct graph *, struct view x, struct pooling depth, struct pooling plane,
+                               enum same_padding);
+
+/* Of all that a transposed convolution spreads an axis over. */
+const struct size *graph_transposed_length(struct graph *, const struct shape *x, int axis, const struct window *);
+
+/* The part of that which is kept. It may reach beyond either end. */
+struct span {
+    const struct size *start, *length;
+};
+
+struct view graph_convolve_transposed(struct graph *, struct view x, struct view w, struct view bias, int64_t groups,
+                                      const struct window[], const struct span[]);
 
 /* recurrence.c */
 

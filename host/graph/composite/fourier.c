@@ -47,32 +47,66 @@ static struct view table_of(struct graph *graph, const struct transform *t, enum
     return graph_constant(graph, dtype, &shape, table);
 }
 
-struct view graph_dft(struct graph *graph, struct view x, int64_t length, bool inverse, bool one_sided)
+/* The same table for a length that varies, which each run works out. The shape is [input][part][output][part]. */
+static struct view table_in_force(struct graph *graph, const struct transform *t, const struct size *length,
+                                  const struct shape *shape, enum dtype dtype)
 {
+    struct view whole = graph_size_scalar(graph, length, DTYPE_I32), real = graph_cast(graph, whole, dtype);
+    struct view input = graph_positions(graph, DTYPE_I32, shape, 0);
+    struct view step = graph_binary(graph, OP_MULTIPLY, input, graph_positions(graph, DTYPE_I32, shape, 2));
+    step = graph_cast(graph, graph_binary(graph, OP_REMAINDER, step, whole), dtype);
+    struct view angle =
+        graph_with(graph, OP_MULTIPLY, graph_binary(graph, OP_DIVIDE, step, real), t->inverse ? 2 * M_PI : -2 * M_PI);
+
+    struct view sign = graph_binary(graph, OP_SUBTRACT, graph_positions(graph, dtype, shape, 3),
+                                    graph_positions(graph, dtype, shape, 1));
+    struct view table = graph_select(graph, graph_with(graph, OP_EQUAL, sign, 0), graph_unary(graph, OP_COS, angle),
+                                     graph_binary(graph, OP_MULTIPLY, sign, graph_unary(graph, OP_SIN, angle)));
+    if (t->from_one_side) {
+        struct view turns = graph_binary(graph, OP_REMAINDER, graph_with(graph, OP_MULTIPLY, input, 2), whole);
+        struct view has_no_twin = graph_with(graph, OP_EQUAL, turns, 0);
+        table = graph_select(graph, has_no_twin, table, graph_with(graph, OP_MULTIPLY, table, 2));
+    }
+    table = t->inverse ? graph_binary(graph, OP_DIVIDE, table, real) : table;
+    return graph_merge_axes(graph, graph_merge_axes(graph, table, 2, 4), 0, 2);
+}
+
+struct view graph_dft(struct graph *graph, struct view x, const struct size *length, bool inverse, bool one_sided)
+{
+    struct sizes *sizes = graph->sizes;
     int axis = x.shape.rank - 2;
     GRAPH_REQUIRE(graph,
                   axis >= 0 && x.shape.sizes[axis] && (x.shape.sizes[axis + 1] == 1 || x.shape.sizes[axis + 1] == 2),
                   "its input is %s, and needs a last axis of 1 or 2", shape_label(&x.shape).text);
-    GRAPH_REQUIRE(graph, length > 0 && length <= LONGEST_TRANSFORM, "its length is %lld, and must be from 1 to %d",
-                  (long long)length, LONGEST_TRANSFORM);
-    graph_require_fixed(graph, &x.shape, axis);
+    const char *reason = arena_printf(graph->arena, "its length is %s, and must be from 1 to %d",
+                                      size_text(graph->arena, length), LONGEST_TRANSFORM);
+    GRAPH_REQUIRE(graph, length->most <= LONGEST_TRANSFORM, "%s", reason);
+    graph_require_at_most(graph, size_constant(sizes, 1), length, reason);
     graph_require_fixed(graph, &x.shape, axis + 1);
 
-    x = graph_float(graph, x);
-    struct transform t = {length, .input_parts = x.shape.sizes[axis + 1], .inverse = inverse,
+    struct transform t = {.length = length->most,
+                          .input_parts = x.shape.sizes[axis + 1],
+                          .output_parts = inverse && one_sided ? 1 : 2,
+                          .inverse = inverse,
                           .from_one_side = inverse && one_sided};
-    t.inputs = MIN(x.shape.sizes[axis], t.from_one_side ? length / 2 + 1 : length);
-    t.outputs = one_sided && !inverse ? length / 2 + 1 : length;
-    t.output_parts = t.from_one_side ? 1 : 2;
+    const struct size *one_side = size_offset(sizes, size_divide(sizes, length, 2), 1), *zero = size_constant(sizes, 0);
+    const struct size *inputs =
+        size_lesser(sizes, graph_extent(graph, &x.shape, axis), t.from_one_side ? one_side : length);
+    x = graph_slice(graph, graph_float(graph, x), axis, zero, inputs, 1);
 
-    struct shape shape = x.shape;
-    shape.sizes[axis] = t.inputs * t.input_parts;
-    shape.rank--;
-    struct view y = graph_matmul(graph, graph_relabel(graph, view_slice(x, axis, 0, t.inputs, 1), shape),
-                                 table_of(graph, &t, view_dtype(&x)));
-    shape.sizes[axis] = t.outputs;
-    shape.sizes[shape.rank++] = t.output_parts;
-    return graph_relabel(graph, y, shape);
+    struct shape result = x.shape, both = {0};
+    graph_set_extent(graph, &result, axis, one_sided && !inverse ? one_side : length, MAX_ELEMENTS);
+    result.sizes[axis + 1] = t.output_parts;
+    shape_append(&both, &x.shape, axis, axis + 2);
+    shape_append(&both, &result, axis, axis + 2);
+    t.inputs = x.shape.sizes[axis];
+    t.outputs = result.sizes[axis];
+
+    x = graph_merge_axes(graph, x, axis, axis + 2);
+    struct view table = size_is_constant(length) ? table_of(graph, &t, view_dtype(&x))
+                                                 : table_in_force(graph, &t, length, &both, view_dtype(&x));
+    table = graph_slice(graph, table, 0, zero, graph_extent(graph, &x.shape, axis), 1);
+    return graph_reshape(graph, graph_matmul(graph, x, table), result);
 }
 
 struct view graph_frames(struct graph *graph, struct view x, int64_t length, int64_t step)

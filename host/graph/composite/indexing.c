@@ -170,12 +170,15 @@ struct view graph_cumulate(struct graph *graph, enum reduction how, struct view 
     return graph_slice(graph, y, axis, amounts[1], graph_extent(graph, &x.shape, axis), 1);
 }
 
-struct view graph_one_hot(struct graph *graph, struct view indices, int64_t depth, int axis)
+struct view graph_one_hot(struct graph *graph, struct view indices, const struct size *depth, int axis)
 {
-    GRAPH_REQUIRE(graph, depth >= 0 && depth < MAX_ELEMENTS, "its depth is %lld", (long long)depth);
+    const char *reason = arena_printf(graph->arena, "its depth is %s", size_text(graph->arena, depth));
+    GRAPH_REQUIRE(graph, depth->most < MAX_ELEMENTS, "%s", reason);
+    graph_require_at_most(graph, size_constant(graph->sizes, 0), depth, reason);
+
     indices = graph_unsqueeze(graph, graph_cast(graph, indices, DTYPE_I64), axis);
     struct shape shape = indices.shape;
-    shape.sizes[axis] = depth;
+    graph_set_extent(graph, &shape, axis, depth, MAX_ELEMENTS);
     return graph_binary(graph, OP_EQUAL, indices, graph_positions(graph, DTYPE_I64, &shape, axis));
 }
 

@@ -92,7 +92,7 @@ void graph_equate(struct graph *graph, const struct size *slot, const struct siz
         LIST_PUSH(graph->arena, graph->scope->equated, slot);
 }
 
-static const struct size *new_slot(struct graph *graph, const char *word, int64_t least, int64_t most)
+const struct size *graph_new_slot(struct graph *graph, const char *word, int64_t least, int64_t most)
 {
     struct size *slot =
         size_slot(graph->sizes, arena_printf(graph->arena, "%s%d", word, graph->sizes->slots.count), least, most);
@@ -106,7 +106,7 @@ const struct size *graph_measure(struct graph *graph, struct view value, int64_t
     if (view_is_constant(&value) || least == most)
         return size_constant(graph->sizes,
                              least == most ? least : MAX(MIN(view_element(&value, 0).integer, most), least));
-    const struct size *slot = new_slot(graph, "count", least, most);
+    const struct size *slot = graph_new_slot(graph, "count", least, most);
     add_control(graph, (struct control){CONTROL_MEASURE, slot, .least = least, .most = most}, value);
     return slot;
 }
@@ -204,9 +204,12 @@ static struct node *open_scope(struct graph *graph, const struct size *trips, st
 {
     GRAPH_REQUIRE(graph, depth_of(graph->scope) < MAX_NESTING, "its loops and branches nest more than %d deep",
                   MAX_NESTING);
-    struct scope scope = {graph->scope, depth_of(graph->scope) + 1, is_branch, .trips = trips};
+    struct scope scope = {graph->scope, depth_of(graph->scope) + 1, is_branch, .trips = trips,
+                          .earlier_checks = graph->checks.count};
     graph->scope = arena_copy(graph->arena, &scope, sizeof scope);
-    const struct size *counter = new_slot(graph, "trip", 0, MAX(trips->most - 1, 0));
+    if (scope.outer)
+        LIST_PUSH(graph->arena, scope.outer->inner, graph->scope);
+    const struct size *counter = graph_new_slot(graph, "trip", 0, MAX(trips->most - 1, 0));
     return add_control(graph, (struct control){CONTROL_BEGIN, counter, trips}, condition);
 }
 
@@ -217,14 +220,32 @@ void graph_reenter_scope(struct graph *graph, struct scope *scope)
     graph->scope = scope;
 }
 
+/* A failure may have left scopes open within it. */
+static void seal_scope(struct scope *scope)
+{
+    for (int i = 0; i < scope->inner.count; i++)
+        if (!scope->inner.items[i]->is_closed)
+            seal_scope(scope->inner.items[i]);
+    for (int i = 0; i < scope->equated.count; i++)
+        size_equate(scope->equated.items[i], NULL);
+    scope->is_closed = true;
+}
+
+void graph_drop_scope(struct graph *graph, struct scope *scope)
+{
+    if (scope->is_closed)
+        *(scope->outer ? &scope->outer->nodes.count : &graph->nodes.count) -= scope->nodes.count;
+    seal_scope(scope);
+    graph->checks.count = scope->earlier_checks;
+    graph->scope = scope->outer;
+}
+
 void graph_leave_scope(struct graph *graph)
 {
     struct scope *scope = graph->scope;
     for (int i = 0; i < scope->nodes.count; i++)
         graph_list_node(graph, scope->outer, scope->nodes.items[i]);
-    for (int i = 0; i < scope->equated.count; i++)
-        size_equate(scope->equated.items[i], NULL);
-    scope->is_closed = true;
+    seal_scope(scope);
     graph->scope = scope->outer;
 }
 
@@ -305,7 +326,7 @@ void graph_close_loop(struct graph *graph, struct loop *loop, const struct view 
     graph_assign(graph, cells, values, count);
     close_scope(graph);
     if (loop->beginning->input_count) {
-        loop->trips = new_slot(graph, "trips", 0, loop->trips->most);
+        loop->trips = graph_new_slot(graph, "trips", 0, loop->trips->most);
         graph_set_slot(graph, loop->trips, loop->counter);
     }
 }
@@ -339,9 +360,10 @@ static struct shape joined_shape(struct graph *graph, const struct view *a, cons
         const struct size *size = graph_extent(graph, &a->shape, axis), *other = graph_extent(graph, &b->shape, axis);
         int64_t greatest = MAX(a->shape.sizes[axis], b->shape.sizes[axis]);
         is_slot[axis] = greatest && (size != other || size->depth > depth_of(graph->scope));
-        graph_set_extent(
-            graph, &shape, axis,
-            is_slot[axis] ? new_slot(graph, "size", MAX(MIN(size->least, other->least), 0), greatest) : size, greatest);
+        graph_set_extent(graph, &shape, axis,
+                         is_slot[axis] ? graph_new_slot(graph, "size", MAX(MIN(size->least, other->least), 0), greatest)
+                                       : size,
+                         greatest);
     }
     return shape;
 }

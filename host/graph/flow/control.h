@@ -18,6 +18,8 @@ struct scope {
     const struct size *trips;
     LIST(struct node *) nodes;
     LIST(const struct size *) equated; /* which holds only in here */
+    LIST(struct scope *) inner;
+    int earlier_checks; /* how many the graph had before it */
 };
 
 /* control.c */
@@ -28,10 +30,14 @@ struct node *graph_append(struct graph *, const struct node *);
 void graph_list_node(struct graph *, struct scope *, struct node *);
 void graph_reenter_scope(struct graph *, struct scope *);
 void graph_leave_scope(struct graph *);
+/* Takes back the loop or branch that is open, or that was the last thing added. */
+void graph_drop_scope(struct graph *, struct scope *);
 /* A run fails, for this reason, unless `room` is at least 0. */
 void graph_add_check(struct graph *, const struct size *room, const char *reason);
 /* After a check has made sure of it. */
 void graph_equate(struct graph *, const struct size *slot, const struct size *same);
+/* A size that a run sets, within the open loop or branch. Its name is the word and a number. */
+const struct size *graph_new_slot(struct graph *, const char *word, int64_t least, int64_t most);
 /* The value of an i64 scalar at this point of a run, held between the bounds. */
 const struct size *graph_measure(struct graph *, struct view, int64_t least, int64_t most);
 void graph_set_slot(struct graph *, const struct size *slot, const struct size *value);
@@ -72,6 +78,22 @@ void graph_join_branches(struct graph *, const struct size *condition, const str
                          struct view results[]);
 /* A cell from before the open loop or branch, which therefore outlives it. */
 struct view graph_outer_cell(struct graph *, enum dtype, const struct shape *);
+
+/* growth.c */
+
+/* A model's own loop. The first value is its condition, and the others may change size from trip to trip. */
+struct loop_plan {
+    const struct size *trips;
+    const struct view *initial;
+    const bool *stays;
+    int count, stacked;
+    /* Returns the next values, and after them those to stack. It may be called several times. */
+    struct view *(*add_trip)(void *context, const struct loop *);
+    void *context;
+};
+
+/* Returns the last values, and after them the stacks. */
+const struct view *graph_add_loop(struct graph *, const struct loop_plan *);
 
 /* state.c */
 

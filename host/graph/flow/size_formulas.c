@@ -5,6 +5,7 @@
 
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
+#include "host/graph/fold.h"
 #include "host/graph/ops.h"
 
 #include <stdlib.h>
@@ -84,6 +85,27 @@ static int add_piece(struct derivation *d, const struct node *concat, int64_t of
     return NO_TERM;
 }
 
+static int add_reduction(struct derivation *d, const struct node *node, int64_t index, int depth)
+{
+    const struct axis_split *split = &node->reduce.split;
+    int64_t first = index / split->inner * split->length * split->inner + index % split->inner;
+    int result = node->reduce.how < REDUCE_ARGMAX ? add_element(d, &node->inputs[0], first, depth) : NO_TERM;
+    for (int64_t k = 1; result != NO_TERM && k < split->length; k++) {
+        int next = add_element(d, &node->inputs[0], first + k * split->inner, depth);
+        if (next == NO_TERM || d->formula.count == MAX_TERMS)
+            return NO_TERM;
+        result = formula_binary(&d->formula, reduction_op(node->reduce.how), result, next);
+    }
+    return result;
+}
+
+static bool is_simple(const struct node *node)
+{
+    if (node->kind != NODE_MAP && node->kind != NODE_CONCAT && node->kind != NODE_REDUCE)
+        return false;
+    return node->output->count <= MAX_FOLLOWED && !shape_varies(&node->inputs[0].shape);
+}
+
 /* Returns the formula's last term, or NO_TERM if the element depends on the data or is too involved. */
 static int add_element(struct derivation *d, const struct view *view, int64_t index, int depth)
 {
@@ -93,14 +115,17 @@ static int add_element(struct derivation *d, const struct view *view, int64_t in
 
     const struct node *node = view->tensor->producer;
     const struct size *size = graph_known_size(d->graph, view, index);
-    bool can_go_on = node && (node->kind == NODE_MAP || node->kind == NODE_CONCAT) && depth < MAX_DEPTH &&
-                     view->tensor->count <= MAX_FOLLOWED && !shape_varies(&view->tensor->shape);
+    bool can_go_on = node && is_simple(node) && depth < MAX_DEPTH;
     bool is_composite = size && size->kind == SIZE_SUM && size->count > 1; /* its parts may share a variable */
     if (size && !(is_composite && can_go_on))
         return add_size(d, size, dtype);
     if (!can_go_on)
         return NO_TERM;
-    return (node->kind == NODE_MAP ? add_map : add_piece)(d, node, view_offset_of(view, index), depth + 1);
+
+    int64_t offset = view_offset_of(view, index);
+    if (node->kind == NODE_REDUCE)
+        return add_reduction(d, node, offset, depth + 1);
+    return (node->kind == NODE_MAP ? add_map : add_piece)(d, node, offset, depth + 1);
 }
 
 static bool derive(struct graph *graph, const struct view *view, int64_t index, struct derivation *out)

@@ -1,9 +1,5 @@
 /* Graphs within a graph: the bodies of loops, branches and functions. */
 
-#include <string.h>
-
-#include "host/graph/flow/control.h"
-#include "host/graph/flow/varying.h"
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
 
@@ -88,34 +84,4 @@ bool body_passes_on(const struct source *body, int input, int output)
             text_equal(node->outputs.items[0], to))
             return text_equal(node->inputs.items[0], from);
     return text_equal(from, to);
-}
-
-struct view import_if(struct operation *op)
-{
-    struct graph *graph = op->graph;
-    const struct source *bodies[] = {attribute_body(op, "then_branch"), attribute_body(op, "else_branch")};
-    struct view truth = input_of(op, 0);
-    int count = op->node->outputs.count;
-    REQUIRE(op, view_dtype(&truth) == DTYPE_BOOL && shape_elements(&truth.shape) == 1,
-            "its condition must be one bool");
-    REQUIRE(op, bodies[0]->outputs.count == count && bodies[1]->outputs.count == count,
-            "each branch must give its %d outputs", count);
-
-    const struct size *condition = graph_size_at(graph, &truth, 0, 0, 1);
-    if (size_is_constant(condition)) {
-        const struct view *results =
-            import_body(op, bodies[!condition->constant], op->inputs + 1, op->node->inputs.count - 1);
-        memcpy(op->outputs, results, (size_t)count * sizeof *results);
-        return op->outputs[0];
-    }
-
-    const struct view *sides[2];
-    for (int side = 0; side < 2; side++) {
-        graph_open_branch(graph,
-                          side ? size_step(graph->sizes, size_constant(graph->sizes, 1), condition, -1) : condition);
-        sides[side] = import_body(op, bodies[side], op->inputs + 1, op->node->inputs.count - 1);
-        graph_close_branch(graph);
-    }
-    graph_join_branches(graph, condition, sides, count, op->outputs);
-    return op->outputs[0];
 }

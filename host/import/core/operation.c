@@ -82,6 +82,13 @@ struct size_list input_sizes(const struct operation *op, int index)
     return read_sizes(op, index, false);
 }
 
+const struct size *input_size(const struct operation *op, int index)
+{
+    struct view number = graph_cast(op->graph, input_of(op, index), DTYPE_I64);
+    const struct size *size = shape_elements(&number.shape) == 1 ? graph_derived_size(op->graph, &number, 0) : NULL;
+    return size ? size : size_constant(op->graph->sizes, input_scalar(op, index, DTYPE_I64).integer);
+}
+
 struct size_list input_positions(const struct operation *op, int index)
 {
     return read_sizes(op, index, true);

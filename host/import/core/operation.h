@@ -59,13 +59,15 @@ struct integers input_integers(const struct operation *, int index);
 
 /* Refuses one that depends on the data. */
 struct size_list input_sizes(const struct operation *, int index);
+/* The same for one number, which may be a float. */
+const struct size *input_size(const struct operation *, int index);
 /* A run reads one that does, and holds it within a tensor's greatest size either way. */
 struct size_list input_positions(const struct operation *, int index);
 struct size_list as_sizes(const struct operation *, struct integers);
 /* Negative constants stay. */
 struct shape shape_of_sizes(const struct operation *, struct size_list);
 
-/* Bodies (bodies.c). */
+/* Bodies (bodies.c and branches.c). */
 const struct source *attribute_body(const struct operation *, const char *name);
 /* Adds a body's nodes, and returns its outputs. */
 struct view *import_body(struct operation *, const struct source *body, const struct view arguments[], int count);

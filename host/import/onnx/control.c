@@ -21,7 +21,23 @@ static void require_outputs(struct operation *op, int carried, int given)
             "its inputs and outputs do not fit those of its body");
 }
 
-/* The loop carries its condition first. The body takes the trip's number before all those. */
+/* The body takes the trip's number before all that the loop carries. */
+static struct view *add_trip(void *context, const struct loop *loop)
+{
+    struct operation *op = context;
+    struct view *values = ARENA_ARRAY(op->graph->arena, struct view, 1 + loop->count);
+    values[0] = graph_size_scalar(op->graph, loop->counter, DTYPE_I64);
+    for (int i = 0; i < loop->count; i++)
+        values[1 + i] = loop->values[i];
+
+    struct view *next = import_body(op, attribute_body(op, "body"), values, 1 + loop->count);
+    /* ONNX's text ignores this condition where there is no first one. ONNX Runtime obeys it, and onnxscript's
+     * `break` relies on that. */
+    next[0] = as_scalar(op->graph, next[0]);
+    return next;
+}
+
+/* The loop carries its condition first. */
 static struct view loop(struct operation *op)
 {
     struct graph *graph = op->graph;
@@ -32,26 +48,23 @@ static struct view loop(struct operation *op)
     struct view most = has_input(op, 0) ? as_scalar(graph, op->inputs[0]) : (struct view){0};
     const struct size *trips =
         most.tensor ? graph_size_at(graph, &most, 0, 0, ENDLESS) : size_constant(graph->sizes, ENDLESS);
-    struct view *values = ARENA_ARRAY(graph->arena, struct view, carried + 2);
-    values[1] = has_input(op, 1) ? as_scalar(graph, op->inputs[1]) : graph_scalar(graph, DTYPE_BOOL, 1);
+    struct view *values = ARENA_ARRAY(graph->arena, struct view, 1 + carried);
+    values[0] = has_input(op, 1) ? as_scalar(graph, op->inputs[1]) : graph_scalar(graph, DTYPE_BOOL, 1);
     for (int i = 0; i < carried; i++)
-        values[2 + i] = input_of(op, 2 + i);
-    struct loop trip =
-        graph_open_loop(graph, trips, values + 1, steady_values(op, body, 2, 1, carried), 1 + carried, true);
+        values[1 + i] = input_of(op, 2 + i);
 
-    values[0] = graph_size_scalar(graph, trip.counter, DTYPE_I64);
-    for (int i = 0; i <= carried; i++)
-        values[1 + i] = trip.values[i];
-    struct view *next = import_body(op, body, values, carried + 2);
-    /* ONNX's text ignores this condition where there is no first one. ONNX Runtime obeys it, and onnxscript's
-     * `break` relies on that. */
-    next[0] = as_scalar(graph, next[0]);
-    for (int i = carried; i < outputs; i++)
-        op->outputs[i] = graph_stack(graph, &trip, next[1 + i], false);
-    graph_close_loop(graph, &trip, next);
-
+    struct loop_plan plan = {
+        .trips = trips,
+        .initial = values,
+        .stays = steady_values(op, body, 2, 1, carried),
+        .count = 1 + carried,
+        .stacked = MAX(outputs - carried, 0),
+        .add_trip = add_trip,
+        .context = op,
+    };
+    const struct view *results = graph_add_loop(graph, &plan);
     for (int i = 0; i < outputs; i++)
-        op->outputs[i] = i < carried ? trip.values[1 + i] : graph_stacked(graph, &trip, op->outputs[i]);
+        op->outputs[i] = results[1 + i];
     return op->outputs[0];
 }
 

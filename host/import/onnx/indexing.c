@@ -87,11 +87,11 @@ static struct view one_hot(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct view indices = graph_cast(graph, input_of(op, 0), DTYPE_I64), values = input_of(op, 2);
-    int64_t depth = input_scalar(op, 1, DTYPE_I64).integer;
+    const struct size *depth = input_size(op, 1);
     REQUIRE(op, values.shape.rank == 1 && values.shape.sizes[0] == 2, "it needs two values");
     graph_require_fixed(graph, &values.shape, 0);
     indices = graph_select(graph, graph_with(graph, OP_LESS, indices, 0),
-                           graph_with(graph, OP_ADD, indices, (double)depth), indices);
+                           graph_binary(graph, OP_ADD, indices, graph_size_scalar(graph, depth, DTYPE_I64)), indices);
     struct view is_hot =
         graph_one_hot(graph, indices, depth, axis_of(op, attribute_integer(op, "axis", -1), indices.shape.rank + 1));
     return graph_select(graph, is_hot, view_slice(values, 0, 1, 1, 1), view_slice(values, 0, 0, 1, 1));

@@ -57,6 +57,12 @@ static enum auto_pad auto_pad_of(struct operation *op)
     return (enum auto_pad)ATTRIBUTE_CHOICE(op, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER");
 }
 
+static enum same_padding same_padding_of(struct operation *op)
+{
+    enum auto_pad mode = auto_pad_of(op);
+    return mode == PAD_SAME_UPPER ? SAME_UPPER : mode == PAD_SAME_LOWER ? SAME_LOWER : NOT_SAME;
+}
+
 /* Exporters often leave pads of zero beside auto_pad, or write out what it comes to. Any others contradict it. */
 static void check_spare_pads(struct operation *op, const struct window *window, int axis)
 {
@@ -89,35 +95,31 @@ static struct window window_of(struct operation *op, const struct view *x, const
 }
 
 /* Here the padding is taken off the output, and follows from its size where that is given. */
-static void pad_transposed(struct operation *op, const struct view *x, struct window *window, int axis)
+static struct span transposed_span(struct operation *op, const struct view *x, struct window *window, int axis)
 {
-    enum auto_pad mode = auto_pad_of(op);
+    struct graph *graph = op->graph;
+    struct sizes *sizes = graph->sizes;
+    enum same_padding same = same_padding_of(op);
     struct integers shape = attribute_integers(op, "output_shape");
     int64_t extra = spatial_value(op, "output_padding", axis, 0, 1, 0);
-    int64_t full = (window->input - 1) * window->stride + window_reach(window) + extra;
+    const struct size *all =
+        size_offset(sizes, graph_transposed_length(graph, &x->shape, place_of(x, axis), window), extra);
+
     if (shape.count && (axis == 1 || op->inputs[0].shape.rank > 3)) {
-        graph_require_fixed(op->graph, &x->shape, place_of(x, axis));
         REQUIRE(op, shape.count >= 2 - axis, "its output_shape is too short");
         int64_t size = shape.items[shape.count - 2 + axis];
         REQUIRE(op, size > 0 && size < MAX_ELEMENTS, "its output_shape has the size %lld", (long long)size);
-        split_padding(window, MAX(full - size, 0), mode == PAD_SAME_UPPER);
-        window->pad_after += MIN(full - size, 0);
-    } else if (mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
-        split_padding(window, MAX(full - window->input * window->stride, 0), mode == PAD_SAME_UPPER);
-    }
-    if (shape.count)
         dismiss_attributes(op, "pads"); /* ONNX has output_shape override them */
-    else
-        check_spare_pads(op, window, axis);
-    window->pad_after -= extra;
-}
+        return (struct span){graph_padding_before(graph, size_offset(sizes, all, -size), same),
+                             size_constant(sizes, size)};
+    }
 
-/* SAME padding and ceil_mode follow from what the stride leaves over. */
-static void require_steady_padding(struct operation *op, const struct view *x, const struct window *window, int axis,
-                                   bool rounds_up)
-{
-    if (window->stride > 1 && (rounds_up || auto_pad_of(op) >= PAD_SAME_UPPER))
-        graph_require_fixed(op->graph, &x->shape, place_of(x, axis));
+    if (same != NOT_SAME)
+        split_padding(window, MAX(window_reach(window) + extra - window->stride, 0), same == SAME_UPPER);
+    if (!shape.count)
+        check_spare_pads(op, window, axis);
+    return (struct span){size_constant(sizes, window->pad_before),
+                         size_offset(sizes, all, -window->pad_before - window->pad_after)};
 }
 
 static struct view convolution(struct operation *op)
@@ -127,24 +129,21 @@ static struct view convolution(struct operation *op)
             "its input and its weights differ in their number of dimensions");
     struct view x = as_image(op, input_of(op, 0)), w = as_image(op, input_of(op, 1));
     struct window windows[3];
+    struct span spans[3];
     for (int axis = first_axis(&x); axis < 2; axis++) {
         struct window *window = &windows[axis - first_axis(&x)];
         *window = window_of(op, &x, &w, axis);
-        if (transposed) {
-            pad_transposed(op, &x, window, axis);
-        } else {
+        if (transposed)
+            spans[axis - first_axis(&x)] = transposed_span(op, &x, window, axis);
+        else
             check_spare_pads(op, window, axis);
-            require_steady_padding(op, &x, window, axis, false);
-        }
     }
 
     int64_t groups = attribute_integer(op, "group", 1);
     struct view bias = has_input(op, 2) ? op->inputs[2] : (struct view){0};
-    bool is_volume = x.shape.rank == 5;
     if (transposed)
-        return as_given(
-            op, (is_volume ? graph_conv_transposed_3d : graph_conv_transposed)(op->graph, x, w, bias, groups, windows));
-    struct view y = (is_volume ? graph_conv_3d : graph_conv)(op->graph, x, w, groups, windows);
+        return as_given(op, graph_convolve_transposed(op->graph, x, w, bias, groups, windows, spans));
+    struct view y = graph_convolve(op->graph, x, w, groups, windows, same_padding_of(op));
     return as_given(op, bias.tensor ? graph_binary(op->graph, OP_ADD, y, per_channel(op, bias, &y)) : y);
 }
 
@@ -175,8 +174,13 @@ static struct view causal_convolution(struct operation *op)
 }
 
 /* Rounding up adds a last window, unless that would begin in the padding. */
-static void round_outputs_up(struct window *window)
+static void round_outputs_up(struct window *window, bool varies)
 {
+    if (varies) { /* as much as any size needs */
+        window->pad_after = MAX(window->pad_after, MIN(window->pad_after + window->stride, window_reach(window)) - 1);
+        return;
+    }
+
     int64_t slack = window->input + window->pad_before + window->pad_after - window_reach(window);
     int64_t last_start = (slack > 0 ? divide_up(slack, window->stride) : 0) * window->stride;
     if (slack > -window->stride && last_start < window->input + window->pad_before)
@@ -193,15 +197,15 @@ static void add_window(struct operation *op, const struct view *x, int axis, str
         pooling->counted_before[place] = window->pad_before;
         pooling->counted_after[place] = window->pad_after;
     }
-    bool rounds_up = attribute_integer(op, "ceil_mode", 0);
-    require_steady_padding(op, x, window, axis, rounds_up);
-    if (rounds_up)
-        round_outputs_up(window);
+    bool is_same = same_padding_of(op) != NOT_SAME, varies = x->shape.varying[place_of(x, axis)];
+    if (attribute_integer(op, "ceil_mode", 0) && !is_same)
+        round_outputs_up(window, varies);
     bool overhangs = attribute_integer(op, "count_include_pad", 0) && window->pad_after > pooling->counted_after[place];
     REQUIRE(op, !overhangs || window->dilation == 1 || x->shape.rank < 5,
             "ceil_mode takes a dilated window past the padding, and ONNX's reference and ONNX Runtime count its taps "
             "differently");
-    if (op->variant == POOL_NORM || (op->variant == POOL_QUANTIZED_MEAN && overhangs))
+    bool counts_all = attribute_integer(op, "count_include_pad", 0) && is_same;
+    if (counts_all || op->variant == POOL_NORM || (op->variant == POOL_QUANTIZED_MEAN && overhangs))
         pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;
 }
 
@@ -216,7 +220,7 @@ static struct view pool(struct operation *op)
 
     double p = op->variant == POOL_NORM ? onnx_norm_order(op) : 0;
     x = p > 0 ? magnitude_power(graph, x, p) : x;
-    x = x.shape.rank == 5 ? graph_pool_3d(graph, x, &depth, &plane) : graph_pool(graph, x, &plane);
+    x = graph_pool_windows(graph, x, depth, plane, same_padding_of(op));
     double taps = (double)depth.windows[0].size * (double)plane.windows[0].size * (double)plane.windows[1].size;
     return as_given(op, p > 0 ? magnitude_power(graph, graph_with(graph, OP_MULTIPLY, x, taps), 1 / p) : x);
 }

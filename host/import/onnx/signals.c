@@ -18,8 +18,10 @@ static struct view dft(struct operation *op)
     order[last] = axis;
 
     bool inverse = attribute_integer(op, "inverse", 0), one_sided = attribute_integer(op, "onesided", 0);
-    int64_t length = inverse && one_sided ? 2 * (x.shape.sizes[axis] - 1) : x.shape.sizes[axis];
-    length = has_input(op, 1) ? input_scalar(op, 1, DTYPE_I64).integer : length;
+    struct sizes *sizes = op->graph->sizes;
+    const struct size *length = graph_extent(op->graph, &x.shape, axis);
+    length = inverse && one_sided ? size_scale(sizes, size_offset(sizes, length, -1), 2) : length;
+    length = has_input(op, 1) ? input_size(op, 1) : length;
     return view_permute(graph_dft(op->graph, view_permute(x, order), length, inverse, one_sided), order);
 }
 
@@ -36,7 +38,7 @@ static struct view stft(struct operation *op)
     x = graph_frames(graph, x, length, input_scalar(op, 1, DTYPE_I64).integer);
     if (has_input(op, 2))
         x = graph_binary(graph, OP_MULTIPLY, x, graph_unsqueeze(graph, op->inputs[2], 1));
-    return graph_dft(graph, x, length, false, attribute_integer(op, "onesided", 1));
+    return graph_dft(graph, x, size_constant(graph->sizes, length), false, attribute_integer(op, "onesided", 1));
 }
 
 enum window_kind { BLACKMAN, HAMMING, HANN };

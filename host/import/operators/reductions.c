@@ -56,15 +56,16 @@ struct view normalize_locally(struct graph *graph, struct view x, const struct l
     GRAPH_REQUIRE(graph, x.shape.rank >= 2 && how->size >= 1 && how->size <= 255,
                   "it needs a channel axis, and a size from 1 to 255");
     x = graph_float(graph, x);
-    graph_require_fixed(graph, &x.shape, how->axis);
-    int64_t channels = x.shape.sizes[how->axis], before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
+    const struct size *channels = graph_extent(graph, &x.shape, how->axis);
+    int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};
     before[how->axis] = (how->size - 1) / 2;
     after[how->axis] = how->size / 2;
     struct view squares = graph_pad(graph, graph_binary(graph, OP_MULTIPLY, x, x), before, after, PAD_CONSTANT,
                                     graph_scalar(graph, view_dtype(&x), 0));
-    struct view sum = view_slice(squares, how->axis, 0, channels, 1);
+    struct view sum = graph_slice(graph, squares, how->axis, size_constant(graph->sizes, 0), channels, 1);
     for (int64_t shift = 1; shift < how->size; shift++)
-        sum = graph_binary(graph, OP_ADD, sum, view_slice(squares, how->axis, shift, channels, 1));
+        sum = graph_binary(graph, OP_ADD, sum,
+                           graph_slice(graph, squares, how->axis, size_constant(graph->sizes, shift), channels, 1));
     sum = graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, sum, how->alpha), how->bias);
     return graph_binary(graph, OP_DIVIDE, x, response(graph, sum, how->beta));
 }

@@ -64,11 +64,41 @@ static struct view range_of_sizes(struct operation *op)
     return graph_binary(graph, OP_ADD, steps, graph_size_scalar(graph, start, dtype));
 }
 
+/* No tensor unless its count follows from sizes that vary in some other way, as with a step of 1 / n. */
+static struct view range_by_formula(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view terms[3];
+    bool is_constant = true;
+    for (int i = 0; i < COUNT_OF(terms); i++) {
+        struct view given = input_of(op, i);
+        if (shape_elements(&given.shape) != 1)
+            return (struct view){0};
+        terms[i] = graph_cast(graph, graph_element(graph, &given, 0), DTYPE_F64);
+        is_constant &= view_is_constant(&terms[i]);
+    }
+    if (is_constant)
+        return (struct view){0};
+
+    struct view start = terms[0], limit = terms[1], step = terms[2];
+    struct view back = graph_binary(graph, OP_DIVIDE, graph_binary(graph, OP_SUBTRACT, start, limit), step);
+    struct view steps = graph_cast(graph, graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, back)), DTYPE_I64);
+    const struct size *count = graph_derived_size(graph, &steps, 0);
+    if (!count)
+        return (struct view){0};
+
+    struct shape line = {.rank = 1};
+    graph_set_extent(graph, &line, 0, size_greater(graph->sizes, count, size_constant(graph->sizes, 0)), MAX_ELEMENTS);
+    struct view offsets = graph_binary(graph, OP_MULTIPLY, graph_positions(graph, DTYPE_F64, &line, 0), step);
+    return graph_cast(graph, graph_binary(graph, OP_ADD, offsets, start), view_dtype(&op->inputs[0]));
+}
+
 /* In its operands' own type, since doubles cannot tell large integers apart. */
 struct view import_range(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct view first = input_of(op, 0), varying = range_of_sizes(op);
+    varying = varying.tensor ? varying : range_by_formula(op);
     if (varying.tensor)
         return varying;
     enum dtype dtype = view_dtype(&first), wide = dtype_is_float(dtype) ? DTYPE_F64 : DTYPE_I64;

@@ -12,6 +12,19 @@ static struct view goes_on(struct operation *op, const struct view values[], int
     return as_scalar(op->graph, import_body(op, attribute_body(op, "cond"), values, count)[0]);
 }
 
+static struct view *add_trip(void *context, const struct loop *loop)
+{
+    struct operation *op = context;
+    int count = loop->count - 1;
+    const struct view *results = import_body(op, attribute_body(op, "body"), loop->values + 1, count);
+
+    struct view *next = ARENA_ARRAY(op->graph->arena, struct view, 1 + count);
+    next[0] = goes_on(op, results, count);
+    for (int i = 0; i < count; i++)
+        next[1 + i] = results[i];
+    return next;
+}
+
 /* The loop carries its condition first, which is worked out before it and at the end of each trip. */
 static struct view while_loop(struct operation *op)
 {
@@ -28,15 +41,18 @@ static struct view while_loop(struct operation *op)
         stays[1 + i] = body_passes_on(body, i, i);
     }
     values[0] = goes_on(op, values + 1, count);
-    struct loop loop = graph_open_loop(graph, size_constant(graph->sizes, ENDLESS), values, stays, 1 + count, true);
 
-    const struct view *next = import_body(op, body, loop.values + 1, count);
+    struct loop_plan plan = {
+        .trips = size_constant(graph->sizes, ENDLESS),
+        .initial = values,
+        .stays = stays,
+        .count = 1 + count,
+        .add_trip = add_trip,
+        .context = op,
+    };
+    const struct view *results = graph_add_loop(graph, &plan);
     for (int i = 0; i < count; i++)
-        values[1 + i] = next[i];
-    values[0] = goes_on(op, next, count);
-    graph_close_loop(graph, &loop, values);
-    for (int i = 0; i < count; i++)
-        op->outputs[i] = loop.values[1 + i];
+        op->outputs[i] = results[1 + i];
     return op->outputs[0];
 }
 

@@ -29,6 +29,25 @@ static struct view scatter_into_zeros(struct operation *op)
                             view_dtype(&updates) == DTYPE_BOOL ? OP_OR : OP_ADD, INDICES_FROM_START);
 }
 
+/* Where sizes vary, so do the steps between an update's elements. */
+static struct view scatter_slice(struct graph *graph, struct view x, struct view update, struct view starts)
+{
+    struct view places = graph_scalar(graph, DTYPE_I32, 0);
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        const struct size *own = graph_extent(graph, &update.shape, axis), *all = graph_extent(graph, &x.shape, axis);
+        graph_require_at_most(graph, own, all, "its update is larger than its input");
+        const struct size *start = graph_size_at(graph, &starts, axis, 0, x.shape.sizes[axis]);
+        start = size_lesser(graph->sizes, start, size_step(graph->sizes, all, own, -1));
+
+        struct view along = graph_binary(graph, OP_ADD, graph_positions(graph, DTYPE_I32, &update.shape, axis),
+                                         graph_size_scalar(graph, start, DTYPE_I32));
+        places = graph_binary(graph, OP_MULTIPLY, places, graph_size_scalar(graph, all, DTYPE_I32));
+        places = graph_binary(graph, OP_ADD, places, along);
+    }
+    struct view flat = graph_scatter(graph, graph_merge_axes(graph, x, 0, x.shape.rank), places, update, OP_SELECT);
+    return graph_reshape(graph, flat, x.shape);
+}
+
 /* The update is moved back as far as it takes to fit. */
 static struct view update_slice(struct operation *op)
 {
@@ -38,12 +57,12 @@ static struct view update_slice(struct operation *op)
             update.shape.rank == x.shape.rank && shape_elements(&starts.shape) == x.shape.rank &&
                 view_dtype(&x) == view_dtype(&update),
             "its update must be of its input's type and dimensions, with a start along each");
+    if (shape_varies(&x.shape) || shape_varies(&update.shape))
+        return scatter_slice(graph, x, update, starts);
 
     struct view cell = graph_cell(graph, view_dtype(&x), &x.shape);
     const struct size *shift = size_constant(graph->sizes, 0);
     for (int axis = 0; axis < x.shape.rank; axis++) {
-        graph_require_fixed(graph, &x.shape, axis);
-        graph_require_fixed(graph, &update.shape, axis);
         int64_t room = x.shape.sizes[axis] - update.shape.sizes[axis];
         REQUIRE(op, room >= 0, "its update of %s is larger than its input", shape_label(&update.shape).text);
         shift = size_step(graph->sizes, shift, graph_size_at(graph, &starts, axis, 0, room), cell.strides[axis]);
@@ -79,7 +98,7 @@ static struct view one_hot(struct operation *op)
 {
     struct view indices = input_of(op, 0);
     int axis = axis_of(op, attribute_integer(op, "axis", -1), indices.shape.rank + 1);
-    struct view is_hot = graph_one_hot(op->graph, indices, input_integer(op, 1), axis);
+    struct view is_hot = graph_one_hot(op->graph, indices, input_size(op, 1), axis);
     return graph_select(op->graph, is_hot, as_scalar(op->graph, input_of(op, 2)),
                         as_scalar(op->graph, input_of(op, 3)));
 }

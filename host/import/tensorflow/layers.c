@@ -72,11 +72,9 @@ static struct window filter_window(struct operation *op, int64_t input, const st
     return window;
 }
 
-/* SAME padding follows from what the stride leaves over. */
-static void require_steady_padding(struct operation *op, const struct view *x, const struct window *window, int axis)
+static enum same_padding same_padding_of(struct operation *op)
 {
-    if (window->stride > 1 && text_equal(attribute_text(op, "padding"), "SAME"))
-        graph_require_fixed(op->graph, &x->shape, x->shape.rank - 2 + axis);
+    return text_equal(attribute_text(op, "padding"), "SAME") ? SAME_UPPER : NOT_SAME;
 }
 
 /* As [filters][channels / groups][height][width]. */
@@ -110,11 +108,11 @@ static struct view convolve(struct operation *op, struct view given, struct view
     bool plain = !channels_come_first(op);
     for (int axis = 0; axis < 2; axis++) {
         windows[axis] = filter_window(op, x.shape.sizes[2 + axis], &w, axis);
-        require_steady_padding(op, &x, &windows[axis], axis);
         plain &= windows[axis].stride == 1 && windows[axis].dilation == 1 && !windows[axis].pad_before &&
                  !windows[axis].pad_after;
     }
-    struct view y = from_image(op, graph_conv(op->graph, round_image(op, x), w, groups, windows));
+    struct view y =
+        from_image(op, graph_convolve(op->graph, round_image(op, x), w, groups, windows, same_padding_of(op)));
     const struct dilated *spread = find_dilated(op, &given);
     if (plain && spread && !spread->weights.tensor) {
         struct dilated layer = *spread;
@@ -155,8 +153,8 @@ static struct view convolution_3d(struct operation *op)
     struct window windows[3];
     for (int axis = -1; axis < 2; axis++)
         windows[1 + axis] = filter_window(op, x.shape.sizes[3 + axis], &w, axis);
-    return add_bias(
-        op, from_volume(op, graph_conv_3d(op->graph, x, w, MAX(x.shape.sizes[1] / w.shape.sizes[1], 1), windows)), 2);
+    int64_t groups = MAX(x.shape.sizes[1] / w.shape.sizes[1], 1);
+    return add_bias(op, from_volume(op, graph_convolve(op->graph, x, w, groups, windows, same_padding_of(op))), 2);
 }
 
 struct view apply_fused_steps(struct operation *op, struct view y)
@@ -204,10 +202,21 @@ static struct view padded_convolution(struct operation *op)
     return convolve(op, mirror_pad(op, x, 1 + resizes), filter_of(op, 2 + resizes, GRAPHDEF_FILTER));
 }
 
+/* How many outputs a convolution makes of an axis of this length. */
+static const struct size *outputs_of(struct operation *op, const struct size *length, const struct window *window)
+{
+    struct sizes *sizes = op->graph->sizes;
+    int64_t padding =
+        same_padding_of(op) == NOT_SAME ? window->pad_before + window->pad_after : window_reach(window) - 1;
+    return size_divide(sizes, size_offset(sizes, length, padding - window_reach(window) + window->stride),
+                       window->stride);
+}
+
 /* The gradient of a convolution: its windows are those of the convolution that leads from the output to the input. */
 static struct view transposed_convolution(struct operation *op)
 {
     static const int swap_roles[] = {1, 0, 2, 3};
+    struct graph *graph = op->graph;
     struct shape wanted = shape_of_sizes(op, input_sizes(op, 0));
     struct view given = input_of(op, 2), x = to_image(op, given), w = filter_of(op, 1, (enum filter_kind)op->variant);
     bool is_tflite = op->variant == TFLITE_FILTER;
@@ -219,24 +228,34 @@ static struct view transposed_convolution(struct operation *op)
     else
         shape_append(&shape, &wanted, 0, 2);
     graph_check_shape(op->graph, &shape);
+
+    const char *misfit =
+        arena_printf(graph->arena, "its input is %s, which does not fit the shape that it gives its output",
+                     shape_label(&given.shape).text);
     struct window windows[2];
+    struct span spans[2];
     for (int axis = 0; axis < 2; axis++) {
-        struct window *window = &windows[axis];
-        *window = filter_window(op, shape.sizes[2 + axis], &w, axis);
-        REQUIRE(op, is_tflite || window_outputs(window) == x.shape.sizes[2 + axis],
-                "its input is %s, which does not fit the shape that it gives its output",
-                shape_label(&given.shape).text);
-        window->input = x.shape.sizes[2 + axis];
-        window->pad_after =
-            (window->input - 1) * window->stride + window_reach(window) - window->pad_before - shape.sizes[2 + axis];
+        const struct window *window = &windows[axis];
+        windows[axis] = filter_window(op, shape.sizes[2 + axis], &w, axis);
+        const struct size *length = graph_extent(graph, &shape, 2 + axis);
+        spans[axis] = (struct span){size_constant(graph->sizes, window->pad_before), length};
+        if (same_padding_of(op) != NOT_SAME)
+            spans[axis].start = graph_padding_before(graph, graph_same_padding(graph, length, window), SAME_UPPER);
+        if (!is_tflite) {
+            const struct size *inputs = graph_extent(graph, &x.shape, 2 + axis);
+            graph_require_at_most(graph, inputs, outputs_of(op, length, window), misfit);
+            graph_require_at_most(graph, outputs_of(op, length, window), inputs, misfit);
+        }
     }
+
     struct view bias = has_input(op, 3) ? op->inputs[3] : (struct view){0};
     int64_t groups = MAX(shape.sizes[1] / w.shape.sizes[1], 1);
-    struct view y = graph_conv_transposed(op->graph, round_image(op, x), w, bias, groups, windows);
-    REQUIRE(op, shape_equal(&y.shape, &shape), "its input is %s, which does not fit the shape that it gives its output",
-            shape_label(&given.shape).text);
-    for (int axis = 0; axis < shape.rank; axis++)
-        graph_match_axes(op->graph, &y.shape, axis, &shape, axis);
+    struct view y = graph_convolve_transposed(graph, round_image(op, x), w, bias, groups, windows, spans);
+    for (int axis = 0; axis < 2; axis++) {
+        bool varies = shape.varying[axis] || y.shape.varying[axis];
+        REQUIRE(op, varies || y.shape.sizes[axis] == shape.sizes[axis], "%s", misfit);
+        graph_match_axes(graph, &y.shape, axis, &shape, axis);
+    }
     return from_image(op, y);
 }
 
@@ -245,19 +264,23 @@ static struct view transposed_convolution_with_bias(struct operation *op)
 {
     struct view x = to_image(op, input_of(op, 0)),
                 w = view_permute(filter_of(op, 1, TFLITE_FILTER), (const int[]){1, 0, 2, 3});
+    struct graph *graph = op->graph;
     struct window windows[2];
+    struct span spans[2];
     for (int axis = 0; axis < 2; axis++) {
         struct window *window = &windows[axis];
-        *window = (struct window){.input = x.shape.sizes[2 + axis],
+        *window = (struct window){.size = w.shape.sizes[2 + axis],
                                   .stride = window_value(op, "strides", (struct integers){0}, axis),
                                   .dilation = 1};
-        require_steady_padding(op, &x, window, axis);
-        int64_t total = MAX(w.shape.sizes[2 + axis] - (window->input - 1) % window->stride - 1, 0);
-        total = ATTRIBUTE_CHOICE(op, "padding", "VALID", "SAME") ? total : 0;
-        window->pad_before = total / 2;
-        window->pad_after = total - total / 2;
+        const struct size *total = size_constant(graph->sizes, 0);
+        if (ATTRIBUTE_CHOICE(op, "padding", "VALID", "SAME"))
+            total = size_greater(graph->sizes, total,
+                                 graph_same_padding(graph, graph_extent(graph, &x.shape, 2 + axis), window));
+        const struct size *all = graph_transposed_length(graph, &x.shape, 2 + axis, window);
+        spans[axis] =
+            (struct span){graph_padding_before(graph, total, SAME_UPPER), size_step(graph->sizes, all, total, -1)};
     }
-    return from_image(op, graph_conv_transposed(op->graph, x, w, input_of(op, 2), 1, windows));
+    return from_image(op, graph_convolve_transposed(graph, x, w, input_of(op, 2), 1, windows, spans));
 }
 
 enum pool_kind { POOL_MAX, POOL_MEAN, POOL_ROOT_MEAN_SQUARE };
@@ -269,7 +292,6 @@ static struct window pool_window(struct operation *op, const struct view *x, int
                             .stride = window_value(op, "strides", attribute_or_input(op, "strides", 2), axis),
                             .dilation = 1};
     pad_window(op, &window, axis);
-    require_steady_padding(op, x, &window, axis);
     return window;
 }
 
@@ -277,14 +299,15 @@ static struct view pool(struct operation *op)
 {
     struct view x = first_axis(op) ? volume_of(op) : to_image(op, input_of(op, 0));
     struct pooling pooling = {{pool_window(op, &x, 0), pool_window(op, &x, 1)}, .mean = op->variant != POOL_MAX};
-    if (first_axis(op)) {
-        struct pooling depth = {{pool_window(op, &x, -1)}, .mean = pooling.mean};
-        return from_volume(op, graph_pool_3d(op->graph, x, &depth, &pooling));
-    }
-    if (op->variant != POOL_ROOT_MEAN_SQUARE)
-        return from_image(op, graph_pool(op->graph, x, &pooling));
-    x = graph_pool(op->graph, graph_binary(op->graph, OP_MULTIPLY, x, x), &pooling);
-    return from_image(op, graph_unary(op->graph, OP_SQRT, x));
+    struct pooling depth = {.mean = pooling.mean};
+    if (first_axis(op))
+        depth.windows[0] = pool_window(op, &x, -1);
+
+    bool squares = op->variant == POOL_ROOT_MEAN_SQUARE;
+    x = squares ? graph_binary(op->graph, OP_MULTIPLY, x, x) : x;
+    x = graph_pool_windows(op->graph, x, depth, pooling, same_padding_of(op));
+    x = squares ? graph_unary(op->graph, OP_SQRT, x) : x;
+    return first_axis(op) ? from_volume(op, x) : from_image(op, x);
 }
 
 #define WINDOW "data_format explicit_paddings padding strides "

@@ -27,13 +27,13 @@ static struct view real_transform(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct view x = graph_f32(graph, input_of(op, 0)), parts[2];
-    struct integers lengths = input_integers(op, 1);
+    struct size_list lengths = input_sizes(op, 1);
     int rank = x.shape.rank, order[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     REQUIRE(op, lengths.count == op->variant && rank >= lengths.count, "it needs a length for each of %d axes",
             op->variant);
 
     x = graph_dft(graph, graph_unsqueeze(graph, x, rank), lengths.items[lengths.count - 1], false, true);
-    if (lengths.count == 2 && (lengths.items[0] != 1 || x.shape.sizes[rank - 2] != 1)) {
+    if (lengths.count == 2 && (!size_is(lengths.items[0], 1) || x.shape.sizes[rank - 2] != 1)) {
         order[rank - 2] = rank - 1;
         order[rank - 1] = rank - 2;
         x = view_permute(graph_dft(graph, view_permute(x, order), lengths.items[0], false, false), order);

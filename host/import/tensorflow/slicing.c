@@ -32,7 +32,8 @@ static struct view unpack(struct operation *op)
     struct view x = input_of(op, 0);
     int axis = axis_of(op, attribute_integer(op, "axis", 0), x.shape.rank), count = op->node->outputs.count;
     check_output_count(op, "num");
-    graph_require_fixed(op->graph, &x.shape, axis);
+    if (x.shape.varying[axis])
+        graph_match_axes(op->graph, &x.shape, axis, &(struct shape){1, {count}}, 0);
     REQUIRE(op, x.shape.sizes[axis] == count, "it has %d outputs for an axis of %lld", count,
             (long long)x.shape.sizes[axis]);
     for (int i = 0; i < count; i++)
@@ -45,9 +46,10 @@ static struct view split_evenly(struct operation *op)
     struct view x = input_of(op, 1);
     int axis = axis_of(op, input_integer(op, 0), x.shape.rank), count = op->node->outputs.count;
     check_output_count(op, "num_split");
-    REQUIRE(op, count && x.shape.sizes[axis] % count == 0, "it cannot split an axis of %lld evenly among %d outputs",
-            (long long)x.shape.sizes[axis], count);
-    graph_require_fixed(op->graph, &x.shape, axis);
+    REQUIRE(op, count && (x.shape.varying[axis] || x.shape.sizes[axis] % count == 0),
+            "it cannot split an axis of %lld evenly among %d outputs", (long long)x.shape.sizes[axis], count);
+    struct shape part = x.shape;
+    graph_divide_axis(op->graph, &part, axis, count);
     return split_among_outputs(op, x, axis, (struct size_list){0});
 }
 

@@ -1,0 +1,114 @@
+/* Branches. One side may not fit the sizes that a library is built for, and a run then has to take the other. */
+
+#include <string.h>
+
+#include "host/graph/flow/checks.h"
+#include "host/graph/flow/control.h"
+#include "host/import/core/importer.h"
+
+enum { THEN, ELSE, SIDES };
+
+struct side {
+    struct operation *op;
+    const struct source *body;
+    struct scope *scope;
+    const struct view *results; /* NULL if it does not fit */
+    const char *misfit;
+};
+
+static void import_side(struct graph *graph, void *context)
+{
+    struct side *side = context;
+    (void)graph;
+    side->results = import_body(side->op, side->body, side->op->inputs + 1, side->op->node->inputs.count - 1);
+}
+
+/* What hone lacks, or a limit of its own, is no misfit: the model itself would run. */
+static bool blames_hone(const char *problem)
+{
+    static const char *const phrases[] = {"not supported", "must be known", "fixed",         "nothing ",
+                                          "too ",          "nest more",     "has more than", "at most"};
+    for (int i = 0; i < COUNT_OF(phrases); i++)
+        if (strstr(problem, phrases[i]))
+            return true;
+    return false;
+}
+
+static void try_side(struct side *side, const struct size *condition)
+{
+    struct graph *graph = side->op->graph;
+    struct importer *importer = side->op->importer;
+    struct error *failure = ARENA_NEW(graph->arena, struct error);
+    int known = importer->problems.count;
+
+    graph_open_branch(graph, condition);
+    side->scope = graph->scope;
+    if (!graph_try(graph, import_side, side, failure)) {
+        bool is_ours = blames_hone(failure->text);
+        for (int i = known; i < importer->problems.count; i++)
+            is_ours |= blames_hone(importer->problems.items[i].text);
+        GRAPH_REQUIRE(graph, !is_ours, "%s", failure->text);
+        side->misfit = known < importer->problems.count ? importer->problems.items[known].text : failure->text;
+        importer->problems.count = known;
+    }
+    graph->name = side->op->node->name;
+    graph->label = side->op->node->op;
+    graph_close_branch(graph);
+}
+
+/* PyTorch writes squeeze(axis) as a branch on whether the size is 1. A rank cannot vary, so the squeeze is what is
+ * meant. */
+static void rule_out_higher_ranks(struct side sides[SIDES], int count)
+{
+    for (int i = 0; i < count; i++) {
+        int excess = sides[ELSE].results[i].shape.rank - sides[THEN].results[i].shape.rank;
+        if (excess) {
+            sides[excess > 0 ? ELSE : THEN].misfit = "it gives more dimensions than the other";
+            return;
+        }
+    }
+}
+
+static struct view take_side(struct side *side)
+{
+    struct operation *op = side->op;
+    import_side(op->graph, side);
+    memcpy(op->outputs, side->results, (size_t)op->node->outputs.count * sizeof *side->results);
+    return op->outputs[0];
+}
+
+struct view import_if(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct side sides[] = {{op, attribute_body(op, "then_branch")}, {op, attribute_body(op, "else_branch")}};
+    struct view truth = input_of(op, 0);
+    int count = op->node->outputs.count;
+    REQUIRE(op, view_dtype(&truth) == DTYPE_BOOL && shape_elements(&truth.shape) == 1,
+            "its condition must be one bool");
+    REQUIRE(op, sides[THEN].body->outputs.count == count && sides[ELSE].body->outputs.count == count,
+            "each branch must give its %d outputs", count);
+
+    const struct size *from_sizes = graph_derived_size(graph, &truth, 0);
+    const struct size *condition = from_sizes ? from_sizes : graph_size_at(graph, &truth, 0, 0, 1);
+    if (size_is_constant(condition))
+        return take_side(&sides[condition->constant ? THEN : ELSE]);
+
+    try_side(&sides[THEN], condition);
+    try_side(&sides[ELSE], size_step(graph->sizes, size_constant(graph->sizes, 1), condition, -1));
+    REQUIRE(op, sides[THEN].results || sides[ELSE].results, "%s", sides[THEN].misfit);
+    if (from_sizes && sides[THEN].results && sides[ELSE].results)
+        rule_out_higher_ranks(sides, count);
+    if (!sides[THEN].misfit && !sides[ELSE].misfit) {
+        const struct view *results[] = {sides[THEN].results, sides[ELSE].results};
+        graph_join_branches(graph, condition, results, count, op->outputs);
+        return op->outputs[0];
+    }
+
+    graph_drop_scope(graph, sides[ELSE].scope);
+    graph_drop_scope(graph, sides[THEN].scope);
+    bool must_hold = !sides[THEN].misfit;
+    graph_require_none(graph, graph_with(graph, OP_EQUAL, truth, !must_hold),
+                       arena_printf(graph->arena, "it takes its %s branch, which does not fit these sizes: %.300s",
+                                    must_hold ? "else" : "then", sides[must_hold ? ELSE : THEN].misfit));
+    return take_side(&sides[must_hold ? THEN : ELSE]);
+}
