@@ -195,6 +195,18 @@ def test_a_loops_values_may_grow_and_shrink(hone):
     assert "nothing bounds their number" in hone.run("tasks", growing_loop(hone, ""), "--shape", "n=1", status=2).stderr
 
 
+def test_an_endless_loop_may_write_to_a_list_by_joining_slices(hone):
+    steps = [node("Unsqueeze", ["i", "zero"], ["at"]), node("Add", ["at", "one"], ["after"])]
+    steps += [node("Slice", ["list", "zero", "k"], ["head"]), node("Slice", ["list", "k", "far"], ["rest"])]
+    steps += [node("Slice", ["rest", "one", "far"], ["tail"]), node("Cast", ["after"], ["item"], to=1)]
+    steps += [node("Concat", ["head", "item", "tail"], ["next"], axis=0), node("Add", ["k", "one"], ["next_k"])]
+    steps += [node("Less", ["next_k", "two"], ["more"])]
+    inside = body(steps, ["i", "go", "list", "k"], ["more", "next", "next_k"])
+    loop = node("Loop", ["", "yes", "x", "zero"], ["y", "count"], body=inside)
+    [y] = built(hone, onnx_model(hone, [loop], ["y"], [port("x", [3])])).run(np.float32([7, 8, 9]))
+    assert y.tolist() == [1, 2, 9]
+
+
 def branching(hone, other):
     sides = {"then_branch": body([node("Neg", ["x"], ["a"])], [], ["a"]), "else_branch": body([other], [], ["b"])}
     return onnx_model(hone, [node("If", ["go"], ["y"], **sides)], ["y"], [port("x", [3]), port("go", [], np.bool_)])

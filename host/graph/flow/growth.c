@@ -66,10 +66,20 @@ static bool has_slot(const struct growth *g, int value, int axis)
     return false;
 }
 
-/* Two of the user's sizes are required to be equal instead, which costs the loop nothing. */
-static bool changes(struct graph *graph, const struct shape *before, const struct shape *after, int axis)
+static bool is_endless(const struct loop_plan *plan)
+{
+    return plan->trips->most >= MAX_ELEMENTS;
+}
+
+/* Otherwise the two sizes are required to be equal. That suits two of the user's sizes; and one that could not be
+ * bounded but may well stay as it is, as when TensorFlow writes to a list by joining slices of it. */
+static bool changes(struct graph *graph, const struct loop_plan *plan, const struct shape *before,
+                    const struct shape *after, int axis)
 {
     const struct size *first = graph_extent(graph, before, axis), *next = graph_extent(graph, after, axis);
+    const struct size *change = size_step(graph->sizes, next, first, -1);
+    if (is_endless(plan) && change->from_data && change->least <= 0 && change->most > 0)
+        return false;
     return first != next && !(size_is_given(first) && size_is_given(next));
 }
 
@@ -81,7 +91,7 @@ static bool add_slots(struct graph *graph, struct growth *g, const struct loop *
         for (int axis = 0; loop->cells[i].tensor && before->rank == after->rank && axis < before->rank; axis++) {
             struct growing_axis grown = {
                 .value = i, .axis = axis, .room = MAX(before->sizes[axis], after->sizes[axis])};
-            if (grown.room && !has_slot(g, i, axis) && changes(graph, before, after, axis))
+            if (grown.room && !has_slot(g, i, axis) && changes(graph, g->plan, before, after, axis))
                 LIST_PUSH(graph->arena, g->axes, grown);
         }
     }
@@ -117,7 +127,7 @@ static bool add_room(struct graph *graph, struct growth *g, const struct view ne
     bool lacked = false;
     find_needs(graph, g, next);
     for (struct growing_axis *grown = g->axes.items; grown < g->axes.items + g->axes.count; grown++) {
-        GRAPH_REQUIRE(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || g->plan->trips->most < MAX_ELEMENTS,
+        GRAPH_REQUIRE(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || !is_endless(g->plan),
                       "a value grows on every trip, and nothing bounds their number");
         lacked |= grown->needed > grown->room;
         grown->room = MAX(grown->room, grown->needed);
