@@ -1,5 +1,7 @@
 #include "host/cost/features.h"
 
+#include "host/cost/estimate.h"
+
 #include <math.h>
 
 enum { HALF_L1, L1, HALF_L2, L2, CACHE_LEVELS };
@@ -42,13 +44,6 @@ static double registers_of(const struct survey *s, expr x)
                          : (double)divide_up((int64_t)x->lanes * dtype_size(x->dtype), target_vector_bytes(s->target));
 }
 
-/* What a step spends on each vector of weights before the dot can take it. */
-static double decoding_cost(const struct tile *tile)
-{
-    double widening = tile->b_bits < 8 ? 4 : tile->b->dtype == tile->dot->b ? 0 : 1;
-    return (widening + (tile->b_zeros[0] != NULL) + (tile->b_scales[0] != NULL)) / 2;
-}
-
 static void survey_expr(struct survey *s, expr x, double runs, struct footprint *footprint)
 {
     if (x->kind == EXPR_APPLY) {
@@ -69,19 +64,27 @@ static void survey_expr(struct survey *s, expr x, double runs, struct footprint 
     }
 }
 
-/* An in-order core moves half a vector a cycle, and does no arithmetic meanwhile. */
-static double access_cycles(const struct target *target)
+static struct step step_of(const struct tile *tile)
 {
-    return target->in_order ? 2 : 0.5;
+    enum { UNPACKING_INSTRUCTIONS = 4 };
+    int widening = tile->b_bits < 8 ? UNPACKING_INSTRUCTIONS : tile->b->dtype != tile->dot->b;
+    bool steps_are_adjacent = tile->a_step == tile->dot->products;
+    return (struct step){.dot = tile->dot,
+                         .rows = tile->rows,
+                         .vectors = tile->vectors,
+                         .unroll = !steps_are_adjacent ? 1
+                                   : tile->pipelined   ? SPLIT_UNROLL
+                                                       : tile->unroll,
+                         .packed = tile->a_packed,
+                         .pipelined = tile->pipelined,
+                         .decodings = widening + (tile->b_zeros[0] != NULL) + (tile->b_scales[0] != NULL)};
 }
 
 static void survey_tile(struct survey *s, const struct tile *tile, double runs, struct footprint *footprint)
 {
-    const struct target *target = s->target;
+    struct step step = step_of(tile);
     double depth = (double)tile->usual_depth, steps = runs * depth, sums = tile->rows * tile->vectors;
-    bool neon = target->arch != ARCH_X86_64;
-    int steps_per_load = tile->a_step != tile->dot->products ? 1 : tile->pipelined ? 4 : tile->unroll;
-    double a_loads = !neon ? tile->rows : tile->a_packed ? ceil(tile->rows / 4.0) : (double)tile->rows / steps_per_load;
+    double a_loads = step_x_loads(s->target, &step);
     double lines_per_element = steps * dtype_size(tile->b->dtype) / (double)LINE_BYTES;
     s->counts[FEATURE_MULTIPLY_ADDS] += steps * sums;
     s->counts[FEATURE_VECTOR_LOADS] += steps * tile->vectors;
@@ -92,13 +95,8 @@ static void survey_tile(struct survey *s, const struct tile *tile, double runs, 
     s->counts[FEATURE_ITERATIONS] += steps / tile->unroll;
     s->counts[FEATURE_CODE_SIZE] += tile->unroll * (sums + a_loads + tile->vectors);
 
-    /* A step lasts as long as its multiply-adds, its loads, or the wait for the last step's sums. */
-    double latency = neon ? 7 : 4, loads = a_loads + tile->vectors;
-    double issued = sums * tile->dot->cost + tile->vectors * decoding_cost(tile);
-    double arithmetic = MAX(issued * target->lanes / target->multiply_adds_per_cycle, latency);
-    double per_load = tile->pipelined ? 1 : access_cycles(target);
-    s->tile_cycles += steps * (neon ? arithmetic + loads * per_load : MAX(arithmetic, loads / 2) + loads / 20);
-    s->tile_loads += steps * loads;
+    s->tile_cycles += steps * step_cycles(s->target, &step, MISSES_COUNTED);
+    s->tile_loads += steps * (a_loads + tile->vectors);
     s->tile_work += steps * sums;
     if (steps * sums > s->busiest_work) {
         s->busiest = tile;
@@ -200,44 +198,34 @@ static void survey_block(struct survey *s, const struct statement *statement, do
     }
 }
 
-static double estimate_cycles(const struct survey *s)
-{
-    const double *counts = s->counts;
-    const struct target *target = s->target;
-    bool neon = target->arch != ARCH_X86_64;
-    double arithmetic = counts[FEATURE_MULTIPLY_ADDS] - s->tile_work + counts[FEATURE_ARITHMETIC];
-    double accesses = counts[FEATURE_VECTOR_LOADS] + counts[FEATURE_SCALAR_LOADS] - s->tile_loads +
-                      (target->in_order ? 1 : 2) * counts[FEATURE_STORES];
-    double control =
-        counts[FEATURE_INDEX_ARITHMETIC] / 2 + 4 * counts[FEATURE_LOOP_ENTRIES] + counts[FEATURE_ITERATIONS] / 4;
-    double stalls = neon ? counts[FEATURE_L1_TRAFFIC] / 32
-                         : counts[FEATURE_L1_TRAFFIC] / 400 + counts[FEATURE_HALF_L2_TRAFFIC] / 64;
-    return s->tile_cycles + arithmetic * target->lanes / target->multiply_adds_per_cycle +
-           accesses * access_cycles(target) + control + stalls;
-}
-
 static double weight_bytes(const struct survey *s)
 {
     return s->busiest ? (double)s->busiest->b->count * dtype_size(s->busiest->b->dtype) : 0;
 }
 
-/* Between two runs of a layer, the rest of its network pushes its weights out of the caches. On a small board, x and y
- * come from memory as well unless they are small, and what is written goes back there. */
-static double bytes_from_memory(const struct survey *s, const struct footprint *stage, bool reads_weights)
+/* What the survey has counted since it was `before`. Only a kernel's last stage reads weights. */
+static struct work work_since(const struct survey *before, const struct survey *s, const struct footprint *stage,
+                              bool is_last, int threads)
 {
-    double weights = reads_weights ? weight_bytes(s) : 0;
-    if (s->target->arch == ARCH_X86_64)
-        return weights;
-    double others = MAX(stage->traffic[HALF_L2] - weights, 0);
-    return weights + 1.5 * others * share_lost(others + weights, s->caches[L2]);
-}
+    double counts[FEATURE_COUNT];
+    for (int i = 0; i < FEATURE_COUNT; i++)
+        counts[i] = s->counts[i] - before->counts[i];
+    double tile_work = s->tile_work - before->tile_work, tile_loads = s->tile_loads - before->tile_loads;
+    double weights = is_last ? weight_bytes(s) : 0, others = MAX(stage->traffic[HALF_L2] - weights, 0);
 
-static double with_memory(const struct survey *s, double cycles, double bytes, int threads)
-{
-    double waiting = memory_cycles(s->target, bytes, threads);
-    bool fetches_ahead = s->busiest && (s->busiest->ahead || s->busiest->a_ahead);
-    return fetches_ahead ? overlapped_cycles(cycles, waiting)
-                         : (overlapped_cycles(cycles, waiting) + cycles + waiting) / 2;
+    return (struct work){
+        .tile_cycles = s->tile_cycles - before->tile_cycles,
+        .vector_operations = counts[FEATURE_MULTIPLY_ADDS] - tile_work + counts[FEATURE_ARITHMETIC],
+        .index_operations = counts[FEATURE_INDEX_ARITHMETIC],
+        .loads = counts[FEATURE_VECTOR_LOADS] + counts[FEATURE_SCALAR_LOADS] - tile_loads,
+        .stores = counts[FEATURE_STORES],
+        .loop_entries = counts[FEATURE_LOOP_ENTRIES],
+        .iterations = counts[FEATURE_ITERATIONS],
+        .l1_miss_bytes = stage->traffic[L1],
+        .l2_miss_bytes = stage->traffic[HALF_L2],
+        .bus_bytes = layer_bus_bytes(s->target, threads, weights, others),
+        .fetches_ahead = s->busiest && (s->busiest->ahead || s->busiest->a_ahead),
+    };
 }
 
 /* XGBoost trains several times faster on features that have few distinct values. */
@@ -273,22 +261,24 @@ void features_of_kernel(const struct kernel *kernel, const struct target *target
     struct survey s = {.kernel = kernel, .target = target, .caches = {l1 / 2, l1, l2 / 2, l2}};
     struct footprint whole = {0};
     float *values = out->values;
+    int pool_threads = threads; /* the layers around it divide the cache among them all */
     threads = kernel->most_threads ? kernel->most_threads : threads;
     *out = (struct features){0};
     for (int i = 0; i < kernel->stages.count; i++) {
         const struct statement *loop = kernel->stages.items[i].loop;
         struct footprint stage = {0};
+        struct survey before = s;
         survey_block(&s, loop, 1, &stage);
         merge(&whole, &stage, 1);
-        for (int level = 0; level < CACHE_LEVELS; level++)
-            s.counts[FEATURE_HALF_L1_TRAFFIC + level] = whole.traffic[level];
-        double items = loop->loop.usual_trips, stage_cycles = estimate_cycles(&s) - serial_cycles;
-        double bytes = bytes_from_memory(&s, &stage, i + 1 == kernel->stages.count);
-        cycles += with_memory(&s, stage_cycles * ceil(items / threads) / items, bytes, threads);
-        cycles += threads > 1 && items > 1 ? HAND_OFF_CYCLES : 0;
-        serial_cycles += stage_cycles;
-        values[FEATURE_PARALLEL_ITEMS] = coarse_log(items);
+
+        struct work work = work_since(&before, &s, &stage, i + 1 == kernel->stages.count, pool_threads);
+        work.items = loop->loop.usual_trips;
+        cycles += work_cycles(target, &work, threads);
+        serial_cycles += work_core_cycles(target, &work);
+        values[FEATURE_PARALLEL_ITEMS] = coarse_log(work.items);
     }
+    for (int level = 0; level < CACHE_LEVELS; level++)
+        s.counts[FEATURE_HALF_L1_TRAFFIC + level] = whole.traffic[level];
 
     double work = MAX(s.counts[FEATURE_MULTIPLY_ADDS], 1);
     values[FEATURE_ESTIMATE] = (float)(round(128 * log2(cycles + 1)) / 128);

@@ -6,7 +6,7 @@
 
 /* One meaning for each position, whatever the template. Counts are logarithms of amounts per multiply-add. */
 enum feature {
-    FEATURE_ESTIMATE, /* the logarithm of cycles, from registers, caches and vector width alone */
+    FEATURE_ESTIMATE, /* the logarithm of cycles, by estimate.h */
     FEATURE_MULTIPLY_ADDS,
     FEATURE_ARITHMETIC,
     FEATURE_INDEX_ARITHMETIC,

@@ -8,12 +8,11 @@
 #include "host/target/support.h"
 
 #include <dirent.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define PROFILE_SUFFIX ".profile"
-enum { PROFILE_VERSION = 1, USUAL_MEMORY_NS = 120 };
+enum { PROFILE_VERSION = 1, USUAL_MEMORY_NS = 120, NOT_GIVEN = -1 };
 
 /* A board that needs no target of its own has a link to another's profile, so the two names can differ. */
 struct profile {
@@ -49,26 +48,9 @@ int target_dot_features(const struct target *target, const char *out[MAX_DOT_FEA
     return count;
 }
 
-/* One core of a Pi takes all that its memory gives. A PC's memory can feed several. */
-double memory_cycles(const struct target *target, double bytes, int threads)
-{
-    return bytes / (target->memory_bytes_per_cycle * (target->arch == ARCH_X86_64 ? sqrt(threads) : 1));
-}
-
 int64_t target_cache(const struct target *target, int threads)
 {
     return MAX(target->l2, target->shared_cache / threads);
-}
-
-/* Sets fill unevenly, so losses begin well before the cache is full. */
-double share_lost(double bytes_between_uses, double cache_bytes)
-{
-    return MIN(MAX(bytes_between_uses / cache_bytes - 0.5, 0), 1);
-}
-
-double overlapped_cycles(double first, double second)
-{
-    return MAX(first, second) + 0.25 * MIN(first, second);
 }
 
 static bool parse_features(char *list, uint32_t *out, struct error *err)
@@ -103,9 +85,12 @@ static bool read_profile(const char *path, struct target *out, struct error *err
     char arch[16], features[128];
     int64_t vector_bytes = 0, registers = 0, multiply_adds = 4, cores = 1, cpu_part = 0;
     int64_t in_order = 0, megahertz = 0, bandwidth = 0, latency = USUAL_MEMORY_NS;
+    int64_t large_cache = NOT_GIVEN, needs_prefetch = NOT_GIVEN;
+    struct cost_texts costs = {0};
     *out = (struct target){0};
-    const struct setting settings[] = {
-        {TEXT_SETTING("name", out->name)},
+    struct setting settings[] = {
+        /* costs_declare() fills the first places. */
+        [COST_COUNT] = {TEXT_SETTING("name", out->name)},
         {TEXT_SETTING("arch", arch), .required = true},
         {TEXT_SETTING("llvm_cpu", out->llvm_cpu), .required = true},
         {TEXT_SETTING("features", features), .required = true},
@@ -119,11 +104,14 @@ static bool read_profile(const char *path, struct target *out, struct error *err
         {"l2", SETTING_BYTES, &out->l2, 16 * KIB, GIB, true},
         {"shared_cache", SETTING_BYTES, &out->shared_cache, 16 * KIB, GIB, false},
         {"in_order", SETTING_INTEGER, &in_order, 0, 1, false},
+        {"large_cache", SETTING_INTEGER, &large_cache, 0, 1, false},
+        {"needs_prefetch", SETTING_INTEGER, &needs_prefetch, 0, 1, false},
         {"megahertz", SETTING_INTEGER, &megahertz, 100, 10000, false},
         {"memory_mb_per_s", SETTING_INTEGER, &bandwidth, 100, 1000000, false},
         {"memory_ns", SETTING_INTEGER, &latency, 10, 2000, false},
         {"cpu_part", SETTING_INTEGER, &cpu_part, 0, 0xFFF, false},
     };
+    costs_declare(&costs, settings);
     if (!settings_read(path, PROFILE_VERSION, settings, COUNT_OF(settings), err))
         return false;
     int arch_index = text_index(arch_names, ARCH_COUNT, arch);
@@ -131,7 +119,8 @@ static bool read_profile(const char *path, struct target *out, struct error *err
         return error_input(err, "%s: arch must be x86_64, aarch64 or armv7, not '%s'", path, arch);
     if (vector_bytes & (vector_bytes - 1))
         return error_input(err, "%s: vector_bytes must be 16, 32 or 64", path);
-    if (!parse_features(features, &out->features, err))
+    out->arch = (enum arch)arch_index;
+    if (!parse_features(features, &out->features, err) || !costs_resolve(out->arch, in_order, &costs, &out->costs, err))
         return error_wrap(err, "%s", path);
 
     if (!*out->name) {
@@ -140,13 +129,14 @@ static bool read_profile(const char *path, struct target *out, struct error *err
             out->name[strlen(out->name) - strlen(PROFILE_SUFFIX)] = '\0';
     }
     text_make_printable(out->name);
-    out->arch = (enum arch)arch_index;
     out->lanes = (int)vector_bytes / (int)sizeof(float);
     out->registers = (int)registers;
     out->multiply_adds_per_cycle = (int)multiply_adds;
     out->cores = (int)cores;
     out->cpu_part = (uint32_t)cpu_part;
     out->in_order = in_order;
+    out->large_cache = large_cache == NOT_GIVEN ? out->arch == ARCH_X86_64 : large_cache;
+    out->needs_prefetch = needs_prefetch == NOT_GIVEN ? out->arch != ARCH_X86_64 : needs_prefetch;
     set_memory(out, megahertz, bandwidth, latency);
     return true;
 }

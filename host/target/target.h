@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/wire/machine.h"
+#include "host/target/costs.h"
 
 enum { TARGET_NAME_SIZE = 64, MAX_RELATIVES = 4 };
 
@@ -26,6 +27,9 @@ struct target {
     int64_t l1, l2;       /* bytes for one core, when all are busy */
     int64_t shared_cache; /* bytes of the last level, if cores share it and it is small enough to count on; or 0 */
     bool in_order;        /* it waits for each load that misses, and cannot load a vector beside a multiply-add */
+    bool large_cache;     /* a further cache holds what layers pass on, so only weights come from main memory */
+    bool needs_prefetch;  /* its own prefetchers follow too few streams */
+    struct costs costs;
     int megahertz, memory_mb_per_s;                /* 0 where the profile gives none */
     double memory_bytes_per_cycle, memory_latency; /* of main memory, for one core; the latter in cycles */
     char refines[TARGET_NAME_SIZE];                /* the less exact target that its boards also fit, or empty */
@@ -42,6 +46,12 @@ static inline int target_vector_bytes(const struct target *target)
 static inline int target_widest_bytes(const struct target *target)
 {
     return target->features & 1U << CPU_AVX512 ? 64 : target->features & 1U << CPU_AVX2 ? 32 : 16;
+}
+
+/* NEON multiplies by one lane of a register, so it holds x in registers; x86 spreads each element as it loads it. */
+static inline bool target_holds_x(const struct target *target)
+{
+    return target->arch != ARCH_X86_64;
 }
 
 static inline bool target_converts_halves(const struct target *target)
@@ -65,13 +75,6 @@ MUST_USE bool target_fits(const struct target *, const struct processor *, struc
 /* NULL if the target has no relative of that name. */
 const struct relative *target_relative(const struct target *, const char *name);
 
-/* About what it costs to hand work to other threads, and to learn that they are done. */
-#define HAND_OFF_CYCLES 2000.0
-
-/* Rough figures for estimates: the cycles that it takes to read from main memory, and that two activities take
- * when the processor overlaps them as well as it usually does. */
-double memory_cycles(const struct target *, double bytes, int threads);
-double overlapped_cycles(double first, double second);
 /* LLVM's names for the features of dot instructions, each as "+name" or "-name". Returns how many. */
 enum { MAX_DOT_FEATURES = 2 };
 int target_dot_features(const struct target *, const char *out[MAX_DOT_FEATURES]);
@@ -80,5 +83,3 @@ const char *arch_triple(enum arch);
 
 /* The bytes that each of these threads can keep out of main memory. */
 int64_t target_cache(const struct target *, int threads);
-/* How much of some data has left a cache when it is next used. */
-double share_lost(double bytes_between_uses, double cache_bytes);

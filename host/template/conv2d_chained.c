@@ -92,12 +92,12 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, CHAIN_NEXT_PIXELS, channelwise_usual_pixels(target, &tail.horizontal, vectors));
     config_set_at_most(space, config, CHAIN_UNROLL, usual_unroll(&arithmetic, false));
     config->choices[CHAIN_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic) && !reads_planes(problem);
-    config->choices[CHAIN_PREFETCH] = holds_x(target);
+    config->choices[CHAIN_PREFETCH] = target->needs_prefetch;
 
     /* Each panel reads the block's part of x again, so that should stay in cache. */
     int64_t row_bytes = head->horizontal.input * head->channels * dtype_size(arithmetic.dot->a);
     row_bytes *= head->vertical.stride * tail.vertical.stride;
-    if (holds_x(target)) /* and so should y, whose lines neighbouring panels share */
+    if (!target->large_cache) /* and so should y, whose lines neighbouring panels share */
         row_bytes += task_bytes(problem->task, OPERAND_Y) / (tail.batch * window_outputs(&tail.vertical));
     int64_t rows = MAX(target_cache(target, problem->threads) / 2 / row_bytes, 8);
     int64_t items = head->batch * divide_up(head->filters, vectors * arithmetic.lanes);
@@ -154,7 +154,7 @@ static void product_knobs(const struct problem *problem, const int64_t knobs[], 
     out[KNOB_UNROLL] = knobs[CHAIN_UNROLL];
     out[KNOB_SPLIT_LOADS] = knobs[CHAIN_SPLIT_LOADS];
     out[KNOB_STREAM_W] = knobs[CHAIN_PREFETCH];
-    out[KNOB_PREFETCH_X] = knobs[CHAIN_PREFETCH] && holds_x(problem->target);
+    out[KNOB_PREFETCH_X] = knobs[CHAIN_PREFETCH] && problem->target->needs_prefetch;
 }
 
 static struct operands second_operands(const struct problem *problem, const struct operands *first)

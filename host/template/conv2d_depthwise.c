@@ -74,7 +74,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, KNOB_TILE_PIXELS, channelwise_usual_pixels(target, &conv->horizontal, vectors));
     config_set_at_most(space, config, KNOB_ROW_BLOCK, strips_of(conv) / (4 * (int64_t)problem->threads));
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, conv->channels);
-    config->choices[KNOB_PREFETCH] = target->arch != ARCH_X86_64;
+    config->choices[KNOB_PREFETCH] = target->needs_prefetch;
     config->choices[KNOB_CHANNELS_INNER] = vectors * target->lanes < conv->channels && !groups_taps;
     config->choices[KNOB_PAD_COPY] = needs_copy(conv, config_value(space, config, KNOB_TILE_PIXELS));
 }

@@ -1,5 +1,7 @@
 #include "host/template/template.h"
 
+#include "host/cost/estimate.h"
+
 extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
     conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, conv2d_winograd_crossed, product_crossed,
     product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops;
@@ -49,11 +51,10 @@ void template_choose_default(const struct template *template, const struct probl
 {
     template->choose_default(problem, space, config);
     const struct task *task = problem->task;
-    double cycles = task_flops(task) / 2 / problem->target->multiply_adds_per_cycle +
-                    memory_cycles(problem->target, (double)task_bytes(task, OPERAND_W), 1);
+    bool is_short = too_short_to_share(problem->target, task_flops(task) / 2, (double)task_bytes(task, OPERAND_W));
     bool is_product = task_elements(task, OPERAND_W) ||
                       task_elements(task, OPERAND_KEYS); /* the others' items are each worth a hand-off */
-    if (has_threads_knob(problem) && is_product && cycles < 2 * HAND_OFF_CYCLES)
+    if (has_threads_knob(problem) && is_product && is_short)
         config->choices[space->count - 1] = (uint8_t)(space->knobs[space->count - 1].count - 1);
 }
 

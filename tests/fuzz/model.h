@@ -19,6 +19,7 @@ static inline int fuzz_model(const struct format *format, struct bytes file, str
                                          .multiply_adds_per_cycle = 4,
                                          .l1 = 32 * KIB,
                                          .l2 = MIB,
+                                         .needs_prefetch = true,
                                          .memory_bytes_per_cycle = 2,
                                          .memory_latency = 200};
     struct arena arena = {0};

@@ -42,6 +42,7 @@ int run_core_tests(void);
 int run_refusal_tests(void);
 int run_revocation_tests(void);
 int run_code_tests(void);
+int run_estimate_tests(void);
 int run_search_tests(void);
 int run_tuning_tests(void);
 int run_log_tests(void);

@@ -1,11 +1,14 @@
 #include "host/template/bilinear/plan.h"
+#include "host/cost/estimate.h"
 #include "host/template/bilinear/crossing.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { LINE_BYTES = 64, MOST_GROUP_PANELS = 64, LEAST_CROSSED_CHANNELS = 16 };
+enum { TRANSFORM_OPERATIONS = 8 }; /* for each vector of v and of m, with its loads and stores */
 #define MAX_SCRATCH_BYTES (4 * MIB)
+#define UNFETCHED_SHARE 0.25 /* of a small cache's traffic, which nothing hides */
 
 static const int64_t strip_counts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 
@@ -77,10 +80,10 @@ void bilinear_declare_knobs(struct arena *arena, const struct problem *problem, 
     space_add(arena, space, "prefetch_w", (const int64_t[]){0, 16}, 2);
     space_add_range(arena, space, "stream_w", 0, 1);
     declare_pipeline_knob(arena, &sizes->arithmetic, space);
-    bool small_board = holds_x(problem->target);
-    knob_when_absent(space_add_blocks(arena, space, "group_panels", 1, small_board ? MOST_GROUP_PANELS : 1), 1);
-    knob_when_absent(space_add_range(arena, space, "prefetch_x", 0, small_board), 0);
-    int most_crossed = !crosses ? 0 : problem->target->registers > 16 ? 3 : 1;
+    const struct target *target = problem->target;
+    knob_when_absent(space_add_blocks(arena, space, "group_panels", 1, target->large_cache ? 1 : MOST_GROUP_PANELS), 1);
+    knob_when_absent(space_add_range(arena, space, "prefetch_x", 0, target->needs_prefetch), 0);
+    int most_crossed = !crosses ? 0 : target->registers > 16 ? 3 : 1;
     knob_when_absent(space_add_range(arena, space, "crossed_vectors", crosses, most_crossed), 0);
 }
 
@@ -127,39 +130,43 @@ bool bilinear_valid(const struct bilinear_sizes *sizes, const int64_t knobs[])
            panels_elements(&panels) < MAX_ELEMENTS;
 }
 
-/* What a board's memory carries, apart from x and y. A line of scratch that the cache loses is fetched to be written,
- * written back, and fetched again. */
-static double board_traffic(const struct bilinear_sizes *sizes, const struct problem *problem, const struct plan *plan)
-{
-    const struct dot *dot = sizes->arithmetic.dot;
-    double cache = (double)target_cache(problem->target, problem->threads), u = (double)u_bytes(sizes);
-    double v = (double)(sizes->points * plan->block_rows * plan->v_pitch * dtype_size(dot->a));
-    double m = (double)(sizes->points * plan->m_step * dtype_size(dot->sum)), groups = (double)plan->groups;
-    double lost_in_group = share_lost(v + m + u / groups, cache), lost_in_block = share_lost(v + m + u, cache);
-    double scratch = (v * (groups + 2) + 3 * m * groups) * lost_in_group;
-    return u + ((double)plan->blocks - 1) * u * lost_in_block + (double)plan->blocks * scratch;
-}
-
-static double estimate_cycles(const struct bilinear_sizes *sizes, const struct problem *problem,
-                              const struct plan *plan, double step_cost)
+/* What crosses the bus, apart from x and y. A line of scratch that the cache loses is fetched to be written, written
+ * back, and fetched again. */
+static double bus_bytes(const struct bilinear_sizes *sizes, const struct problem *problem, const struct plan *plan)
 {
     const struct target *target = problem->target;
-    double per_vector = (double)target->lanes / target->multiply_adds_per_cycle, points = (double)sizes->points;
     const struct dot *dot = sizes->arithmetic.dot;
-    double vectors = (double)(divide_up(sizes->channels, arithmetic_x_lanes(&sizes->arithmetic)) +
-                              divide_up(sizes->columns, sizes->arithmetic.lanes));
-    double products =
-        points * (double)whole_channels(sizes) / dot->products * dot->cost * step_cost * per_vector / problem->threads;
-    double transforms = 8 * points * (double)sizes->rows * vectors * per_vector / problem->threads;
-    if (holds_x(target)) {
-        double waiting = memory_cycles(target, board_traffic(sizes, problem, plan), problem->threads);
-        double items = (double)(plan->blocks * plan->parts),
-               idle = ceil(items / problem->threads) * problem->threads / items;
-        return overlapped_cycles(idle * products, waiting) + waiting / 4 + transforms;
+    double u = (double)u_bytes(sizes), blocks = (double)plan->blocks, groups = (double)plan->groups;
+    double v = (double)(sizes->points * plan->block_rows * plan->v_pitch * dtype_size(dot->a));
+    double m = (double)(sizes->points * plan->m_step * dtype_size(dot->sum));
+    double weights = u + (blocks - 1) * reread_bus_bytes(target, problem->threads, u, v + m);
+    if (target->large_cache)
+        return weights;
+    double lost_in_group = share_lost(target, problem->threads, v + m + u / groups);
+    return weights + blocks * (v * (groups + 2) + 3 * m * groups) * lost_in_group;
+}
+
+/* The work that a plan comes to, without its loops: there are thousands of plans to compare for each layer. */
+static double plan_cycles(const struct bilinear_sizes *sizes, const struct problem *problem, const struct plan *plan,
+                          double cycles_per_step)
+{
+    const struct target *target = problem->target;
+    const struct arithmetic *arithmetic = &sizes->arithmetic;
+    int64_t steps = sizes->points * whole_channels(sizes) / arithmetic->dot->products;
+    int64_t row_vectors =
+        divide_up(sizes->channels, arithmetic_x_lanes(arithmetic)) + divide_up(sizes->columns, arithmetic->lanes);
+    struct work products = {.tile_cycles = (double)steps * cycles_per_step,
+                            .bus_bytes = bus_bytes(sizes, problem, plan),
+                            .fetches_ahead = true};
+    struct work transforms = {.vector_operations =
+                                  (double)(TRANSFORM_OPERATIONS * sizes->points * sizes->rows * row_vectors)};
+    struct work refills = {0};
+    if (!target->large_cache) { /* block_for_pc() evens out the threads' shares itself, and loses no scratch */
+        products.items = (double)(plan->blocks * plan->parts);
+        refills.bus_bytes = UNFETCHED_SHARE * products.bus_bytes;
     }
-    double bytes = (double)u_bytes(sizes);
-    double passes = 2 * bytes > (double)target->l2 ? 0.75 + 0.25 * (double)plan->blocks : 1;
-    return overlapped_cycles(products, passes * memory_cycles(target, bytes, problem->threads)) + transforms;
+    return work_cycles(target, &products, problem->threads) + work_cycles(target, &transforms, problem->threads) +
+           work_cycles(target, &refills, problem->threads);
 }
 
 /* Blocks are as large as the cache allows, and larger still where each pass over the weights is dear. */
@@ -195,14 +202,13 @@ static void block_for_pc(const struct bilinear_sizes *sizes, const struct proble
 }
 
 /* No size of block keeps everything in a small cache, so the estimate weighs what each one loses. */
-static void block_for_board(const struct bilinear_sizes *sizes, const struct problem *problem, double step_cost,
+static void block_for_board(const struct bilinear_sizes *sizes, const struct problem *problem, double cycles_per_step,
                             int64_t knobs[])
 {
     int64_t trial[BILINEAR_KNOBS], most_parts = sizes->columns_overlap ? 1 : problem->threads;
     double least = INFINITY;
     block_for_pc(sizes, problem, knobs);
-    knobs[BILINEAR_STREAM_W] = knobs[BILINEAR_PREFETCH_X] = 1;
-    knobs[BILINEAR_PREFETCH_W] = usual_prefetch(&sizes->arithmetic);
+    knobs[BILINEAR_STREAM_W] = 1;
     memcpy(trial, knobs, sizeof trial);
     for (int i = 0; i < COUNT_OF(strip_counts); i++) {
         for (int64_t group = 1; group <= MOST_GROUP_PANELS; group *= 2) {
@@ -212,7 +218,7 @@ static void block_for_board(const struct bilinear_sizes *sizes, const struct pro
                 trial[BILINEAR_COLUMN_PARTS] = parts;
                 trial[BILINEAR_SHARE_X] = parts > 1;
                 struct plan plan = bilinear_plan(sizes, trial);
-                double cycles = estimate_cycles(sizes, problem, &plan, step_cost);
+                double cycles = plan_cycles(sizes, problem, &plan, cycles_per_step);
                 if (cycles < least && bilinear_valid(sizes, trial)) {
                     least = cycles;
                     memcpy(knobs, trial, sizeof trial);
@@ -242,19 +248,23 @@ static void choose_crossed_tile(const struct bilinear_sizes *sizes, int64_t knob
 double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct problem *problem,
                                const struct space *space, struct config *config)
 {
-    double step_cost = choose_tile(&sizes->arithmetic, sizes->rows, sizes->columns, false, space, config);
+    double cycles_per_step = choose_tile(&sizes->arithmetic, sizes->rows, sizes->columns, false, space, config);
     int64_t knobs[BILINEAR_KNOBS] = {config_value(space, config, KNOB_TILE_ROWS),
                                      config_value(space, config, KNOB_TILE_VECTORS)};
     if (config_value(space, config, BILINEAR_CROSSED))
         choose_crossed_tile(sizes, knobs);
     knobs[BILINEAR_UNROLL] = usual_unroll(&sizes->arithmetic, false);
     knobs[BILINEAR_SPLIT_LOADS] = arithmetic_splits_loads(&sizes->arithmetic);
-    if (holds_x(problem->target))
-        block_for_board(sizes, problem, step_cost, knobs);
-    else
+    if (problem->target->needs_prefetch) {
+        knobs[BILINEAR_PREFETCH_X] = 1;
+        knobs[BILINEAR_PREFETCH_W] = usual_prefetch(&sizes->arithmetic);
+    }
+    if (problem->target->large_cache)
         block_for_pc(sizes, problem, knobs);
+    else
+        block_for_board(sizes, problem, cycles_per_step, knobs);
     for (int knob = 0; knob < BILINEAR_KNOBS; knob++)
         config_set_at_most(space, config, knob, knobs[knob]);
     struct plan plan = bilinear_plan(sizes, knobs);
-    return bilinear_valid(sizes, knobs) ? estimate_cycles(sizes, problem, &plan, step_cost) : INFINITY;
+    return bilinear_valid(sizes, knobs) ? plan_cycles(sizes, problem, &plan, cycles_per_step) : INFINITY;
 }

@@ -73,8 +73,8 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
     space_add_range(arena, space, "pack_x", 0, product->can_pack_x && product->rows > 1);
     knob_when_absent(space_add_range(arena, space, "stream_w", 0, product->columns > arithmetic->lanes), 0);
     declare_pipeline_knob(arena, arithmetic, space);
-    knob_when_absent(space_add_range(arena, space, "prefetch_x", 0, holds_x(arithmetic->target) && product->rows > 1),
-                     0);
+    knob_when_absent(
+        space_add_range(arena, space, "prefetch_x", 0, arithmetic->target->needs_prefetch && product->rows > 1), 0);
 }
 
 /* Whether the scratch that a block needs, for a copy of x or for partial sums, is of a reasonable size. */
@@ -131,7 +131,7 @@ static void split_for_threads(const struct product *product, int threads, const 
     }
 }
 
-/* A PC streams panels from L2 at full speed, and its prefetchers need no help. */
+/* A PC streams panels from L2 at full speed. */
 static void block_for_pc(const struct product *product, const struct problem *problem, const struct space *space,
                          struct config *config)
 {
@@ -157,8 +157,8 @@ static void block_for_pc(const struct product *product, const struct problem *pr
         !config->choices[KNOB_COLUMNS_INNER] && width < product->columns && product->rows > 1 && product->rows <= 256;
 }
 
-/* A small board's memory is slow, so one operand stays in cache while the other goes by once, and everything is
- * fetched ahead. L1 then need hold neither. */
+/* A small board's memory is slow, so one operand stays in cache while the other goes by once. Both are fetched
+ * ahead, so L1 need hold neither. */
 static void block_for_board(const struct product *product, const struct problem *problem, const struct space *space,
                             struct config *config)
 {
@@ -181,9 +181,6 @@ static void block_for_board(const struct product *product, const struct problem 
                          width < config_value(space, config, KNOB_COLUMN_BLOCK);
     config->choices[KNOB_COLUMNS_INNER] = weights_stay && several_tiles;
     config_set_at_most(space, config, KNOB_STREAM_W, !config->choices[KNOB_COLUMNS_INNER]);
-    config_set_at_most(space, config, KNOB_PREFETCH_W, usual_prefetch(arithmetic));
-    config_set_at_most(space, config, KNOB_PREFETCH_X, 1);
-    config_set_at_most(space, config, KNOB_PREFETCH_Y, 1);
 }
 
 void product_choose_default(const struct product *product, const struct problem *problem, const struct space *space,
@@ -193,12 +190,15 @@ void product_choose_default(const struct product *product, const struct problem 
     bool planar = reads_planes(problem->task);
     *config = (struct config){0};
     /* NEON loads x in vectors, of a row's next steps or else of packed rows. */
-    config_set_at_most(space, config, KNOB_PACK_X, holds_x(problem->target) && planar && product->taps <= 1024);
+    config_set_at_most(space, config, KNOB_PACK_X, target_holds_x(problem->target) && planar && product->taps <= 1024);
     bool packed = config_value(space, config, KNOB_PACK_X);
     choose_tile(arithmetic, product->row_run, product->columns, packed, space, config);
     config_set_at_most(space, config, KNOB_UNROLL, usual_unroll(arithmetic, packed));
     config->choices[KNOB_SPLIT_LOADS] = arithmetic_splits_loads(arithmetic) && (packed || !planar);
-    (holds_x(problem->target) ? block_for_board : block_for_pc)(product, problem, space, config);
+    config_set_at_most(space, config, KNOB_PREFETCH_W, usual_prefetch(arithmetic));
+    config_set_at_most(space, config, KNOB_PREFETCH_X, 1);
+    config_set_at_most(space, config, KNOB_PREFETCH_Y, problem->target->needs_prefetch);
+    (problem->target->large_cache ? block_for_pc : block_for_board)(product, problem, space, config);
 }
 
 void product_lower_packing(struct builder *b, const struct product *product, const struct task *task,

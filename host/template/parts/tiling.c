@@ -1,5 +1,7 @@
 #include "host/template/parts/tiling.h"
 
+#include "host/cost/estimate.h"
+
 #include <math.h>
 
 static int64_t registers_needed(const struct arithmetic *arithmetic, struct tile_form form)
@@ -9,9 +11,9 @@ static int64_t registers_needed(const struct arithmetic *arithmetic, struct tile
         return form.rows * form.vectors + round_up(form.vectors, 2) + arithmetic->dot->temporaries;
     if (form.crossed) /* two steps of both, and two sums of them unless those can take x's place */
         return (form.rows + 2) * form.vectors + (form.crossed > 1 ? 4 : 2);
-    bool sse =
-        !holds_x(target) && target->lanes == 4; /* it has no multiply-add, and needs a register for the product */
-    int64_t for_x = holds_x(target) ? divide_up(form.rows, form.packed ? 4 : 1) : 1;
+    bool sse = !target_holds_x(target) &&
+               target->lanes == 4; /* it has no multiply-add, and needs a register for the product */
+    int64_t for_x = target_holds_x(target) ? divide_up(form.rows, form.packed ? 4 : 1) : 1;
     int64_t for_w = form.pipelined ? 2 * form.vectors : form.rows == 1 ? 1 : form.vectors;
     return form.rows * form.vectors + for_x + for_w + MAX(arithmetic->dot->temporaries, sse);
 }
@@ -36,42 +38,26 @@ void declare_pipeline_knob(struct arena *arena, const struct arithmetic *arithme
     knob_when_absent(space_add_range(arena, space, "split_loads", 0, arithmetic_can_split_loads(arithmetic)), 0);
 }
 
-/* For one step of a tile: its multiply-adds, the wait for the last step's, and a little for each load. */
-static double step_cost(const struct arithmetic *arithmetic, int64_t rows, int64_t vectors, bool packed)
+/* Of one step of all the tiles that cover a matrix: the whole ones, and those at its last rows and columns. */
+static double tiling_cycles(const struct arithmetic *arithmetic, int64_t rows, int64_t columns, struct tile_form form)
 {
-    const struct target *target = arithmetic->target;
-    if (!rows || !vectors)
-        return 0;
-    if (arithmetic->dot->form == DOT_TWO_STEPS) /* spreading x takes a pipe too, and an odd vector narrows badly */
-        return MAX((double)(rows * vectors) + (double)rows / 2, 6) + (double)vectors / 8 +
-               (double)(vectors % 2 * rows) / 4;
-    double x_loads = !holds_x(target) ? (double)rows
-                     : packed         ? (double)divide_up(rows, 4)
-                                      : (double)rows / (double)usual_unroll(arithmetic, false);
-    double sums_in_flight = 8, loads = (double)vectors + x_loads;
-    if (arithmetic_splits_loads(arithmetic) && !dtype_is_float(arithmetic->dot->a) &&
-        (vectors != 2 || rows < LEAST_SPLIT_ROWS))
-        return (double)(rows * vectors + 2 * (rows + vectors) + 6); /* too small for that loop */
-    if (arithmetic_splits_loads(arithmetic))
-        return MAX((double)(rows * vectors), 4) + (double)vectors + (double)rows / 4;
-    /* An in-order core waits once for each group of loads, and a group is as large as the spare registers allow. */
-    int64_t spare = target->registers - rows * vectors - rows, group = spare / vectors;
-    double wait = target->arch != ARCH_AARCH64 || packed ? 0 : group >= 4 ? 1 : group >= 2 ? 2 : 4;
-    double widening = arithmetic->types->w == arithmetic->dot->b ? 0 : (double)vectors / 2;
-    return MAX((double)(rows * vectors), sums_in_flight) + widening + wait + (holds_x(target) ? 1 : 0.3) * loads + 0.5;
-}
-
-static double tiling_cost(const struct arithmetic *arithmetic, int64_t rows, int64_t columns, struct tile_form form)
-{
-    int64_t vectors = divide_up(columns, arithmetic->lanes), strips = rows / form.rows, panels = vectors / form.vectors;
-    double cost = 0;
-    for (int last = 0; last < 2; last++) {
-        int64_t height = last ? rows % form.rows : form.rows;
-        cost +=
-            (double)(last ? 1 : strips) * ((double)panels * step_cost(arithmetic, height, form.vectors, form.packed) +
-                                           step_cost(arithmetic, height, vectors % form.vectors, form.packed));
+    int64_t vectors = divide_up(columns, arithmetic->lanes);
+    struct step step = {.dot = arithmetic->dot,
+                        .unroll = form.pipelined ? SPLIT_UNROLL : usual_unroll(arithmetic, false),
+                        .packed = form.packed,
+                        .pipelined = form.pipelined,
+                        .decodings = arithmetic->types->w != arithmetic->dot->b};
+    double cycles = 0;
+    for (int last_rows = 0; last_rows < 2; last_rows++) {
+        for (int last_columns = 0; last_columns < 2; last_columns++) {
+            int64_t strips = last_rows ? 1 : rows / form.rows, panels = last_columns ? 1 : vectors / form.vectors;
+            step.rows = last_rows ? rows % form.rows : form.rows;
+            step.vectors = last_columns ? vectors % form.vectors : form.vectors;
+            if (step.rows && step.vectors)
+                cycles += (double)(strips * panels) * step_cycles(arithmetic->target, &step, MISSES_USUAL);
+        }
     }
-    return cost;
+    return cycles;
 }
 
 double choose_tile(const struct arithmetic *arithmetic, int64_t rows, int64_t columns, bool packed,
@@ -79,14 +65,15 @@ double choose_tile(const struct arithmetic *arithmetic, int64_t rows, int64_t co
 {
     const struct target *target = arithmetic->target;
     bool is_assembly = arithmetic_splits_loads(arithmetic) || arithmetic->dot->form == DOT_TWO_STEPS;
-    int spare = holds_x(target) && !packed && !is_assembly ? 2 : 0; /* LLVM loads the next step's weights early */
+    int spare =
+        target_holds_x(target) && !packed && !is_assembly ? 2 : 0; /* LLVM loads the next step's weights early */
     double least = INFINITY;
     struct tile_form form = {.packed = packed, .pipelined = arithmetic_splits_loads(arithmetic)};
     for (form.rows = 1 + packed; form.rows <= MIN(rows, space->knobs[KNOB_TILE_ROWS].count); form.rows++) {
         for (int choice = 0; choice < space->knobs[KNOB_TILE_VECTORS].count; choice++) {
             form.vectors = space->knobs[KNOB_TILE_VECTORS].values[choice];
 
-            double cost = tiling_cost(arithmetic, rows, columns, form);
+            double cost = tiling_cycles(arithmetic, rows, columns, form);
             if (cost < least && tile_fits(arithmetic, form) &&
                 registers_needed(arithmetic, form) + spare <= target->registers) {
                 least = cost;
@@ -119,14 +106,14 @@ int64_t usual_unroll(const struct arithmetic *arithmetic, bool packed)
     const struct target *target = arithmetic->target;
     if (arithmetic_splits_loads(arithmetic))
         return 1;
-    return target->arch == ARCH_AARCH64 ? 4 : packed ? 1 : holds_x(target) ? 4 : 2;
+    return target->arch == ARCH_AARCH64 ? 4 : packed ? 1 : target_holds_x(target) ? 4 : 2;
 }
 
 int64_t usual_prefetch(const struct arithmetic *arithmetic)
 {
     const struct target *target = arithmetic->target;
-    double step_cycles = 0.5 * target->registers * target->lanes / target->multiply_adds_per_cycle;
-    return holds_x(target) ? (int64_t)MAX(target->memory_latency / step_cycles, 16) : 0;
+    double usual_step_cycles = 0.5 * target->registers * target->lanes / target->multiply_adds_per_cycle;
+    return target->needs_prefetch ? (int64_t)MAX(target->memory_latency / usual_step_cycles, 16) : 0;
 }
 
 void tile_stream_weights(struct builder *b, struct tile *tile, expr distance, expr strip, int64_t strips)

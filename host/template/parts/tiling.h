@@ -13,19 +13,13 @@ struct tile_form {
     int64_t crossed; /* vectors */
 };
 
-/* NEON multiplies by one lane of a register, so it holds x in registers; x86 spreads each element as it loads it. */
-static inline bool holds_x(const struct target *target)
-{
-    return target->arch != ARCH_X86_64;
-}
-
 bool tile_fits(const struct arithmetic *, struct tile_form);
 void declare_tile_knobs(struct arena *, const struct arithmetic *, int64_t rows, int64_t columns, struct space *);
 /* Leaves the last of those only the value that suits many rows. */
 void fix_tile_vectors(struct arena *, const struct arithmetic *, int64_t columns, struct space *);
 /* Only fp32 on AArch64 has a second value for it. */
 void declare_pipeline_knob(struct arena *, const struct arithmetic *, struct space *);
-/* Sets the tile knobs. Returns the cost of one step along the depth of the whole matrix, in vector multiply-adds. */
+/* Sets the tile knobs. Returns the cycles of one step along the depth of the whole matrix. */
 double choose_tile(const struct arithmetic *, int64_t rows, int64_t columns, bool packed, const struct space *,
                    struct config *);
 int64_t usual_unroll(const struct arithmetic *, bool packed);

@@ -33,7 +33,7 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
     /* A small board's prefetcher follows too few rows at once. */
     int64_t ahead =
         round_up(AHEAD_BYTES / dtype_size(p->plain->inputs[0]->dtype), pool->horizontal.stride * pool->channels);
-    if (p->plain->target->arch != ARCH_X86_64)
+    if (p->plain->target->needs_prefetch)
         ir_prefetch(b, p->plain->inputs[0], ir_offset(b, x_start, ahead));
     for (int v = 0; v < vectors; v++) {
         expr value =
