@@ -114,7 +114,7 @@ static const char *ask_for_multiples(struct graph *graph, const struct size *dif
         bool always = !remainder && !graph->scope;
         if (always)
             raise_multiple(graph, r.slots[i], r.periods[i]);
-        int64_t period = always ? r.slots[i]->multiple : r.periods[i];
+        int64_t period = MAX(always ? r.slots[i]->multiple : r.periods[i], 1);
         text_join(&text, ", and ", remainder_text(graph->arena, r.slots[i], period, remainder % period));
     }
     return text.length ? text_string(&text) : NULL;
