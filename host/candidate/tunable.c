@@ -1,12 +1,14 @@
 #include "host/candidate/tunable.h"
 
 #include "host/record/log.h"
+#include "host/task/box.h"
 #include "host/task/workload.h"
 
 struct tunable tunable_of_task(struct arena *arena, const struct task *task)
 {
-    return (struct tunable){
-        .name = workload_spell(arena, task), .flops = task_flops(task), .task = arena_copy(arena, task, sizeof *task)};
+    struct task tuned = task_as_tuned(arena, task);
+    task = arena_copy(arena, &tuned, sizeof tuned);
+    return (struct tunable){.name = workload_spell(arena, task), .flops = task_flops(task), .task = task};
 }
 
 struct tunable tunable_of_kernel(const struct user_kernel *kernel)

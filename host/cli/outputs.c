@@ -44,14 +44,16 @@ bool check_library_files(struct arena *arena, const struct library *library, str
         has_own_text |= file_has_mark(path, &texts[i].mark);
     }
 
-    /* These are known by a symbol. Anyone might name a function as a kernel's is, so that needs a text beside it. */
+    /* These are known by a symbol. Anyone might name a function as hone does, so that needs a text beside it.
+     * A shared library names only its functions before its weights. */
     static const char *const extensions[] = {"a", "so"};
     const struct mark network = {"a library", .inside = arena_printf(arena, "%s_hone_weights", name), .reach = MIB};
+    const struct mark function = {"a library", .inside = arena_printf(arena, "%s_create", name), .reach = MIB};
     const struct mark kernel = {"a library", .inside = arena_printf(arena, "%s_kernel", name), .reach = MIB};
     for (int i = 0; i < COUNT_OF(extensions); i++) {
         const char *path = arena_printf(arena, "%s/lib%s.%s", folder, name, extensions[i]);
-        bool is_own_kernel = has_own_text && file_has_mark(path, &kernel);
-        if (!is_own_kernel && !check_replaceable(path, &network, err))
+        bool is_own = has_own_text && (file_has_mark(path, &kernel) || file_has_mark(path, &function));
+        if (!is_own && !check_replaceable(path, &network, err))
             return advise("-o or --name", err);
     }
     return true;

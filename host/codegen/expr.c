@@ -132,13 +132,34 @@ static LLVMValueRef compare(struct emitter *e, enum op op, enum dtype dtype, LLV
     return LLVMBuildICmp(e->builder, op == OP_LESS ? less : op == OP_EQUAL ? LLVMIntEQ : at_most, x, y, "");
 }
 
-/* Data must never trap, so the divisors 0 and -1 are kept from the instruction. Indices are never negative. */
+/* An index is never negative, and fits 32 bits, which many cores divide sooner. ARMv7 may have no instruction for it,
+ * but a double holds the quotient closely enough. */
+static LLVMValueRef divide_indices(struct emitter *e, bool quotient, LLVMValueRef x, LLVMValueRef y)
+{
+    LLVMBuilderRef b = e->builder;
+    struct module *module = e->module;
+    if (LLVMIsAConstantInt(y))
+        return LLVMBuildBinOp(b, quotient ? LLVMUDiv : LLVMURem, x, y, "");
+
+    LLVMValueRef whole;
+    if (module->target.arch == ARCH_ARMV7) {
+        LLVMTypeRef real = value_type(module, DTYPE_F64, 1);
+        whole = LLVMBuildFDiv(b, LLVMBuildSIToFP(b, x, real, ""), LLVMBuildSIToFP(b, y, real, ""), "");
+        whole = LLVMBuildFPToSI(b, whole, module->index, "");
+    } else {
+        whole = LLVMBuildUDiv(b, LLVMBuildTrunc(b, x, module->i32, ""), LLVMBuildTrunc(b, y, module->i32, ""), "");
+        whole = LLVMBuildZExt(b, whole, module->index, "");
+    }
+    return quotient ? whole : LLVMBuildSub(b, x, LLVMBuildMul(b, whole, y, ""), "");
+}
+
+/* Data must never trap, so the divisors 0 and -1 are kept from the instruction. */
 static LLVMValueRef divide_integers(struct emitter *e, expr result, LLVMValueRef x, LLVMValueRef y)
 {
     LLVMBuilderRef builder = e->builder;
     bool quotient = result->apply.op == OP_DIVIDE;
     if (result->dtype == DTYPE_INDEX)
-        return LLVMBuildBinOp(builder, quotient ? LLVMUDiv : LLVMURem, x, y, "");
+        return divide_indices(e, quotient, x, y);
 
     LLVMValueRef zero = LLVMConstNull(LLVMTypeOf(x)), special = LLVMBuildIsNull(builder, y, "");
     if (is_signed(result->dtype))

@@ -146,21 +146,26 @@ static LLVMValueRef locate_array(struct emitter *e, const struct kernel *kernel,
                           kernel->shared_bytes + array->place);
 }
 
+static struct emitter emitter_for(struct arena *scratch, struct module *module, LLVMValueRef function,
+                                  const struct kernel *kernel)
+{
+    return (struct emitter){.module = module,
+                            .builder = module->builder,
+                            .function = function,
+                            .entry = LLVMGetEntryBasicBlock(function),
+                            .arrays = ARENA_ARRAY(scratch, LLVMValueRef, kernel->arrays.count),
+                            .variables = ARENA_ARRAY(scratch, LLVMValueRef, kernel->variable_count)};
+}
+
 /* A stage is a parallel_body, whose captures are the kernel's parameters, its scratch, and room for its result. */
 static LLVMValueRef emit_stage(struct arena *scratch, struct module *module, const char *name,
                                const struct kernel *kernel, const struct stage *stage)
 {
     LLVMTypeRef parameters[] = {module->pointer, module->i32, module->i32, module->i32};
-    struct emitter e = {
-        .module = module,
-        .builder = module->builder,
-        .function = begin_function(module, arena_printf(scratch, "%s.%s", name, stage->name), module->nothing,
-                                   parameters, COUNT_OF(parameters)),
-        .arrays = ARENA_ARRAY(scratch, LLVMValueRef, kernel->arrays.count),
-        .variables = ARENA_ARRAY(scratch, LLVMValueRef, kernel->variable_count),
-    };
-    make_private(e.function);
-    e.entry = LLVMGetEntryBasicBlock(e.function);
+    LLVMValueRef function = begin_function(module, arena_printf(scratch, "%s.%s", name, stage->name), module->nothing,
+                                           parameters, COUNT_OF(parameters));
+    make_private(function);
+    struct emitter e = emitter_for(scratch, module, function, kernel);
     LLVMValueRef numbers[3]; /* begin, end, thread */
     for (unsigned i = 0; i < 3; i++)
         numbers[i] = LLVMBuildZExtOrBitCast(e.builder, LLVMGetParam(e.function, i + 1), module->index, "");
@@ -169,6 +174,7 @@ static LLVMValueRef emit_stage(struct arena *scratch, struct module *module, con
     LLVMBasicBlockRef start = new_block(&e, "start");
     LLVMBuildBr(e.builder, start);
     enter_block(&e, start);
+    emit_block(&e, kernel->prelude);
     LLVMValueRef flags = kernel->reports_overflow ? begin_watching_overflow(&e) : NULL;
     emit_loop(&e, stage->loop, numbers[0], numbers[1]);
     if (flags)
@@ -196,11 +202,18 @@ static void emit_entry(struct arena *scratch, struct module *module, const char 
     for (int i = 0; i < captured; i++)
         LLVMBuildStore(builder, LLVMGetParam(entry, (unsigned)i + 1), capture_slot(module, captures, i));
 
+    struct emitter e = emitter_for(scratch, module, entry, kernel);
+    for (int i = 0; i < kernel->arrays.count; i++)
+        if (kernel->arrays.items[i]->storage == STORAGE_PARAMETER)
+            e.arrays[i] = LLVMGetParam(entry, (unsigned)kernel->arrays.items[i]->place + 1);
+    emit_block(&e, kernel->prelude);
+
     LLVMTypeRef types[] = {module->pointer, module->pointer, module->pointer, module->i32, module->i32};
     LLVMValueRef parallel_for = LLVMBuildLoad2(builder, module->pointer, services, "parallel_for");
     for (int i = 0; i < kernel->stages.count; i++) {
-        int64_t count = kernel->stages.items[i].loop->loop.end->constant.integer;
-        LLVMValueRef arguments[] = {services, stages[i], captures, LLVMConstInt(module->i32, (uint64_t)count, false),
+        LLVMValueRef count = emit_expr(&e, kernel->stages.items[i].loop->loop.end);
+        LLVMValueRef arguments[] = {services, stages[i], captures,
+                                    LLVMBuildTruncOrBitCast(builder, count, module->i32, ""),
                                     LLVMConstInt(module->i32, (uint64_t)threads, false)};
         LLVMBuildCall2(builder, LLVMFunctionType(module->nothing, types, COUNT_OF(types), false), parallel_for,
                        arguments, COUNT_OF(arguments), "");

@@ -84,15 +84,40 @@ static LLVMValueRef resize(struct module *module, LLVMValueRef vector, int keep,
 /* AVX-512 reaches part of a vector in one instruction. Elsewhere LLVM splits a short vector into whole pieces. */
 static bool uses_mask(const struct module *module, const struct access *access, int lanes)
 {
-    return module->target.features & 1U << CPU_AVX512 && access->count < lanes && (access->count & (access->count - 1));
+    bool is_awkward = access->count < lanes && (access->count & (access->count - 1));
+    return access->live || (module->target.features & 1U << CPU_AVX512 && is_awkward);
 }
 
-static LLVMValueRef mask_of(const struct module *module, int count, int lanes)
+static LLVMValueRef mask_of(struct emitter *e, const struct access *access, int lanes)
 {
-    LLVMValueRef bits[MAX_LANES];
+    struct module *module = e->module;
+    LLVMValueRef numbers[MAX_LANES], limit = lane_number(module, access->count);
     for (int i = 0; i < lanes; i++)
-        bits[i] = LLVMConstInt(value_type(module, DTYPE_BOOL, 1), i < count, false);
-    return LLVMConstVector(bits, (unsigned)lanes);
+        numbers[i] = lane_number(module, i < access->count ? i : INT32_MAX);
+    if (access->live)
+        limit = LLVMBuildTruncOrBitCast(e->builder, emit_expr(e, access->live), module->i32, "");
+    return LLVMBuildICmp(e->builder, LLVMIntSLT, LLVMConstVector(numbers, (unsigned)lanes),
+                         emit_spread(module, limit, 0, lanes), "");
+}
+
+static bool is_strided(const struct access *access)
+{
+    return access->step || access->stride != 1 || (access->count == 1 && !access->live);
+}
+
+static LLVMValueRef address_of_lane(struct emitter *e, const struct access *access, LLVMValueRef first, int lane)
+{
+    int64_t size = dtype_size(access->array->dtype);
+    if (!access->step)
+        return offset_pointer(e->module, first, lane * access->stride * size);
+    LLVMValueRef bytes =
+        LLVMBuildMul(e->builder, emit_expr(e, access->step), index_constant(e->module, lane * size), "");
+    return LLVMBuildGEP2(e->builder, e->module->byte, first, &bytes, 1, "");
+}
+
+static bool is_whole(const struct access *access, int lanes)
+{
+    return lanes == 1 || (!is_strided(access) && !access->live && access->count == lanes);
 }
 
 LLVMValueRef emit_load(struct emitter *e, const struct access *from, int lanes)
@@ -101,17 +126,15 @@ LLVMValueRef emit_load(struct emitter *e, const struct access *from, int lanes)
     enum dtype dtype = from->array->dtype;
     LLVMTypeRef type = memory_type(module, dtype, lanes);
     LLVMValueRef address = emit_address(e, from->array, from->index), value = LLVMConstNull(type);
-    if (lanes == 1 || (from->stride == 1 && from->count == lanes)) {
+    if (is_whole(from, lanes)) {
         value = load_elements(module, dtype, lanes, address);
-    } else if (from->stride != 1 || from->count == 1) {
+    } else if (is_strided(from)) {
         for (int i = 0; i < from->count; i++) {
-            LLVMValueRef element =
-                load_elements(module, dtype, 1, offset_pointer(module, address, i * from->stride * dtype_size(dtype)));
+            LLVMValueRef element = load_elements(module, dtype, 1, address_of_lane(e, from, address, i));
             value = LLVMBuildInsertElement(e->builder, value, element, lane_number(module, i), "");
         }
     } else if (uses_mask(module, from, lanes)) {
-        LLVMValueRef arguments[] = {address, lane_number(module, dtype_size(dtype)),
-                                    mask_of(module, from->count, lanes), value};
+        LLVMValueRef arguments[] = {address, lane_number(module, dtype_size(dtype)), mask_of(e, from, lanes), value};
         value = call_intrinsic(module, "llvm.masked.load", (LLVMTypeRef[]){type, module->pointer}, 2, arguments);
     } else {
         value = resize(module, load_elements(module, dtype, from->count, address), from->count, lanes);
@@ -128,15 +151,15 @@ void emit_store(struct emitter *e, const struct access *to, expr stored)
     if (dtype == DTYPE_BOOL)
         value = LLVMBuildZExt(e->builder, value, type, "");
 
-    if (stored->lanes == 1 || (to->stride == 1 && to->count == stored->lanes)) {
+    if (is_whole(to, stored->lanes)) {
         store_elements(module, dtype, value, address);
-    } else if (to->stride != 1 || to->count == 1) {
+    } else if (is_strided(to)) {
         for (int i = 0; i < to->count; i++)
             store_elements(module, dtype, LLVMBuildExtractElement(e->builder, value, lane_number(module, i), ""),
-                           offset_pointer(module, address, i * to->stride * dtype_size(dtype)));
+                           address_of_lane(e, to, address, i));
     } else if (uses_mask(module, to, stored->lanes)) {
         LLVMValueRef arguments[] = {value, address, lane_number(module, dtype_size(dtype)),
-                                    mask_of(module, to->count, stored->lanes)};
+                                    mask_of(e, to, stored->lanes)};
         call_intrinsic(module, "llvm.masked.store", (LLVMTypeRef[]){type, module->pointer}, 2, arguments);
     } else {
         store_elements(module, dtype, resize(module, value, to->count, to->count), address);

@@ -2,31 +2,12 @@
 
 #include "host/graph/view.h"
 
-#include <math.h>
-
-enum op reduction_op(enum reduction how)
-{
-    static const enum op ops[] = {OP_ADD, OP_MULTIPLY, OP_MAX, OP_MIN, OP_MAX, OP_MIN};
-    return ops[how];
-}
-
-union scalar reduction_identity(enum reduction how, enum dtype dtype)
-{
-    enum op op = reduction_op(how);
-    if (op == OP_ADD || op == OP_MULTIPLY)
-        return scalar_of(dtype, op == OP_MULTIPLY);
-    if (dtype_is_float(dtype))
-        return scalar_of(dtype, op == OP_MAX ? -INFINITY : INFINITY);
-    bool is_unsigned = dtype_is_unsigned(dtype);
-    int64_t most = dtype == DTYPE_BOOL ? 1 : (int64_t)(UINT64_MAX >> (64 - 8 * dtype_size(dtype) + !is_unsigned));
-    return (union scalar){.integer = op == OP_MIN ? most : is_unsigned ? 0 : -most - 1};
-}
-
 int64_t node_fold_cost(const struct node *node)
 {
-    bool foldable = node->kind == NODE_MAP || node->kind == NODE_CONCAT ||
-                    (node->kind == NODE_GATHER && node->input_count == 2) ||
-                    (node->kind == NODE_REDUCE && node->reduce.how < REDUCE_ARGMAX);
+    bool picks = node->kind == NODE_GATHER && node->input_count == 2 && !node->gather.split.varying[AXIS_LENGTH];
+    bool reduces =
+        node->kind == NODE_REDUCE && node->reduce.how < REDUCE_ARGMAX && !node->reduce.split.varying[AXIS_LENGTH];
+    bool foldable = node->kind == NODE_MAP || node->kind == NODE_CONCAT || picks || reduces;
     for (int i = 0; foldable && i < node->input_count; i++)
         foldable = view_is_constant(&node->inputs[i]);
     return !foldable                   ? INT64_MAX

@@ -5,7 +5,8 @@
 #include "host/graph/flow/varying.h"
 #include "host/graph/fold.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
+#include "host/task/kinds/expression.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -95,7 +96,7 @@ struct view graph_new_tensor(struct graph *graph, enum dtype dtype, const struct
                               .dtype = dtype,
                               .count = shape_elements(shape),
                               .shape = *shape,
-                              .has_slack = shape_varies(shape)};
+                              .graph_sizes = graph->sizes};
     return view_contiguous(tensor, shape);
 }
 
@@ -129,32 +130,37 @@ static void add_port(struct graph *graph, port_list *ports, const char *name, st
     LIST_PUSH(graph->arena, *ports, (struct port){name, view});
 }
 
-/* A port has no slack, so one that varies is copied from or to a tensor that has. */
-static struct view copy_port(struct graph *graph, struct view source, int way)
-{
-    struct view copy = graph_new_tensor(graph, view_dtype(&source), &source.shape);
-    copy.tensor->meaning = source.tensor->meaning;
-    source = graph_settle(graph, source);
-    graph_append(graph, &(struct node){NODE_STORE, .inputs = &source, .input_count = 1, .output = copy.tensor,
-                                       .store = {arena_copy(graph->arena, &copy, sizeof copy), NULL, way}});
-    return copy;
-}
-
 struct view graph_add_input(struct graph *graph, const char *name, enum dtype dtype, const struct shape *shape)
 {
     graph_check_shape(graph, shape);
     struct view view = graph_new_tensor(graph, dtype, shape);
     add_port(graph, &graph->inputs, name, view);
-    if (!view.tensor->count)
-        return graph_constant(graph, dtype, shape, NULL);
-    return shape_varies(shape) ? copy_port(graph, view, STORE_FROM_PORT) : view;
+    return view.tensor->count ? view : graph_constant(graph, dtype, shape, NULL);
 }
 
-static void add_varying_output(struct graph *graph, const char *name, struct view view)
+/* The node that makes an output writes straight into the caller's memory, so it must make exactly that. */
+static bool can_be_output(const struct graph *graph, const struct view *view)
 {
-    add_port(graph, &graph->outputs, name,
-             shape_elements(&view.shape) ? copy_port(graph, view, STORE_TO_PORT)
-                                         : graph_constant(graph, view_dtype(&view), &view.shape, NULL));
+    const struct tensor *tensor = view->tensor;
+    bool fits = tensor->producer && view_is_whole(view) && !tensor->is_state &&
+                !node_is_control(tensor->producer, CONTROL_ALIAS) &&
+                !(tensor->is_pitched && shape_varies(&view->shape));
+    for (int i = 0; i < graph->outputs.count; i++)
+        fits &= graph->outputs.items[i].view.tensor != tensor;
+    return fits;
+}
+
+void graph_add_output(struct graph *graph, const char *name, struct view view)
+{
+    if (!shape_elements(&view.shape)) {
+        view = graph_constant(graph, view_dtype(&view), &view.shape, NULL);
+    } else if (!can_be_output(graph, &view)) {
+        struct meaning meaning = view.tensor->meaning;
+        view = graph_copy_in_each_run(graph, view);
+        view.tensor->meaning = meaning;
+    }
+    add_port(graph, &graph->outputs, name, view_contiguous(view.tensor, &view.shape));
+
     struct port *port = &graph->outputs.items[graph->outputs.count - 1];
     for (int axis = 0; axis < view.shape.rank; axis++) {
         if (!view.shape.varying[axis])
@@ -162,28 +168,6 @@ static void add_varying_output(struct graph *graph, const char *name, struct vie
         port->slots[axis] = size_slot(graph->sizes, "output", 0, view.shape.sizes[axis]);
         graph_set_slot(graph, port->slots[axis], view.shape.varying[axis]);
     }
-}
-
-/* The node that makes an output writes straight into the caller's memory, so it must make exactly that. */
-void graph_add_output(struct graph *graph, const char *name, struct view view)
-{
-    if (shape_varies(&view.shape) || !shape_elements(&view.shape)) {
-        add_varying_output(graph, name, view);
-        return;
-    }
-    bool fits =
-        view.tensor->producer && view_is_whole(&view) && !view.tensor->is_state && !shape_varies(&view.tensor->shape);
-    for (int i = 0; i < graph->outputs.count; i++)
-        fits &= graph->outputs.items[i].view.tensor != view.tensor;
-    if (!fits) {
-        struct meaning meaning = view.tensor->meaning;
-        int64_t budget = graph->constant_budget;
-        graph->constant_budget = view_is_known(&view) ? -1 : budget; /* a constant too is copied on each run */
-        view = graph_copy(graph, view);
-        view.tensor->meaning = meaning;
-        graph->constant_budget = budget;
-    }
-    add_port(graph, &graph->outputs, name, view_contiguous(view.tensor, &view.shape));
 }
 
 /* Only a map that runs anyway dequantizes a constant as it goes, which keeps the constant small. A product may yet
@@ -214,26 +198,9 @@ struct view graph_add_node(struct graph *graph, const struct node *plan, enum dt
     } else {
         if (node.kind == NODE_MAP)
             node.map.formula = arena_copy(graph->arena, plan->map.formula, sizeof *plan->map.formula);
-        for (int i = 0; i < node.input_count; i++)
-            result.tensor->has_slack |= node.inputs[i].tensor && node.inputs[i].tensor->has_slack;
         follow_sizes(graph, graph_append(graph, &node));
     }
     return result;
-}
-
-/* A task that takes its sizes at run time is called once, with all of them in force. NULL for any other. */
-static const struct repetition *one_whole_call(struct graph *graph, const struct task *task)
-{
-    if (!task_elements(task, OPERAND_LIVE_ROWS) && !task_elements(task, OPERAND_LIVE_COLUMNS))
-        return NULL;
-    bool is_attention = task->kind == &attention_kind;
-    struct repetition call = {
-        .shifts = ARENA_ARRAY(graph->arena, const struct size *, OPERAND_COUNT),
-        .most_calls = 1,
-        .live_rows = size_constant(graph->sizes, is_attention ? task->attention.m : task->dense.m),
-        .live_columns = is_attention ? size_constant(graph->sizes, task->attention.n) : NULL,
-    };
-    return arena_copy(graph->arena, &call, sizeof call);
 }
 
 static void build_task(struct graph *graph, void *context)
@@ -242,7 +209,7 @@ static void build_task(struct graph *graph, void *context)
     struct view inputs[OPERAND_Y] = {0};
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
         struct operand_type type = task_operand(task, operand);
-        if (task_elements(task, operand) && operand != OPERAND_LIVE_ROWS && operand != OPERAND_LIVE_COLUMNS)
+        if (task_elements(task, operand) && operand != OPERAND_BOX)
             inputs[operand] = graph_add_input(graph, operand_names[operand], type.dtype, &type.shape);
     }
 
@@ -250,7 +217,6 @@ static void build_task(struct graph *graph, void *context)
     graph->name = operand_names[OPERAND_Y];
     graph->label = (task->kind->follows ? task->kind->follows : task->kind)->name;
     struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = *task};
-    node.repetition = one_whole_call(graph, task);
     graph_add_output(graph, graph->name, graph_add_node(graph, &node, y.dtype, &y.shape));
 }
 
@@ -263,6 +229,12 @@ struct graph *graph_of_task(struct arena *arena, const struct task *task, struct
 bool node_is_copy(const struct node *node)
 {
     return node && node->kind == NODE_MAP && node->map.formula->count == 1 && node->input_count == 1;
+}
+
+bool node_is_copying_task(const struct node *node)
+{
+    const struct expression *e = node_is_expression(node) ? node->task.expression : NULL;
+    return e && e->input_count == 1 && expression_only_copies(e) && !e->has_y_strides;
 }
 
 bool map_is_binary(const struct node *map, enum op *op)

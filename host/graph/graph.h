@@ -25,8 +25,9 @@ struct tensor {
     int id;
     enum dtype dtype;
     int64_t count;
-    struct shape shape;              /* in which it is contiguous */
-    bool has_slack;                  /* it varies, or comes from a tensor that does */
+    struct shape shape; /* in which it is contiguous */
+    bool is_pitched;    /* as constants are, it is laid out for its greatest sizes; see strides.h */
+    struct sizes *graph_sizes;
     const struct size *const *sizes; /* NULL, or what each element is, as far as that is known */
     const void *data;                /* of a constant, at any alignment */
     struct node *producer;           /* NULL for constants and inputs */
@@ -38,15 +39,13 @@ struct tensor {
     struct meaning meaning;
     /* Set if its producer writes it straight into a concatenation. It then has no memory of its own. */
     const struct tensor *whole;
-    int64_t offset_in_whole;
+    int64_t offset_in_whole; /* or in the cell that it shares */
 
     /* See flow/control.h. */
     struct scope *scope;   /* the loop or branch that makes it, or NULL */
     struct tensor *shares; /* the cell whose memory it is */
     bool is_state;
     bool may_grow; /* it is a state whose next value is being added */
-
-    const struct view *stored; /* the constant that it holds, where kernels step through that as they do through data */
 };
 
 static inline struct tensor *tensor_owner(struct tensor *tensor)
@@ -60,13 +59,13 @@ struct view {
     int64_t offset, strides[MAX_RANK];
 };
 
-enum reduction { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGMAX, REDUCE_ARGMIN };
-
 /* A contiguous tensor, seen as [outer][length][inner]. */
 struct axis_split {
     int64_t outer, length, inner;
+    const struct size *varying[AXIS_NUMBERS]; /* NULL for those that are fixed */
 };
 
+/* Once a graph is optimized, only the last three are left. */
 enum node_kind {
     NODE_MAP,    /* inputs of one shape; the output is contiguous in that shape */
     NODE_CONCAT, /* copies each input to its place */
@@ -74,19 +73,22 @@ enum node_kind {
     NODE_GATHER,  /* inputs: data, indices[count][taps], and weights of the same shape if the taps are summed */
     NODE_POOL,    /* inputs: x channels last, and for a mean how many taps count in each output row and column */
     NODE_PRODUCT, /* inputs: x and w, however they lie. Its `task` has only sizes, until precision/ makes it one */
-    NODE_TASK,    /* inputs: by enum operand; all contiguous, but for constant weights and a pitched x */
-    NODE_USER,    /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
     NODE_RUNNING, /* each result of a reduction so far. The input is contiguous */
     NODE_RANKING, /* the i32 positions of the `count` greatest along an axis, the first of equals first; or of the least
                    */
-    NODE_STORE,   /* copies its input into a cell, or between a port and a tensor with slack */
-    NODE_SCATTER, /* inputs: i32 indices[count], and rows[count][inner] for those rows of a cell. Others are skipped */
+    NODE_STORE,   /* copies its input to its place in a cell */
+    NODE_SCATTER, /* inputs: rows[count][inner], and the i32 indices[count] of those rows in a cell. Others are skipped
+                   */
+    NODE_TASK,    /* inputs: by enum operand, as the task says that they lie */
+    NODE_USER,    /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
     NODE_CONTROL, /* runs no kernel */
 };
 
 struct control {
     enum control_kind {
         CONTROL_CELL,
+        CONTROL_ALIAS,   /* its output is its input's memory, in another shape */
+        CONTROL_JOIN,    /* its inputs have been written into its output */
         CONTROL_SIZES,   /* its output holds its tensor's `sizes` */
         CONTROL_MEASURE, /* slot = its input, between the bounds */
         CONTROL_SET,     /* slot = value */
@@ -99,17 +101,6 @@ struct control {
     int number;
 };
 
-/* How a node for a part of a tensor is run over all that is in force. */
-struct repetition {
-    int depth;
-    struct {
-        const struct size *counter, *trips;
-    } loops[MAX_RANK + 1];
-    const struct size **shifts; /* in elements: for each input and then the output, or NULL */
-    int64_t most_calls;
-    const struct size *live_rows, *live_columns; /* for a task that takes them */
-};
-
 struct node {
     enum node_kind kind;
     const char *name, *label; /* the model's name for it, and for its operator */
@@ -119,18 +110,17 @@ struct node {
     /* Of a reduction, gather or pool, or NULL: what is done to each element of the first input as it is read, and to
      * each result as it is written. */
     const struct formula *prologue, *epilogue;
-    const struct size *keys;             /* of attention: how many are in force */
-    const struct repetition *repetition; /* or NULL */
-    const struct node *plain;            /* of a task that is just one copy or pool: that node */
-    bool may_halve;                      /* of a product of floats: see precision/halves.h */
+    const struct size *shift;     /* NULL, or how many elements further on it writes into its cell */
+    const struct control *branch; /* NULL, or the beginning of a branch that holds only this node */
+    bool is_untuned;              /* of a task that is too small for a trial, or that none could check */
+    bool may_halve;               /* of a product of floats: see precision/halves.h */
     union {
         struct {
             struct formula *formula;
             struct activation activation;  /* if that is all that the formula does */
             const struct level_grid *grid; /* likewise, if it quantizes its first input */
-            bool is_mask;                  /* of slack */
         } map;
-        const struct view *places; /* of a concatenation */
+        const struct view *places; /* of a concatenation, and the one of a store */
         struct {
             struct axis_split split;
             enum reduction how;
@@ -140,19 +130,10 @@ struct node {
             struct axis_split split;
             int64_t count, taps;
             int axis; /* of the data */
+            const struct size *varying_count;
         } gather;
-        struct {
-            const struct view *place;
-            const struct size *shift;
-            enum { STORE_IN_CELL, STORE_FROM_PORT, STORE_TO_PORT } way; /* a port is dense at the sizes in force */
-        } store;
-        struct {
-            int64_t count, inner;
-            enum op op; /* OP_SELECT replaces */
-        } scatter;
         struct control control;
-        struct conv2d pool;
-        struct task task;
+        struct task task; /* of a product, a pool and a scatter too */
         struct {
             const struct user_kernel *kernel;
             const union scalar *values; /* by argument */
@@ -189,8 +170,10 @@ struct graph {
     struct sizes *sizes;
     LIST(const struct size *) named_sizes; /* the slots that --shape has given bounds */
     LIST(struct check) checks;
-    struct scope *scope; /* the innermost that is open */
-    struct visit *visit; /* set during graph_visit() */
+    struct scope *scope;               /* the innermost that is open */
+    struct visit *visit;               /* set during graph_visit() */
+    const int64_t *usual_slots;        /* NULL until rewrite/usual_sizes.c needs them */
+    const struct size *branch_counter; /* likewise: the slot that all nodes' own branches share */
 
     int tensor_count, nodes_added;
     int64_t source_bytes;     /* of the model's files */
@@ -243,19 +226,21 @@ static inline bool node_is_expression(const struct node *node)
     return node && node->kind == NODE_TASK && node->task.kind == &expression_kind;
 }
 
-/* Whether it is a task with weights. The others were plain nodes in the first release. */
+/* Whether it is a task with weights. */
 static inline bool node_is_product(const struct node *node)
 {
     return node->kind == NODE_TASK && !node->task.kind->lacks_weights;
 }
 
-static inline const struct node *node_as_plain(const struct node *node)
+static inline bool node_is_tunable(const struct node *node)
 {
-    return node && node->plain ? node->plain : node;
+    return node->kind == NODE_USER || (node->kind == NODE_TASK && !node->is_untuned);
 }
 
 /* Whether the node only moves its one input's elements. */
 bool node_is_copy(const struct node *);
+/* The same, once it is a task. */
+bool node_is_copying_task(const struct node *);
 /* Whether the map is one operation on its two inputs, in their order. */
 bool map_is_binary(const struct node *map, enum op *op);
 

@@ -1,6 +1,6 @@
 #include "host/graph/levels.h"
 
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <math.h>
 

@@ -1,6 +1,8 @@
 #include "host/graph/print.h"
 
 #include "host/graph/view.h"
+#include "host/task/box.h"
+#include "host/task/kinds/expression.h"
 #include "host/task/workload.h"
 
 #include <ctype.h>
@@ -41,7 +43,7 @@ static void print_layout(struct printer *p, const struct view *view)
 
 static void print_view(struct printer *p, const struct view *view)
 {
-    if (view_is_constant(view) || view->tensor->stored)
+    if (view_is_constant(view))
         text_add(p->out, "constant");
     else
         print_tensor(p, view->tensor);
@@ -92,6 +94,11 @@ static void print_conversion(struct text *out, const char *when, const struct fo
     print_formula(out, formula);
 }
 
+static void print_map(struct text *out, const struct formula *formula)
+{
+    text_add(out, formula->count == 1 ? "copy" : formula_is_tabled(formula) ? "map by table" : "map");
+}
+
 static void print_split(struct text *out, const char *what, const struct axis_split *split)
 {
     text_add(out, "%s along the middle of [%lldx%lldx%lld]", what, (long long)split->outer, (long long)split->length,
@@ -105,6 +112,8 @@ static void print_control(struct text *out, const struct node *node)
                *value = control->value ? size_text(out->arena, control->value) : "";
     if (control->kind == CONTROL_CELL || control->kind == CONTROL_SIZES)
         text_add(out, control->kind == CONTROL_SIZES ? "sizes" : node->output->is_state ? "state" : "cell");
+    else if (control->kind == CONTROL_ALIAS || control->kind == CONTROL_JOIN)
+        text_add(out, control->kind == CONTROL_ALIAS ? "alias" : "concat");
     else if (control->kind == CONTROL_MEASURE || control->kind == CONTROL_SET)
         text_add(out, "%s = %s", slot, control->value ? value : "x0");
     else if (control->kind == CONTROL_BEGIN)
@@ -115,17 +124,31 @@ static void print_control(struct text *out, const struct node *node)
         text_add(out, "%s %s", i ? "," : "", size_text(out->arena, node->output->sizes[i]));
 }
 
-static const char *const accuracies[] = {
-    [ACCURACY_USUAL] = "", [ACCURACY_DEEP] = " (deep)", [ACCURACY_EXACT] = " (exact)"};
+static const char *const reductions[] = {"sum", "product", "max", "min", "argmax", "argmin"};
+
+static void print_task(struct text *out, const struct node *node)
+{
+    static const char *const accuracies[] = {
+        [ACCURACY_USUAL] = "", [ACCURACY_DEEP] = " (deep)", [ACCURACY_EXACT] = " (exact)"};
+    const struct task *task = &node->task;
+    struct task tuned = task_as_tuned(out->arena, task);
+    if (!node->is_untuned)
+        text_add(out, "task %s%s", workload_spell(out->arena, &tuned), accuracies[task->accuracy]);
+    else if (task->kind == &expression_kind)
+        print_map(out, &task->expression->formula);
+    else
+        text_add(out, "%s", workload_spell(out->arena, &tuned));
+    if (task->kind == &reduction_kind || task->kind == &running_kind || task->kind == &ranking_kind)
+        text_add(out, " by %s", reductions[task->along.how]);
+    if (task->kind == &scatter_kind)
+        text_add(out, " by %s", op_names[task->scatter.op]);
+}
 
 static void print_operation(struct text *out, const struct node *node)
 {
-    static const char *const reductions[] = {"sum", "product", "max", "min", "argmax", "argmin"};
     switch (node->kind) {
     case NODE_MAP:
-        text_add(out, node->map.formula->count == 1          ? "copy"
-                      : formula_is_tabled(node->map.formula) ? "map by table"
-                                                             : "map");
+        print_map(out, node->map.formula);
         break;
     case NODE_CONCAT:
         text_add(out, "concat");
@@ -138,7 +161,7 @@ static void print_operation(struct text *out, const struct node *node)
         break;
     case NODE_POOL:
         text_add(out, "%s pool like %s", node->input_count > 1 ? "mean" : "max",
-                 workload_spell(out->arena, &(struct task){&conv2d_kind, .conv = node->pool}));
+                 workload_spell(out->arena, &(struct task){&conv2d_kind, .conv = node->task.pool.conv}));
         break;
     case NODE_RUNNING:
     case NODE_RANKING:
@@ -146,11 +169,10 @@ static void print_operation(struct text *out, const struct node *node)
         print_split(out, reductions[node->reduce.how], &node->reduce.split);
         break;
     case NODE_STORE:
-        text_add(out, "store%s%s", node->store.shift ? " at " : "",
-                 node->store.shift ? size_text(out->arena, node->store.shift) : "");
+        text_add(out, "store");
         break;
     case NODE_SCATTER:
-        text_add(out, "scatter by %s", op_names[node->scatter.op]);
+        text_add(out, "scatter by %s", op_names[node->task.scatter.op]);
         break;
     case NODE_CONTROL:
         print_control(out, node);
@@ -162,7 +184,7 @@ static void print_operation(struct text *out, const struct node *node)
         text_add(out, "product %s", workload_spell(out->arena, &node->task));
         break;
     case NODE_TASK:
-        text_add(out, "task %s%s", workload_spell(out->arena, &node->task), accuracies[node->task.accuracy]);
+        print_task(out, node);
         break;
     }
 }
@@ -179,26 +201,33 @@ static void print_node(struct printer *p, const struct node *node)
     print_name(p, node->name);
     text_add(p->out, "\n");
 
-    for (int i = 0; node->repetition && i < node->repetition->depth; i++)
-        text_add(p->out, "  repeated %s times\n", size_text(p->out->arena, node->repetition->loops[i].trips));
+    if (node->branch)
+        text_add(p->out, "  if %s > 0\n", size_text(p->out->arena, node->branch->value));
+    if (node->shift)
+        text_add(p->out, "  at %s\n", size_text(p->out->arena, node->shift));
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i].tensor)
             continue;
-        if (node->kind == NODE_TASK || node->kind == NODE_PRODUCT)
+        if ((node->kind == NODE_TASK && !node->is_untuned) || node->kind == NODE_PRODUCT)
             text_add(p->out, "  %s: ", operand_names[i]);
         else
-            text_add(p->out, "  x%d: ", i);
+            text_add(p->out, "  x%d: ", node->kind == NODE_TASK && i ? i - OPERAND_X1 + 1 : i);
         print_view(p, &node->inputs[i]);
         if (node->kind == NODE_CONCAT) {
-            text_add(p->out, node->inputs[i].tensor->whole ? ", already at " : ", to ");
+            text_add(p->out, ", to ");
             print_layout(p, &node->places[i]);
+        } else if (node_is_control(node, CONTROL_JOIN)) {
+            text_add(p->out, ", already at %lld", (long long)node->inputs[i].tensor->offset_in_whole);
         }
         text_add(p->out, "\n");
     }
     if (node->kind == NODE_MAP)
         print_formula(p->out, node->map.formula);
-    print_conversion(p->out, "as it reads", node->prologue);
-    print_conversion(p->out, "as it writes", node->epilogue);
+    if (node->is_untuned && node_is_expression(node))
+        print_formula(p->out, &node->task.expression->formula);
+    bool is_task = node->kind == NODE_TASK;
+    print_conversion(p->out, "as it reads", is_task ? node->task.conversions.load : node->prologue);
+    print_conversion(p->out, "as it writes", is_task ? node->task.conversions.store : node->epilogue);
 }
 
 static void print_ports(struct printer *p, const char *word, const port_list *ports)

@@ -1,7 +1,7 @@
 /* From floats to levels. */
 
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <math.h>
 

@@ -1,6 +1,9 @@
 #include "host/graph/verify.h"
 
+#include "host/graph/strides.h"
 #include "host/graph/view.h"
+
+#include <string.h>
 
 /* Each returns what is wrong, or NULL. */
 
@@ -47,7 +50,9 @@ static const char *check_concat(const struct node *node)
 static const char *check_split(const struct node *node, const struct axis_split *split, int64_t results)
 {
     const struct view *x = &node->inputs[0];
-    if (!view_is_contiguous(x) || shape_elements(&x->shape) != split->outer * split->length * split->inner)
+    struct view greatest = {NULL, x->shape}; /* sizes that were equal in a branch no longer seem so */
+    memcpy(greatest.strides, x->strides, sizeof x->strides);
+    if (!view_is_contiguous(&greatest) || shape_elements(&x->shape) != split->outer * split->length * split->inner)
         return "its input does not lie as it expects";
     return node->output->count == split->outer * results * split->inner ? NULL : "its output has another size";
 }
@@ -61,7 +66,7 @@ static const char *check_task(const struct node *node)
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
         const struct view *view = &node->inputs[operand];
         int64_t count = task_elements(task, operand);
-        if (operand == OPERAND_LIVE_ROWS || operand == OPERAND_LIVE_COLUMNS)
+        if (operand == OPERAND_BOX)
             continue;
         if (!count != !view->tensor)
             return "its operands are not those of its task";
@@ -86,11 +91,12 @@ static bool conversions_fit(const struct node *node)
 static const char *check_node(const struct node *node, const bool computed[])
 {
     for (const struct view *input = node->inputs; input < node->inputs + node->input_count; input++) {
-        if (input->tensor && !view_is_constant(input) && !input->tensor->stored &&
-            !computed[tensor_owner(input->tensor)->id])
+        if (input->tensor && !view_is_constant(input) && !computed[tensor_owner(input->tensor)->id])
             return "it reads a tensor before that is computed";
         if (input->tensor && !lies_within(input, input->tensor->count))
             return "it reads outside a tensor";
+        if ((node->kind == NODE_MAP || node->kind == NODE_CONCAT || node->kind == NODE_STORE) && !view_has_steps(input))
+            return "it reads two axes that vary as one";
     }
     if (computed[node->output->id])
         return "its output is computed twice";
@@ -107,18 +113,19 @@ static const char *check_node(const struct node *node, const bool computed[])
     case NODE_GATHER:
         return check_split(node, &node->gather.split, node->gather.count);
     case NODE_POOL:
-        return node->output->count == conv_pixels(&node->pool) * node->pool.filters ? NULL
-                                                                                    : "its output has another size";
+        return node->output->count == conv_pixels(&node->task.pool.conv) * node->task.pool.conv.filters
+                   ? NULL
+                   : "its output has another size";
     case NODE_RUNNING:
         return check_split(node, &node->reduce.split, node->reduce.split.length);
     case NODE_RANKING:
         return check_split(node, &node->reduce.split, node->reduce.count);
     case NODE_STORE:
-        return lies_within(node->store.place, node->output->count) && view_dtype(node->inputs) == node->output->dtype
+        return lies_within(node->places, node->output->count) && view_dtype(node->inputs) == node->output->dtype
                    ? NULL
                    : "its value does not fit its place";
     case NODE_SCATTER:
-        return shape_elements(&node->inputs[1].shape) == node->scatter.count * node->scatter.inner
+        return shape_elements(&node->inputs[0].shape) == task_elements(&node->task, OPERAND_X)
                    ? NULL
                    : "it has no row for each index";
     case NODE_PRODUCT:

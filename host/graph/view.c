@@ -1,5 +1,7 @@
 #include "host/graph/view.h"
 
+#include "host/graph/strides.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,12 +25,12 @@ static bool same_strides(const struct view *a, const struct view *b)
 bool view_is_contiguous(const struct view *view)
 {
     struct view contiguous = view_contiguous(view->tensor, &view->shape);
-    return same_strides(view, &contiguous);
+    return same_strides(view, &contiguous) && view_is_even(view, 0, view->shape.rank);
 }
 
 bool view_is_whole(const struct view *view)
 {
-    return view_is_contiguous(view) && shape_elements(&view->shape) == view->tensor->count;
+    return view_is_contiguous(view) && view_is_as_large_as_tensor(view);
 }
 
 bool view_equal(const struct view *a, const struct view *b)

@@ -5,6 +5,7 @@
 /* Ways of looking at a tensor. None of these checks its arguments, or touches a graph. */
 
 struct view view_contiguous(struct tensor *, const struct shape *);
+/* In every run. */
 bool view_is_contiguous(const struct view *);
 /* Contiguous, and all of its tensor. */
 bool view_is_whole(const struct view *);
@@ -33,7 +34,7 @@ struct view view_unpermute(struct view, const int order[]);
 /* The axes from the largest stride to the smallest. */
 void view_memory_order(const struct view *, int order[]);
 struct view view_slice(struct view, int axis, int64_t start, int64_t count, int64_t step);
-/* False if the elements would have to move. */
+/* Of the greatest sizes. False if the elements would have to move. */
 bool view_reshape(const struct view *, const struct shape *, struct view *out);
 /* The same elements, with each axis that only repeats them cut to a size of 1. */
 struct view view_without_repeats(struct view);

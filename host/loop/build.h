@@ -6,10 +6,12 @@
 struct builder {
     struct arena *arena;
     struct kernel *kernel;
-    struct statement **tail;
+    struct statement **tail, **prelude_tail;
     struct statement *open[2 * MAX_LOOP_DEPTH];
     int open_count, loop_depth;
     int lanes; /* elements in a full vector */
+    expr live; /* see LAST_MASKED */
+    const struct array *lane_numbers;
 };
 
 struct builder ir_begin(struct arena *, int lanes);
@@ -17,6 +19,7 @@ const struct array *ir_array(struct builder *, enum storage, const char *name, e
 const struct array *ir_table(struct builder *, const char *name, enum dtype, const void *values, int64_t count);
 
 /* Statements. The loops return their variable. */
+void ir_begin_stage(struct builder *, const char *name);
 expr ir_stage(struct builder *, const char *name, int64_t count);
 expr ir_loop(struct builder *, const char *name, int64_t count);
 /* `usual_trips` and `likelihood` are for the cost model. */
@@ -28,7 +31,9 @@ void ir_else(struct builder *);
 void ir_end(struct builder *);
 /* Computes a value once, here. An expression that is used twice is otherwise computed twice. */
 expr ir_let(struct builder *, const char *name, expr value);
-/* The same, and what uses the value stays behind the loads, stores and turns before it. That keeps a compiler from
+/* The same for all stages, of a value that no loop changes. */
+expr ir_let_in_prelude(struct builder *, const char *name, expr value);
+/* As ir_let(), and what uses the value stays behind the loads, stores and turns before it. That keeps a compiler from
  * gathering like instructions, which would idle a pipe or run out of registers. Only a hint. */
 expr ir_in_turn(struct builder *, expr value);
 expr ir_variable(struct builder *, const char *name, expr initial);
@@ -43,21 +48,6 @@ typedef void piece_emitter(struct builder *, void *context, expr start, int coun
 void ir_pieces(struct builder *, const char *name, int64_t total, int size, piece_emitter *emit, void *context);
 /* The same for one piece, whose number is known only at run time. */
 void ir_piece(struct builder *, expr number, int64_t total, int size, piece_emitter *emit, void *context);
-
-/* The same where only the first `live` are in force, unless that is NULL. A trial has `usual` of them. */
-struct extent_in_force {
-    expr live;
-    int64_t total, usual;
-};
-/* The last piece is as long as what is in force, so there is code for every length. */
-void ir_exact_piece(struct builder *, expr number, struct extent_in_force, int size, piece_emitter *emit,
-                    void *context);
-/* The last piece may reach beyond what is in force. */
-void ir_covering_pieces(struct builder *, const char *name, struct extent_in_force, int size, piece_emitter *emit,
-                        void *context);
-/* Counts the pieces of `size` that are in force, among the `block_size` of one block. */
-expr ir_loop_in_force(struct builder *, const char *name, expr block, int64_t block_size, struct extent_in_force,
-                      int64_t size);
 
 /* Expressions. Arithmetic on indices is simplified, and keeps its constant part outermost. */
 expr ir_constant(struct builder *, enum dtype, int lanes, union scalar);

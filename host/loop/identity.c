@@ -23,6 +23,8 @@ static void put_access(struct encoder *e, const struct access *access)
 {
     PUT(e, access->array->id, access->count, access->stride);
     put_expr(e, access->index);
+    put_expr(e, access->step);
+    put_expr(e, access->live);
 }
 
 static void put_expr(struct encoder *e, expr x)
@@ -123,6 +125,7 @@ struct bytes kernel_identity(struct arena *arena, const struct kernel *kernel)
     PUT(&e, kernel->arrays.count, kernel->stages.count, kernel->most_threads, kernel->reports_overflow);
     for (int i = 0; i < kernel->arrays.count; i++)
         put_array(&e, kernel->arrays.items[i]);
+    put_block(&e, kernel->prelude);
     for (int i = 0; i < kernel->stages.count; i++)
         put_block(&e, kernel->stages.items[i].loop);
     return (struct bytes){(const uint8_t *)e.words.items, (size_t)e.words.count * sizeof *e.words.items};

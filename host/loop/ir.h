@@ -4,7 +4,7 @@
 #include "host/op/scalar.h"
 #include "host/target/dot.h"
 
-/* The loop IR: static shapes, explicit vectors, and of an instruction set only its dots.
+/* The loop IR: explicit vectors, and of an instruction set only its dots.
  * A kernel is a list of stages; a stage is a parallel loop over statements. */
 
 /* Indices have a type of their own, as wide as the target's pointers. */
@@ -35,6 +35,8 @@ struct access {
     expr index;
     int count;
     int64_t stride;
+    expr step; /* NULL, or a stride that comes at run time. `stride` is then its usual value */
+    expr live; /* NULL, or how many of the elements there are: any number, even below 0. Only for a stride of 1 */
 };
 
 /* A tile of integers needs this many for its loads to be split: with fewer, a step is over before they are. */
@@ -134,12 +136,13 @@ struct statement {
 
 struct stage {
     const char *name;
-    struct statement *loop; /* from 0 to a constant; its iterations may run on any thread, in any order */
+    struct statement *loop; /* from 0 to what the prelude knows; its iterations may run on any thread, in any order */
 };
 
 /* Compiles to: bool entry(struct services *, each parameter..., void *scratch), which is true after an overflow. */
 struct kernel {
     LIST(const struct array *) arrays;
+    struct statement *prelude; /* defines the sizes that come at run time. Each stage begins with it */
     LIST(struct stage) stages;
     int parameter_count, variable_count;
     uint32_t dot_features; /* the CPU features that its dots need */

@@ -10,8 +10,16 @@ static void print_access(struct text *out, const struct access *access)
     print_expr(out, access->index);
     if (access->count > 1)
         text_add(out, " : %d", access->count);
-    if (access->count > 1 && access->stride != 1)
+    if (access->step) {
+        text_add(out, " by ");
+        print_expr(out, access->step);
+    } else if (access->count > 1 && access->stride != 1) {
         text_add(out, " by %lld", (long long)access->stride);
+    }
+    if (access->live) {
+        text_add(out, " below ");
+        print_expr(out, access->live);
+    }
     text_add(out, "]");
 }
 
@@ -165,6 +173,7 @@ void kernel_print(struct text *out, const char *name, const struct kernel *kerne
         text_add(out, "  %s %s: %s[%lld]\n", storage_names[array->storage], array->name, dtype_names[array->dtype],
                  (long long)array->count);
     }
+    print_block(out, kernel->prelude, 2);
     for (int i = 0; i < kernel->stages.count; i++) {
         text_add(out, "  stage %s: parallel ", kernel->stages.items[i].name);
         print_statement(out, kernel->stages.items[i].loop, 2);

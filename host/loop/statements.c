@@ -4,7 +4,8 @@
 
 struct builder ir_begin(struct arena *arena, int lanes)
 {
-    return (struct builder){.arena = arena, .kernel = ARENA_NEW(arena, struct kernel), .lanes = lanes};
+    struct kernel *kernel = ARENA_NEW(arena, struct kernel);
+    return (struct builder){.arena = arena, .kernel = kernel, .prelude_tail = &kernel->prelude, .lanes = lanes};
 }
 
 const struct array *ir_array(struct builder *b, enum storage storage, const char *name, enum dtype dtype, int64_t count)
@@ -79,11 +80,16 @@ expr ir_loop_in_block(struct builder *b, const char *name, expr block, int64_t b
     return ir_loop_between(b, name, begin, end, (double)total / (double)divide_up(total, block_size));
 }
 
-expr ir_stage(struct builder *b, const char *name, int64_t count)
+void ir_begin_stage(struct builder *b, const char *name)
 {
     assert(b->open_count == 0);
     LIST_PUSH(b->arena, b->kernel->stages, (struct stage){.name = name});
     b->tail = &b->kernel->stages.items[b->kernel->stages.count - 1].loop;
+}
+
+expr ir_stage(struct builder *b, const char *name, int64_t count)
+{
+    ir_begin_stage(b, name);
     return ir_loop(b, "item", count);
 }
 
@@ -117,6 +123,16 @@ expr ir_let(struct builder *b, const char *name, expr value)
 {
     bool known = value->kind == EXPR_CONSTANT || (value->kind == EXPR_VARIABLE && !value->variable.changes);
     return known ? value : define(b, name, value, false, false);
+}
+
+expr ir_let_in_prelude(struct builder *b, const char *name, expr value)
+{
+    struct statement **here = b->tail;
+    b->tail = b->prelude_tail;
+    expr variable = ir_let(b, name, value);
+    b->prelude_tail = b->tail;
+    b->tail = here;
+    return variable;
 }
 
 expr ir_in_turn(struct builder *b, expr value)
@@ -179,48 +195,4 @@ void ir_piece(struct builder *b, expr number, int64_t total, int size, piece_emi
         emit(b, context, ir_index(b, whole * size), rest);
     if (whole && rest)
         ir_end(b);
-}
-
-void ir_exact_piece(struct builder *b, expr number, struct extent_in_force extent, int size, piece_emitter *emit,
-                    void *context)
-{
-    if (!extent.live) {
-        ir_piece(b, number, extent.total, size, emit, context);
-        return;
-    }
-
-    expr start = ir_let(b, "start", ir_scale(b, number, size));
-    expr left = ir_let(b, "left", ir_with(b, OP_MIN, ir_step(b, extent.live, start, -1), size));
-    int64_t pieces = divide_up(extent.usual, size), whole = extent.usual / size;
-    for (int count = size; count > 0; count--) {
-        int64_t usual = count == size ? whole : count == extent.usual % size;
-        ir_if(b, ir_with(b, OP_EQUAL, left, count), (double)usual / (double)pieces);
-        emit(b, context, start, count);
-        ir_end(b);
-    }
-}
-
-void ir_covering_pieces(struct builder *b, const char *name, struct extent_in_force extent, int size,
-                        piece_emitter *emit, void *context)
-{
-    if (!extent.live) {
-        ir_pieces(b, name, extent.total, size, emit, context);
-        return;
-    }
-    ir_piece(b, ir_loop_in_force(b, name, ir_index(b, 0), divide_up(extent.total, size), extent, size), extent.total,
-             size, emit, context);
-    ir_end(b);
-}
-
-expr ir_loop_in_force(struct builder *b, const char *name, expr block, int64_t block_size,
-                      struct extent_in_force extent, int64_t size)
-{
-    if (!extent.live)
-        return ir_loop_in_block(b, name, block, block_size, divide_up(extent.total, size));
-
-    int64_t usual = divide_up(extent.usual, size);
-    expr begin = ir_let(b, "begin", ir_scale(b, block, block_size));
-    expr end = ir_binary(b, OP_MIN, ir_offset(b, begin, block_size),
-                         ir_digit(b, ir_offset(b, extent.live, size - 1), size, 0));
-    return ir_loop_between(b, name, begin, end, (double)usual / (double)divide_up(usual, block_size));
 }

@@ -2,6 +2,7 @@
 
 struct verifier {
     bool *in_scope; /* by variable */
+    bool has_fixed_sizes;
     const char *problem;
 };
 
@@ -29,9 +30,16 @@ static void verify_access(struct verifier *v, const struct access *access, expr 
     verify_index(v, access->index);
     require(v, access->array->dtype == value->dtype, "an array is accessed as another type");
     require(v, access->count >= 1 && access->count <= value->lanes, "an access has more elements than lanes");
-    if (access->index->kind == EXPR_CONSTANT) {
+    if (access->step)
+        verify_index(v, access->step);
+    if (access->live)
+        verify_index(v, access->live);
+    require(v, !access->live || (access->stride == 1 && !access->step), "a masked access has a stride");
+    if (access->index->kind == EXPR_CONSTANT && v->has_fixed_sizes) {
         int64_t first = access->index->constant.integer, last = first + (access->count - 1) * access->stride;
-        require(v, MIN(first, last) >= 0 && MAX(first, last) < access->array->count, "an access is out of bounds");
+        bool may_step_back = access->array->storage == STORAGE_PARAMETER;
+        require(v, (may_step_back || MIN(first, last) >= 0) && MAX(first, last) < access->array->count,
+                "an access is out of bounds");
     }
 }
 
@@ -169,8 +177,11 @@ static void verify_block(struct verifier *v, const struct statement *first)
 bool kernel_verify(const struct kernel *kernel, struct error *err)
 {
     struct arena scratch = {0};
-    struct verifier verifier = {.in_scope = ARENA_ARRAY(&scratch, bool, kernel->variable_count)};
-    const char *stage = "";
+    struct verifier verifier = {.in_scope = ARENA_ARRAY(&scratch, bool, kernel->variable_count),
+                                .has_fixed_sizes = !kernel->prelude};
+    const char *stage = "prelude";
+    for (const struct statement *statement = kernel->prelude; statement; statement = statement->next)
+        verify_statement(&verifier, statement);
     for (int i = 0; i < kernel->stages.count && !verifier.problem; i++) {
         stage = kernel->stages.items[i].name;
         verify_block(&verifier, kernel->stages.items[i].loop);

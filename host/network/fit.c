@@ -219,8 +219,7 @@ static bool try_cover(struct fitter *f, const struct graph *graph, struct error 
 
     bool has_records = false;
     for (int i = 0; i < graph->nodes.count; i++) {
-        enum node_kind kind = layers[i].node->kind;
-        if (kind == NODE_MAP || kind == NODE_POOL) /* covers agree in the other plain nodes */
+        if (layers[i].node->is_untuned)
             a.plain_seconds += f->catalog.seconds_per_cycle * layer_cycles(f->chooser, &layers[i]);
         has_records |= layers[i].choice.record != NULL;
     }

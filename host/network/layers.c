@@ -4,7 +4,7 @@
 #include "host/candidate/footprint.h"
 #include "host/candidate/records.h"
 #include "host/rewrite/alternatives.h"
-#include "host/template/plain/plain.h"
+#include "host/task/box.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,10 +13,10 @@ void tunables_add_tasks(struct arena *arena, tunable_list *list, const struct gr
 {
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
-        if (node->kind == NODE_TASK)
-            tunables_add_task(arena, list, &node->task);
-        else if (node->kind == NODE_USER)
+        if (node->kind == NODE_USER)
             tunables_add_kernel(arena, list, node->user.kernel);
+        else if (node_is_tunable(node))
+            tunables_add_task(arena, list, &node->task);
     }
 }
 
@@ -108,16 +108,27 @@ struct chooser chooser_create(struct arena *arena, const struct target *target, 
                             log,   {.arena = arena}, arena_copy(arena, &originals, sizeof originals)};
 }
 
+/* Layers that are tuned alike may still differ in their methods, and in the scratch that they need. */
+static const char *layer_key(struct arena *arena, const struct node *node, const char *name)
+{
+    struct text key = {.arena = arena};
+    text_add(&key, "%s %d", name, node_accuracy(node));
+    for (int i = 0; node->kind == NODE_TASK && i < MAX_BOX; i++)
+        if (task_varies_in(&node->task, i))
+            text_add(&key, " %d:%lld", i, (long long)node->task.box->numbers[i].most);
+    return text_string(&key);
+}
+
 bool choose_layer(struct chooser *chooser, const struct node *node, struct layer *out, struct error *err)
 {
     *out = (struct layer){.node = node};
-    if (node->kind != NODE_TASK && node->kind != NODE_USER)
+    if (!node_is_tunable(node))
         return true;
 
     struct arena *arena = chooser->arena;
     struct tunable tunable =
         node->kind == NODE_TASK ? tunable_of_task(arena, &node->task) : tunable_of_kernel(node->user.kernel);
-    const char *key = arena_printf(arena, "%s %d", tunable.name, node_accuracy(node));
+    const char *key = layer_key(arena, node, tunable.name);
     const struct layer *first = table_find(&chooser->layers, key, strlen(key));
     if (first) {
         *out = (struct layer){node, first->search_space, first->choice};
@@ -129,7 +140,7 @@ bool choose_layer(struct chooser *chooser, const struct node *node, struct layer
         return false;
     out->choice = choose_config(arena, out->search_space, chooser->log);
     /* One log serves a network in every format, whatever copies its layout takes. */
-    out->choice.is_of_other_layout = node_is_copy(node->plain) && chooser->log->groups.count &&
+    out->choice.is_of_other_layout = node_is_copying_task(node) && chooser->log->groups.count &&
                                      !records_find(arena, chooser->log, out->search_space);
     *table_insert(&chooser->layers, key, strlen(key)) = arena_copy(arena, out, sizeof *out);
     return true;
@@ -144,6 +155,13 @@ const struct layer *choose_layers(struct chooser *chooser, const struct graph *g
     return layers;
 }
 
+const struct kernel *lower_untuned(struct arena *arena, const struct node *node, const struct target *target,
+                                   int threads)
+{
+    struct task task = task_as_tuned(arena, &node->task);
+    return template_lower_untuned(arena, &(struct problem){&task, target, threads});
+}
+
 double layer_cycles(const struct chooser *chooser, const struct layer *layer)
 {
     if (layer->search_space)
@@ -153,7 +171,7 @@ double layer_cycles(const struct chooser *chooser, const struct layer *layer)
 
     struct arena scratch = {0};
     struct features features;
-    const struct kernel *kernel = plain_lower(&scratch, layer->node, chooser->target);
+    const struct kernel *kernel = lower_untuned(&scratch, layer->node, chooser->target, chooser->threads);
     features_of_kernel(kernel, chooser->target, chooser->threads, &features);
     arena_free(&scratch);
     return exp2f(features.values[FEATURE_ESTIMATE]);

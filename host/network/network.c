@@ -4,7 +4,7 @@
 #include "host/loop/identity.h"
 #include "host/network/memory_plan.h"
 #include "host/network/planner.h"
-#include "host/template/plain/plain.h"
+#include "host/template/template.h"
 
 #include <assert.h>
 #include <string.h>
@@ -70,8 +70,19 @@ static const struct lowered *lower_once(struct planner *p, const struct layer *l
     return *known;
 }
 
+static const struct lowered *lower_as_it_is(struct planner *p, const struct node *node)
+{
+    struct network *network = p->network;
+    const struct kernel *kernel = lower_untuned(p->arena, node, &network->target, (int)network->facts.threads);
+    int64_t *scratch = network->plain_scratch.bytes;
+    scratch[PART_SHARED] = MAX(scratch[PART_SHARED], kernel->shared_bytes);
+    scratch[PART_THREAD] = MAX(scratch[PART_THREAD], kernel->thread_bytes);
+    return arena_copy(p->arena, &(struct lowered){distinct_kernel(p, kernel)}, sizeof(struct lowered));
+}
+
 /* Weights that are only known at run time are packed then. */
-static struct place plan_packing(struct planner *p, const struct node *node, struct named_kernel *packing)
+static struct place plan_packing(struct planner *p, const struct node *node, struct named_kernel *packing,
+                                 struct place box)
 {
     struct view sources[OPERAND_COUNT];
     int count = 0;
@@ -79,7 +90,7 @@ static struct place plan_packing(struct planner *p, const struct node *node, str
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
         if (task_packs(&node->task, operand)) {
             sources[count++] = node->inputs[operand];
-            known &= view_is_constant(&node->inputs[operand]);
+            known &= operand != OPERAND_BOX && view_is_constant(&node->inputs[operand]);
         }
     }
     p->network->packed_sizes[p->layer] = packed_bytes(packing->kernel);
@@ -90,7 +101,9 @@ static struct place plan_packing(struct planner *p, const struct node *node, str
 
     struct place packed = add_tenancy(p, packed_bytes(packing->kernel)), *arguments = add_call(p, packing);
     for (enum operand operand = 0; operand < OPERAND_Y; operand++)
-        if (task_packs(&node->task, operand))
+        if (operand == OPERAND_BOX && task_packs(&node->task, operand))
+            aim(p, arguments++, box, 0);
+        else if (task_packs(&node->task, operand))
             aim_at_input(p, arguments++, node, (int)operand);
     aim(p, arguments, packed, 0);
     return packed;
@@ -99,14 +112,12 @@ static struct place plan_packing(struct planner *p, const struct node *node, str
 static void plan_task(struct planner *p, const struct layer *layer)
 {
     const struct node *node = layer->node;
-    const struct lowered *lowered = lower_once(p, layer);
+    const struct lowered *lowered = layer->search_space ? lower_once(p, layer) : lower_as_it_is(p, node);
     struct place made[OPERAND_Y] = {0}; /* the operands that are not inputs as they are */
+    if (node->task.box)
+        made[OPERAND_BOX] = add_box(p, node->task.box);
     if (node->inputs[OPERAND_W].tensor)
-        made[OPERAND_W] = plan_packing(p, node, lowered->packing);
-    if (task_elements(&node->task, OPERAND_LIVE_ROWS))
-        made[OPERAND_LIVE_ROWS] = add_size(p, node->repetition->live_rows);
-    if (task_elements(&node->task, OPERAND_LIVE_COLUMNS))
-        made[OPERAND_LIVE_COLUMNS] = add_size(p, node->repetition->live_columns);
+        made[OPERAND_W] = plan_packing(p, node, lowered->packing, made[OPERAND_BOX]);
 
     struct place *argument = add_call(p, lowered->kernel);
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
@@ -115,8 +126,7 @@ static void plan_task(struct planner *p, const struct layer *layer)
         else if (task_elements(&node->task, operand))
             aim(p, argument++, made[operand], 0);
     }
-    aim_at_output(p, argument, node->output, 0);
-    shift_place(argument, node, OPERAND_Y);
+    aim_at_output(p, argument, node);
 }
 
 static const char *user_symbol(struct planner *p, const struct layer *layer)
@@ -148,98 +158,20 @@ static void plan_user(struct planner *p, const struct layer *layer)
         MAX(facts->shared_scratch_bytes, (uint64_t)user_call_scratch_bytes(node->user.kernel));
     for (int i = 0; i < node->input_count; i++)
         aim_at_input(p, &arguments[i], node, i);
-    aim_at_output(p, &arguments[node->input_count], node->output, 0);
-}
-
-/* The same view of a tensor that is only as long as the view reaches. Kernels that differ in where they start are
- * then equal. Returns the first element of the original that is kept. */
-static int64_t trim(struct arena *arena, struct view *view, enum dtype dtype)
-{
-    struct reach reach = view_reach(view);
-    struct tensor part = {.dtype = dtype, .count = reach.end - reach.first};
-    view->tensor = arena_copy(arena, &part, sizeof part);
-    view->offset -= reach.first;
-    return reach.first;
-}
-
-/* Of a constant, only the elements that the node reads are stored, in the order in which it reads them. */
-static struct place store_constant(struct planner *p, struct view *input)
-{
-    struct view distinct = view_without_repeats(*input);
-    struct view stored = view_contiguous(input->tensor, &distinct.shape);
-    for (int axis = 0; axis < input->shape.rank; axis++)
-        stored.strides[axis] = input->strides[axis] ? stored.strides[axis] : 0;
-    stored.shape = input->shape;
-    *input = stored;
-    return add_weight(p, &distinct, NULL);
-}
-
-/* `node` writes to `output` from the element `start` on. */
-static void plan_plain(struct planner *p, struct node node, struct tensor *output, int64_t start)
-{
-    struct place *homes = ARENA_ARRAY(p->arena, struct place, node.input_count);
-    int64_t *offsets = ARENA_ARRAY(p->arena, int64_t, node.input_count);
-    node.inputs = arena_copy(p->arena, node.inputs, (size_t)node.input_count * sizeof *node.inputs);
-    for (int i = 0; i < node.input_count; i++) {
-        struct view *input = &node.inputs[i];
-        enum dtype dtype = view_dtype(input);
-        homes[i] = view_is_constant(input) ? store_constant(p, input) : home_of(p, input->tensor);
-        offsets[i] = trim(p->arena, input, dtype) * dtype_size(dtype);
-    }
-
-    const struct kernel *kernel = plain_lower(p->arena, &node, &p->network->target);
-    int64_t *scratch = p->network->plain_scratch.bytes;
-    scratch[PART_SHARED] = MAX(scratch[PART_SHARED], kernel->shared_bytes);
-    scratch[PART_THREAD] = MAX(scratch[PART_THREAD], kernel->thread_bytes);
-    struct place *arguments = add_call(p, distinct_kernel(p, kernel));
-    for (int i = 0; i < node.input_count; i++)
-        aim(p, &arguments[i], homes[i], offsets[i]);
-    aim_at_output(p, &arguments[node.input_count], output, start);
-    for (int i = 0; i <= node.input_count; i++)
-        shift_place(&arguments[i], &node, i);
-}
-
-/* A call for each piece that is not yet in place, so that like pieces share a kernel. */
-static void plan_pieces(struct planner *p, const struct node *concat)
-{
-    for (int i = 0; i < concat->input_count; i++) {
-        if (concat->inputs[i].tensor->whole)
-            continue;
-        struct view place = concat->places[i];
-        int64_t start = trim(p->arena, &place, concat->output->dtype);
-        struct node piece = {NODE_CONCAT, .inputs = &concat->inputs[i], .input_count = 1, .output = place.tensor,
-                             .places = &place};
-        plan_plain(p, piece, concat->output, start);
-    }
-}
-
-static void plan_store(struct planner *p, struct node store)
-{
-    struct tensor *cell = store.output;
-    struct view place = *store.store.place;
-    int64_t start = trim(p->arena, &place, cell->dtype);
-    store.output = place.tensor;
-    store.store.place = &place;
-    plan_plain(p, store, cell, start);
+    aim_at_output(p, &arguments[node->input_count], node);
 }
 
 static void plan_layer(struct planner *p, const struct layer *layer)
 {
     const struct node *node = layer->node;
-    begin_repetition(p, node);
+    begin_calls(p, node);
     if (node->kind == NODE_CONTROL)
         plan_control(p, node);
     else if (node->kind == NODE_USER)
         plan_user(p, layer);
-    else if (layer->search_space)
-        plan_task(p, layer);
-    else if (node->kind == NODE_CONCAT && !concat_interleaves(node))
-        plan_pieces(p, node);
-    else if (node->kind == NODE_STORE)
-        plan_store(p, *node);
     else
-        plan_plain(p, *node, node->output, 0);
-    end_repetition(p, node);
+        plan_task(p, layer);
+    end_calls(p, node);
 }
 
 static uint32_t needed_features(const struct network *network)
@@ -300,15 +232,9 @@ static double layer_work(const struct layer *layer)
 {
     enum { FLOPS_FOR_A_PLAIN_ELEMENT = 20, FLOPS_FOR_A_USERS_KERNEL = 500000000 };
     const struct node *node = layer->node;
-    if (layer->search_space)
-        return node->kind == NODE_USER ? (double)FLOPS_FOR_A_USERS_KERNEL : layer->search_space->tunable.flops;
-
-    int64_t elements = node->kind == NODE_STORE ? 0 : node->output->count;
-    if (node->kind == NODE_POOL)
-        elements *= node->pool.vertical.size * node->pool.horizontal.size;
-    else if (node->input_count && node->kind != NODE_GATHER)
-        elements = MAX(elements, shape_elements(&node->inputs[0].shape));
-    return (double)(FLOPS_FOR_A_PLAIN_ELEMENT * elements);
+    if (node->kind == NODE_USER)
+        return FLOPS_FOR_A_USERS_KERNEL;
+    return task_flops(&node->task) * (node->is_untuned ? FLOPS_FOR_A_PLAIN_ELEMENT / 2 : 1);
 }
 
 double network_flops(const struct network *network)
@@ -326,7 +252,7 @@ double network_flops(const struct network *network)
         } else if (depth && node_is_control(node, CONTROL_END)) {
             depth--;
         } else if (node->kind != NODE_CONTROL) {
-            flops += trips[depth] * (node->repetition ? (double)node->repetition->most_calls : 1) * layer_work(layer);
+            flops += trips[depth] * layer_work(layer);
         }
     }
     return flops;

@@ -32,19 +32,15 @@ void finish_steps(struct planner *);
 struct place *add_step(struct planner *, struct step);
 struct place add_tenancy(struct planner *, int64_t bytes);
 struct place add_weight(struct planner *, const struct view views[], const struct kernel *packing);
-/* Of a tensor that is no constant, or one that is `stored`. */
-struct place home_of(struct planner *, struct tensor *);
 
 /* Aims a place `bytes` into a home. */
 void aim(struct planner *, struct place *, struct place home, int64_t bytes);
 void aim_at_input(struct planner *, struct place *, const struct node *, int input);
-void aim_at_output(struct planner *, struct place *, struct tensor *output, int64_t element);
-/* Moves a place along with the node's repetition. The output counts as the operand after the inputs. */
-void shift_place(struct place *, const struct node *, int operand);
-/* A home for the size as an i64, which a step sets here. */
-struct place add_size(struct planner *, const struct size *);
+void aim_at_output(struct planner *, struct place *, const struct node *);
+/* A home for the numbers of a task that vary, which steps set here. */
+struct place add_box(struct planner *, const struct box *);
 
 void plan_control(struct planner *, const struct node *);
-/* Around the calls of a node that may have a repetition. */
-void begin_repetition(struct planner *, const struct node *);
-void end_repetition(struct planner *, const struct node *);
+/* Around the calls of a node, which may have a branch of its own. */
+void begin_calls(struct planner *, const struct node *);
+void end_calls(struct planner *, const struct node *);

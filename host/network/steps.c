@@ -3,8 +3,10 @@
 #include <assert.h>
 #include <limits.h>
 
+#include "host/graph/strides.h"
 #include "host/graph/view.h"
 #include "host/network/planner.h"
+#include "host/task/box.h"
 
 struct place *add_step(struct planner *p, struct step step)
 {
@@ -26,11 +28,6 @@ struct place add_weight(struct planner *p, const struct view views[], const stru
     return (struct place){REGION_WEIGHTS, weights_add(&p->network->weights, views, packing)};
 }
 
-struct place home_of(struct planner *p, struct tensor *tensor)
-{
-    return tensor->stored ? add_weight(p, tensor->stored, NULL) : p->homes[tensor_owner(tensor)->id];
-}
-
 /* What a loop takes from before it is needed again on the next trip. */
 static void extend_tenancy(const struct planner *p, struct tenancy *tenancy)
 {
@@ -50,13 +47,15 @@ void aim(struct planner *p, struct place *place, struct place home, int64_t byte
     }
 }
 
-void shift_place(struct place *place, const struct node *node, int operand)
+/* At an element of a tensor, and `shift` further on unless that is NULL. */
+static void aim_into(struct planner *p, struct place *place, struct place home, const struct tensor *tensor,
+                     int64_t element, const struct size *shift)
 {
-    bool is_output = operand == node->input_count;
-    place->shift = node->repetition                        ? node->repetition->shifts[operand]
-                   : is_output && node->kind == NODE_STORE ? node->store.shift
-                                                           : NULL;
-    place->unit = dtype_size(is_output ? node->output->dtype : view_dtype(&node->inputs[operand]));
+    const struct size *start = tensor_distance(tensor, element);
+    start = shift ? size_step(tensor->graph_sizes, start, shift, 1) : start;
+    aim(p, place, home, size_is_constant(start) ? start->constant * dtype_size(tensor->dtype) : 0);
+    place->shift = size_is_constant(start) ? NULL : start;
+    place->unit = dtype_size(tensor->dtype);
 }
 
 void aim_at_input(struct planner *p, struct place *place, const struct node *node, int input)
@@ -65,8 +64,7 @@ void aim_at_input(struct planner *p, struct place *place, const struct node *nod
     if (view_is_constant(view))
         aim(p, place, add_weight(p, view, NULL), 0);
     else
-        aim(p, place, home_of(p, view->tensor), view->offset * dtype_size(view_dtype(view)));
-    shift_place(place, node, input);
+        aim_into(p, place, p->homes[tensor_owner(view->tensor)->id], view->tensor, view->offset, NULL);
 }
 
 static struct place *settle(struct planner *p, const struct tensor *owner)
@@ -77,10 +75,10 @@ static struct place *settle(struct planner *p, const struct tensor *owner)
     return home;
 }
 
-void aim_at_output(struct planner *p, struct place *place, struct tensor *output, int64_t element)
+void aim_at_output(struct planner *p, struct place *place, const struct node *node)
 {
-    const struct tensor *owner = output->whole ? output->whole : tensor_owner(output);
-    aim(p, place, *settle(p, owner), (output->offset_in_whole + element) * dtype_size(owner->dtype));
+    const struct tensor *owner = node->output->whole ? node->output->whole : tensor_owner(node->output);
+    aim_into(p, place, *settle(p, owner), owner, node->output->offset_in_whole, node->shift);
 }
 
 static struct place *add_setting(struct planner *p, const struct size *value)
@@ -88,10 +86,17 @@ static struct place *add_setting(struct planner *p, const struct size *value)
     return add_step(p, (struct step){STEP_SET, .place_count = 1, value});
 }
 
-struct place add_size(struct planner *p, const struct size *size)
+struct place add_box(struct planner *p, const struct box *box)
 {
-    struct place home = add_tenancy(p, sizeof(int64_t));
-    aim(p, add_setting(p, size), home, 0);
+    int64_t each = sizeof(int64_t);
+    struct place home = add_tenancy(p, box_place(box, MAX_BOX) * each);
+    for (int i = 0; i < MAX_BOX; i++) {
+        const struct box_number *number = &box->numbers[i];
+        if (!number->varies)
+            continue;
+        const struct size *size = number->size ? number->size : size_constant(p->network->graph->sizes, number->usual);
+        aim(p, add_setting(p, size), home, box_place(box, i) * each);
+    }
     return home;
 }
 
@@ -114,9 +119,14 @@ void plan_control(struct planner *p, const struct node *node)
     case CONTROL_CELL:
         plan_cell(p, node->output);
         return;
+    case CONTROL_ALIAS:
+        p->homes[node->output->id] = p->homes[tensor_owner(node->inputs[0].tensor)->id];
+        return;
+    case CONTROL_JOIN:
+        return;
     case CONTROL_SIZES:
         for (int64_t i = 0; i < node->output->count; i++)
-            aim_at_output(p, add_setting(p, node->output->sizes[i]), node->output, i);
+            aim(p, add_setting(p, node->output->sizes[i]), *settle(p, node->output), i * (int64_t)sizeof(int64_t));
         return;
     case CONTROL_CHECK:
     case CONTROL_END:
@@ -138,17 +148,16 @@ void plan_control(struct planner *p, const struct node *node)
         aim_at_input(p, &places[1], node, 0);
 }
 
-void begin_repetition(struct planner *p, const struct node *node)
+void begin_calls(struct planner *p, const struct node *node)
 {
-    for (int i = 0; node->repetition && i < node->repetition->depth; i++) {
-        struct step step = {STEP_BEGIN, .place_count = 1, node->repetition->loops[i].trips};
-        *add_step(p, step) = place_of_slot(node->repetition->loops[i].counter->constant);
-    }
+    if (node->branch)
+        *add_step(p, (struct step){STEP_BEGIN, .place_count = 1, node->branch->value}) =
+            place_of_slot(node->branch->slot->constant);
 }
 
-void end_repetition(struct planner *p, const struct node *node)
+void end_calls(struct planner *p, const struct node *node)
 {
-    for (int i = 0; node->repetition && i < node->repetition->depth; i++)
+    if (node->branch)
         add_step(p, (struct step){STEP_END});
 }
 

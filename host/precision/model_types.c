@@ -2,7 +2,7 @@
 
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/precision/typing.h"
 
 #include <stdlib.h>

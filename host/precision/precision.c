@@ -1,7 +1,7 @@
 #include "host/precision/precision.h"
 
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/typing.h"
 
@@ -12,7 +12,7 @@ static bool type_as_floats(struct graph *graph, const struct node *product, stru
     *out = (struct typing){
         .task = product->task,
         .inputs = {[OPERAND_X] = product->inputs[OPERAND_X], [OPERAND_W] = product->inputs[OPERAND_W]},
-        .may_halve = graph->precision == PRECISION_HALF,
+        .may_halve = graph->precision == PRECISION_HALF && !task_packs(&product->task, OPERAND_BOX),
     };
     return product->output->dtype == DTYPE_F32;
 }
@@ -43,8 +43,7 @@ static struct view lay_out(struct graph *graph, struct view view, enum operand o
 {
     if (operand == OPERAND_X && view_dtype(&view) == DTYPE_F32)
         view = graph_contiguous(graph, view);
-    view = graph_settle(graph, view);
-    return view_is_constant(&view) ? view : graph_contiguous(graph, view);
+    return graph_operand(graph, graph_settle(graph, view));
 }
 
 static struct view add_task(struct graph *graph, struct typing typing, const struct shape *shape)
@@ -88,11 +87,18 @@ static struct view add_tasks_by_bytes(struct graph *graph, const struct typing *
     return graph_binary(graph, OP_ADD, sums[1], sums[0]);
 }
 
+/* Some types need fixed sizes along some axes. */
+static bool suits_box(const struct task *task)
+{
+    struct error why;
+    return !task->box || task->type == TYPE_F32 || task_check(task, &why);
+}
+
 static struct typing choose_typing(struct graph *graph, const struct node *product)
 {
     struct typing typing;
     for (int i = 0; i < COUNT_OF(sources); i++)
-        if (sources[i](graph, product, &typing))
+        if (sources[i](graph, product, &typing) && suits_box(&typing.task))
             return typing;
     graph_fail(graph,
                "%.100s: it needs 8-bit integers, with one zero point for its input and at most one for each column "

@@ -2,7 +2,7 @@
 
 #include "common/base/table.h"
 #include "host/graph/levels.h"
-#include "host/task/expression.h"
+#include "host/task/kinds/expression.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@ static bool is_quantized(const struct graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
-        if (node->kind == NODE_TASK ? sums_integers(task_types_of(&node->task)) : node->output->origin != NULL)
+        if (node_is_product(node) ? sums_integers(task_types_of(&node->task)) : node->output->origin != NULL)
             return true;
     }
     for (int i = 0; i < graph->inputs.count + graph->outputs.count; i++)
@@ -22,20 +22,19 @@ static bool is_quantized(const struct graph *graph)
 static bool only_converts(const struct node *node)
 {
     return text_equal(node->label, QUANTIZE_LABEL) || text_equal(node->label, DEQUANTIZE_LABEL) ||
-           (node->kind == NODE_MAP && node->map.formula->count == 1);
+           (node_is_expression(node) && expression_only_copies(node->task.expression));
 }
 
 static bool computes_in_floats(const struct node *node)
 {
-    if (node->kind == NODE_STORE || node->kind == NODE_CONTROL)
+    if (node->kind == NODE_CONTROL || node->output->shares)
         return false;
-    if (node_is_expression(node))
-        return node->task.expression->formula.count > 1 && !only_converts(node);
-    if (node->kind == NODE_TASK)
+    if (node_is_product(node))
         return !sums_integers(task_types_of(&node->task));
     bool has_floats = dtype_is_float(node->output->dtype);
     for (int i = 0; i < node->input_count; i++)
-        has_floats |= !view_is_constant(&node->inputs[i]) && dtype_is_float(view_dtype(&node->inputs[i]));
+        has_floats |= node->inputs[i].tensor && !view_is_constant(&node->inputs[i]) &&
+                      dtype_is_float(view_dtype(&node->inputs[i]));
     return has_floats && !only_converts(node);
 }
 

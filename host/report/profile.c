@@ -22,20 +22,19 @@ typedef LIST(struct row) row_list;
 
 static bool has_run(const struct layer *layer, double seconds)
 {
-    return seconds > 0 ||
-           (layer->node->kind != NODE_CONTROL && !layer->node->repetition && !layer->node->output->scope);
+    return seconds > 0 || (layer->node->kind != NODE_CONTROL && !layer->node->branch && !layer->node->output->scope);
 }
 
 static bool multiplies(const struct node *node)
 {
-    return node->kind == NODE_TASK && !node_is_expression(node) && !node->plain;
+    return node_is_product(node) || (node->kind == NODE_TASK && node->task.kind == &attention_kind);
 }
 
-/* 0 where the run decides how often the layer's kernel is called. */
+/* 0 where the run decides how much work the layer does. */
 static double flops_of(const struct layer *layer)
 {
     const struct node *node = layer->node;
-    return multiplies(node) && !node->repetition && !node->output->scope ? task_flops(&node->task) : 0;
+    return multiplies(node) && !node->task.box && !node->output->scope ? task_flops(&node->task) : 0;
 }
 
 /* The model's own operators in a label such as "dequantize+MEAN+MEAN+quantize", each once. */

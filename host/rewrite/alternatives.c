@@ -2,8 +2,9 @@
 
 #include "host/graph/view.h"
 #include "host/rewrite/rewrites.h"
-#include "host/task/expression.h"
-#include "host/task/pair.h"
+#include "host/task/box.h"
+#include "host/task/kinds/expression.h"
+#include "host/task/kinds/pair.h"
 #include "host/task/workload.h"
 
 #include <string.h>
@@ -22,8 +23,7 @@ static bool is_conv(const struct node *node)
 static const struct node *sole_source(const struct node *node)
 {
     const struct view *x = &node->inputs[0];
-    bool may_fuse = node->input_count && !node->repetition && !node->output->has_slack;
-    return may_fuse && x->tensor->readers == 1 && view_is_whole(x) ? x->tensor->producer : NULL;
+    return node->kind == NODE_TASK && x->tensor->readers == 1 && view_is_whole(x) ? x->tensor->producer : NULL;
 }
 
 static struct fusion alone(struct arena *arena, const struct node *node)
@@ -36,13 +36,14 @@ static struct fusion alone(struct arena *arena, const struct node *node)
 /* A convolution reads an image whose channels are planes, in place of a copy with channels last. */
 static bool fuse_layout(struct arena *arena, const struct node *node, struct fusion *out)
 {
-    const struct node *source = is_conv(node) ? sole_source(node) : NULL, *copy = node_as_plain(source);
+    const struct node *source = is_conv(node) ? sole_source(node) : NULL;
     const struct conv2d *conv = &node->task.conv;
-    if (!copy || !node_is_copy(copy) || conv->groups != 1 || conv->x_pitch || view_is_constant(&copy->inputs[0]))
+    if (!node_is_copying_task(source) || conv->groups != 1 || conv->x_pitch || view_is_constant(source->inputs) ||
+        node->task.box || source->task.box)
         return false;
     struct shape image = {4, {conv->batch, conv->vertical.input, conv->horizontal.input, conv->channels}};
     struct view planes;
-    if (!view_reshape(&copy->inputs[0], &image, &planes))
+    if (!view_reshape(source->inputs, &image, &planes))
         return false;
     planes = view_permute(planes, (const int[]){0, 3, 1, 2});
     if (!view_is_contiguous(&planes))
@@ -76,7 +77,7 @@ static bool reshape_expression(struct expression *e, const struct shape *shape)
 static bool fuse_producer(struct arena *arena, const struct node *node, struct fusion *out)
 {
     const struct node *source = node_is_product(node) && node->task.kind->takes_producer ? sole_source(node) : NULL;
-    if (!node_is_expression(source) || source->output->whole)
+    if (!node_is_expression(source) || source->is_untuned || source->task.box || node->task.box)
         return false;
     struct product_sizes sizes = node->task.kind->sizes(&node->task);
     struct expression *e = arena_copy(arena, source->task.expression, sizeof *e);
@@ -94,9 +95,9 @@ static bool fuse_producer(struct arena *arena, const struct node *node, struct f
 
 static const struct task_kind *pair_kind_of(const struct node *node, struct task *tail)
 {
-    node = node_as_plain(node);
-    if (node->kind == NODE_POOL && node->input_count == 1 && !node->prologue && !node->epilogue) {
-        *tail = (struct task){&conv2d_kind, .conv = node->pool};
+    const struct conversions *conversions = &node->task.conversions;
+    if (node->task.kind == &pool_kind && !node->task.pool.mean && !conversions->load && !conversions->store) {
+        *tail = (struct task){&conv2d_kind, .conv = node->task.pool.conv, .box = node->task.box};
         return &max_pool_pair_kind;
     }
     if (!is_conv(node) || !conv_is_depthwise(&node->task.conv) || !view_is_constant(&node->inputs[OPERAND_W]))
@@ -134,6 +135,14 @@ static void share_w_zero(struct arena *arena, struct node *pair)
     pair->task.w_max = 0;
 }
 
+/* A reshape between the layers may keep the greatest image, and yet change the one in force. */
+static bool vary_alike(const struct node *head, const struct node *tail)
+{
+    const struct tensor *image = head->output;
+    struct view own = view_contiguous(head->output, &image->shape);
+    return !shape_varies(&image->shape) || view_equal(&own, &tail->inputs[OPERAND_X]);
+}
+
 /* Makes `node` the follower of a fusion's task. */
 static bool add_follower(struct arena *arena, struct fusion *fusion, const struct node *node)
 {
@@ -149,7 +158,10 @@ static bool add_follower(struct arena *arena, struct fusion *fusion, const struc
         return false;
     if (tail.type == TYPE_HALF && task_depth(&tail) > MOST_TAPS_IN_HALVES)
         return false;
+    if (!vary_alike(fused, node))
+        return false;
     fused->task = pair_of(kind, &fused->task, &tail);
+    fused->task.box = pair_box(arena, &fused->task, &tail);
     fused->output = node->output;
     if (kind == &depthwise_pair_kind) {
         for (enum operand operand = 0; operand < OPERAND_Y; operand++)
@@ -159,7 +171,8 @@ static bool add_follower(struct arena *arena, struct fusion *fusion, const struc
         share_w_zero(arena, fused);
     }
     fusion->parts[fusion->count++] = node;
-    return task_check(&fused->task, &why);
+    struct task tuned = task_as_tuned(arena, &fused->task), greatest = task_at_most(arena, &fused->task);
+    return task_check(&fused->task, &why) && task_check(&tuned, &why) && task_check(&greatest, &why);
 }
 
 fusion_list graph_fusions(struct arena *arena, const struct graph *graph)

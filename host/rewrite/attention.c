@@ -4,9 +4,11 @@
 
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
+#include "host/graph/strides.h"
 #include "host/rewrite/rewrites.h"
+#include "host/task/box.h"
 
 #include <math.h>
 
@@ -41,6 +43,8 @@ static int64_t pitch_in_place(const struct view *source)
     if (view_is_constant(source) || !view_reshape(&tokens, &shape, &rows) ||
         (shape.sizes[1] > 1 && rows.strides[1] != 1))
         return 0;
+    if (!size_is_constant(view_step(&tokens, 1)) || !view_is_even(&tokens, 2, 4))
+        return 0;
     int64_t pitch = shape.sizes[0] > 1 ? rows.strides[0] : shape.sizes[1];
     return pitch >= shape.sizes[1] ? pitch : 0;
 }
@@ -71,7 +75,9 @@ static int64_t copies_needed(const struct attention *a, const struct attention_p
 static void split_into_heads(struct attention *a, const struct attention_pattern *pattern, const struct view *values)
 {
     enum { MOST_HEADS = 4096 };
-    int64_t most = values->shape.rank > 2 && values->shape.varying[0] ? a->batch / values->shape.sizes[0] : a->batch;
+    int64_t most = a->batch;
+    for (int axis = 0; axis < values->shape.rank - 2; axis++)
+        most /= values->shape.varying[axis] ? values->shape.sizes[axis] : 1;
     int64_t products = a->batch, least = INT64_MAX;
     struct attention trial = *a;
     for (trial.heads = 1; trial.heads <= MIN(most, MOST_HEADS); trial.heads++) {
@@ -84,9 +90,41 @@ static void split_into_heads(struct attention *a, const struct attention_pattern
     }
 }
 
+/* A box gives the steps through a constant, so that may stay pitched. */
 static struct view as_operand(struct graph *graph, struct view view)
 {
     return view_is_constant(&view) ? view : graph_contiguous(graph, view);
+}
+
+static const struct size *step_as_stored(struct graph *graph, struct view operand, int axis)
+{
+    if (!operand.tensor)
+        return size_constant(graph->sizes, 0);
+    operand = view_is_constant(&operand) ? view_contiguous(operand.tensor, &operand.shape) : operand;
+    return view_step(&operand, axis);
+}
+
+static void set_box(struct graph *graph, struct task *task, const struct shape *scores, const struct view inputs[])
+{
+    struct attention *a = &task->attention;
+    a->live_m = scores->varying[2] ? a->m : 0;
+    a->live_n = scores->varying[3] ? a->n : 0;
+    const struct size *sizes[ATTENTION_NUMBERS] = {
+        scores->varying[0],
+        scores->varying[2],
+        scores->varying[3],
+        step_as_stored(graph, inputs[OPERAND_X], 0),
+        step_as_stored(graph, inputs[OPERAND_KEYS], 0),
+        step_as_stored(graph, inputs[OPERAND_VALUES], 0),
+        size_scale(graph->sizes, graph_extent(graph, scores, 2), a->heads * a->v),
+    };
+    for (int step = ATTENTION_X_STEP; a->batch == 1 && step <= ATTENTION_Y_STEP; step++)
+        sizes[step] = NULL;
+    for (int axis = 0; axis < 3; axis++) {
+        sizes[ATTENTION_FILL_STEPS + axis] = step_as_stored(graph, inputs[OPERAND_FILL], axis);
+        sizes[ATTENTION_MASK_STEPS + axis] = step_as_stored(graph, inputs[OPERAND_MASK], axis);
+    }
+    task_set_box(graph->arena, task, sizes);
 }
 
 static struct view take_tokens(struct graph *graph, const struct view *source, int64_t *pitch)
@@ -110,31 +148,31 @@ static struct view take_table(struct graph *graph, const struct shape *scores, s
     return as_operand(graph, graph_settle(graph, graph_broadcast(graph, table, &shape)));
 }
 
-/* As [batch][heads][m][n]. The batch varies only if all that varies among the products lies within it, in front. */
+/* As [batch][heads][m][n]. */
 static struct shape shape_of_scores(struct graph *graph, const struct attention *a, const struct shape *weights)
 {
-    int rank = weights->rank, first = 0;
+    int rank = weights->rank;
     struct shape shape = {
         4, {a->batch, a->heads, a->m, a->n}, {NULL, NULL, weights->varying[rank - 2], weights->varying[rank - 1]}};
-    while (first < rank - 2 && weights->sizes[first] == 1 && !weights->varying[first])
-        first++;
-    int64_t each = shape_product(weights, first + 1, rank - 2);
-    if (first < rank - 2 && weights->varying[first] && each % a->heads == 0)
-        shape.varying[0] = size_scale(graph->sizes, weights->varying[first], each / a->heads);
+    const struct size *products = graph_varying_extents(graph, weights, 0, rank - 2);
+    shape.varying[0] = products ? size_divide(graph->sizes, products, a->heads) : NULL;
     return shape;
 }
 
 /* If the product's x is a softmax of scores: all of that as one task. Otherwise the result has no tensor. */
 static struct view graph_attend(struct graph *graph, const struct node *product)
 {
-    struct view weights = weights_of(product);
+    struct view weights = product->inputs[OPERAND_X];
     int rank = weights.shape.rank;
     struct attention_pattern pattern;
-    if (!find_attention(graph, weights, &pattern))
+    struct shape batches = weights.shape;
+    batches.rank -= 2;
+    if (rank < 2 || shape_varies_inside(&batches) || task_varies_in(&product->task, DENSE_COLUMNS) ||
+        !find_attention(graph, weights, &pattern))
         return (struct view){0};
     int64_t products = shape_product(&weights.shape, 0, rank - 2), m = weights.shape.sizes[rank - 2];
     const struct dense *scores = &pattern.scores->task.dense;
-    if (scores->batch != products || scores->m != m)
+    if (scores->batch != products || scores->m != m || task_varies_in(&pattern.scores->task, DENSE_DEPTH))
         return (struct view){0};
 
     struct task task = {&attention_kind, .attention = {products, 1, m, scores->n, scores->k, .v = product->task.dense.n,
@@ -150,11 +188,12 @@ static struct view graph_attend(struct graph *graph, const struct node *product)
     inputs[OPERAND_VALUES] = take_tokens(graph, &sources.views[2], &a->v_pitch);
     inputs[OPERAND_FILL] = take_table(graph, &shape, pattern.fill, &a->fill);
     inputs[OPERAND_MASK] = take_table(graph, &shape, pattern.mask, &a->mask);
+    set_box(graph, &task, &shape, inputs);
     struct error why;
     if (!isnormal((float)sources.scale) || !task_check(&task, &why))
         return (struct view){0};
 
-    struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .keys = shape.varying[3], .task = task};
+    struct node node = {NODE_TASK, .inputs = inputs, .input_count = OPERAND_Y, .task = task};
     struct view y =
         graph_add_node(graph, &node, DTYPE_F32,
                        &(struct shape){4, {a->batch, m, a->heads, a->v}, {shape.varying[0], shape.varying[2]}});

@@ -12,9 +12,7 @@ struct attention_pattern {
 };
 
 bool find_attention(struct graph *, struct view weights, struct attention_pattern *out);
-/* Of a dense task of floats: its x and w as the model gave them, before they were masked and laid out. They are
- * [batch axes][m][k] and [batch axes][k][n]. */
-struct view weights_of(const struct node *product);
+/* Of a dense task of floats: its w as the model gave it, [batch axes][k][n], before it was laid out. */
 struct view values_of(struct graph *, const struct node *product, const struct shape *weights);
 /* Looks through copies and, if `scale` is given, through constant factors, which go into that. */
 struct view view_behind(struct view, double *scale);

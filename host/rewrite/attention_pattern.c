@@ -2,7 +2,7 @@
  * elements in their order, whatever shape it is seen in. */
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/rewrite/attention.h"
 
 #include <math.h>
@@ -43,7 +43,7 @@ static bool reduces_rows(const struct view *spread, enum reduction how, const st
     int64_t rows = x->tensor->count / length;
     struct view matrix;
     return node && node->kind == NODE_REDUCE && node->reduce.how == how && node->reduce.split.length == length &&
-           node->reduce.split.inner == 1 && are_one_tensor(view_unmasked(&node->inputs[0]), x) &&
+           node->reduce.split.inner == 1 && are_one_tensor(&node->inputs[0], x) &&
            view_reshape(spread, &(struct shape){2, {rows, length}}, &matrix) && !matrix.offset &&
            (rows == 1 || matrix.strides[0] == 1) && !matrix.strides[1];
 }
@@ -103,25 +103,6 @@ struct view view_behind(struct view view, double *scale)
     return view;
 }
 
-struct view weights_of(const struct node *product)
-{
-    struct view weights = product->inputs[OPERAND_X];
-    const struct view *unmasked = view_unmasked(&weights);
-    if (unmasked == &weights || !view_is_whole(unmasked))
-        return weights;
-
-    /* A mask hides that its axis varies. */
-    const struct shape *own = &unmasked->tensor->shape;
-    int last = weights.shape.rank - 1, axis = own->rank - 1;
-    while (axis > 0 && own->sizes[axis] == 1 && !own->varying[axis])
-        axis--;
-    if (own->varying[axis] && own->sizes[axis] == weights.shape.sizes[last]) {
-        weights.tensor = unmasked->tensor;
-        weights.shape.varying[last] = own->varying[axis];
-    }
-    return weights;
-}
-
 struct view values_of(struct graph *graph, const struct node *product, const struct shape *weights)
 {
     const struct dense *dense = &product->task.dense;
@@ -134,10 +115,6 @@ struct view values_of(struct graph *graph, const struct node *product, const str
     values.shape.sizes[0] = shape_product(weights, 0, last - 1);
     values.strides[0] = dense->batch > 1 ? values.strides[0] : 0;
     values = view_behind(graph_relabel(graph, values, shape), NULL);
-
-    const struct node *mask = values.tensor->producer;
-    if (weights->varying[last] && mask && mask->kind == NODE_MAP && mask->map.is_mask)
-        view_compose(&mask->inputs[1], &values, &values);
 
     /* A copy of dequantized values is a copy of their levels. */
     struct quantized q;

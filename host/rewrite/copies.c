@@ -1,13 +1,28 @@
 #include "host/rewrite/rewrites.h"
 
-#include "host/graph/ops.h"
-#include "host/graph/view.h"
+#include "host/graph/ops/ops.h"
+#include "host/graph/strides.h"
+
+/* Whether its pixels and its channels each stay evenly spaced, and as far apart, in every run. */
+static bool keeps_its_pitch(const struct view *view, int64_t channels)
+{
+    if (!shape_varies(&view->shape) && !shape_varies(&view->tensor->shape))
+        return true;
+    int rank = view->shape.rank, first = rank;
+    while (first > 0 && shape_product(&view->shape, first, rank) < channels)
+        first--;
+    int last_of_pixels = first - 1;
+    while (last_of_pixels > 0 && view->shape.sizes[last_of_pixels] == 1)
+        last_of_pixels--;
+    return shape_product(&view->shape, first, rank) == channels && view_is_even(view, 0, first) &&
+           (last_of_pixels < 0 || size_is_constant(view_step(view, last_of_pixels)));
+}
 
 /* The step between pixels, if the view is an image of these sizes with adjacent channels and evenly spaced pixels. */
 static int64_t pitch_of(const struct view *view, int64_t pixels, int64_t channels)
 {
     struct view matrix;
-    if (shape_elements(&view->shape) != pixels * channels ||
+    if (shape_elements(&view->shape) != pixels * channels || !keeps_its_pitch(view, channels) ||
         !view_reshape(view, &(struct shape){2, {pixels, channels}}, &matrix) ||
         (channels > 1 && matrix.strides[1] != 1))
         return 0;
@@ -52,6 +67,7 @@ void shuffle_weights_instead(struct graph *graph, struct node *node)
     struct view *x = &node->inputs[OPERAND_X], *w = &node->inputs[OPERAND_W], shuffled, weights;
     if (conv->groups > 1 || conv->x_pitch || !node_is_copy(x->tensor->producer) || x->tensor->readers > 1 ||
         !view_is_whole(x) || !view_is_constant(w) ||
+        !keeps_its_pitch(&x->tensor->producer->inputs[0], conv->channels) ||
         !split_off_channels(&x->tensor->producer->inputs[0], conv->channels, &shuffled))
         return;
 
@@ -117,7 +133,7 @@ void interleave_directly(struct graph *graph, struct node *node)
 static struct conv2d *pitched_writer(struct node *node)
 {
     if (node && node->kind == NODE_POOL)
-        return &node->pool;
+        return &node->task.pool.conv;
     bool fits = node && node->kind == NODE_TASK && node->task.kind == &conv2d_kind && !node->task.epilogue.residual;
     return fits ? &node->task.conv : NULL;
 }
@@ -128,9 +144,10 @@ void write_pieces_in_place(struct graph *graph, struct node *node)
     for (int i = 0; node->kind == NODE_CONCAT && i < node->input_count; i++) {
         struct tensor *piece = node->inputs[i].tensor;
         struct conv2d *conv = pitched_writer(piece->producer);
-        int64_t pitch = conv && piece->readers == 1 && view_is_whole(&node->inputs[i])
-                            ? pitch_of(&node->places[i], conv_pixels(conv), conv->filters)
-                            : 0;
+        struct view place = node->places[i];
+        place.tensor = node->output;
+        bool may_move = conv && piece->readers == 1 && view_is_whole(&node->inputs[i]);
+        int64_t pitch = may_move ? pitch_of(&place, conv_pixels(conv), conv->filters) : 0;
         if (!pitch)
             continue;
         conv->y_pitch = pitch > conv->filters ? pitch : 0;

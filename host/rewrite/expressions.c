@@ -1,10 +1,9 @@
 #include "host/rewrite/expressions.h"
 
-#include "host/graph/fold.h"
+#include "host/graph/strides.h"
 #include "host/graph/view.h"
+#include "host/rewrite/draft.h"
 #include "host/rewrite/rewrites.h"
-#include "host/task/expression.h"
-#include "host/task/workload.h"
 
 #include <string.h>
 
@@ -22,11 +21,10 @@ enum {
 struct group {
     struct graph *graph;
     const bool *taken;       /* by tensor */
-    struct axis_split split; /* of its reductions; all 0 for a lone map */
+    struct axis_split split; /* of its reductions */
     struct node *members[MAX_MEMBERS];
     int terms[MAX_MEMBERS], count; /* from 1, once a member is translated */
-    struct expression e;
-    struct view inputs[MAX_EXPRESSION_INPUTS];
+    struct draft *draft;
 };
 
 static int64_t elements_of(const struct axis_split *split)
@@ -43,22 +41,18 @@ static bool is_eligible(const struct group *g, const struct node *node)
     const struct axis_split *split = &node->reduce.split;
     enum reduction how = node->reduce.how;
     return (how == REDUCE_SUM || how == REDUCE_MAX || how == REDUCE_MIN) && !node->prologue && !node->epilogue &&
-           (split->inner == 1 ? split->length >= LEAST_ROW : split->inner >= LEAST_INNER);
+           (split->inner == 1 ? split->length >= LEAST_ROW && !split->varying[AXIS_INNER]
+                              : split->inner >= LEAST_INNER && split->length > 1);
 }
 
 /* What a node visits: [outer][length][inner], or with a length of 1 if it has a result for each row. */
 static struct shape shape_in(const struct group *g, int64_t elements)
 {
     const struct axis_split *s = &g->split;
+    bool is_full = elements == elements_of(s);
     return (struct shape){s->inner > 1 ? 3 : 2,
-                          {s->outer, elements == elements_of(s) ? s->length : 1, s->inner > 1 ? s->inner : 0}};
-}
-
-static struct view with_zero_strides(struct view view)
-{
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        view.strides[axis] = axis < view.shape.rank && view.shape.sizes[axis] > 1 ? view.strides[axis] : 0;
-    return view;
+                          {s->outer, is_full ? s->length : 1, s->inner > 1 ? s->inner : 0},
+                          {s->varying[AXIS_OUTER], is_full ? s->varying[AXIS_LENGTH] : NULL, s->varying[AXIS_INNER]}};
 }
 
 /* A member's input along the group's axes. False if it does not lie so, or vectors could not load it. */
@@ -66,7 +60,7 @@ static bool align(const struct group *g, const struct view *input, struct view *
 {
     int64_t elements = shape_elements(&input->shape);
     struct shape shape = shape_in(g, elements);
-    if (shape_elements(&shape) != elements || !view_reshape(input, &shape, out))
+    if (shape_elements(&shape) != elements || !view_regroup(input, &shape, out))
         return false;
     *out = with_zero_strides(*out);
     return out->strides[shape.rank - 1] == 0 || out->strides[shape.rank - 1] == 1;
@@ -147,60 +141,16 @@ static const struct node *nearest_reduction(const struct group *g, const struct 
     return found;
 }
 
-/* A task takes a constant as its distinct elements in order, and any other tensor as the range that it reads. */
-static int add_input(struct group *g, struct view view)
-{
-    struct expression *e = &g->e;
-    struct reach reach = view_reach(&view);
-    struct view given = {view.tensor, {1, {reach.end - reach.first}}, reach.first, {1}};
-    if (view_is_constant(&view)) {
-        given = view_without_repeats(view);
-        view = with_zero_strides(view_contiguous(view.tensor, &given.shape));
-    }
-    int input = 0;
-    while (input < e->input_count && !(view_equal(&g->inputs[input], &given) &&
-                                       memcmp(e->strides[input], view.strides, sizeof view.strides) == 0))
-        input++;
-    if (input == MAX_EXPRESSION_INPUTS || view_dtype(&view) != DTYPE_F32 ||
-        (!view_is_constant(&view) && reach.first != view.offset))
-        return -1;
-    g->inputs[input] = given;
-    memcpy(e->strides[input], view.strides, sizeof view.strides);
-    e->input_count = MAX(e->input_count, input + 1);
-    return expression_add(e, (struct term){.kind = TERM_INPUT, .dtype = DTYPE_F32, .operands = {input}});
-}
-
 static int translate(struct group *, int member);
 
-static int translate_input(struct group *g, const struct view *input)
+static int translate_input(void *group, const struct view *input)
 {
+    struct group *g = group;
     int member = place_of(g, input->tensor->producer);
-    struct view view;
+    struct view aligned;
     if (member >= 0)
         return translate(g, member);
-    bool fits = g->split.length ? align(g, input, &view) : view_reshape(input, &g->e.shape, &view);
-    return fits ? add_input(g, with_zero_strides(view)) : -1;
-}
-
-static int translate_term(struct group *g, const struct node *map, int position, int known[])
-{
-    const struct term *own = &map->map.formula->terms[position];
-    if (known[position])
-        return known[position] - 1;
-    struct term term = {.kind = own->kind, .dtype = own->dtype};
-    if (own->kind == TERM_CONSTANT)
-        term.value.real = (float)own->value.real;
-    if (own->kind == TERM_APPLY)
-        term.op = own->op;
-    for (int i = 0; i < term_arity(own); i++) {
-        term.operands[i] = translate_term(g, map, own->operands[i], known);
-        if (term.operands[i] < 0)
-            return -1;
-    }
-    int result =
-        own->kind == TERM_INPUT ? translate_input(g, &map->inputs[own->operands[0]]) : expression_add(&g->e, term);
-    known[position] = result + 1;
-    return result;
+    return align(g, input, &aligned) ? draft_read(g->draft, input, aligned) : -1;
 }
 
 /* The member's term, or -1 if the expression cannot have it. */
@@ -210,9 +160,9 @@ static int translate(struct group *g, int member)
     if (!g->terms[member] && node->kind == NODE_REDUCE) {
         struct term term = {TERM_REDUCE, DTYPE_F32, reduction_op(node->reduce.how),
                             .operands = {translate_input(g, &node->inputs[0])}};
-        g->terms[member] = 1 + expression_add(&g->e, term);
+        g->terms[member] = 1 + expression_add(&g->draft->e, term);
     } else if (!g->terms[member]) {
-        g->terms[member] = 1 + translate_term(g, node, node->map.formula->count - 1, (int[MAX_TERMS]){0});
+        g->terms[member] = 1 + draft_map(g->draft, node, translate_input, g);
     }
     return g->terms[member] - 1;
 }
@@ -227,59 +177,29 @@ static const char *label_of(const struct group *g)
 
 static bool become_task(struct group *g)
 {
-    struct arena *arena = g->graph->arena, scratch = {0};
+    struct draft draft = draft_begin(g->graph, shape_in(g, elements_of(&g->split)));
     struct node *root = g->members[0];
-    struct task task = {&expression_kind, .expression = &g->e};
-    struct error why;
-    bool ok = shape_elements(&g->e.shape) >= LEAST_TASK_ELEMENTS && translate(g, 0) >= 0 &&
-              expression_reduces(&g->e) == (g->split.length > 0) && task_check(&task, &why) &&
-              task_elements(&task, OPERAND_Y) == root->output->count &&
-              strlen(workload_spell(&scratch, &task)) <= MAX_WORKLOAD_LENGTH;
-    arena_free(&scratch);
-    if (!ok)
+    g->draft = &draft;
+    bool is_whole = translate(g, 0) >= 0 && expression_reduces(&draft.e);
+    g->draft = NULL;
+    struct task task = is_whole ? draft_task(&draft) : (struct task){0};
+    if (!is_whole || !is_worth_tuning(&task, elements_of(&g->split)) ||
+        task_elements(&task, OPERAND_Y) != root->output->count)
         return false;
-    task.expression = arena_copy(arena, &g->e, sizeof g->e);
-    struct view *inputs = ARENA_ARRAY(arena, struct view, OPERAND_Y);
-    for (int i = 0; i < g->e.input_count; i++)
-        inputs[expression_operand(i)] = g->inputs[i];
-    const struct node *copy = g->count == 1 && node_is_copy(root) ? arena_copy(arena, root, sizeof *root) : NULL;
-    *root =
-        (struct node){NODE_TASK, root->name, label_of(g), inputs, OPERAND_Y, root->output, .plain = copy, .task = task};
+    root->label = label_of(g);
+    draft_finish(&draft, root);
     return true;
-}
-
-/* As few axes as all of its inputs allow. */
-static struct shape merged_shape(const struct node *map)
-{
-    const struct shape *own = &map->inputs[0].shape;
-    struct shape shape = {1, {1}};
-    for (int axis = 0, previous = -1; axis < own->rank; axis++) {
-        if (own->sizes[axis] == 1)
-            continue;
-        bool even = true;
-        for (int i = 0; previous >= 0 && i < map->input_count; i++)
-            even &= map->inputs[i].strides[previous] == map->inputs[i].strides[axis] * own->sizes[axis];
-        if (!even)
-            shape.sizes[shape.rank++] = 1;
-        shape.sizes[shape.rank - 1] *= own->sizes[axis];
-        previous = axis;
-    }
-    return shape;
 }
 
 static void take_in(struct graph *graph, bool taken[], struct node *root)
 {
-    const struct group alone = {graph, taken, .members = {root}, .count = 1};
-    if (!is_eligible(&alone, root))
-        return;
+    struct group alone = {graph, taken, .members = {root}, .count = 1};
     const struct node *reduction = nearest_reduction(&alone, root, SEARCH_DEPTH);
-    struct group g = alone;
-    if (reduction) {
-        g.split = reduction->reduce.split;
-        g.e.shape = shape_in(&g, elements_of(&g.split));
-    }
-    if (reduction && may_join(&g, root)) {
-        struct group whole = g;
+    if (!reduction)
+        return;
+    alone.split = reduction->reduce.split;
+    struct group whole = alone;
+    if (may_join(&whole, root)) {
         grow(&whole);
         if (become_task(&whole)) {
             for (int i = 0; i < whole.count; i++)
@@ -287,11 +207,8 @@ static void take_in(struct graph *graph, bool taken[], struct node *root)
             return;
         }
     }
-    if (root->kind == NODE_MAP) {
-        g = alone;
-        g.e.shape = merged_shape(root);
-    }
-    become_task(&g);
+    if (root == reduction)
+        become_task(&alone);
 }
 
 void make_expressions(struct graph *graph)

@@ -1,4 +1,4 @@
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/precision/sensitivity.h"
 #include "host/rewrite/rewrites.h"
 
@@ -172,7 +172,8 @@ static bool fuse_operand(struct graph *graph, struct node *task, enum op op, con
     bool per_column = as_column_vector(operand, task_columns(&task->task), &vector);
     bool has_scales = task->inputs[OPERAND_SCALE].tensor;
     if (op == OP_MULTIPLY || op == OP_DIVIDE)
-        return per_column && (has_scales ? fuse_into_scales : fuse_scale)(graph, task, op, vector);
+        return per_column && !task_packs(&task->task, OPERAND_BOX) &&
+               (has_scales ? fuse_into_scales : fuse_scale)(graph, task, op, vector);
     if (per_column && (view_is_constant(&vector) || view_is_contiguous(&vector)) && fuse_bias(graph, task, op, vector))
         return true;
     if (op != OP_ADD || task->task.epilogue.residual || !view_is_contiguous(operand))

@@ -1,12 +1,11 @@
 #include "host/rewrite/optimize.h"
 
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/accuracy.h"
 #include "host/precision/halves.h"
 #include "host/precision/sensitivity.h"
 #include "host/rewrite/expressions.h"
-#include "host/rewrite/repeat.h"
 #include "host/rewrite/rewrites.h"
 
 #define NAMED(function) .name = #function, .apply = function
@@ -61,11 +60,9 @@ static void optimize(struct graph *graph, void *context)
     graph_tidy_after(graph, "halve_constants");
     make_expressions(graph);
     graph_tidy_after(graph, "make_expressions");
-    repeat_in_force(graph);
-    graph_tidy_after(graph, "repeat_in_force");
-    for (int i = 0; i < graph->nodes.count; i++)
-        make_loop_task(graph, graph->nodes.items[i]);
-    graph_tidy_after(graph, "make_loop_task");
+    graph_visit(graph, make_task);
+    graph_visit(graph, choose_usual_sizes);
+    graph_tidy_after(graph, "make_task");
 }
 
 bool graph_optimize(struct graph *graph, struct error *err)

@@ -1,7 +1,7 @@
 /* Rewrites that keep a quantized network in levels from one task to the next. */
 
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/precision/typing.h"
 #include "host/rewrite/rewrites.h"
 

@@ -57,10 +57,13 @@ void write_pieces_in_place(struct graph *, struct node *);
 /* Takes a bias that is all zeros off its task. TFLite's converter gives every convolution a bias, and drops
  * a dense layer's if it is zero, so without this one layer would be different tasks in different formats. */
 void drop_zero_bias(struct graph *, struct node *);
-/* Fewer take about a microsecond, which no knob can change. */
-enum { LEAST_TASK_ELEMENTS = 4096 };
-/* A pool or gather of floats becomes a task. */
-void make_loop_task(struct graph *, struct node *);
 /* A convolution whose x is only a shuffle of another tensor's channels reads that, and has its weights shuffled
  * instead. */
 void shuffle_weights_instead(struct graph *, struct node *);
+
+/* A node that computes becomes a task, or several. */
+void make_task(struct graph *, struct node *);
+/* Gives a task's box its usual numbers. Where one config cannot suit all numbers of rows, a run picks among tasks. */
+void choose_usual_sizes(struct graph *, struct node *);
+/* During a visit: a copy of a node that stands right before the one that is looked at. */
+struct node *add_node_like(struct graph *, const struct node *, struct tensor *output);

@@ -15,7 +15,7 @@ static int input(struct epilogue_formula *e, const struct task *task, struct epi
 }
 
 static int with_operand(struct epilogue_formula *e, const struct task *task, enum op op, int x, enum operand operand,
-                        enum extent extent)
+                        enum extent_kind extent)
 {
     return formula_binary(&e->formula, op, x, input(e, task, (struct epilogue_input){operand, extent, 0}));
 }
@@ -73,7 +73,7 @@ static void requantize(struct epilogue_formula *e, const struct task *task, int 
 
 static int dequantize(struct epilogue_formula *e, const struct task *task, int sum)
 {
-    enum extent x_extent = task_elements(task, OPERAND_X_SCALE) > 1 ? EXTENT_ROW : EXTENT_ONE;
+    enum extent_kind x_extent = task_elements(task, OPERAND_X_SCALE) > 1 ? EXTENT_ROW : EXTENT_ONE;
     int scale = input(e, task, (struct epilogue_input){OPERAND_SCALE, EXTENT_COLUMN, 0});
     scale = with_operand(e, task, OP_MULTIPLY, scale, OPERAND_X_SCALE, x_extent);
     int x = formula_binary(&e->formula, OP_MULTIPLY, formula_cast(&e->formula, sum, DTYPE_F32), scale);

@@ -8,7 +8,7 @@
 enum { MAX_EPILOGUE_INPUTS = 12 };
 
 /* Which element of its operand an input is, for one element of y. */
-enum extent {
+enum extent_kind {
     EXTENT_ONE, /* the one numbered `element` */
     EXTENT_ROW,
     EXTENT_COLUMN,
@@ -19,7 +19,7 @@ struct epilogue_formula {
     struct formula formula; /* its input 0 is the sum, and the rest are these */
     struct epilogue_input {
         enum operand operand;
-        enum extent extent;
+        enum extent_kind extent;
         int element;
     } inputs[MAX_EPILOGUE_INPUTS];
     int input_count;

@@ -1,19 +1,22 @@
 #include "host/task/task.h"
-#include "host/task/expression.h"
+#include "host/task/box.h"
+#include "host/task/kinds/expression.h"
 
 #include <string.h>
 
-const struct task_kind *const task_kinds[] = {&dense_kind,         &conv2d_kind,    &depthwise_pair_kind,
-                                              &max_pool_pair_kind, &attention_kind, &expression_kind,
-                                              &pool_kind,          &gather_kind};
+const struct task_kind *const task_kinds[] = {
+    &dense_kind, &conv2d_kind, &depthwise_pair_kind, &max_pool_pair_kind, &attention_kind, &expression_kind,
+    &pool_kind,  &gather_kind, &reduction_kind,      &running_kind,       &ranking_kind,   &scatter_kind};
 const int task_kind_count = COUNT_OF(task_kinds);
 
 const char *const operand_names[OPERAND_COUNT] = {
-    "x",       "w",      "bias",   "residual",  "w_zero",      "scale",        "x_zero",
-    "x_scale", "levels", "next_w", "next_bias", "next_w_zero", "next_scale",   "next_levels",
-    "keys",    "values", "fill",   "mask",      "live_rows",   "live_columns", "x1",
-    "x2",      "x3",     "x4",     "x5",        "x6",          "x7",           "y",
+    "x",      "w",      "bias",      "residual",    "w_zero",     "scale",       "x_zero", "x_scale",
+    "levels", "next_w", "next_bias", "next_w_zero", "next_scale", "next_levels", "keys",   "values",
+    "fill",   "mask",   "box",       "x1",          "x2",         "x3",          "x4",     "x5",
+    "x6",     "x7",     "x8",        "x9",          "x10",        "x11",         "y",
 };
+
+const int64_t rows_in_class[SIZE_CLASSES] = {1, 16, 128};
 
 static bool check_producer(const struct task *task, struct error *err)
 {
@@ -44,8 +47,20 @@ bool task_check(const struct task *task, struct error *err)
     return true;
 }
 
+bool task_check_trials(const struct task *task, struct error *err)
+{
+    const struct conversions *own = &task->conversions;
+    if (!task->kind->compute || own->x != DTYPE_F32 || own->y != DTYPE_F32 || own->load || own->store)
+        return error_input(err, "it has nothing to tune");
+    struct task producer = task_producer(task);
+    return (!task->kind->check_trials || task->kind->check_trials(task, err)) &&
+           (!task->producer || task_check_trials(&producer, err));
+}
+
 struct operand_type task_operand(const struct task *task, enum operand operand)
 {
+    if (operand == OPERAND_BOX)
+        return (struct operand_type){DTYPE_I64, {1, {task->box ? box_place(task->box, MAX_BOX) : 0}}};
     if (!operand_is_producers(task, operand))
         return task->kind->operand(task, operand);
     struct task producer = task_producer(task);
@@ -81,6 +96,8 @@ int64_t task_bytes(const struct task *task, enum operand operand)
 
 bool task_packs(const struct task *task, enum operand operand)
 {
+    if (operand == OPERAND_BOX) /* weights vary only with the batch, the columns or the depth of a dense layer */
+        return task->kind == &dense_kind && task_elements(task, operand) > task_varies_in(task, DENSE_ROWS);
     return (operand == OPERAND_W && task_elements(task, operand)) || (operand == OPERAND_W_ZERO && task->w_zero);
 }
 

@@ -4,21 +4,38 @@
 #include "common/base/arena.h"
 #include "common/base/error.h"
 #include "host/op/activation.h"
+#include "host/op/formula.h"
 #include "host/op/shape.h"
 #include "host/task/types.h"
 #include "host/task/window.h"
+
+enum dense_number { DENSE_BATCH, DENSE_ROWS, DENSE_COLUMNS, DENSE_DEPTH, DENSE_NUMBERS };
 
 /* y[b][m][n] = x[b][m][k] . w[b][n][k] */
 struct dense {
     int64_t batch, m, n, k;
     int64_t block;      /* how many steps along k share a scale of the weights; 0 for all */
     int64_t row_scales; /* 1: each row of x has its own zero point and scale */
-    int64_t varying; /* 1: only the first rows are computed, as many as an operand says. Every m then packs w alike */
 };
 
 /* One that repeats along an axis has a size of 1 there: [batch][heads][rows][n]. It has no rows if it is absent. */
 struct score_table {
     int64_t batch, heads, rows;
+};
+
+/* Where anything varies, so do the steps from one batch to the next, and those through the tables. */
+enum attention_number {
+    ATTENTION_BATCH,
+    ATTENTION_ROWS,
+    ATTENTION_KEYS,
+    ATTENTION_X_STEP,
+    ATTENTION_KEYS_STEP,
+    ATTENTION_VALUES_STEP,
+    ATTENTION_Y_STEP,
+    ATTENTION_FILL_STEPS, /* by batch, head and row */
+    ATTENTION_MASK_STEPS = ATTENTION_FILL_STEPS + 3,
+    ATTENTION_NUMBERS = ATTENTION_MASK_STEPS + 3,
+    ATTENTION_STEPS = ATTENTION_NUMBERS - ATTENTION_X_STEP,
 };
 
 /* For each batch and head: y[m][v] = softmax(x[m][k] . keys[n][k] * scale, filled and masked) . values[n][v].
@@ -29,9 +46,9 @@ struct attention {
     struct score_table fill;           /* an element that is not positive takes its score's place */
     struct score_table mask;           /* and then this is added */
     int64_t zero_nan;                  /* 1: a row of NaNs, as when all of it is masked, becomes zeros */
-    /* Unless these are 0, operands say how many rows and keys are in force: so many in a trial, and no more rows ever.
-     */
+    /* Unless these are 0, the rows and keys vary. There are so many in a trial, and at most m and n. */
     int64_t live_m, live_n;
+    int64_t steps[ATTENTION_STEPS]; /* see enum attention_number */
 };
 
 /* The largest or the mean of each window. A mean divides by x1[row] * x2[column], the taps that count. */
@@ -46,6 +63,35 @@ struct gather {
     int64_t outer, length, inner, count, taps;
     int64_t long_indices; /* 1: they have 64 bits */
 };
+enum gather_number { GATHER_OUTER, GATHER_LENGTH, GATHER_INNER, GATHER_COUNT, GATHER_NUMBERS };
+
+enum reduction { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGMAX, REDUCE_ARGMIN };
+/* Where a reduction starts, and how it takes in one more element. The arg- reductions follow max and min. */
+enum op reduction_op(enum reduction);
+union scalar reduction_identity(enum reduction, enum dtype);
+
+/* Work along the middle axis of x[outer][length][inner]. A ranking keeps `count` positions. */
+struct along_axis {
+    int64_t outer, length, inner, how, count;
+};
+enum axis_number { AXIS_OUTER, AXIS_LENGTH, AXIS_INNER, AXIS_NUMBERS };
+
+/* y[x1[count]][inner] takes in x[count][inner] by `op`, in order. OP_SELECT replaces. */
+struct scatter {
+    int64_t count, inner, rows, op;
+};
+enum scatter_number { SCATTER_COUNT, SCATTER_INNER, SCATTER_ROWS, SCATTER_NUMBERS };
+
+/* How a task without weights stores x and y. Each element is converted as it is loaded, or before it is stored. */
+struct conversions {
+    enum dtype x, y;
+    const struct formula *load, *store; /* or NULL */
+};
+
+static inline enum dtype loaded_type(const struct conversions *conversions)
+{
+    return conversions->load ? formula_dtype(conversions->load) : conversions->x;
+}
 
 /* What is done to the sums; task/epilogue.h makes a formula of it. */
 struct epilogue {
@@ -75,11 +121,15 @@ struct task {
         struct attention attention;
         struct pool_sizes pool;
         struct gather gather;
+        struct along_axis along;
+        struct scatter scatter;
         const struct expression *expression;
     };
     enum task_type type;
     bool w_zero; /* integer weights have zero points */
     int w_max;   /* 8-bit weights are no larger either way, so that some dots cannot overflow. 0 if they may be any */
+    struct conversions conversions;
+    const struct box *box; /* NULL unless some of its numbers come at run time */
     struct epilogue epilogue;
     struct follower follower;
     const struct expression *producer; /* NULL, or what computes x, row by row. Its inputs take x's place */
@@ -107,10 +157,9 @@ enum operand {
     OPERAND_VALUES,
     OPERAND_FILL,
     OPERAND_MASK,
-    OPERAND_LIVE_ROWS, /* one i64: how many are in force, where that varies */
-    OPERAND_LIVE_COLUMNS,
-    OPERAND_X1, /* an expression's further inputs */
-    OPERAND_Y = OPERAND_X1 + 7,
+    OPERAND_BOX, /* i64: the numbers that vary */
+    OPERAND_X1,  /* an expression's further inputs */
+    OPERAND_Y = OPERAND_X1 + MAX_FORMULA_INPUTS - 1,
     OPERAND_COUNT
 };
 extern const char *const operand_names[OPERAND_COUNT];
@@ -146,7 +195,11 @@ struct task_field {
     int64_t usual; /* left out of the spelling when it has this value */
     size_t offsets[4];
 };
-enum { REQUIRED = -1 };
+enum { REQUIRED = -1, MAX_BOX = (MAX_FORMULA_INPUTS + 2) * MAX_RANK };
+
+/* A step of a stream, a short input, and a long one. The rows are the second number of such a kind. */
+enum { SIZE_CLASSES = 3, CLASSED_NUMBER = 1 };
+extern const int64_t rows_in_class[SIZE_CLASSES];
 
 struct task_kind {
     const char *name, *example;
@@ -162,22 +215,35 @@ struct task_kind {
 
     bool (*takes_producer)(const struct task *); /* whether x is just its rows; NULL if it never is */
 
+    /* Points at the numbers that may vary, and returns how many there are; see box.h. */
+    int (*numbers)(struct task *, int64_t *out[MAX_BOX]);
+    /* Whether a number varies since earlier ones do, or a field says so. May be NULL. */
+    bool (*implies_varying)(const struct task *, const struct box *, int number);
+    /* Where one config cannot suit every number of rows: sets the box's usual numbers for one of the SIZE_CLASSES, from
+     * the fewest rows up. False, or NULL, if one task serves all. */
+    bool (*usual_in_class)(const struct task *, int size_class, struct box *);
+
     /* Refuses sizes that disagree. The others may take that to have passed, but not that sizes are small. */
     bool (*check)(const struct task *, struct error *);
     struct operand_type (*operand)(const struct task *, enum operand);
     struct product_sizes (*sizes)(const struct task *);
     double (*flops)(const struct task *);
-    /* In plain C, sharing nothing with the code generator. */
+    /* Refuses a task that runs, but whose trials could not be checked. May be NULL. */
+    bool (*check_trials)(const struct task *, struct error *);
+    /* In plain C, sharing nothing with the code generator. NULL for a kind that has nothing to tune. */
     void (*compute)(struct arena *, const struct task *, void *const operands[OPERAND_COUNT]);
 };
 
 extern const struct task_kind dense_kind, conv2d_kind, depthwise_pair_kind, max_pool_pair_kind, attention_kind,
-    expression_kind, pool_kind, gather_kind;
+    expression_kind, pool_kind, gather_kind, reduction_kind, running_kind, ranking_kind, scatter_kind;
 extern const struct task_kind *const task_kinds[];
 extern const int task_kind_count;
 
 /* Refuses a task whose parts disagree or are too large. Everything below needs one that has passed. */
 MUST_USE bool task_check(const struct task *, struct error *);
+
+/* Refuses one that has passed, but cannot be tuned. */
+MUST_USE bool task_check_trials(const struct task *, struct error *);
 
 static inline const struct types *task_types_of(const struct task *task)
 {
@@ -220,6 +286,9 @@ static inline int64_t attention_pitch(const struct attention *attention, int64_t
 {
     return pitch ? pitch : attention->heads * width;
 }
+
+/* Whether it is one of the size classes of a layer, which all pack their weights alike. */
+bool dense_has_classes(const struct task *);
 
 /* The length of a row of y, and of the bias. */
 int64_t task_columns(const struct task *);

@@ -1,7 +1,8 @@
 #include "host/task/trial_values.h"
 
 #include "common/base/clock.h"
-#include "host/task/pair.h"
+#include "host/task/box.h"
+#include "host/task/kinds/pair.h"
 
 #include <math.h>
 #include <string.h>
@@ -94,6 +95,8 @@ static struct trial_values of_layer(const struct task *task, enum operand operan
 
 struct trial_values task_trial_values(const struct task *task, enum operand operand)
 {
+    if (operand == OPERAND_BOX)
+        return (struct trial_values){.data = task->box->trial_operand};
     for (enum operand own = 0; task->kind->follows && own < OPERAND_Y; own++) {
         struct task tail = pair_tail(task);
         if (pair_operand(own) == operand)

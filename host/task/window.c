@@ -11,11 +11,12 @@ int64_t window_outputs(const struct window *window)
     return slack < 0 ? 0 : slack / window->stride + 1;
 }
 
-struct window window_trimmed(struct window window)
+void point_at_pads(struct window *vertical, struct window *horizontal, int64_t *out[4])
 {
-    int64_t read = (window_outputs(&window) - 1) * window.stride + window_reach(&window) - window.pad_before;
-    window.input = read > 0 ? MIN(window.input, read) : window.input;
-    return window;
+    out[0] = &vertical->pad_before;
+    out[1] = &vertical->pad_after;
+    out[2] = &horizontal->pad_before;
+    out[3] = &horizontal->pad_after;
 }
 
 struct image_steps conv_x_steps(const struct conv2d *conv)

@@ -10,8 +10,8 @@ struct window {
 
 int64_t window_reach(const struct window *);
 int64_t window_outputs(const struct window *);
-/* The same outputs, without the end of the input that none of them reads. */
-struct window window_trimmed(struct window);
+/* In the order of WINDOW_PADS. */
+void point_at_pads(struct window *vertical, struct window *horizontal, int64_t *out[4]);
 
 /* Channels last: x[n][h][w][c], w[o][kh][kw][c / groups], y[n][h][w][o]. */
 struct conv2d {
@@ -19,6 +19,15 @@ struct conv2d {
     struct window vertical, horizontal;
     int64_t x_planar;         /* 1: x is [n][c][h][w] instead, as a model's input often is */
     int64_t x_pitch, y_pitch; /* elements from one pixel to the next, in a slice of a wider tensor; else 0 */
+};
+
+/* What may vary. A pair's second layer adds its own padding, in the same order. */
+enum window_number {
+    WINDOW_BATCH,
+    WINDOW_HEIGHT,
+    WINDOW_WIDTH,
+    WINDOW_PADS, /* top, bottom, left and right */
+    WINDOW_NUMBERS = WINDOW_PADS + 4,
 };
 
 /* Elements from one position to the next, along each axis. */

@@ -1,8 +1,9 @@
 #include "host/task/workload.h"
 
 #include "common/base/text.h"
-#include "host/task/expression.h"
-#include "host/task/pair.h"
+#include "host/task/box.h"
+#include "host/task/kinds/expression.h"
+#include "host/task/kinds/pair.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -27,6 +28,7 @@ static int common_count(const struct task_kind *kind)
 struct given {
     const char *numbers[MAX_FIELDS];
     const char *common[COMMON_FIELDS];
+    const char *varying;
 };
 
 static int64_t *number_at(const struct task *task, size_t offset)
@@ -42,6 +44,8 @@ static bool unknown_field(const struct task_kind *kind, const char *name, struct
         text_join(&names, ", ", kind->fields[i].name);
     for (int i = 0; i < common_count(kind); i++)
         text_join(&names, ", ", common_names[i]);
+    if (!kind->follows)
+        text_join(&names, ", ", "varying");
     (void)error_input(err, "unknown field '%s'; %s has %s", name, kind->name, text_string(&names));
     arena_free(&scratch);
     return false;
@@ -55,6 +59,8 @@ static bool collect(const struct task_kind *kind, char *list, struct given *give
         const char *name = text_split(&pair, '=');
         int in_common = text_index(common_names, common_count(kind), name);
         const char **slot = in_common < 0 ? NULL : &given->common[in_common];
+        if (text_equal(name, "varying") && !kind->follows)
+            slot = &given->varying;
         for (int i = 0; i < kind->field_count; i++)
             if (text_equal(kind->fields[i].name, name))
                 slot = &given->numbers[i];
@@ -148,12 +154,16 @@ static bool assign_type(const char *name, enum task_type *out, struct error *err
     return error_input(err, "the field 'type' needs one of %s, not '%s'", names, name);
 }
 
-static bool parse_fields(const struct task_kind *kind, char *list, struct task *out, struct error *err)
+static bool parse_fields(const struct task_kind *kind, char *list, struct task *out, const char **varying,
+                         struct error *err)
 {
     struct given given = {0};
     *out = (struct task){.kind = kind};
-    return collect(kind, list, &given, err) && assign_numbers(kind, &given, out, err) &&
-           assign_type(given.common[TYPE], &out->type, err) && assign_flag(given.common, W_ZERO, &out->w_zero, err) &&
+    if (!collect(kind, list, &given, err))
+        return false;
+    *varying = given.varying;
+    return assign_numbers(kind, &given, out, err) && assign_type(given.common[TYPE], &out->type, err) &&
+           assign_flag(given.common, W_ZERO, &out->w_zero, err) &&
            assign_w_max(given.common[W_MAX], &out->w_max, err) &&
            assign_flag(given.common, BIAS, &out->epilogue.bias, err) &&
            assign_flag(given.common, RESIDUAL, &out->epilogue.residual, err) &&
@@ -181,7 +191,7 @@ static bool parse_pair(const struct task_kind *pair, char *fields, struct task *
     struct task tail;
     if (task->kind != pair->follows)
         return error_input(err, "a second layer can follow only a %s", pair->follows->name);
-    if (!parse_fields(pair, fields, &tail, err))
+    if (!parse_fields(pair, fields, &tail, &(const char *){NULL}, err))
         return false;
     tail.conv.y_pitch = task->conv.y_pitch; /* it is spelled with the first layer */
     *task = pair_of(pair, task, &tail);
@@ -191,7 +201,7 @@ static bool parse_pair(const struct task_kind *pair, char *fields, struct task *
 static const struct task_kind *kind_named(const char *name)
 {
     for (int i = 0; i < task_kind_count; i++)
-        if (!task_kinds[i]->follows && text_equal(task_kinds[i]->name, name))
+        if (!task_kinds[i]->follows && task_kinds[i]->compute && text_equal(task_kinds[i]->name, name))
             return task_kinds[i];
     return NULL;
 }
@@ -232,9 +242,12 @@ bool workload_parse(struct arena *arena, const char *text, struct task *out, str
 
     const char *producer = split_producer(fields);
     const struct task_kind *pair = split_pair(fields, &pair_fields);
-    bool parsed = kind->parse ? kind->parse(arena, fields, out, err) : parse_fields(kind, fields, out, err);
+    const char *varying = NULL;
+    bool parsed = kind->parse ? kind->parse(arena, fields, out, err) : parse_fields(kind, fields, out, &varying, err);
     parsed = parsed && (!pair || parse_pair(pair, pair_fields, out, err));
-    if (parsed && (!producer || parse_producer(arena, producer, out, err)) && task_check(out, err))
+    parsed = parsed && (kind->parse || box_parse(arena, varying, out, err));
+    parsed = parsed && (!producer || parse_producer(arena, producer, out, err));
+    if (parsed && task_check(out, err) && task_check_trials(out, err))
         return true;
     (void)error_wrap(err, "workload '%s'", text);
     return error_hint(err, "example: %s", (pair ? pair : kind)->example);
@@ -259,6 +272,9 @@ static const char *spell(struct arena *arena, const struct task_kind *kind, cons
         separator = ',';
     }
 
+    const char *varying = box_spell(arena, task);
+    if (varying)
+        text_add(&text, ",varying=%s", varying);
     if (!kind->follows && task->type != TYPE_F32)
         text_add(&text, ",type=%s%s", task_types_of(task)->name, task->w_zero ? ",w_zero=1" : "");
     if (task->w_max)
@@ -275,8 +291,9 @@ static const char *spell(struct arena *arena, const struct task_kind *kind, cons
     return text_string(&text);
 }
 
-const char *workload_spell(struct arena *arena, const struct task *task)
+const char *workload_spell(struct arena *arena, const struct task *given)
 {
+    struct task tuned = task_as_tuned(arena, given), *task = &tuned;
     if (task->kind->spell)
         return task->kind->spell(arena, task);
     if (task->producer) {

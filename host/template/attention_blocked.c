@@ -24,11 +24,13 @@ struct attender {
     const int64_t *knobs;
     struct operands operands;
     struct panels keys, values;
-    const struct array *scores, *inverses, *packed_keys, *packed_values, *lane_numbers;
+    const struct array *scores, *inverses, *packed_keys, *packed_values;
+    struct extent batches, rows, tokens; /* of the queries, and of the keys */
+    struct extent steps[ATTENTION_NUMBERS];
+    struct blocks strips;
     int64_t score_pitch;
 
     /* Where the loops are. */
-    struct extent_in_force rows, columns_in_force;
     expr product, batch, head, block, first_row, column;
     int columns;
     expr row_start, fill_start, mask_start, scale, top, running; /* in the softmax */
@@ -40,9 +42,9 @@ static struct arithmetic arithmetic_for(const struct problem *problem)
 }
 
 /* An odd number of cache lines spreads the rows over a cache's sets. */
-static int64_t score_pitch(const struct attention *a)
+static int64_t score_pitch(int64_t keys)
 {
-    return (divide_up(a->n, LINE_FLOATS) | 1) * LINE_FLOATS;
+    return (divide_up(keys, LINE_FLOATS) | 1) * LINE_FLOATS;
 }
 
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
@@ -71,7 +73,7 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     bool repeats_a_config = strips >= 2 * divide_up(attention_rows(a), rows) ||
                             (!knobs[KNOB_PACK_KEYS] && knobs[KNOB_TILE_VECTORS] > 1) ||
                             (form.pipelined && knobs[KNOB_UNROLL] > 1);
-    bool is_small = rows * strips == 1 || rows * strips * score_pitch(a) * (int64_t)sizeof(float) <= MAX_SCORE_BYTES;
+    bool is_small = rows * strips == 1 || rows * strips * score_pitch(a->n) * (int64_t)sizeof(float) <= MAX_SCORE_BYTES;
     return tile_fits(&arithmetic, form) && !repeats_a_config && is_small;
 }
 
@@ -80,7 +82,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     const struct attention *a = &problem->task->attention;
     const struct target *target = problem->target;
     struct arithmetic arithmetic = arithmetic_for(problem);
-    int64_t m = attention_rows(a), row_bytes = score_pitch(a) * (int64_t)sizeof(float);
+    int64_t m = attention_rows(a), row_bytes = score_pitch(a->n) * (int64_t)sizeof(float);
     *config = (struct config){0};
     choose_tile(&arithmetic, MIN(m, MAX(MAX_SCORE_BYTES / row_bytes, 1)), MIN(a->n, a->v), false, space, config);
     config_set_at_most(space, config, KNOB_VALUE_VECTORS, config_value(space, config, KNOB_TILE_VECTORS));
@@ -100,52 +102,73 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config->choices[KNOB_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic);
 }
 
-static struct attender attender_of(const struct problem *problem, const int64_t knobs[])
+static void find_sizes(struct builder *b, struct attender *t)
 {
-    const struct attention *a = &problem->task->attention;
-    struct arithmetic arithmetic = arithmetic_for(problem);
-    return (struct attender){
-        a, knobs, .keys = panels_of(&arithmetic, a->batch * a->heads, a->n, 1, a->k, knobs[KNOB_TILE_VECTORS]),
-        .values = panels_of(&arithmetic, a->batch * a->heads, a->v, 1, a->n, knobs[KNOB_VALUE_VECTORS]),
-        .score_pitch = score_pitch(a)};
+    const struct attention *a = t->a;
+    const struct geometry *geometry = &t->operands.geometry;
+    t->batches = geometry_number(b, geometry, ATTENTION_BATCH);
+    t->rows = a->live_m ? geometry_number(b, geometry, ATTENTION_ROWS) : extent_fixed(b, a->m);
+    t->tokens = a->live_n ? geometry_number(b, geometry, ATTENTION_KEYS) : extent_fixed(b, a->n);
+    for (int number = ATTENTION_X_STEP; number < ATTENTION_NUMBERS; number++)
+        t->steps[number] = geometry_number(b, geometry, number);
+
+    /* The last piece of keys that vary is as long as the others. */
+    const struct arithmetic *arithmetic = &t->operands.arithmetic;
+    int64_t vectors = t->knobs[KNOB_TILE_VECTORS], products = t->batches.most * a->heads;
+    int64_t keys = a->live_n ? round_up(a->n, vectors * b->lanes) : a->n;
+    t->keys = panels_of(arithmetic, products, keys, 1, a->k, vectors);
+    t->values = panels_of(arithmetic, products, a->v, 1, a->n, t->knobs[KNOB_VALUE_VECTORS]);
+    t->score_pitch = score_pitch(a->live_n ? round_up(keys, t->knobs[KNOB_SOFTMAX_VECTORS] * b->lanes) : keys);
+    t->strips = blocks_of_size(b, extent_pieces(b, t->rows, t->knobs[KNOB_TILE_ROWS]), t->knobs[KNOB_BLOCK_STRIPS]);
 }
 
 /* Opens a stage, with `parts` items for each head of each batch. Returns the part. */
-static expr loop_over_heads(struct builder *b, struct attender *t, const char *name, int64_t parts)
+static expr loop_over_heads(struct builder *b, struct attender *t, const char *name, struct extent parts)
 {
-    expr item = ir_stage(b, name, t->a->batch * t->a->heads * parts);
-    t->rows =
-        (struct extent_in_force){load_live_size(b, &t->operands, OPERAND_LIVE_ROWS), t->a->m, attention_rows(t->a)};
-    t->columns_in_force =
-        (struct extent_in_force){load_live_size(b, &t->operands, OPERAND_LIVE_COLUMNS), t->a->n, attention_keys(t->a)};
-    t->product = ir_let(b, "product", ir_digit(b, item, parts, 0));
-    t->batch = ir_let(b, "batch", ir_digit(b, t->product, t->a->heads, t->a->batch));
-    t->head = ir_let(b, "head", ir_digit(b, t->product, 1, t->a->heads));
-    return ir_let(b, "part", ir_digit(b, item, 1, parts));
+    expr item = ir_stage_over(b, name, extent_product(b, extent_times(b, t->batches, t->a->heads), parts)), at[3];
+    ir_unravel(b, item, (struct extent[]){t->batches, extent_fixed(b, t->a->heads), parts}, 3, at);
+    t->batch = at[0];
+    t->head = at[1];
+    t->product = ir_let(b, "product", ir_step(b, t->head, t->batch, t->a->heads));
+    return at[2];
 }
 
-/* Where this head's part of a token begins. */
-static expr token_start(struct builder *b, const struct attender *t, expr token, int64_t count, int64_t pitch,
-                        int64_t width)
+/* Where this head's part of a token begins, in the tensor that has that step from batch to batch. */
+static expr token_start(struct builder *b, const struct attender *t, expr token, enum attention_number step)
 {
-    expr start = ir_scale(b, ir_step(b, token, t->batch, count), attention_pitch(t->a, pitch, width));
-    return ir_let(b, "token", ir_step(b, start, t->head, width));
+    const struct attention *a = t->a;
+    const int64_t pitches[] = {a->x_pitch, a->w_pitch, a->v_pitch, 0};
+    int64_t width = step <= ATTENTION_KEYS_STEP ? a->k : a->v;
+    expr start = ir_scale(b, token, attention_pitch(a, pitches[step - ATTENTION_X_STEP], width));
+    return ir_let(b, "token", ir_step(b, ir_along(b, start, t->batch, t->steps[step]), t->head, width));
+}
+
+/* Where each of `count` keys begins. In a masked piece, the last key stands in for those that are missing. */
+static void locate_keys(struct builder *b, const struct attender *t, expr first, int count, expr starts[])
+{
+    starts[0] = NULL;
+    for (int i = 0; i < count; i++) {
+        expr token = ir_offset(b, first, i);
+        if (b->live)
+            token = ir_binary(b, OP_MIN, token, ir_offset(b, t->tokens.value, -1));
+        starts[i] = i && !b->live ? ir_offset(b, starts[0], i * attention_pitch(t->a, t->a->w_pitch, t->a->k))
+                                  : token_start(b, t, token, ATTENTION_KEYS_STEP);
+    }
 }
 
 struct key_square {
     const struct attender *t;
-    expr panel, from, to;
+    expr panel, from[MAX_LANES], to;
     int width, keys;
 };
 
 static void pack_square(struct builder *b, void *context, expr element, int elements)
 {
     const struct key_square *s = context;
-    int64_t pitch = attention_pitch(s->t->a, s->t->a->w_pitch, s->t->a->k);
-    expr vectors[MAX_LANES], from = ir_let(b, "from", ir_step(b, s->from, element, 1));
+    const struct array *keys = s->t->operands.given[OPERAND_KEYS];
+    expr vectors[MAX_LANES];
     for (int i = 0; i < s->keys; i++)
-        vectors[i] =
-            ir_let(b, "key", ir_load(b, s->t->operands.given[OPERAND_KEYS], ir_offset(b, from, i * pitch), elements));
+        vectors[i] = ir_let(b, "key", ir_load(b, keys, ir_step(b, s->from[i], element, 1), elements));
     transpose_vectors(b, vectors, s->keys);
     expr to = ir_let(b, "to", ir_step(b, s->to, element, s->width));
     for (int64_t i = 0; i < elements; i++)
@@ -157,7 +180,7 @@ static void pack_key_vector(struct builder *b, void *context, expr offset, int k
     struct key_square s = *(const struct key_square *)context;
     const struct attention *a = s.t->a;
     s.keys = keys;
-    s.from = token_start(b, s.t, ir_step(b, s.panel, offset, 1), a->n, a->w_pitch, a->k);
+    locate_keys(b, s.t, ir_step(b, s.panel, offset, 1), keys, s.from);
     s.to = ir_step(b, panel_start(b, &s.t->keys, s.t->product, s.panel), offset, 1);
     ir_pieces(b, "element", a->k, b->lanes, pack_square, &s);
 }
@@ -173,16 +196,16 @@ static void pack_key_panel(struct builder *b, void *context, expr column, int co
 static void pack_keys(struct builder *b, struct attender *t)
 {
     t->packed_keys = ir_array(b, STORAGE_SHARED, "packed_keys", DTYPE_F32, panels_elements(&t->keys));
-    loop_over_heads(b, t, "pack_keys", 1);
-    ir_covering_pieces(b, "panel", t->columns_in_force, t->keys.width, pack_key_panel, &(struct key_square){t});
+    loop_over_heads(b, t, "pack_keys", extent_fixed(b, 1));
+    ir_pieces_of(b, "panel", t->tokens, t->keys.width, LAST_MASKED, pack_key_panel, &(struct key_square){t});
     ir_end(b);
 }
 
 static void pack_value_panel(struct builder *b, void *context, expr column, int columns)
 {
     const struct attender *t = context;
-    expr token = ir_loop_in_force(b, "key", ir_index(b, 0), t->a->n, t->columns_in_force, 1);
-    expr from = ir_step(b, token_start(b, t, token, t->a->n, t->a->v_pitch, t->a->v), column, 1);
+    expr token = ir_loop_over(b, "key", t->tokens);
+    expr from = ir_step(b, token_start(b, t, token, ATTENTION_VALUES_STEP), column, 1);
     expr to = ir_step(b, panel_start(b, &t->values, t->product, column), token, round_up(columns, b->lanes));
     for (int first = 0; first < columns; first += b->lanes) {
         expr value =
@@ -221,7 +244,7 @@ static void score_tile(struct builder *b, void *context, expr first, int rows)
     const struct attender *t = context;
     const struct attention *a = t->a;
     struct tile tile = begin_tile(b, t, rows, a->k);
-    expr queries = token_start(b, t, first, a->m, a->x_pitch, a->k);
+    expr queries = token_start(b, t, first, ATTENTION_X_STEP);
     for (int r = 0; r < rows; r++)
         tile.a_rows[r] = ir_offset(b, queries, r * attention_pitch(a, a->x_pitch, a->k));
     tile.a = t->operands.x;
@@ -242,7 +265,7 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
     const struct attention *a = t->a;
     struct tile tile = begin_tile(b, t, rows, attention_keys(a));
     if (a->live_n) {
-        tile.depth = t->columns_in_force.live;
+        tile.depth = t->tokens.value;
         tile.depth_multiple = 1;
     }
     expr weights = score_row(b, t, first);
@@ -254,12 +277,12 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
         tile.b_start = panel_start(b, &t->values, t->product, t->column);
     } else {
         tile.b = t->operands.given[OPERAND_VALUES];
-        tile.b_start = ir_step(b, token_start(b, t, ir_index(b, 0), a->n, a->v_pitch, a->v), t->column, 1);
+        tile.b_start = ir_step(b, token_start(b, t, ir_index(b, 0), ATTENTION_VALUES_STEP), t->column, 1);
         tile.b_step = attention_pitch(a, a->v_pitch, a->v);
     }
     ir_tile(b, &tile);
 
-    expr corner = ir_let(b, "corner", ir_step(b, token_start(b, t, first, a->m, 0, a->v), t->column, 1));
+    expr corner = ir_let(b, "corner", ir_step(b, token_start(b, t, first, ATTENTION_Y_STEP), t->column, 1));
     for (int r = 0; r < rows; r++) {
         expr inverse = ir_load_scalar(b, t->inverses, ir_offset(b, ir_step(b, first, t->first_row, -1), r));
         inverse = ir_let(b, "inverse", ir_spread(b, inverse, b->lanes));
@@ -274,8 +297,8 @@ static void emit_strips(struct builder *b, struct attender *t, expr column, int 
     int64_t rows = t->knobs[KNOB_TILE_ROWS];
     t->column = column;
     t->columns = columns;
-    expr strip = ir_loop_in_force(b, "strip", t->block, t->knobs[KNOB_BLOCK_STRIPS], t->rows, rows);
-    ir_exact_piece(b, strip, t->rows, (int)rows, emit, t);
+    expr strip = ir_loop_over_block(b, "strip", t->block, &t->strips);
+    ir_piece_of(b, strip, t->rows, (int)rows, LAST_EXACT, emit, t);
     ir_end(b);
 }
 
@@ -292,18 +315,16 @@ static void value_panel(struct builder *b, void *context, expr column, int colum
 /* A vector's worth of keys, each with its own vector of sums along k. */
 struct key_group {
     const struct attender *t;
-    expr row, query, key, sums[MAX_LANES];
+    expr row, query, key[MAX_LANES], sums[MAX_LANES];
     int keys;
 };
 
 static void multiply_elements(struct builder *b, void *context, expr element, int elements)
 {
     const struct key_group *g = context;
-    const struct attention *a = g->t->a;
     expr query = ir_let(b, "query", ir_load(b, g->t->operands.x, ir_step(b, g->query, element, 1), elements));
     for (int i = 0; i < g->keys; i++) {
-        expr index = ir_offset(b, ir_step(b, g->key, element, 1), i * attention_pitch(a, a->w_pitch, a->k));
-        expr key = ir_load(b, g->t->operands.given[OPERAND_KEYS], index, elements);
+        expr key = ir_load(b, g->t->operands.given[OPERAND_KEYS], ir_step(b, g->key[i], element, 1), elements);
         ir_assign(b, g->sums[i], ir_ternary(b, OP_MULTIPLY_ADD, query, key, g->sums[i]));
     }
 }
@@ -313,7 +334,7 @@ static void score_key_group(struct builder *b, void *context, expr first, int ke
     struct key_group g = *(const struct key_group *)context;
     const struct attention *a = g.t->a;
     g.keys = keys;
-    g.key = token_start(b, g.t, first, a->n, a->w_pitch, a->k);
+    locate_keys(b, g.t, first, keys, g.key);
     for (int i = 0; i < keys; i++)
         g.sums[i] = ir_variable(b, "sum", ir_zeros(b));
     ir_pieces(b, "element", a->k, b->lanes, multiply_elements, &g);
@@ -327,16 +348,16 @@ static void score_key_group(struct builder *b, void *context, expr first, int ke
 
 static void score_row_in_place(struct builder *b, const struct attender *t, expr row)
 {
-    struct key_group group = {t, row, token_start(b, t, row, t->a->m, t->a->x_pitch, t->a->k)};
-    ir_covering_pieces(b, "key", t->columns_in_force, b->lanes, score_key_group, &group);
+    struct key_group group = {t, row, token_start(b, t, row, ATTENTION_X_STEP)};
+    ir_pieces_of(b, "key", t->tokens, b->lanes, LAST_MASKED, score_key_group, &group);
 }
 
 static expr load_piece(struct builder *b, const struct attender *t, const struct array *array, expr start, expr column,
                        int count)
 {
-    return ir_let(
-        b, "piece",
-        ir_load_strided(b, (struct access){array, ir_step(b, start, column, 1), count, 1}, t->running->lanes));
+    struct access from = {array, ir_step(b, start, column, 1), count, 1};
+    from = array == t->scores ? from : ir_masked(b, from, 0);
+    return ir_let(b, "piece", ir_load_strided(b, from, t->running->lanes));
 }
 
 /* Adds the first `count` lanes into the running value. */
@@ -362,13 +383,7 @@ static void find_top(struct builder *b, void *context, expr column, int count)
     }
     if (t->mask_start)
         score = ir_binary(b, OP_ADD, score, load_piece(b, t, given[OPERAND_MASK], t->mask_start, column, count));
-    if (t->a->live_n) {
-        expr numbers = load_piece(b, t, t->lane_numbers, ir_index(b, 0), ir_index(b, 0), score->lanes);
-        expr left = ir_convert(b, OP_CAST, DTYPE_I32, ir_step(b, t->columns_in_force.live, column, -1));
-        expr is_live = ir_binary(b, OP_LESS, numbers, ir_spread(b, left, score->lanes));
-        score = ir_ternary(b, OP_SELECT, is_live, score, ir_like(b, score, -INFINITY));
-    }
-    score = ir_let(b, "score", score);
+    score = ir_let(b, "score", ir_live_lanes_or(b, score, 0, ir_like(b, score, -INFINITY)));
     ir_store(b, t->scores, ir_step(b, t->row_start, column, 1), count, score);
     accumulate(b, t, OP_AT_LEAST, score, count, -INFINITY);
 }
@@ -388,19 +403,20 @@ static void clear(struct builder *b, void *context, expr column, int count)
     ir_store(b, t->scores, ir_step(b, t->row_start, column, 1), count, ir_zeros(b));
 }
 
-static expr table_row(struct builder *b, const struct attender *t, const struct score_table *table, expr row)
+static expr table_row(struct builder *b, const struct attender *t, const struct score_table *table,
+                      const struct extent steps[3], expr row)
 {
     if (!table->rows)
         return NULL;
-    expr head = ir_step(b, ir_scale(b, t->head, table->heads > 1), t->batch, table->batch > 1 ? table->heads : 0);
-    return ir_let(b, "table", ir_scale(b, ir_step(b, ir_scale(b, row, table->rows > 1), head, table->rows), t->a->n));
+    expr head = ir_along(b, ir_along(b, ir_index(b, 0), t->batch, steps[0]), t->head, steps[1]);
+    return ir_let(b, "table", ir_along(b, head, row, steps[2]));
 }
 
 /* Runs over the row, and gives what its pieces come to. */
 static expr sweep_row(struct builder *b, struct attender *t, int lanes, piece_emitter *emit, enum op op, double neutral)
 {
     t->running = ir_variable(b, "running", ir_constant(b, DTYPE_F32, lanes, scalar_of(DTYPE_F32, neutral)));
-    ir_covering_pieces(b, "column", t->columns_in_force, lanes, emit, t);
+    ir_pieces_of(b, "column", t->tokens, lanes, LAST_MASKED, emit, t);
     return ir_let(b, "whole", ir_fold_lanes(b, op, t->running));
 }
 
@@ -408,8 +424,8 @@ static void emit_softmax(struct builder *b, struct attender *t, expr row)
 {
     int lanes = (int)t->knobs[KNOB_SOFTMAX_VECTORS] * b->lanes;
     t->row_start = score_row(b, t, row);
-    t->fill_start = table_row(b, t, &t->a->fill, row);
-    t->mask_start = table_row(b, t, &t->a->mask, row);
+    t->fill_start = table_row(b, t, &t->a->fill, t->steps + ATTENTION_FILL_STEPS, row);
+    t->mask_start = table_row(b, t, &t->a->mask, t->steps + ATTENTION_MASK_STEPS, row);
     t->scale =
         ir_let(b, "scale", ir_spread(b, ir_load_scalar(b, t->operands.given[OPERAND_SCALE], ir_index(b, 0)), lanes));
     t->top = ir_let(b, "top", ir_spread(b, sweep_row(b, t, lanes, find_top, OP_AT_LEAST, -INFINITY), lanes));
@@ -420,7 +436,7 @@ static void emit_softmax(struct builder *b, struct attender *t, expr row)
     ir_store(b, t->inverses, place, 1, ir_binary(b, OP_DIVIDE, ir_like(b, sum, 1), divisor));
     if (t->a->zero_nan) {
         ir_else(b);
-        ir_pieces(b, "column", t->a->n, b->lanes, clear, t);
+        ir_pieces_of(b, "column", t->tokens, b->lanes, LAST_MASKED, clear, t);
         ir_store(b, t->inverses, place, 1, ir_like(b, sum, 1));
         ir_end(b);
     }
@@ -428,33 +444,29 @@ static void emit_softmax(struct builder *b, struct attender *t, expr row)
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct attender t = attender_of(problem, knobs);
+    struct attender t = {&problem->task->attention, knobs};
     struct arithmetic arithmetic = arithmetic_for(problem);
     const struct attention *a = t.a;
-    int64_t block_rows = knobs[KNOB_BLOCK_STRIPS] * knobs[KNOB_TILE_ROWS];
-    declare_operands(b, problem->task, &arithmetic, &t.keys, &t.operands);
+    declare_operands(b, problem->task, &arithmetic, NULL, &t.operands);
+    find_sizes(b, &t);
+    int64_t block_rows = t.strips.size.most * knobs[KNOB_TILE_ROWS];
     t.scores = ir_array(b, STORAGE_THREAD, "scores", DTYPE_F32, block_rows * t.score_pitch);
     t.inverses = ir_array(b, STORAGE_THREAD, "inverses", DTYPE_F32, block_rows);
-    if (a->live_n) {
-        int32_t numbers[MAX_LANES];
-        for (int i = 0; i < MAX_LANES; i++)
-            numbers[i] = i;
-        t.lane_numbers = ir_table(b, "lane_numbers", DTYPE_I32, numbers, MAX_LANES);
-    }
     if (knobs[KNOB_PACK_KEYS])
         pack_keys(b, &t);
     if (knobs[KNOB_PACK_VALUES]) {
         t.packed_values = ir_array(b, STORAGE_SHARED, "packed_values", DTYPE_F32, panels_elements(&t.values));
-        expr panel = loop_over_heads(b, &t, "pack_values", divide_up(a->v, t.values.width));
+        expr panel = loop_over_heads(b, &t, "pack_values", extent_fixed(b, divide_up(a->v, t.values.width)));
         ir_piece(b, panel, a->v, t.values.width, pack_value_panel, &t);
         ir_end(b);
     }
 
-    t.block = loop_over_heads(b, &t, "attend", divide_up(attention_rows(a), block_rows));
+    t.block = loop_over_heads(b, &t, "attend", t.strips.count);
     t.first_row = ir_let(b, "first_row", ir_scale(b, t.block, block_rows));
     if (t.packed_keys)
-        ir_covering_pieces(b, "panel", t.columns_in_force, t.keys.width, score_panel, &t);
-    expr row = ir_loop_in_force(b, "row", t.block, block_rows, t.rows, 1);
+        ir_pieces_of(b, "panel", t.tokens, t.keys.width, LAST_MASKED, score_panel, &t);
+    expr row =
+        ir_loop_over_block(b, "row", t.block, &(struct blocks){t.rows, t.strips.count, extent_fixed(b, block_rows)});
     if (!t.packed_keys)
         score_row_in_place(b, &t, row);
     emit_softmax(b, &t, row);
@@ -466,7 +478,6 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 const struct template attention_blocked = {
     .name = "attention.blocked",
     .version = 2,
-    .takes_live_sizes = true,
     .kinds = {&attention_kind},
     .declare_knobs = declare_knobs,
     .choose_default = choose_default,

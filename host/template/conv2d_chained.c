@@ -1,8 +1,9 @@
 /* A convolution and the depthwise layer or pool that follows it. For one panel of channels at a time, the first
  * layer's rows go into a ring of scratch that is just as tall as the second's window, and so stay in cache. */
 
-#include "host/task/pair.h"
+#include "host/task/kinds/pair.h"
 #include "host/template/parts/channelwise.h"
+#include "host/template/parts/image.h"
 #include "host/template/parts/rows.h"
 
 enum {
@@ -19,6 +20,7 @@ struct chain {
     struct rows first;
     struct channelwise second;
     const int64_t *knobs;
+    struct blocks row_blocks; /* of the second layer */
     expr block;
 };
 
@@ -27,10 +29,12 @@ static struct product product_of(const struct problem *problem)
     return product_of_problem(problem, USE_FASTEST);
 }
 
-/* Levels are staged whichever dot takes them. Floats are read where they lie, if it takes those. */
+/* Floats are read where they lie, if the dot takes those, and if the code can know where their padding is. */
 static bool stages_x(const struct problem *problem)
 {
-    return product_of(problem).arithmetic.dot->a != DTYPE_F32;
+    const struct window *across = &problem->task->conv.horizontal;
+    bool has_unknown_edges = width_varies(problem->task) && (across->pad_before || across->pad_after);
+    return product_of(problem).arithmetic.dot->a != DTYPE_F32 || has_unknown_edges;
 }
 
 static bool reads_planes(const struct problem *problem)
@@ -110,11 +114,12 @@ static void emit_first_rows(struct builder *b, struct chain *chain, expr done)
 {
     struct rows *first = &chain->first;
     struct nest *nest = &first->nest;
-    const struct window *down = &chain->second.conv.vertical;
-    expr origin = ir_let(b, "origin", ir_offset(b, ir_scale(b, chain->second.row, down->stride), -down->pad_before));
-    expr end = ir_let(b, "end", ir_with(b, OP_MIN, ir_offset(b, origin, window_reach(down)), (double)down->input));
+    const struct slide *slide = &chain->second.images.down;
+    const struct window *down = &slide->window;
+    expr origin = ir_let(b, "origin", slide_origin(b, slide, chain->second.row));
+    expr end = ir_let(b, "end", ir_binary(b, OP_MIN, ir_offset(b, origin, window_reach(down)), slide->input.value));
     double shared_rows = (double)MAX(window_reach(down) - down->stride, 0);
-    double blocks = (double)row_blocks(&chain->second.conv, chain->knobs[CHAIN_ROW_BLOCK]);
+    double blocks = (double)chain->row_blocks.count.usual;
     double trips =
         (double)MIN(down->stride, window_reach(down)) + shared_rows * (blocks - 1) / (double)window_outputs(down);
 
@@ -131,18 +136,16 @@ static void emit_panel(struct builder *b, void *context, expr column, int column
 {
     struct chain *chain = context;
     struct channelwise *second = &chain->second;
-    int64_t height = window_outputs(&second->conv.vertical);
     chain->first.nest.column = second->channel = second->w_start = column;
     chain->first.nest.columns = second->channels = columns;
 
     nest_begin_panel(b, &chain->first.nest);
     expr done = ir_variable(b, "done", ir_index(b, 0));
-    int64_t rows = divide_up(height, row_blocks(&second->conv, chain->knobs[CHAIN_ROW_BLOCK]));
-    second->row = ir_loop_in_block(b, "row", chain->block, rows, height);
-    second->strip = ir_step(b, second->row, chain->first.image, height);
+    second->row = ir_loop_over_block(b, "row", chain->block, &chain->row_blocks);
+    second->strip = ir_along(b, second->row, chain->first.image, second->images.down.outputs);
     emit_first_rows(b, chain, done);
     channelwise_begin_row(b, second);
-    emit_spans(b, &second->conv.horizontal, (int)chain->knobs[CHAIN_NEXT_PIXELS], channelwise_emit_tile, second);
+    emit_spans(b, &second->images.across, (int)chain->knobs[CHAIN_NEXT_PIXELS], channelwise_emit_tile, second);
     ir_end(b);
 }
 
@@ -175,15 +178,26 @@ static struct operands second_operands(const struct problem *problem, const stru
     return second;
 }
 
+/* The second layer's input: a ring whose rows have room for the widest image, and whose pixels hold one panel. */
+static struct images ring_images(struct builder *b, const struct nest *nest, const struct conv2d *tail)
+{
+    const struct geometry *geometry = &nest->operands.geometry;
+    struct slide down = slide_of(b, geometry, &tail->vertical, nest->images.down.outputs, WINDOW_NUMBERS);
+    struct slide across = slide_of(b, geometry, &tail->horizontal, nest->images.across.outputs, WINDOW_NUMBERS + 2);
+    struct images ring = dense_images(b, nest->images.batch, &down, &across, nest->panels.width);
+    ring.row_step = extent_fixed(b, ring.row_step.most);
+    return ring;
+}
+
 /* Takes over the nest's y, and gives it the ring instead. That holds values as the second layer's dot takes them. */
 static void join_layers(struct builder *b, struct chain *chain, const struct problem *problem)
 {
     struct nest *nest = &chain->first.nest;
     struct channelwise *second = &chain->second;
     struct task head = pair_head(problem->task), tail = pair_tail(problem->task);
-    *second = (struct channelwise){.conv = tail.conv,
+    *second = (struct channelwise){.images = ring_images(b, nest, &tail.conv),
+                                   .y_pitch = conv_y_pitch(&tail.conv),
                                    .operands = second_operands(problem, &nest->operands),
-                                   .x_pixel_step = nest->panels.width,
                                    .ring_rows = window_reach(&tail.conv.vertical),
                                    .prefetches = chain->knobs[CHAIN_PREFETCH],
                                    .x_start = ir_index(b, 0),
@@ -192,8 +206,8 @@ static void join_layers(struct builder *b, struct chain *chain, const struct pro
         second->tap_dot = channelwise_tap_dot(problem->target, &tail);
     task_epilogue(&head, second->tap_dot ? AS_STORED : AS_DISTANCE, &nest->operands.epilogue);
 
-    nest->strip_rows = tail.conv.horizontal.input;
-    nest->product.y_row_step = nest->panels.width;
+    nest->strip_rows = second->images.across.input.most;
+    nest->y_row_step = extent_fixed(b, nest->panels.width);
     nest->y_holds_one_panel = true;
     nest->operands.y = second->operands.x =
         ir_array(b, STORAGE_THREAD, "ring", (second->tap_dot ? second->tap_dot : second->operands.arithmetic.dot)->a,
@@ -208,31 +222,43 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
     product_lower_packing(b, &product, problem->task, knobs);
 }
 
+/* Returns the panel. */
+static expr open_stage(struct builder *b, struct chain *chain, struct extent panels)
+{
+    const struct images *images = &chain->second.images;
+    struct extent height = images->down.outputs;
+    int64_t most_rows = chain->knobs[CHAIN_ROW_BLOCK];
+    chain->row_blocks = blocks_by_count(b, height, extent_pieces(b, height, most_rows), most_rows);
+
+    bool panels_outer = chain->knobs[CHAIN_PANELS_OUTER];
+    struct extent none = extent_fixed(b, 1), blocks = chain->row_blocks.count;
+    struct extent counts[] = {panels_outer ? panels : none, images->batch, blocks, panels_outer ? none : panels};
+    struct extent items = extent_product(b, extent_product(b, images->batch, blocks), panels);
+    expr at[COUNT_OF(counts)];
+    ir_unravel(b, ir_stage_over(b, "chain", items), counts, COUNT_OF(counts), at);
+    chain->first.image = at[1];
+    chain->block = at[2];
+    return at[panels_outer ? 0 : 3];
+}
+
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
     struct conv2d as_read = problem->task->conv, *head = &as_read;
-    struct task tail = pair_tail(problem->task);
     struct product product = product_of(problem);
-    struct chain chain = {.first.conv = head, .knobs = knobs};
+    struct chain chain = {.knobs = knobs};
     int64_t nest_knobs[PRODUCT_KNOBS] = {0};
     product_knobs(problem, knobs, nest_knobs);
     nest_init(b, &chain.first.nest, problem, &product, nest_knobs);
     join_layers(b, &chain, problem);
     if (stages_x(problem))
-        lower_image_copy(b, &chain.first.nest.operands, head, IN_GROUPS);
+        lower_image_copy(b, &chain.first.nest.operands, head, &chain.first.nest.images, IN_GROUPS);
 
     int width = chain.first.nest.panels.width;
-    int64_t panels = divide_up(head->filters, width), blocks = row_blocks(&tail.conv, knobs[CHAIN_ROW_BLOCK]);
-    int64_t bands = head->batch * blocks;
-    expr item = ir_stage(b, "chain", bands * panels);
-    expr band = ir_let(b, "band", ir_digit(b, item, knobs[CHAIN_PANELS_OUTER] ? 1 : panels, bands));
-    expr panel = ir_let(b, "panel", ir_digit(b, item, knobs[CHAIN_PANELS_OUTER] ? bands : 1, panels));
-    chain.first.image = ir_let(b, "image", ir_digit(b, band, blocks, head->batch));
+    expr panel = open_stage(b, &chain, extent_fixed(b, divide_up(head->filters, width)));
     if (chain.second.tap_dot) {
         expr zero = ir_load_scalar(b, chain.first.nest.operands.given[OPERAND_LEVELS], ir_index(b, LEVEL_ZERO));
         chain.second.x_zero = ir_let(b, "ring_zero", ir_convert(b, OP_CAST, DTYPE_I8, zero));
     }
-    chain.block = ir_let(b, "block", ir_digit(b, band, 1, blocks));
     ir_piece(b, panel, head->filters, width, emit_panel, &chain);
     ir_end(b);
 }

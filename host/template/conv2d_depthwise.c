@@ -1,6 +1,7 @@
 /* A convolution with one filter a channel. */
 
 #include "host/template/parts/channelwise.h"
+#include "host/template/parts/image.h"
 
 enum {
     KNOB_TILE_PIXELS,
@@ -14,7 +15,7 @@ enum {
 enum { MAX_SPAN_VARIANTS = 4 };
 
 struct depthwise {
-    struct channelwise window; /* its conv is as it reads x: without padding, if that was copied in */
+    struct channelwise window; /* its images are as it reads x: without padding, if that was copied in */
     const int64_t *knobs;
     struct panels panels;
 
@@ -46,9 +47,11 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     knob_when_absent(space_add_range(arena, space, "prefetch", 0, 1), 0);
 }
 
-static bool needs_copy(const struct conv2d *conv, int64_t pixels)
+static bool needs_copy(const struct task *task, int64_t pixels)
 {
-    const struct window *across = &conv->horizontal;
+    const struct window *across = &task->conv.horizontal;
+    if (width_varies(task))
+        return false;
     return span_variants(across, (int)pixels) > MAX_SPAN_VARIANTS ||
            (across->size > MAX_UNROLLED_TAPS && (across->pad_before || across->pad_after));
 }
@@ -57,7 +60,7 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
 {
     const struct conv2d *conv = &problem->task->conv;
     return channelwise_fits(problem->target, &conv->horizontal, knobs[KNOB_TILE_PIXELS], knobs[KNOB_TILE_VECTORS]) &&
-           (knobs[KNOB_PAD_COPY] || !needs_copy(conv, knobs[KNOB_TILE_PIXELS])) &&
+           (knobs[KNOB_PAD_COPY] || !needs_copy(problem->task, knobs[KNOB_TILE_PIXELS])) &&
            !(knobs[KNOB_CHANNELS_INNER] &&
              knobs[KNOB_TILE_VECTORS] * problem->target->lanes >= knobs[KNOB_CHANNEL_BLOCK]);
 }
@@ -76,7 +79,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, conv->channels);
     config->choices[KNOB_PREFETCH] = target->needs_prefetch;
     config->choices[KNOB_CHANNELS_INNER] = vectors * target->lanes < conv->channels && !groups_taps;
-    config->choices[KNOB_PAD_COPY] = needs_copy(conv, config_value(space, config, KNOB_TILE_PIXELS));
+    config->choices[KNOB_PAD_COPY] = needs_copy(problem->task, config_value(space, config, KNOB_TILE_PIXELS));
 }
 
 static struct panels depthwise_panels(const struct problem *problem, const int64_t knobs[])
@@ -111,7 +114,7 @@ static void on_panel(struct builder *b, void *context, expr channel, int channel
     struct channelwise *window = &dw->window;
     window->channel = channel;
     window->channels = channels;
-    window->x_start = ir_step(b, channel, dw->image, conv_x_steps(&window->conv).image);
+    window->x_start = ir_along(b, channel, dw->image, window->images.image_step);
     window->w_start = panel_start(b, &dw->panels, ir_index(b, 0), channel);
     window->w_tap_step = round_up(channels, b->lanes);
     channelwise_begin_row(b, window);
@@ -135,29 +138,33 @@ static void emit_panels(struct builder *b, struct depthwise *dw)
 
 static void emit_row(struct builder *b, struct depthwise *dw)
 {
-    emit_spans(b, &dw->window.conv.horizontal, (int)dw->knobs[KNOB_TILE_PIXELS], on_span, dw);
+    emit_spans(b, &dw->window.images.across, (int)dw->knobs[KNOB_TILE_PIXELS], on_span, dw);
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct depthwise dw = {{.conv = problem->task->conv, .prefetches = knobs[KNOB_PREFETCH], .padded_w = true},
-                           knobs,
-                           .panels = depthwise_panels(problem, knobs)};
+    struct conv2d conv = problem->task->conv;
+    struct depthwise dw = {.knobs = knobs, .panels = depthwise_panels(problem, knobs)};
     struct channelwise *window = &dw.window;
+    *window =
+        (struct channelwise){.y_pitch = conv_y_pitch(&conv), .prefetches = knobs[KNOB_PREFETCH], .padded_w = true};
     struct arithmetic arithmetic = arithmetic_of(problem, USE_LANEWISE);
     declare_operands(b, problem->task, &arithmetic, &dw.panels, &window->operands);
+    window->images = images_of(b, &window->operands.geometry, &conv);
     window->tap_dot = knobs[KNOB_PAD_COPY] ? NULL : channelwise_tap_dot(problem->target, problem->task);
     if (knobs[KNOB_PAD_COPY])
-        lower_image_copy(b, &window->operands, &window->conv, AS_IT_IS);
-    window->x_pixel_step = conv_x_steps(&window->conv).pixel;
+        lower_image_copy(b, &window->operands, &conv, &window->images, AS_IT_IS);
 
-    int64_t strips = strips_of(&window->conv), height = window_outputs(&window->conv.vertical);
-    int64_t channel_blocks = divide_up(window->conv.channels, panels_per_block(&dw) * dw.panels.width);
-    expr item = ir_stage(b, "filter", divide_up(strips, knobs[KNOB_ROW_BLOCK]) * channel_blocks);
+    struct blocks row_blocks = blocks_of_size(b, output_rows(b, &window->images), knobs[KNOB_ROW_BLOCK]);
+    int64_t channel_blocks = divide_up(conv.channels, panels_per_block(&dw) * dw.panels.width);
+    expr item = ir_stage_over(b, "filter", extent_times(b, row_blocks.count, channel_blocks));
     dw.channel_block = ir_let(b, "channel_block", ir_digit(b, item, 1, channel_blocks));
-    window->strip = ir_loop_in_block(b, "row", ir_digit(b, item, channel_blocks, 0), knobs[KNOB_ROW_BLOCK], strips);
-    window->row = ir_digit(b, window->strip, 1, window->conv.batch > 1 ? height : 0);
-    dw.image = ir_digit(b, window->strip, height, window->conv.batch);
+    window->strip = ir_loop_over_block(b, "row", ir_digit(b, item, channel_blocks, 0), &row_blocks);
+
+    expr at[2];
+    ir_unravel(b, window->strip, (struct extent[]){window->images.batch, window->images.down.outputs}, 2, at);
+    dw.image = at[0];
+    window->row = at[1];
     (knobs[KNOB_CHANNELS_INNER] ? emit_row : emit_panels)(b, &dw);
     ir_end(b);
     ir_end(b);

@@ -17,8 +17,8 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     struct operands *operands = &flat.nest.operands;
     bool scattered = conv.x_planar && operands->arithmetic.dot->products > 1;
     if (conv_is_padded(&conv) || scattered || arithmetic_stages(&operands->arithmetic, flat.nest.product.real_channels))
-        lower_image_copy(b, operands, &conv, IN_GROUPS);
-    flat.source = flat_image_source(&conv, operands->x);
+        lower_image_copy(b, operands, &conv, &flat.nest.images, IN_GROUPS);
+    flat.source = flat_image_source(b, &conv, &flat.nest.images, operands->x);
     flat_lower(b, &flat);
 }
 

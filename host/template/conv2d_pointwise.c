@@ -12,7 +12,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     const struct conv2d *conv = &problem->task->conv;
     struct flat flat;
     flat_init(b, &flat, problem, knobs);
-    flat.source = flat_image_source(conv, flat.nest.operands.x);
+    flat.source = flat_image_source(b, conv, &flat.nest.images, flat.nest.operands.x);
     flat_lower(b, &flat);
 }
 

@@ -1,15 +1,16 @@
 /* A padded convolution, one image row at a time and without a copy. Taps that fall in the padding are left
  * out of the code, which saves 18% of the work of a 3x3 kernel on a 7x7 image. */
 
-#include "host/template/parts/image.h"
 #include "host/template/parts/rows.h"
+#include "host/template/parts/spans.h"
+
 enum { MAX_KERNEL_WIDTH = 11, MAX_SPAN_VARIANTS = 4 };
 
 static bool accepts(const struct task *task)
 {
     const struct conv2d *conv = &task->conv;
     return conv_is_padded(conv) && !conv_is_depthwise(conv) && conv->horizontal.size <= MAX_KERNEL_WIDTH &&
-           !sums_integers(task_types_of(task));
+           !sums_integers(task_types_of(task)) && !width_varies(task);
 }
 
 static struct product product_of(const struct problem *problem)
@@ -48,18 +49,19 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
 static void emit_strip(struct builder *b, struct nest *nest)
 {
     struct rows *rows = (struct rows *)nest;
-    int64_t height = window_outputs(&rows->conv->vertical);
-    rows->image = ir_let(b, "image", ir_digit(b, nest->strip, height, rows->conv->batch));
-    rows->row = ir_let(b, "row", ir_digit(b, nest->strip, 1, rows->conv->batch > 1 ? height : 0));
+    expr at[2];
+    ir_unravel(b, nest->strip, (struct extent[]){nest->images.batch, nest->images.down.outputs}, 2, at);
+    rows->image = at[0];
+    rows->row = at[1];
     rows_emit_row(b, rows);
 }
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
     struct product product = product_of(problem);
-    struct rows rows = {.conv = &problem->task->conv};
+    struct rows rows = {0};
     nest_init(b, &rows.nest, problem, &product, knobs);
-    rows.nest.strip_rows = product.row_run;
+    nest_plan_blocks(b, &rows.nest, product.row_run);
     rows.nest.emit_strip = emit_strip;
     nest_lower(b, &rows.nest);
 }

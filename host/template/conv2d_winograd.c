@@ -16,12 +16,20 @@ enum { MAX_TAPS = 7, MAX_STRIDE = 2 };
 struct axis {
     struct window window;
     struct filtering filtering;
-    int64_t patches;
+
+    struct slide slide;
+    struct extent patches;
+    struct extent input; /* without what no output reads, which must not be mixed in */
+};
+
+struct patch {
+    expr image, down, across;
 };
 
 struct winograd {
     const struct conv2d *original;
     struct conv2d conv; /* as it reads the operands' x */
+    struct images given_images, images;
     struct axis down, across;
     struct operands operands;
     struct scales scales;
@@ -31,6 +39,7 @@ struct winograd {
 
     /* Of the patch being read. Rows outside the image are read as the nearest one, and masked to zero. */
     expr x_rows[MAX_MATRIX_SIZE], row_masks[MAX_MATRIX_SIZE], left, x_zero;
+    struct patch patch; /* that is being written */
 };
 
 static bool suits(const struct window *window)
@@ -138,8 +147,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
 
 static void init_axis(struct axis *axis, const struct task *task, const struct window *window, int64_t patch)
 {
-    axis->window = window_trimmed(*window); /* what no output reads must not be mixed in */
-    axis->patches = divide_up(window_outputs(window), patch);
+    axis->window = *window;
     patch_filtering(task, window, patch, &axis->filtering);
 }
 
@@ -147,6 +155,13 @@ static void init_axes(struct winograd *w, const struct task *task, const int64_t
 {
     init_axis(&w->down, task, &w->conv.vertical, knobs[KNOB_PATCH_HEIGHT]);
     init_axis(&w->across, task, &w->conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
+}
+
+static void place_axis(struct builder *b, struct axis *axis, const struct slide *slide)
+{
+    axis->slide = *slide;
+    axis->patches = extent_pieces(b, slide->outputs, axis->filtering.outputs);
+    axis->input = slide_used_input(b, slide);
 }
 
 static const struct array *add_halfway(struct builder *b, enum dtype dtype, int64_t vectors)
@@ -160,14 +175,11 @@ static enum dtype mask_type(const struct winograd *w)
     return dtype_size(w->operands.arithmetic.dot->a) == sizeof(int16_t) ? DTYPE_I16 : DTYPE_I32;
 }
 
-struct patch {
-    expr image, down, across;
-};
-
 static struct patch patch_of(struct builder *b, const struct winograd *w, expr row)
 {
-    return (struct patch){ir_digit(b, row, w->down.patches * w->across.patches, w->conv.batch),
-                          ir_digit(b, row, w->across.patches, w->down.patches), ir_digit(b, row, 1, w->across.patches)};
+    expr at[3];
+    ir_unravel(b, row, (struct extent[]){w->images.batch, w->down.patches, w->across.patches}, 3, at);
+    return (struct patch){at[0], at[1], at[2]};
 }
 
 struct pixel {
@@ -186,40 +198,40 @@ static struct pixel pixel_of(struct builder *b, const struct winograd *w, expr r
 /* Where a patch's inputs begin, which may be in the padding. */
 static expr input_origin(struct builder *b, const struct axis *axis, expr patch)
 {
-    expr first = ir_scale(b, patch, axis->filtering.outputs * axis->window.stride);
-    return ir_let(b, "origin", ir_offset(b, first, -axis->window.pad_before));
+    return ir_let(b, "origin", slide_origin(b, &axis->slide, ir_scale(b, patch, axis->filtering.outputs)));
 }
 
 /* Whether a patch's input number `input` is outside the image in any patch. */
 static bool may_be_outside(const struct axis *axis, int input)
 {
     int64_t first = input - axis->window.pad_before;
-    return first < 0 ||
-           first + (axis->patches - 1) * axis->filtering.outputs * axis->window.stride >= axis->window.input;
+    int64_t last = first + (axis->patches.most - 1) * axis->filtering.outputs * axis->window.stride;
+    return slide_varies(&axis->slide) || first < 0 || last >= axis->input.most;
 }
 
 static expr clamp_to_image(struct builder *b, const struct axis *axis, expr position)
 {
-    return ir_with(b, OP_MIN, ir_with(b, OP_MAX, position, 0), (double)axis->window.input - 1);
+    return ir_binary(b, OP_MIN, ir_with(b, OP_MAX, position, 0), ir_offset(b, axis->input.value, -1));
 }
 
 static void begin_input_row(struct builder *b, void *context, expr row)
 {
     struct winograd *w = context;
-    struct image_steps steps = conv_x_steps(&w->conv);
+    struct extent row_step = w->images.row_step;
     struct patch patch = patch_of(b, w, row);
-    expr top = input_origin(b, &w->down, patch.down), image = ir_let(b, "image", ir_scale(b, patch.image, steps.image));
-    expr top_start = ir_let(b, "x_row", ir_step(b, image, top, steps.row));
+    expr top = input_origin(b, &w->down, patch.down);
+    expr image = ir_let(b, "image", ir_along(b, ir_index(b, 0), patch.image, w->images.image_step));
+    expr top_start = ir_let(b, "x_row", ir_along(b, image, top, row_step));
     w->x_zero = load_x_zero(b, &w->operands, row);
     w->left = input_origin(b, &w->across, patch.across);
     for (int i = 0; i < w->down.filtering.inputs; i++) {
-        w->x_rows[i] = ir_offset(b, top_start, i * steps.row);
+        w->x_rows[i] = ir_along(b, top_start, ir_index(b, i), row_step);
         w->row_masks[i] = NULL;
         if (!may_be_outside(&w->down, i))
             continue;
         expr wanted = ir_offset(b, top, i), nearest = ir_let(b, "nearest", clamp_to_image(b, &w->down, wanted));
         expr inside = ir_convert(b, OP_CAST, mask_type(w), ir_binary(b, OP_EQUAL, nearest, wanted));
-        w->x_rows[i] = ir_let(b, "x_row", ir_step(b, image, nearest, steps.row));
+        w->x_rows[i] = ir_let(b, "x_row", ir_along(b, image, nearest, row_step));
         w->row_masks[i] = ir_let(b, "mask", ir_spread(b, ir_unary(b, OP_NEGATE, inside), b->lanes));
     }
 }
@@ -263,8 +275,8 @@ static void transform_input(struct builder *b, void *context, const struct point
 
     expr i = ir_loop(b, "i", across->inputs), column = ir_let(b, "column", ir_step(b, w->left, i, 1));
     if (may_leave)
-        ir_if(b, is_below(b, column, w->across.window.input), 0.9);
-    expr offset = ir_let(b, "offset", ir_step(b, v->first, column, conv_x_steps(&w->conv).pixel));
+        ir_if(b, ir_is_below(b, column, w->across.input), 0.9);
+    expr offset = ir_let(b, "offset", ir_step(b, v->first, column, w->images.pixel_step));
     for (int row = 0; row < down->inputs; row++)
         in[row] = load_input(b, w, row, offset, v);
     emit_matrix(b, &down->in, in, out);
@@ -296,22 +308,35 @@ static expr divide_exactly(struct builder *b, expr x, int64_t divisor)
 }
 
 /* The last patch of a row may reach past the image. */
-static void store_outputs(struct builder *b, const struct winograd *w, const struct point_vectors *m, expr across,
+static void store_outputs(struct builder *b, const struct winograd *w, const struct point_vectors *m, expr left,
                           expr y_start, const expr sums[])
 {
-    int outputs = w->across.filtering.outputs, in_last = (int)(window_outputs(&w->across.window) % outputs);
+    struct extent width = w->across.slide.outputs;
+    int outputs = w->across.filtering.outputs, open = b->open_count;
     expr bias = w->operands.epilogue.starts_from_bias ? initial_sum(b, &w->operands, m->first, m->count) : NULL;
     for (int i = 0; i < outputs; i++) {
-        if (in_last && i == in_last)
-            ir_if(b, ir_with(b, OP_LESS, across, (double)w->across.patches - 1), 1 - 1 / (double)w->across.patches);
+        if (i && (extent_varies(width) || i == width.most % outputs))
+            ir_if(b, ir_binary(b, OP_LESS, ir_offset(b, left, i), width.value),
+                  i == width.usual % outputs ? 1 - 1 / (double)w->across.patches.usual : 1);
         expr index = ir_offset(b, y_start, i * conv_y_pitch(&w->conv));
         expr sum = divide_exactly(b, sums[i], w->down.filtering.divisor * w->across.filtering.divisor);
         sum = ir_let(b, "sum", scaled_sums(b, &w->scales, sum, bias, m->first, m->count));
         note_output(b, m->extremes, sum);
         store_finished(b, &w->operands, &sum, &(struct run){index, NULL, m->first, m->count, .rows = 1});
     }
-    if (in_last)
+    while (b->open_count > open)
         ir_end(b);
+}
+
+static expr output_pixel(struct builder *b, const struct winograd *w, expr image, expr row, expr column)
+{
+    return ir_along(b, column, ir_along(b, row, image, w->down.slide.outputs), w->across.slide.outputs);
+}
+
+static void begin_output_row(struct builder *b, void *context, expr row)
+{
+    struct winograd *w = context;
+    w->patch = patch_of(b, w, row);
 }
 
 /* Down each column of points into halfway[output row][point across], and then along each row of that. */
@@ -319,7 +344,8 @@ static void transform_output(struct builder *b, void *context, const struct poin
 {
     const struct winograd *w = context;
     const struct filtering *down = &w->down.filtering, *across = &w->across.filtering;
-    int64_t halfway_row = (int64_t)across->points * b->lanes, height = window_outputs(&w->down.window);
+    int64_t halfway_row = (int64_t)across->points * b->lanes;
+    struct extent height = w->down.slide.outputs;
     expr in[MAX_MATRIX_SIZE], out[MAX_MATRIX_SIZE];
 
     expr point = ir_loop(b, "point", across->points);
@@ -328,19 +354,16 @@ static void transform_output(struct builder *b, void *context, const struct poin
     store_vectors(b, w->halfway_out, ir_scale(b, point, b->lanes), halfway_row, down->outputs, out);
     ir_end(b);
 
-    struct patch patch = patch_of(b, w, m->row);
-    expr top = ir_let(b, "top", ir_scale(b, patch.down, down->outputs)), rows = ir_index(b, down->outputs);
-    expr patch_across = ir_let(b, "across", patch.across);
-    expr first_pixel = ir_step(b, ir_scale(b, patch_across, across->outputs), ir_step(b, top, patch.image, height),
-                               window_outputs(&w->across.window));
-    expr corner = ir_let(b, "corner", ir_step(b, m->first, first_pixel, conv_y_pitch(&w->conv)));
-    if (height % down->outputs)
-        rows = ir_binary(b, OP_MIN, rows, ir_step(b, ir_index(b, height), top, -1));
-    expr row = ir_loop_between(b, "row", ir_index(b, 0), rows, (double)height / (double)w->down.patches);
+    expr top = ir_let(b, "top", ir_scale(b, w->patch.down, down->outputs)), rows = ir_index(b, down->outputs);
+    expr left = ir_let(b, "left", ir_scale(b, w->patch.across, across->outputs));
+    if (extent_varies(height) || height.most % down->outputs)
+        rows = ir_binary(b, OP_MIN, rows, ir_step(b, height.value, top, -1));
+    expr row = ir_loop_between(b, "row", ir_index(b, 0), rows, (double)height.usual / (double)w->down.patches.usual);
     load_vectors(b, w->halfway_out, ir_scale(b, row, halfway_row), b->lanes, across->points, in);
     emit_matrix(b, &across->out, in, out);
-    expr y_start = ir_step(b, corner, row, window_outputs(&w->across.window) * conv_y_pitch(&w->conv));
-    store_outputs(b, w, m, patch_across, ir_let(b, "y_start", y_start), out);
+    expr pixel = output_pixel(b, w, w->patch.image, ir_step(b, top, row, 1), left);
+    expr y_start = ir_step(b, m->first, pixel, conv_y_pitch(&w->conv));
+    store_outputs(b, w, m, left, ir_let(b, "y_start", y_start), out);
     ir_end(b);
 }
 
@@ -348,26 +371,27 @@ static void transform_output(struct builder *b, void *context, const struct poin
 static expr locate_run(struct builder *b, void *context, expr row, expr tap, expr use)
 {
     const struct winograd *w = context;
-    const struct window *vertical = &w->original->vertical, *horizontal = &w->original->horizontal;
+    const struct images *images = &w->given_images;
+    int64_t width = w->original->horizontal.size;
     struct pixel output = pixel_of(b, w, row, use);
-    expr down = ir_step(b, ir_digit(b, tap, horizontal->size, 0), output.row, vertical->stride);
-    expr across = ir_step(b, ir_digit(b, tap, 1, horizontal->size), output.column, horizontal->stride);
-    down = ir_let(b, "down", ir_offset(b, down, -vertical->pad_before));
-    across = ir_let(b, "across", ir_offset(b, across, -horizontal->pad_before));
+    expr down = ir_step(b, slide_origin(b, &images->down, output.row), ir_digit(b, tap, width, 0), 1);
+    expr across = ir_step(b, slide_origin(b, &images->across, output.column), ir_digit(b, tap, 1, width), 1);
+    down = ir_let(b, "down", down);
+    across = ir_let(b, "across", across);
 
-    struct image_steps steps = conv_x_steps(w->original);
-    expr start = ir_step(b, ir_step(b, ir_scale(b, output.image, steps.image), down, steps.row), across, steps.pixel);
-    expr inside = ir_binary(b, OP_AND, is_below(b, down, vertical->input), is_below(b, across, horizontal->input));
+    expr start = pixel_start(b, images, output.image, down, across);
+    expr inside =
+        ir_binary(b, OP_AND, ir_is_below(b, down, images->down.input), ir_is_below(b, across, images->across.input));
     return ir_ternary(b, OP_SELECT, inside, start, ir_index(b, -1));
 }
 
 static void store_direct(struct builder *b, void *context, expr row, expr output, expr column, int count, expr sums)
 {
     const struct winograd *w = context;
-    int64_t height = window_outputs(&w->down.window), width = window_outputs(&w->across.window);
+    struct extent height = w->down.slide.outputs, width = w->across.slide.outputs;
     struct pixel at = pixel_of(b, w, row, output);
-    ir_if(b, ir_binary(b, OP_AND, is_below(b, at.row, height), is_below(b, at.column, width)), 1);
-    expr bias = NULL, pixel = ir_step(b, at.column, ir_step(b, at.row, at.image, height), width);
+    ir_if(b, ir_binary(b, OP_AND, ir_is_below(b, at.row, height), ir_is_below(b, at.column, width)), 1);
+    expr bias = NULL, pixel = output_pixel(b, w, at.image, at.row, at.column);
     if (w->operands.epilogue.starts_from_bias)
         bias = ir_load(b, w->operands.given[OPERAND_BIAS], column, count);
     sums = ir_let(b, "sum", scaled_sums(b, &w->scales, sums, bias, column, count));
@@ -409,18 +433,24 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 {
     struct winograd w = {.original = &problem->task->conv, .conv = problem->task->conv};
     struct bilinear bilinear = {.sizes = sizes_of(problem, knobs),
+                                .threads = problem->threads,
                                 .knobs = knobs,
                                 .context = &w,
                                 .begin_input_row = begin_input_row,
                                 .transform_input = transform_input,
+                                .begin_output_row = begin_output_row,
                                 .transform_output = transform_output};
     struct panels panels = bilinear_panels(&bilinear.sizes, knobs);
     declare_operands(b, problem->task, &bilinear.sizes.arithmetic, &panels, &w.operands);
     bilinear.u = w.operands.given[OPERAND_W];
     w.scales = scales_of(&panels, bilinear.u, w.conv.filters);
+    w.images = w.given_images = images_of(b, &w.operands.geometry, w.original);
     if (knobs[KNOB_FOLD_STRIDE] || w.conv.x_planar)
-        lower_image_copy(b, &w.operands, &w.conv, knobs[KNOB_FOLD_STRIDE] ? FOLDED : AS_IT_IS);
+        lower_image_copy(b, &w.operands, &w.conv, &w.images, knobs[KNOB_FOLD_STRIDE] ? FOLDED : AS_IT_IS);
     init_axes(&w, problem->task, knobs);
+    place_axis(b, &w.down, &w.images.down);
+    place_axis(b, &w.across, &w.images.across);
+    bilinear.rows = extent_product(b, extent_product(b, w.images.batch, w.down.patches), w.across.patches);
 
     const struct dot *dot = w.operands.arithmetic.dot;
     w.halfway = w.halfway_out = add_halfway(b, dot->a, (int64_t)w.down.filtering.points * w.across.filtering.inputs);

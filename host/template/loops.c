@@ -1,4 +1,4 @@
-/* Expressions, pools and gathers run on the loops of plain/, with knobs for what those otherwise take as given. */
+/* The templates of the tasks that are no products. plain/ has their loops. */
 
 #include "host/template/plain/plain.h"
 #include "host/template/template.h"
@@ -53,34 +53,20 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     return knobs[KNOB_VECTORS] * problem->target->lanes <= MAX_LANES;
 }
 
-/* Declares the parameters. */
-static struct plain plain_of(struct builder *b, const struct problem *problem, const int64_t knobs[])
+/* A longer vector spans several registers, unless narrow types already make it so. */
+static void lengthen_vectors(struct builder *b, const struct plain *plain)
 {
-    struct plain plain = {.target = problem->target,
-                          .inputs = ARENA_ARRAY(b->arena, const struct array *, OPERAND_COUNT),
-                          .working = DTYPE_F32,
-                          .grain = knobs[KNOB_GRAIN],
-                          .vectors = (int)knobs[KNOB_VECTORS]};
-    int count = 0;
-    for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
-        int64_t elements = task_elements(problem->task, operand);
-        if (elements)
-            plain.inputs[count++] = ir_array(b, STORAGE_PARAMETER, operand_names[operand],
-                                             task_operand(problem->task, operand).dtype, elements);
-    }
-    plain.output = plain.inputs[count - 1];
-    return plain;
+    b->lanes = MAX(b->lanes, plain->target->lanes * plain->vectors);
 }
 
-static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
+static void lower_expression(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    const struct expression *e = problem->task->expression;
-    struct plain plain = plain_of(b, problem, knobs);
-    if (expression_reduces(e)) {
-        lower_rows(b, &plain, e, (int)knobs[KNOB_VECTORS], knobs[KNOB_KEEP] ? keepable(problem) : 0);
+    struct plain plain = plain_begin(b, problem, (int)knobs[KNOB_VECTORS], knobs[KNOB_GRAIN]);
+    if (expression_reduces(problem->task->expression)) {
+        lower_rows(b, &plain, knobs[KNOB_KEEP] ? keepable(problem) : 0);
     } else {
-        b->lanes *= (int)knobs[KNOB_VECTORS];
-        lower_elements(b, &plain, e);
+        lengthen_vectors(b, &plain);
+        lower_elements(b, &plain);
     }
     while (b->open_count)
         ir_end(b);
@@ -93,65 +79,52 @@ const struct template expression_loops = {
     .declare_knobs = declare_knobs,
     .choose_default = choose_default,
     .valid = valid,
-    .lower = lower,
+    .lower = lower_expression,
 };
 
 /* Vectors run along the last axis. */
-static void declare_node_knobs(struct arena *arena, const struct problem *problem, struct space *space)
+static void declare_other_knobs(struct arena *arena, const struct problem *problem, struct space *space)
 {
-    int64_t vectors = divide_up(task_columns(problem->task), problem->target->lanes);
+    const struct task *task = problem->task;
+    int64_t vectors =
+        task->kind == &reduction_kind ? PLAIN_VECTORS : divide_up(task_columns(task), problem->target->lanes);
     declare_loop_knobs(arena, (int)MIN(vectors, 3), problem->threads > 1, space);
 }
 
-static void choose_node_default(const struct problem *problem, const struct space *space, struct config *config)
+static void choose_other_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     (void)problem;
     config_set_at_most(space, config, KNOB_VECTORS, PLAIN_VECTORS);
     config_set_at_most(space, config, KNOB_GRAIN, PLAIN_GRAIN);
 }
 
-static void lower_as_node(struct builder *b, const struct problem *problem, const int64_t knobs[], struct node node,
-                          void (*lower_node)(struct builder *, const struct plain *))
+static void lower_other(struct builder *b, const struct problem *problem, const int64_t knobs[],
+                        void (*lower)(struct builder *, const struct plain *))
 {
-    struct plain plain = plain_of(b, problem, knobs);
-    node.input_count = b->kernel->parameter_count - 1;
-    node.inputs = ARENA_ARRAY(b->arena, struct view, node.input_count);
-    plain.node = &node;
-    lower_node(b, &plain);
+    struct plain plain = plain_begin(b, problem, (int)knobs[KNOB_VECTORS], knobs[KNOB_GRAIN]);
+    if (lower == lower_gather && plain.output->dtype == DTYPE_F32)
+        lengthen_vectors(b, &plain);
+    lower(b, &plain);
     while (b->open_count)
         ir_end(b);
 }
 
-static void lower_pool_task(struct builder *b, const struct problem *problem, const int64_t knobs[])
-{
-    lower_as_node(b, problem, knobs, (struct node){NODE_POOL, .pool = problem->task->pool.conv}, lower_pool);
-}
+#define LOOPS(kind)                                                                                                    \
+    static void lower_##kind##_task(struct builder *b, const struct problem *problem, const int64_t knobs[])           \
+    {                                                                                                                  \
+        lower_other(b, problem, knobs, lower_##kind);                                                                  \
+    }                                                                                                                  \
+    const struct template kind##_loops = {.name = #kind ".loops",                                                      \
+                                          .version = 1,                                                                \
+                                          .kinds = {&kind##_kind},                                                     \
+                                          .declare_knobs = declare_other_knobs,                                        \
+                                          .choose_default = choose_other_default,                                      \
+                                          .valid = valid,                                                              \
+                                          .lower = lower_##kind##_task}
 
-static void lower_gather_task(struct builder *b, const struct problem *problem, const int64_t knobs[])
-{
-    const struct gather *g = &problem->task->gather;
-    b->lanes *= (int)knobs[KNOB_VECTORS];
-    lower_as_node(b, problem, knobs,
-                  (struct node){NODE_GATHER, .gather = {{g->outer, g->length, g->inner}, g->count, g->taps}},
-                  lower_gather);
-}
-
-const struct template pool_loops = {
-    .name = "pool.loops",
-    .version = 1,
-    .kinds = {&pool_kind},
-    .declare_knobs = declare_node_knobs,
-    .choose_default = choose_node_default,
-    .valid = valid,
-    .lower = lower_pool_task,
-};
-
-const struct template gather_loops = {
-    .name = "gather.loops",
-    .version = 1,
-    .kinds = {&gather_kind},
-    .declare_knobs = declare_node_knobs,
-    .choose_default = choose_node_default,
-    .valid = valid,
-    .lower = lower_gather_task,
-};
+LOOPS(pool);
+LOOPS(gather);
+LOOPS(reduction);
+LOOPS(running);
+LOOPS(ranking);
+LOOPS(scatter);

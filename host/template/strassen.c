@@ -35,6 +35,8 @@ struct strassen {
     const struct task *task;
     const struct method *method;
     int64_t m, n, k;
+    struct extent rows, second_half; /* where its rows begin */
+    struct images images;
     struct operands operands;
     struct packing_operands packing;
     struct scales scales;
@@ -52,7 +54,8 @@ static struct strassen strassen_of(const struct problem *problem, int64_t levels
 static bool is_one_product(const struct task *task)
 {
     if (task->kind == &dense_kind)
-        return task->dense.batch == 1;
+        return task->dense.batch == 1 && !task_varies_in(task, DENSE_BATCH) && !task_varies_in(task, DENSE_COLUMNS) &&
+               !task_varies_in(task, DENSE_DEPTH) && !dense_has_classes(task);
     const struct conv2d *conv = &task->conv;
     bool taps_adjoin = conv->horizontal.size == 1 || (conv->horizontal.dilation == 1 && !conv->x_pitch);
     return conv->vertical.size == 1 && taps_adjoin && !conv_is_padded(conv) && conv->groups == 1 && !conv->x_planar;
@@ -129,19 +132,18 @@ static expr x_row_start(struct builder *b, const struct strassen *s, expr row)
 {
     if (s->task->kind == &dense_kind)
         return ir_scale(b, row, s->k);
-    const struct conv2d *conv = &s->task->conv;
-    struct image_steps steps = conv_x_steps(conv);
-    int64_t height = window_outputs(&conv->vertical), width = window_outputs(&conv->horizontal);
-    expr start = ir_scale(b, ir_digit(b, row, height * width, conv->batch), steps.image);
-    start = ir_step(b, start, ir_digit(b, row, width, height), conv->vertical.stride * steps.row);
-    return ir_step(b, start, ir_digit(b, row, 1, width), conv->horizontal.stride * steps.pixel);
+    const struct images *images = &s->images;
+    expr at[3];
+    ir_unravel(b, row, (struct extent[]){images->batch, images->down.outputs, images->across.outputs}, 3, at);
+    return pixel_start(b, images, at[0], slide_origin(b, &images->down, at[1]),
+                       slide_origin(b, &images->across, at[2]));
 }
 
 static void begin_input_row(struct builder *b, void *context, expr row)
 {
     struct strassen *s = context;
     for (int half = 0; half < s->method->parts; half++) {
-        expr own = ir_offset(b, row, half * (s->m / 2));
+        expr own = ir_step(b, row, s->second_half.value, half);
         s->x_rows[half] = ir_let(b, "x_row", s->task->producer ? ir_index(b, half * s->k) : x_row_start(b, s, own));
         if (s->task->producer)
             produce_row(b, &s->operands, s->task->producer, own, s->x, s->x_rows[half]);
@@ -167,7 +169,7 @@ static void transform_input(struct builder *b, void *context, const struct point
 static struct run run_in(struct builder *b, const struct strassen *s, expr quarter, expr row, expr column, int count)
 {
     int64_t pitch = s->task->kind == &dense_kind ? s->n : conv_y_pitch(&s->task->conv);
-    row = ir_step(b, row, ir_digit(b, quarter, 2, 0), s->m / 2);
+    row = ir_along(b, row, ir_digit(b, quarter, 2, 0), s->second_half);
     column = ir_step(b, column, ir_digit(b, quarter, 1, 2), s->n / 2);
     return (struct run){.y_index = ir_step(b, column, row, pitch), .column = column, .count = count, .rows = 1};
 }
@@ -182,9 +184,11 @@ static expr with_scale_and_bias(struct builder *b, const struct strassen *s, exp
 static void store_quarter(struct builder *b, const struct strassen *s, expr quarter, expr row, const struct run *run,
                           expr sum)
 {
-    bool shares_row = s->m % s->method->parts;
+    expr shared = ir_digit(b, s->rows.value, 1, s->method->parts);
+    expr first_own = ir_along(b, ir_index(b, 0), ir_digit(b, quarter, 2, 0), (struct extent){shared, 0, s->m % 2});
+    bool shares_row = s->method->parts > 1 && (first_own->kind != EXPR_CONSTANT || first_own->constant.integer);
     if (shares_row)
-        ir_if(b, ir_binary(b, OP_LESS_EQUAL, ir_digit(b, quarter, 2, 0), row), 1);
+        ir_if(b, ir_binary(b, OP_LESS_EQUAL, first_own, row), 1);
     store_finished(b, &s->operands, &sum, run);
     if (shares_row)
         ir_end(b);
@@ -256,9 +260,19 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     s.x = s.task->producer ? ir_array(b, STORAGE_THREAD, "produced_x", DTYPE_F32, s.method->parts * s.k) : s.operands.x;
     s.scales = scales_of(&panels, s.operands.given[OPERAND_W], s.n);
 
+    if (s.task->kind == &dense_kind) {
+        s.rows = geometry_number(b, &s.operands.geometry, DENSE_ROWS);
+    } else {
+        s.images = images_of(b, &s.operands.geometry, &s.task->conv);
+        s.rows = output_pixels(b, &s.images);
+    }
+    s.second_half = extent_whole_pieces(b, s.rows, 2);
+
     struct direct_tap taps[QUARTERS];
     struct direct_form direct = direct_form_of(&s, taps);
     bilinear_lower(b, &(struct bilinear){.sizes = sizes,
+                                         .rows = extent_pieces(b, s.rows, s.method->parts),
+                                         .threads = problem->threads,
                                          .knobs = knobs,
                                          .u = s.operands.given[OPERAND_W],
                                          .direct = &direct,

@@ -4,13 +4,14 @@
 
 extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
     conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, conv2d_winograd_crossed, product_crossed,
-    product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops;
+    product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops, reduction_loops,
+    running_loops, ranking_loops, scatter_loops;
 
 const struct template *const templates[] = {
-    &dense_tiled,       &dense_strassen,          &conv2d_pointwise, &conv2d_depthwise,
-    &conv2d_rows,       &conv2d_padded,           &conv2d_winograd,  &conv2d_strassen,
-    &conv2d_chained,    &conv2d_winograd_crossed, &product_crossed,  &product_strassen_crossed,
-    &attention_blocked, &expression_loops,        &pool_loops,       &gather_loops,
+    &dense_tiled,     &dense_strassen,           &conv2d_pointwise,  &conv2d_depthwise, &conv2d_rows,
+    &conv2d_padded,   &conv2d_winograd,          &conv2d_strassen,   &conv2d_chained,   &conv2d_winograd_crossed,
+    &product_crossed, &product_strassen_crossed, &attention_blocked, &expression_loops, &pool_loops,
+    &gather_loops,    &reduction_loops,          &running_loops,     &ranking_loops,    &scatter_loops,
 };
 const int template_count = COUNT_OF(templates);
 
@@ -19,8 +20,6 @@ bool template_accepts(const struct template *template, const struct problem *pro
     const struct task *task = problem->task;
     if ((task->kind != template->kinds[0] && task->kind != template->kinds[1]) ||
         (task->producer && !template->takes_producer))
-        return false;
-    if (task_elements(task, OPERAND_LIVE_ROWS) && !template->takes_live_sizes)
         return false;
     bool has_multiply_adds = problem->target->arch == ARCH_X86_64 && problem->target->lanes > 4;
     if (template->crosses_steps && (task->type != TYPE_F32 || !has_multiply_adds))
@@ -79,6 +78,18 @@ const struct kernel *template_lower(struct arena *arena, const struct template *
     if (has_threads_knob(problem) && config->choices[space->count - 1])
         builder.kernel->most_threads = (int)config_value(space, config, space->count - 1);
     return builder.kernel;
+}
+
+const struct kernel *template_lower_untuned(struct arena *arena, const struct problem *problem)
+{
+    const struct template *const *template = templates;
+    while (!template_accepts(*template, problem))
+        template ++;
+    struct space space = {0};
+    struct config config = {0};
+    template_declare_knobs(arena, *template, problem, &space);
+    template_choose_default(*template, problem, &space, &config);
+    return template_lower(arena, *template, problem, &space, &config);
 }
 
 const struct kernel *template_lower_packing(struct arena *arena, const struct template *template,

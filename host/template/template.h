@@ -19,7 +19,7 @@ struct template
     bool mixes_neighbours; /* a result has rounding errors, and NaNs, from inputs that are not its own */
     /* It is for fp32 on x86, and pays only where adders are spare. No target says so, so only a trial can pick it. */
     bool crosses_steps;
-    bool takes_producer, takes_live_sizes;
+    bool takes_producer;
     const struct task_kind *kinds[2];
     bool (*accepts)(const struct task *); /* among tasks of those kinds; NULL for all */
     void (*declare_knobs)(struct arena *, const struct problem *, struct space *);
@@ -42,6 +42,8 @@ void template_choose_default(const struct template *, const struct problem *, co
 bool template_valid(const struct template *, const struct problem *, const struct space *, const struct config *);
 const struct kernel *template_lower(struct arena *, const struct template *, const struct problem *,
                                     const struct space *, const struct config *);
+/* Of a task without weights: by the first template that takes it, with its default config. */
+const struct kernel *template_lower_untuned(struct arena *, const struct problem *);
 const struct kernel *template_lower_packing(struct arena *, const struct template *, const struct problem *,
                                             const struct space *, const struct config *);
 /* The size of the weights that a packing kernel writes. */

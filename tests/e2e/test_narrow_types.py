@@ -191,7 +191,7 @@ def nodes_of(hone, parts):
 
 def test_no_floats_reach_memory_but_those_between_the_passes_of_a_resize(hone):
     assert "f32" not in dict(nodes_of(hone, LAYERS))
-    assert nodes_of(hone, [(resizing, np.int8, 8)]) == [("f32", "resample"), ("i8", "resample"), ("i8", "copy")]
+    assert nodes_of(hone, [(resizing, np.int8, 8)]) == [("f32", "gather"), ("i8", "gather"), ("i8", "copy")]
 
 
 def test_a_chain_of_functions_of_one_byte_is_one_table(hone):

@@ -198,3 +198,11 @@ def test_a_board_knows_hones_card(hone, parts, offset, written, is_own_boot, is_
         card.seek(offset)
         card.write(written)
     assert (card_says(hone, "boot"), card_says(hone, "state")) == (is_own_boot, is_own_state)
+
+
+def test_a_library_with_large_weights_can_be_built_again(hone):
+    nodes, weights = [node("MatMul", ["x", "w"], ["y"])], {"w": random(800, 800)}
+    model = save(hone.folder / "net.onnx", nodes, [port("x", [1, 800])], [port("y")], weights)
+    for _ in range(2):
+        hone.run("build", model, "-o", "out")
+    assert (hone.folder / "out/libnet.so").stat().st_size > 2 * 2**20

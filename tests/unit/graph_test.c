@@ -1,5 +1,5 @@
 #include "common/base/random.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/verify.h"
 #include "host/network/memory_plan.h"
 #include "host/precision/precision.h"

@@ -1,9 +1,8 @@
 /* Random tasks by random configs against the reference, for every target, this machine's or not. Real instructions are
  * checked end to end, where a board or an emulator has them. */
-#include "host/candidate/search_space.h"
-#include "host/codegen/native.h"
 #include "host/task/trial_values.h"
 #include "host/task/workload.h"
+#include "tests/unit/kernel_checks.h"
 #include "tests/unit/random_task.h"
 #include "tests/unit/unit.h"
 
@@ -11,110 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void run(const struct kernel *kernel, void *const parameters[])
+static void check_task(const struct task *task, const char *target, const char *template, struct random *random)
 {
-    const struct native_kernel *native = native_compile(&test_arena, kernel, &test_error);
-    assert_ok(native);
-    native_run(native, parameters);
+    check_kernel(space_for(task, target, 1), task, template, random);
 }
-
-static void *run_candidate(const struct search_space *space, const struct candidate *candidate, void *const operands[])
-{
-    const struct task *task = space->tunable.task;
-    const struct kernel *packing = search_space_lower_packing(&test_arena, space, candidate);
-    void *packed = arena_alloc(&test_arena, (size_t)packed_bytes(packing), 1);
-    void *y = arena_copy(&test_arena, operands[OPERAND_Y], (size_t)task_bytes(task, OPERAND_Y));
-    void *sources[OPERAND_COUNT], *parameters[OPERAND_COUNT];
-    int source_count = 0, count = 0;
-    for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (task_packs(task, operand))
-            sources[source_count++] = operands[operand];
-        if (operands[operand])
-            parameters[count++] = operand == OPERAND_W ? packed : operand == OPERAND_Y ? y : operands[operand];
-    }
-    sources[source_count] = packed;
-    run(packing, sources);
-    run(search_space_lower(&test_arena, space, candidate), parameters);
-    return y;
-}
-
-/* Moves levels to the ends of their ranges, mostly to one, so that neither products nor sums cancel. */
-static void make_extreme(const struct task *task, void *const operands[], struct random *random)
-{
-    const struct types *types = task_types_of(task);
-    static const enum operand levels[] = {OPERAND_X, OPERAND_W, OPERAND_W_ZERO, OPERAND_X_ZERO};
-    for (int i = 0; i < COUNT_OF(levels) && types->x == DTYPE_I8; i++) {
-        bool high = random_below(random, 2);
-        int most = levels[i] == OPERAND_W && task->w_max ? task->w_max : -INT8_MIN;
-        for (int64_t j = 0; j < task_elements(task, levels[i]); j++)
-            ((int8_t *)operands[levels[i]])[j] =
-                (int8_t)(high == !random_below(random, 16) ? -most : MIN(most, INT8_MAX));
-    }
-    /* Such sums are far larger than those at random. */
-    float *scales = types->x == DTYPE_I8 ? operands[OPERAND_SCALE] : NULL;
-    for (int64_t j = 0; scales && j < task_elements(task, OPERAND_SCALE); j++)
-        scales[j] /= 4 * sqrtf((float)task_depth(task));
-}
-
-static int64_t first_difference(const struct task *task, const void *got, const void *wanted)
-{
-    const struct types *types = task_types_of(task);
-    int64_t count = task_elements(task, OPERAND_Y);
-    double largest = 0;
-    for (int64_t i = 0; i < count && dtype_is_float(types->y); i++)
-        largest = fmax(largest, fabs(dtype_load(types->y, wanted, i).real));
-    for (int64_t i = 0; i < count; i++) {
-        union scalar a = dtype_load(types->y, got, i), b = dtype_load(types->y, wanted, i);
-        if (a.integer != b.integer &&
-            !(dtype_is_float(types->y) && fabs(a.real - b.real) <= types->tolerance * largest))
-            return i;
-    }
-    return -1;
-}
-
-static const struct search_space *space_for(const struct task *task, const char *target_name)
-{
-    struct target target;
-    struct tunable tunable = tunable_of_task(&test_arena, task);
-    assert_ok(target_load(target_name, &target, &test_error));
-    const struct search_space *space = search_space_create(&test_arena, &tunable, &target, 1, &test_error);
-    assert_ok(space);
-    return space;
-}
-
-/* With `template`, it is one of that. */
-static struct candidate random_candidate(const struct search_space *space, const char *template, struct random *random)
-{
-    struct search search = search_create(&test_arena, &space->domain, random_next(random));
-    struct candidate candidate = space->defaults[random_below(random, space->default_count)];
-    if (random_below(random, 3))
-        assert_true(search_take_random(&search, &candidate));
-    while (template && !text_equal(search_space_template_name(space, candidate.family), template))
-        if (!search_take_random(&search, &candidate))
-            fail_msg("%s does not take %s on %s", template, space->tunable.name, space->target.name);
-    return candidate;
-}
-
-static void check_task(const struct task *task, const char *target_name, const char *template, struct random *random)
-{
-    const struct search_space *space = space_for(task, target_name);
-    struct candidate candidate = random_candidate(space, template, random);
-    void *operands[OPERAND_COUNT];
-    task_trial_operands(&test_arena, task, operands);
-    if (random_below(random, 2))
-        make_extreme(task, operands, random);
-    const void *got = run_candidate(space, &candidate, operands);
-    task_compute(&test_arena, task, operands);
-    int64_t wrong = first_difference(task, got, operands[OPERAND_Y]);
-    struct record record = {0};
-    search_space_describe(&test_arena, space, &candidate, &record);
-    if (wrong >= 0)
-        fail_msg("y[%lld] is wrong for %s on %s, with %s %s", (long long)wrong, space->tunable.name, target_name,
-                 record.template, record.knob_values);
-}
-
-static const char *const targets[] = {"x86-64-v2", "x86-64-v3",      "x86-64-v4",      "rpi3", "rpi4",
-                                      "rpi4-32",   "x86-64-v3-vnni", "x86-64-v4-vnni", "rpi5", "aarch64-dotprod"};
 
 TEST(every_type_on_every_target_gives_the_right_answer)
 {
@@ -124,7 +23,7 @@ TEST(every_type_on_every_target_gives_the_right_answer)
         struct task task = random_task(&random);
         while (task.type == TYPE_F32 && i % 7)
             task = random_task(&random);
-        check_task(&task, targets[i % COUNT_OF(targets)], NULL, &random);
+        check_task(&task, test_targets[i % TEST_TARGETS], NULL, &random);
         arena_free(&test_arena);
     }
 }
@@ -132,9 +31,9 @@ TEST(every_type_on_every_target_gives_the_right_answer)
 TEST(so_does_attention)
 {
     struct random random = {11};
-    for (int i = 0; i < 2 * COUNT_OF(targets); i++) {
+    for (int i = 0; i < 2 * TEST_TARGETS; i++) {
         struct task task = random_attention(&random);
-        check_task(&task, targets[i % COUNT_OF(targets)], NULL, &random);
+        check_task(&task, test_targets[i % TEST_TARGETS], NULL, &random);
         arena_free(&test_arena);
     }
 }
@@ -155,7 +54,7 @@ TEST(so_do_expressions)
         const char *text = arena_printf(&test_arena, "expression:shape=%dx%dx%d,%s", length > 1000 ? 1 : outer, length,
                                         inner, formulas[i % COUNT_OF(formulas)]);
         assert_ok(workload_parse(&test_arena, text, &task, &test_error));
-        check_task(&task, targets[random_below(&random, COUNT_OF(targets))], NULL, &random);
+        check_task(&task, test_targets[random_below(&random, TEST_TARGETS)], NULL, &random);
         arena_free(&test_arena);
     }
 }
@@ -183,7 +82,7 @@ TEST(so_do_producers_pools_and_gathers)
     };
     struct random random = {13};
     for (int i = 0; i < 6 * COUNT_OF(workloads); i++)
-        check_workload(workloads[i % COUNT_OF(workloads)], targets[random_below(&random, COUNT_OF(targets))], NULL,
+        check_workload(workloads[i % COUNT_OF(workloads)], test_targets[random_below(&random, TEST_TARGETS)], NULL,
                        &random);
 }
 
@@ -205,7 +104,7 @@ TEST(crossed_steps_keep_rows_and_columns_of_every_size)
 {
     enum { M = 16, N = 32, K = 512 };
     struct task task = {&dense_kind, .dense = {1, M, N, .k = K}};
-    const struct search_space *space = space_for(&task, "x86-64-v3");
+    const struct search_space *space = space_for(&task, "x86-64-v3", 1);
     const struct candidate *crossed = &space->defaults[space->default_count - 1];
     assert_string_equal(search_space_template_name(space, crossed->family), "product.crossed");
 
@@ -220,7 +119,7 @@ TEST(crossed_steps_keep_rows_and_columns_of_every_size)
         row_sizes[i / K] = i / K == 3 ? 0 : ldexpf(1, 7 * (i / K) - 50);
         x[i] = fabsf(x[i]) * row_sizes[i / K];
     }
-    const float *got = run_candidate(space, crossed, operands), *wanted = operands[OPERAND_Y];
+    const float *got = run_candidate(space, crossed, &task, operands), *wanted = operands[OPERAND_Y];
     task_compute(&test_arena, &task, operands);
     for (int i = 0; i < M * N; i++)
         assert_true(fabsf(got[i] - wanted[i]) <= 1e-5F * row_sizes[i / N] * column_sizes[i % N]);
@@ -308,7 +207,7 @@ TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs)
         const char *target = strstr(template, "crossed") ? "x86-64-v3" : i % 2 ? "rpi5" : "x86-64-v4";
         struct task task;
         assert_ok(workload_parse(&test_arena, cases[i % COUNT_OF(cases)][0], &task, &test_error));
-        const struct search_space *space = space_for(&task, target);
+        const struct search_space *space = space_for(&task, target, 1);
         struct candidate candidate = random_candidate(space, template, &random);
 
         void *operands[OPERAND_COUNT];
@@ -320,7 +219,7 @@ TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs)
             add_units(&task, operands, column_sizes, &random);
         add_outliers(&task, operands[OPERAND_X], &random);
 
-        const float *got = run_candidate(space, &candidate, operands);
+        const float *got = run_candidate(space, &candidate, &task, operands);
         task_compute(&test_arena, &task, operands);
         check_each_row(&task, got, operands[OPERAND_Y], column_sizes);
         arena_free(&test_arena);

@@ -1,4 +1,4 @@
-#include "host/task/pair.h"
+#include "host/task/kinds/pair.h"
 #include "host/task/trial_values.h"
 #include "host/task/workload.h"
 #include "tests/unit/random_task.h"
@@ -70,7 +70,7 @@ TEST(mistakes_name_the_field)
         {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=4", "groups=4 must divide"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3,kh=5", "'k' and 'kh' disagree"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3,y_pitch=5", "y_pitch more than o"},
-        {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=2,x_planar=1", "neither groups nor x_pitch"},
+        {"conv2d:c=4,h=8,w=8,o=6,k=3,groups=2,x_planar=1", "none of groups, x_pitch and varying"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:stride=2", "'k' is missing"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:k=3,o=5", "unknown field 'o'"},
         {"conv2d:c=4,h=8,w=8,o=6,k=3+depthwise:k=7", "more than h=6"},

@@ -4,7 +4,7 @@
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/view.h"
 
 /* Operations that several formats have, and that are made of those in ops.h. */

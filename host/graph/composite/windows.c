@@ -1,7 +1,6 @@
 /* Layers whose padding depends on sizes that vary. */
 
 #include "host/graph/composite/composite.h"
-#include "host/graph/fold.h"
 
 enum { FIRST_SPATIAL_AXIS = 2 };
 
@@ -85,36 +84,6 @@ const struct size *graph_transposed_length(struct graph *graph, const struct sha
     return size_offset(graph->sizes, size_scale(graph->sizes, steps, window->stride), window_reach(window));
 }
 
-/* The part of an axis that a mean counts, from where the padding before it begins. */
-struct counted_part {
-    const struct window *window; /* NULL if every tap counts */
-    const struct size *start, *end;
-};
-
-/* How many of each output's taps lie before the position. */
-static struct view taps_before(struct graph *graph, const struct window *window, struct view origins,
-                               const struct size *position)
-{
-    struct view distance = graph_binary(graph, OP_SUBTRACT, graph_size_scalar(graph, position, DTYPE_I32), origins);
-    distance = graph_with(graph, OP_ADD, graph_with(graph, OP_MAX, distance, 0), (double)window->dilation - 1);
-    struct view taps = graph_with(graph, OP_DIVIDE, distance, (double)window->dilation);
-    return graph_with(graph, OP_MIN, taps, (double)window->size);
-}
-
-/* From means over all taps to means over those that count. */
-static struct view recount(struct graph *graph, struct view means, int axis, const struct counted_part *part)
-{
-    const struct window *window = part->window;
-    struct view outputs = graph_positions(graph, DTYPE_I32, &means.shape, axis);
-    struct view origins = graph_with(graph, OP_MULTIPLY, outputs, (double)window->stride);
-    struct view counts = graph_binary(graph, OP_SUBTRACT, taps_before(graph, window, origins, part->end),
-                                      taps_before(graph, window, origins, part->start));
-    counts = graph_cast(graph, graph_with(graph, OP_MAX, counts, 1), view_dtype(&means));
-
-    struct view all = graph_scalar(graph, view_dtype(&means), (double)window->size);
-    return graph_binary(graph, OP_MULTIPLY, means, graph_binary(graph, OP_DIVIDE, all, counts));
-}
-
 static struct view lowest_scalar(struct graph *graph, enum dtype dtype)
 {
     void *data = graph_allocate(graph, dtype, 1);
@@ -122,27 +91,17 @@ static struct view lowest_scalar(struct graph *graph, enum dtype dtype)
     return graph_constant(graph, dtype, &(struct shape){0}, data);
 }
 
-/* Along an axis that varies, the pooling is left to count all taps. */
-static struct counted_part pad_for_pool(struct graph *graph, struct view *x, int axis, struct pooling *pooling,
-                                        int place, enum same_padding same)
+static void pad_for_pool(struct graph *graph, struct view *x, int axis, struct pooling *pooling, int place,
+                         enum same_padding same)
 {
-    struct sizes *sizes = graph->sizes;
-    if (!x->shape.varying[axis])
-        return (struct counted_part){0};
-
-    struct window *window = &pooling->windows[place];
     const struct size *length = graph_extent(graph, &x->shape, axis);
     struct view fill = pooling->mean ? graph_scalar(graph, DTYPE_F32, 0) : lowest_scalar(graph, view_dtype(x));
-    const struct size *before = pad_same(graph, x, axis, window, same, fill);
-
-    int64_t counted_before = pooling->counted_before[place], counted_after = pooling->counted_after[place];
-    int64_t most_after = size_is_constant(before) ? window->pad_after : window_reach(window);
-    pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;
-    if (!pooling->mean || (counted_before >= before->most && counted_after >= most_after))
-        return (struct counted_part){0};
-    return (struct counted_part){.window = window,
-                                 .start = size_offset(sizes, before, -counted_before),
-                                 .end = size_offset(sizes, size_step(sizes, before, length, 1), counted_after)};
+    const struct size *before = pad_same(graph, x, axis, &pooling->windows[place], same, fill);
+    if (size_is_constant(before))
+        return;
+    const struct size *all = size_step(graph->sizes, graph_extent(graph, &x->shape, axis), length, -1);
+    pooling->written[place][0] = before;
+    pooling->written[place][1] = size_step(graph->sizes, all, before, -1);
 }
 
 struct view graph_pool_windows(struct graph *graph, struct view x, struct pooling depth, struct pooling plane,
@@ -152,14 +111,9 @@ struct view graph_pool_windows(struct graph *graph, struct view x, struct poolin
     if (!plane.mean && graph_uniform_levels(graph, x, &q) && levels_ascend(&q))
         return graph_expand_like(graph, &q, graph_pool_windows(graph, q.levels, depth, plane, same));
 
-    struct counted_part parts[MAX_RANK] = {0};
     int height = x.shape.rank - 2;
     for (int axis = FIRST_SPATIAL_AXIS; axis < x.shape.rank; axis++)
-        parts[axis] = pad_for_pool(graph, &x, axis, axis < height ? &depth : &plane, MAX(axis - height, 0), same);
+        pad_for_pool(graph, &x, axis, axis < height ? &depth : &plane, MAX(axis - height, 0), same);
 
-    x = x.shape.rank == 5 ? graph_pool_3d(graph, x, &depth, &plane) : graph_pool(graph, x, &plane);
-    for (int axis = FIRST_SPATIAL_AXIS; axis < x.shape.rank; axis++)
-        if (parts[axis].window)
-            x = recount(graph, x, axis, &parts[axis]);
-    return x;
+    return x.shape.rank == 5 ? graph_pool_3d(graph, x, &depth, &plane) : graph_pool(graph, x, &plane);
 }

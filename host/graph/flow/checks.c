@@ -3,7 +3,7 @@
 #include "common/runtime/library.h"
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 /* Requires the room to be at least 0, unless the shape has no element in force. */
 static void require_room(struct graph *graph, const struct size *room, const struct shape *shape, const char *reason)

@@ -2,8 +2,9 @@
 
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
+#include "host/task/box.h"
 
 static int depth_of(const struct scope *scope)
 {
@@ -24,7 +25,11 @@ static int depth_needed(const struct node *node)
     bool gives_sizes = node->kind == NODE_CONTROL && node->control.kind == CONTROL_SIZES;
     if (output->shares || (node->kind == NODE_CONTROL && !gives_sizes))
         return MAX_NESTING;
-    int depth = MAX(depth_of_shape(&output->shape), node->keys ? node->keys->depth : 0);
+    int depth = depth_of_shape(&output->shape);
+    bool has_task = node->kind == NODE_TASK || node->kind == NODE_PRODUCT || node->kind == NODE_POOL;
+    for (int i = 0; has_task && i < MAX_BOX; i++)
+        if (task_varies_in(&node->task, i) && node->task.box->numbers[i].size)
+            depth = MAX(depth, node->task.box->numbers[i].size->depth);
     for (int64_t i = 0; gives_sizes && i < output->count; i++)
         depth = MAX(depth, output->sizes[i]->depth);
     for (int i = 0; i < node->input_count; i++)
@@ -121,6 +126,7 @@ static struct view cell_in(struct graph *graph, struct scope *scope, enum dtype 
     struct view cell = graph_new_tensor(graph, dtype, shape);
     GRAPH_REQUIRE(graph, depth_of_shape(shape) <= depth_of(scope),
                   "the size of a result is known only inside its loop or branch");
+    cell.tensor->is_pitched = true;
     if (cell.tensor->count)
         append_to(graph, scope, &(struct node){NODE_CONTROL, .output = cell.tensor, .control = {CONTROL_CELL}});
     else
@@ -131,6 +137,13 @@ static struct view cell_in(struct graph *graph, struct scope *scope, enum dtype 
 struct view graph_cell(struct graph *graph, enum dtype dtype, const struct shape *shape)
 {
     return cell_in(graph, graph->scope, dtype, shape);
+}
+
+struct view graph_dense_cell(struct graph *graph, enum dtype dtype, const struct shape *shape)
+{
+    struct view cell = graph_cell(graph, dtype, shape);
+    cell.tensor->is_pitched = false;
+    return cell;
 }
 
 struct view graph_outer_cell(struct graph *graph, enum dtype dtype, const struct shape *shape)
@@ -146,6 +159,7 @@ static struct view alias_of(struct graph *graph, struct view view)
         return view;
     view.tensor = graph_new_tensor(graph, cell->dtype, &cell->shape).tensor;
     view.tensor->shares = cell;
+    view.tensor->is_pitched = cell->is_pitched;
     view.tensor->scope = graph->scope;
     return view;
 }
@@ -168,8 +182,8 @@ void graph_store(struct graph *graph, struct view place, const struct size *shif
     place = view_permute(place, order);
     place.shape = value.shape;
     graph_write(graph, &place,
-                (struct node){NODE_STORE, .inputs = &value, .input_count = 1,
-                              .store = {arena_copy(graph->arena, &place, sizeof place), shift}});
+                (struct node){NODE_STORE, .inputs = &value, .input_count = 1, .shift = shift,
+                              .places = arena_copy(graph->arena, &place, sizeof place)});
 }
 
 void graph_assign(struct graph *graph, const struct view given[], const struct view values[], int count)
@@ -272,7 +286,6 @@ struct loop graph_open_loop(struct graph *graph, const struct size *trips, const
         if (stays && stays[i])
             continue;
         loop.cells[i] = graph_cell(graph, view_dtype(&initial[i]), &initial[i].shape);
-        loop.cells[i].tensor->has_slack |= initial[i].tensor->has_slack;
         graph_store(graph, loop.cells[i], NULL, initial[i]);
     }
     loop.starts_true = is_conditional && is_true(&initial[0]);
@@ -334,7 +347,6 @@ void graph_close_loop(struct graph *graph, struct loop *loop, const struct view 
 struct view graph_stacked(struct graph *graph, const struct loop *loop, struct view stack)
 {
     graph_set_extent(graph, &stack.shape, 0, loop->trips, stack.shape.sizes[0]);
-    stack.tensor->has_slack |= shape_varies(&stack.shape);
     return stack;
 }
 
@@ -375,7 +387,6 @@ void graph_join_branches(struct graph *graph, const struct size *condition, cons
     for (int i = 0; i < count; i++) {
         struct shape shape = joined_shape(graph, &sides[0][i], &sides[1][i], is_slot[i]);
         results[i] = graph_cell(graph, view_dtype(&sides[0][i]), &shape);
-        results[i].tensor->has_slack |= sides[0][i].tensor->has_slack || sides[1][i].tensor->has_slack;
     }
 
     for (int side = 0; side < 2; side++) {

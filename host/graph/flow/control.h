@@ -42,7 +42,10 @@ const struct size *graph_new_slot(struct graph *, const char *word, int64_t leas
 const struct size *graph_measure(struct graph *, struct view, int64_t least, int64_t most);
 void graph_set_slot(struct graph *, const struct size *slot, const struct size *value);
 
+/* It is pitched, so its sizes may change while it holds a value. */
 struct view graph_cell(struct graph *, enum dtype, const struct shape *);
+/* One that is filled once. */
+struct view graph_dense_cell(struct graph *, enum dtype, const struct shape *);
 /* Copies to a part of a cell, which is `shift` elements further on unless that is NULL. The shapes are equal. */
 void graph_store(struct graph *, struct view place, const struct size *shift, struct view value);
 /* Adds a node that writes to the cell of `place`. */

@@ -5,7 +5,7 @@
 
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 enum {
     ROOM_RATIO = 16,        /* from one attempt to the next: within narrow bounds, a size may hide a limit of its own */

@@ -195,6 +195,6 @@ void graph_resolve_sizes(struct graph *graph)
         for (int j = 0; j < node->input_count; j++)
             resolve_shape(graph, &node->inputs[j].shape);
         if (node->kind == NODE_STORE)
-            resolve_shape(graph, (struct shape *)&node->store.place->shape);
+            resolve_shape(graph, (struct shape *)&node->places->shape);
     }
 }

@@ -1,8 +1,11 @@
 /* A shape is a few segments: the fixed axes that it begins with, and then each varying axis with the fixed ones after
- * it. A reshape moves nothing if it keeps each segment's elements, since the slack then stays slack. */
+ * it. A reshape moves nothing if it keeps each segment's elements, since it then has strides. Any other makes an
+ * alias of a dense tensor. */
 
+#include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/levels.h"
+#include "host/graph/ops/ops.h"
 
 /* The next varying axis from `axis` on, or the rank. */
 static int next_varying(const struct shape *shape, int axis)
@@ -43,7 +46,7 @@ static struct shape with_sizes_of(struct graph *graph, struct shape shape, const
     return shape;
 }
 
-/* Gives `to` the greatest sizes with which its segments are those of `from`, and cuts off slack that would not divide.
+/* Gives `to` the greatest sizes with which its segments are those of `from`, and cuts off what would not divide.
  * False if the segments differ. */
 static bool match_segments(struct graph *graph, struct shape *from, struct shape *to)
 {
@@ -65,47 +68,42 @@ static bool match_segments(struct graph *graph, struct shape *from, struct shape
     return a == from->rank && b == to->rank;
 }
 
-/* The number of each position among those in force, for the first `rank` axes. */
-static struct view dense_positions(struct graph *graph, struct shape shape, int rank)
+/* The runs of axes that hold the same elements in both shapes, at the sizes in force. Returns how many. */
+static int runs_in_force(struct graph *graph, const struct shape *from, const struct shape *to, struct axis_run runs[])
 {
-    struct view number = graph_scalar(graph, DTYPE_I32, 0);
-    shape.rank = rank;
-    for (int axis = 0; axis < rank; axis++) {
-        number = graph_binary(graph, OP_MULTIPLY, number,
-                              graph_size_scalar(graph, graph_extent(graph, &shape, axis), DTYPE_I32));
-        number = graph_binary(graph, OP_ADD, number, graph_positions(graph, DTYPE_I32, &shape, axis));
+    int count = 0;
+    struct axis_run run = {0};
+    for (int a = 1; a < from->rank; a++) {
+        for (int b = run.to + 1; b < to->rank && run.from < a; b++) {
+            if (graph_extents(graph, from, run.from, a) != graph_extents(graph, to, run.to, b))
+                continue;
+            runs[count++] = (struct axis_run){run.from, a, run.to, b};
+            run = (struct axis_run){.from = a, .to = b};
+        }
     }
-    return graph_broadcast(graph, number, &shape);
+    runs[count] = (struct axis_run){run.from, from->rank, run.to, to->rank};
+    return count + 1;
 }
 
-/* Where the element of that number lies, slack included. */
-static struct view padded_positions(struct graph *graph, struct view number, const struct shape *shape, int rank)
+/* The runs keep the order in which they lie, so an image whose channels are last needs no copy to become a sequence. */
+static struct view reshape_by_alias(struct graph *graph, struct view view, const struct shape *shape)
 {
-    struct view place = graph_scalar(graph, DTYPE_I32, 0);
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        struct view size = graph_size_scalar(graph, graph_extent(graph, shape, axis), DTYPE_I32);
-        struct view digit = graph_binary(graph, OP_REMAINDER, number, size);
-        digit = graph_with(graph, OP_MULTIPLY, digit, (double)shape_product(shape, axis + 1, rank));
-        place = graph_binary(graph, OP_ADD, place, digit);
-        number = graph_binary(graph, OP_DIVIDE, number, size);
-    }
-    return place;
-}
+    struct quantized q;
+    if (graph_uniform_levels(graph, view, &q))
+        return graph_expand_like(graph, &q, reshape_by_alias(graph, q.levels, shape));
 
-/* Whole runs of the last axes move together, as far as both shapes have them. */
-static struct view reshape_by_gather(struct graph *graph, struct view view, const struct shape *shape)
-{
-    int from = view.shape.rank, to = shape->rank;
-    for (int a = from; a > 0 && !view.shape.varying[a - 1]; a--)
-        for (int b = shape->rank; b > 0 && !shape->varying[b - 1]; b--)
-            if (shape_product(&view.shape, a - 1, view.shape.rank) == shape_product(shape, b - 1, shape->rank))
-                from = a - 1, to = b - 1;
-    struct view picks = padded_positions(graph, dense_positions(graph, *shape, to), &view.shape, from);
-    struct shape rows = {2, {shape_product(&view.shape, 0, from), shape_product(&view.shape, from, view.shape.rank)}},
-                 lead = *shape;
-    lead.rank = to;
-    view = graph_relabel(graph, graph_contiguous(graph, view), rows);
-    return graph_relabel(graph, graph_gather(graph, view, graph_broadcast(graph, picks, &lead), 0), *shape);
+    struct axis_run runs[MAX_RANK];
+    int from_order[MAX_RANK], to_order[MAX_RANK];
+    order_runs(&view, runs, runs_in_force(graph, &view.shape, shape, runs), from_order, to_order);
+    view = graph_settle(graph, view_permute(view, from_order));
+    bool is_pitched = view.tensor->is_pitched || view_is_constant(&view);
+    view = is_pitched || view.offset ? graph_copy_in_each_run(graph, view) : graph_contiguous(graph, view);
+
+    struct shape physical = view_permute((struct view){.shape = *shape}, to_order).shape;
+    struct view alias = graph_new_tensor(graph, view_dtype(&view), &physical);
+    graph_append(graph, &(struct node){NODE_CONTROL, .inputs = &view, .input_count = 1, .output = alias.tensor,
+                                       .control = {CONTROL_ALIAS}});
+    return view_unpermute(alias, to_order);
 }
 
 struct view reshape_varying(struct graph *graph, struct view view, struct shape shape)
@@ -119,7 +117,7 @@ struct view reshape_varying(struct graph *graph, struct view view, struct shape 
                         graph_extents(graph, &shape, 0, shape.rank));
     struct shape from = view.shape, to = shape;
     if (!match_segments(graph, &from, &to))
-        return reshape_by_gather(graph, view, &shape);
+        return reshape_by_alias(graph, view, &shape);
     view.shape = from;
     return graph_relabel(graph, view, to);
 }

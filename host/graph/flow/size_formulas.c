@@ -6,7 +6,7 @@
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/fold.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <stdlib.h>
 

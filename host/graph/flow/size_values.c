@@ -1,7 +1,7 @@
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/fold.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <stdlib.h>
 
@@ -167,8 +167,11 @@ static const struct size *follow_along(struct graph *graph, const struct node *n
 static bool can_follow(const struct node *node)
 {
     struct tensor *output = node->output;
-    if (dtype_is_float(output->dtype) || output->count > MAX_FOLLOWED || output->has_slack)
+    if (dtype_is_float(output->dtype) || output->count > MAX_FOLLOWED || shape_varies(&output->shape))
         return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (shape_varies(&node->inputs[i].shape))
+            return false;
     if (node->kind == NODE_CONCAT) /* its constants are worth knowing beside any data */
         return dtype_size(output->dtype) >= dtype_size(DTYPE_I32);
     bool has_sizes = false;

@@ -1,6 +1,6 @@
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include "common/runtime/library.h"
 

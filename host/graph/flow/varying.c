@@ -1,7 +1,7 @@
 #include "host/graph/flow/varying.h"
 
 #include "host/graph/flow/control.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <stdlib.h>
 
@@ -81,28 +81,18 @@ struct view graph_reverse(struct graph *graph, struct view view, int axis)
     return graph_slice(graph, view, axis, size_offset(graph->sizes, length, -1), length, -1);
 }
 
-struct view graph_mask(struct graph *graph, struct view view, unsigned axes, struct view fill)
+const struct size *graph_varying_extents(struct graph *graph, const struct shape *shape, int begin, int end)
 {
-    struct shape given = view.shape;
-    struct view in_force = {0};
-    for (int axis = 0; axis < given.rank; axis++) {
-        if (!(axes >> axis & 1) || !given.varying[axis])
-            continue;
-        view.shape.varying[axis] = NULL;
-        struct view inside = graph_binary(graph, OP_LESS, graph_positions(graph, DTYPE_I32, &view.shape, axis),
-                                          graph_size_scalar(graph, given.varying[axis], DTYPE_I32));
-        in_force = in_force.tensor ? graph_binary(graph, OP_AND, in_force, inside) : inside;
-    }
-    if (!in_force.tensor)
-        return view;
-    struct view masked = graph_select(graph, in_force, view, fill);
-    if (masked.tensor->producer)
-        masked.tensor->producer->map.is_mask = true;
-    return masked;
+    const struct size *product = graph_extents(graph, shape, begin, end);
+    return size_is_constant(product) && product->constant == shape_product(shape, begin, end) ? NULL : product;
 }
 
-const struct view *view_unmasked(const struct view *view)
+struct axis_split graph_split(struct graph *graph, const struct shape *shape, int begin, int end)
 {
-    const struct node *map = view->tensor->producer;
-    return map && map->kind == NODE_MAP && map->map.is_mask && view_is_whole(view) ? &map->inputs[1] : view;
+    const int bounds[] = {0, begin, end, shape->rank};
+    struct axis_split split = {shape_product(shape, 0, begin), shape_product(shape, begin, end),
+                               shape_product(shape, end, shape->rank)};
+    for (int i = 0; i < AXIS_NUMBERS; i++)
+        split.varying[i] = graph_varying_extents(graph, shape, bounds[i], bounds[i + 1]);
+    return split;
 }

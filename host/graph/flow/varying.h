@@ -1,9 +1,7 @@
 /* Tensors with axes whose size varies from run to run.
  *
- * Such a tensor is laid out for its greatest sizes, so strides stay constant. What lies beyond the sizes in force is
- * slack: it can be read and written, but holds anything. So an operation that keeps positions apart needs nothing but
- * the right shape for its result, and one that sums along such an axis masks the slack first. rewrite/repeat.c later
- * confines the work to what is in force. */
+ * A shape has each axis's greatest size, and its size in force. Kernels do the work for the sizes in force, which they
+ * get as a box (task/box.h), and no element lies beyond those. graph/strides.h says how such a tensor is laid out. */
 #pragma once
 
 #include "host/graph/graph.h"
@@ -14,6 +12,10 @@
 const struct size *graph_extent(struct graph *, const struct shape *, int axis);
 /* The product of those of the axes [begin, end). */
 const struct size *graph_extents(struct graph *, const struct shape *, int begin, int end);
+/* The same, but NULL where it is always the greatest. */
+const struct size *graph_varying_extents(struct graph *, const struct shape *, int begin, int end);
+/* With the axes [begin, end) in the middle. */
+struct axis_split graph_split(struct graph *, const struct shape *, int begin, int end);
 /* Gives an axis that size, which is known to be at most `greatest`. */
 void graph_set_extent(struct graph *, struct shape *, int axis, const struct size *, int64_t greatest);
 /* Gives an axis the size of the axes [begin, end) of another shape together. */
@@ -25,10 +27,6 @@ void graph_match_axes(struct graph *, struct shape *a, int a_axis, struct shape 
 struct view graph_slice(struct graph *, struct view, int axis, const struct size *start, const struct size *count,
                         int64_t step);
 struct view graph_reverse(struct graph *, struct view, int axis);
-/* With `fill`, which is one element, in the slack of these axes. They then have their greatest sizes. */
-struct view graph_mask(struct graph *, struct view, unsigned axes, struct view fill);
-/* What a view was before it was masked, if it is all of such a result. Otherwise the view itself. */
-const struct view *view_unmasked(const struct view *);
 /* 0, 1, 2 and so on along one axis of the shape, with a size of 1 along the others. */
 struct view graph_positions(struct graph *, enum dtype, const struct shape *, int axis);
 
@@ -49,7 +47,7 @@ const char *multiple_text(struct arena *, const struct size *slot);
 struct view reshape_varying(struct graph *, struct view, struct shape);
 /* To a shape that gives only its greatest sizes, and takes on what varies as far as its axes allow. */
 struct view reshape_greatest(struct graph *, struct view, struct shape);
-/* Reshapes the greatest sizes, slack and all. The caller knows what then varies. */
+/* To a shape that merges no varying axis into the one before it. The caller knows what then varies. */
 struct view graph_relabel(struct graph *, struct view, struct shape);
 
 /* size_values.c: sizes as elements of tensors, so that a model's arithmetic on shapes can be followed. */

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/import/core/source.h"
 
 /* One node, while its operator adds it to the graph. */

@@ -1,7 +1,7 @@
 #include "host/import/core/quantization.h"
 
 #include "host/graph/flow/varying.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "host/import/core/source.h"
 
 #include "common/base/text.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <string.h>
 

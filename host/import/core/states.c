@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "host/graph/flow/control.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
 

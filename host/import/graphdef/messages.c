@@ -1,7 +1,7 @@
 /* The field numbers are those of TensorFlow's node_def, attr_value, tensor, tensor_shape and types protos. */
 
 #include "common/base/text.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/import/core/fields.h"
 #include "host/import/graphdef/graphdef.h"
 

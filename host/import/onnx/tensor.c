@@ -2,7 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/import/core/fields.h"
 #include "host/import/onnx/onnx.h"
 

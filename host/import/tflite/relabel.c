@@ -5,7 +5,7 @@
 #include "host/import/tflite/subgraph.h"
 
 #include "common/base/text.h"
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 
 #include <math.h>
 

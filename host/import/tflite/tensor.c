@@ -1,4 +1,4 @@
-#include "host/graph/ops.h"
+#include "host/graph/ops/ops.h"
 #include "host/import/core/quantization.h"
 #include "host/import/tflite/tflite.h"
 

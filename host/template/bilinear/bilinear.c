@@ -6,14 +6,15 @@ enum { LINE_BYTES = 64, LEAST_STREAM_DISTANCE = 2048 };
 
 struct lowering {
     const struct bilinear *bilinear;
-    struct plan plan;
+    struct plan plan; /* for the most rows */
+    struct blocks strips, rows;
     const struct array *v, *m, *totals;
     const struct array *balances; /* [row][point], if steps are crossed */
     struct guard guard;
     int64_t u_steps; /* of a point */
 
     /* Where the loops are. */
-    expr block, v_first_row, m_first_row, row, strip, point, group_column, column;
+    expr block, first_strip, v_first_row, m_first_row, row, strip, point, group_column, column;
     int columns;
 };
 
@@ -155,8 +156,8 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
     tile.crossed = (int)(tile.vectors * knobs[BILINEAR_CROSSED] / knobs[KNOB_TILE_VECTORS]);
     tile.b_start = ir_step(b, ir_scale(b, l->column, depth), l->point, point_weights);
     if (knobs[BILINEAR_STREAM_W])
-        tile_stream_weights(b, &tile, stream_distance(b, l, point_weights),
-                            ir_step(b, l->strip, l->block, -l->plan.block_strips), l->plan.block_strips);
+        tile_stream_weights(b, &tile, stream_distance(b, l, point_weights), ir_step(b, l->strip, l->first_strip, -1),
+                            l->strips.size.usual);
     if (knobs[BILINEAR_PREFETCH_X]) {
         tile_prefetch_rows(&tile, rows * l->plan.v_pitch);
         for (int r = 0; r < rows; r++)
@@ -187,8 +188,8 @@ static void multiply_panel(struct builder *b, void *context, expr column, int co
     l->column = column;
     l->columns = columns;
 
-    l->strip = ir_loop_in_block(b, "strip", l->block, l->plan.block_strips, l->plan.strips);
-    ir_piece(b, l->strip, l->bilinear->sizes.rows, (int)l->plan.tile_rows, multiply_tile, l);
+    l->strip = ir_loop_over_block(b, "strip", l->block, &l->strips);
+    ir_piece_of(b, l->strip, l->bilinear->rows, (int)l->plan.tile_rows, LAST_EXACT, multiply_tile, l);
     ir_end(b);
 }
 
@@ -206,16 +207,33 @@ static void end_guard(struct builder *b, const struct lowering *l, expr part)
     int64_t part_vectors = plan->part_groups * plan->m_pitch / b->lanes;
     expr first = ir_scale(b, part, part_vectors);
     expr end = ir_with(b, OP_MIN, ir_offset(b, first, part_vectors), (double)divide_up(sizes->columns, b->lanes));
-    expr row = ir_loop_in_block(b, "row", l->block, plan->block_rows, sizes->rows);
+    expr row = ir_loop_over_block(b, "row", l->block, &l->rows);
     guard_end_row(b, &l->guard, ir_step(b, row, l->m_first_row, -1), row, first, end);
     ir_end(b);
+}
+
+/* Where the rows vary, each run evens out its blocks among the threads. */
+static void plan_blocks(struct builder *b, struct lowering *l)
+{
+    const struct bilinear *bilinear = l->bilinear;
+    struct bilinear_sizes greatest = bilinear->sizes;
+    greatest.rows = bilinear->rows.most;
+    l->plan = bilinear_plan(&greatest, bilinear->knobs);
+
+    struct extent strips = extent_pieces(b, bilinear->rows, l->plan.tile_rows);
+    struct extent count = l->plan.blocks > 1 ? extent_pieces(b, strips, l->plan.block_strips) : extent_fixed(b, 1);
+    if (extent_varies(strips) && l->plan.parts == 1)
+        count = extent_round_up(b, count, bilinear->threads);
+    l->strips = blocks_by_count(b, strips, count, l->plan.block_strips);
+    l->rows = (struct blocks){bilinear->rows, l->strips.count, extent_times(b, l->strips.size, l->plan.tile_rows)};
 }
 
 void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
 {
     const struct bilinear_sizes *sizes = &bilinear->sizes;
     bool shared = bilinear->knobs[BILINEAR_SHARE_X];
-    struct lowering l = {bilinear, bilinear_plan(sizes, bilinear->knobs), .v_first_row = ir_index(b, 0)};
+    struct lowering l = {bilinear, .v_first_row = ir_index(b, 0)};
+    plan_blocks(b, &l);
     const struct plan *plan = &l.plan;
     l.v = ir_array(b, shared ? STORAGE_SHARED : STORAGE_THREAD, "v", sizes->arithmetic.dot->a,
                    sizes->points * plan->v_step);
@@ -224,24 +242,26 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     l.u_steps = bilinear_point_steps(sizes, bilinear->knobs);
     if (bilinear->knobs[BILINEAR_CROSSED])
         l.balances = ir_array(b, l.v->storage, "balances", DTYPE_F32,
-                              (shared ? sizes->rows : plan->block_rows) * sizes->points * BALANCE_FIELDS);
+                              (shared ? bilinear->rows.most : plan->block_rows) * sizes->points * BALANCE_FIELDS);
 
     if (shared) {
-        input_row(b, &l, ir_stage(b, "transform", sizes->rows));
+        input_row(b, &l, ir_stage_over(b, "transform", bilinear->rows));
         ir_end(b);
     }
 
-    expr item = ir_stage(b, "multiply", plan->blocks * plan->parts);
-    l.block = ir_let(b, "block", ir_digit(b, item, 1, plan->blocks));
-    l.m_first_row = ir_let(b, "first_row", ir_scale(b, l.block, plan->block_rows));
+    expr item = ir_stage_over(b, "multiply", extent_times(b, l.strips.count, plan->parts)), at[2];
+    ir_unravel(b, item, (struct extent[]){extent_fixed(b, plan->parts), l.strips.count}, 2, at);
+    expr part = at[0];
+    l.block = at[1];
+    l.first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), l.block, l.strips.size));
+    l.m_first_row = ir_let(b, "first_row", ir_scale(b, l.first_strip, plan->tile_rows));
     if (!shared) {
         l.v_first_row = l.m_first_row;
-        input_row(b, &l, ir_loop_in_block(b, "row", l.block, plan->block_rows, sizes->rows));
+        input_row(b, &l, ir_loop_over_block(b, "row", l.block, &l.rows));
         ir_end(b);
     }
     if (bilinear->direct)
         begin_guard(b, &l);
-    expr part = ir_let(b, "part", ir_digit(b, item, plan->blocks, plan->parts));
     expr group = ir_loop_in_block(b, "group", part, plan->part_groups, plan->groups);
     l.group_column = ir_let(b, "column", ir_scale(b, group, plan->m_pitch));
     l.point = ir_loop(b, "point", sizes->points);
@@ -250,7 +270,9 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     ir_end(b);
     ir_end(b);
 
-    l.row = ir_loop_in_block(b, "row", l.block, plan->block_rows, sizes->rows);
+    l.row = ir_loop_over_block(b, "row", l.block, &l.rows);
+    if (bilinear->begin_output_row)
+        bilinear->begin_output_row(b, bilinear->context, l.row);
     expr vector = ir_loop_in_block(b, "vector", group, plan->m_pitch / b->lanes, divide_up(sizes->columns, b->lanes));
     ir_piece(b, vector, sizes->columns, b->lanes, output_vector, &l);
     while (b->open_count > 1)

@@ -12,6 +12,7 @@
  * part of it there for several panels. */
 #pragma once
 
+#include "host/loop/extents.h"
 #include "host/template/bilinear/guard.h"
 #include "host/template/parts/tiling.h"
 
@@ -30,8 +31,8 @@ enum bilinear_knob {
 };
 
 struct bilinear_sizes {
-    struct arithmetic arithmetic; /* v has its dot's a, and m its sums */
-    int64_t points, rows, channels, columns;
+    struct arithmetic arithmetic;            /* v has its dot's a, and m its sums */
+    int64_t points, rows, channels, columns; /* the rows are the usual ones, where they vary */
     bool columns_overlap; /* two of them lead to the same place in y, so threads cannot divide them */
     bool mixes_weights;   /* of different columns or channels */
     int64_t scale_count;  /* the layer's columns and channels together; see scales.h */
@@ -50,12 +51,15 @@ struct point_vectors {
 
 struct bilinear {
     struct bilinear_sizes sizes;
+    struct extent rows;
+    int threads;
     const int64_t *knobs;
     const struct array *u;
     const struct direct_form *direct; /* NULL for integers, which are exact */
     void *context;
     void (*begin_input_row)(struct builder *, void *context, expr row);
     void (*transform_input)(struct builder *, void *context, const struct point_vectors *v);
+    void (*begin_output_row)(struct builder *, void *context, expr row); /* may be NULL */
     void (*transform_output)(struct builder *, void *context, const struct point_vectors *m);
 };
 

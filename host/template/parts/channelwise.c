@@ -71,7 +71,7 @@ static expr load_weight(struct builder *b, const struct channelwise *cw, expr in
 static void accumulate(struct builder *b, const struct patch *patch, const struct tap_row *row)
 {
     const struct channelwise *cw = patch->cw;
-    const struct window *across = &cw->conv.horizontal;
+    const struct window *across = &cw->images.across.window;
     const struct arithmetic *arithmetic = &cw->operands.arithmetic;
     int64_t taps = channelwise_taps_in_registers(across);
     int skipped = row->first * b->lanes, lanes = row->vectors * b->lanes;
@@ -85,8 +85,9 @@ static void accumulate(struct builder *b, const struct patch *patch, const struc
         if (done[first] || !span_reads(across, patch->span, (int)(first / taps), first % taps))
             continue;
         int64_t position = first / taps * across->stride + first % taps * across->dilation;
-        struct access from = {cw->operands.x, ir_offset(b, row->x_start, position * cw->x_pixel_step + skipped),
+        struct access from = {cw->operands.x, ir_offset(b, row->x_start, position * cw->images.pixel_step + skipped),
                               MIN(lanes, cw->channels - skipped), 1};
+        begin_if_inside(b, row, position);
         expr input = ir_let(b, "input", staged_x(b, arithmetic, ir_load_strided(b, from, lanes), patch->x_zero));
         for (int64_t pair = first; pair < pairs; pair++) {
             if (pair / taps * across->stride + pair % taps * across->dilation != position)
@@ -98,12 +99,13 @@ static void accumulate(struct builder *b, const struct patch *patch, const struc
             }
             done[pair] = true;
         }
+        end_if_inside(b, row);
     }
 }
 
 static expr place_in_ring(struct builder *b, const struct channelwise *cw, expr down)
 {
-    expr place = ir_let(b, "place", ir_step(b, cw->ring_top, down, cw->conv.vertical.dilation));
+    expr place = ir_let(b, "place", ir_step(b, cw->ring_top, down, cw->images.down.window.dilation));
     return ir_ternary(b, OP_SELECT, ir_with(b, OP_LESS, place, (double)cw->ring_rows), place,
                       ir_offset(b, place, -cw->ring_rows));
 }
@@ -111,14 +113,15 @@ static expr place_in_ring(struct builder *b, const struct channelwise *cw, expr 
 static void accumulate_window(struct builder *b, const struct patch *patch)
 {
     const struct channelwise *cw = patch->cw;
-    const struct window *across = &cw->conv.horizontal;
+    const struct window *across = &cw->images.across.window;
     struct tap_row row = {cw, patch->span, .x_zero = patch->x_zero};
-    expr input_row, down = loop_over_valid_taps(b, "kh", &cw->conv.vertical, cw->row, &input_row);
+    expr input_row, down = loop_over_valid_taps(b, "kh", &cw->images.down, cw->row, &input_row);
     expr tap = ir_loop(b, "kw", across->size / channelwise_taps_in_registers(across));
-    expr pixel = ir_scale(b, cw->ring_rows ? place_in_ring(b, cw, down) : input_row, across->input);
-    pixel = ir_offset(b, ir_step(b, ir_step(b, pixel, patch->span->first, across->stride), tap, across->dilation),
-                      -across->pad_before);
-    row.x_start = ir_let(b, "x_start", ir_step(b, cw->x_start, pixel, cw->x_pixel_step));
+    expr origin = slide_origin(b, &cw->images.across, patch->span->first);
+    row.column = ir_let(b, "column", ir_step(b, origin, tap, across->dilation));
+    expr line = cw->ring_rows ? place_in_ring(b, cw, down) : input_row;
+    expr pixel = pixel_start(b, &cw->images, ir_index(b, 0), line, row.column);
+    row.x_start = ir_let(b, "x_start", ir_step(b, cw->x_start, pixel, 1));
     if (cw->operands.given[OPERAND_W])
         row.w_start =
             ir_let(b, "w_start", ir_step(b, cw->w_start, ir_step(b, tap, down, across->size), cw->w_tap_step));
@@ -151,9 +154,8 @@ static expr zero_of_x(struct builder *b, const struct channelwise *cw)
 
 void channelwise_begin_row(struct builder *b, struct channelwise *cw)
 {
-    const struct window *vertical = &cw->conv.vertical;
     if (cw->ring_rows) {
-        expr top = ir_offset(b, ir_scale(b, cw->row, vertical->stride), cw->ring_rows - vertical->pad_before);
+        expr top = ir_offset(b, slide_origin(b, &cw->images.down, cw->row), cw->ring_rows);
         cw->ring_top = ir_let(b, "ring_top", ir_digit(b, top, 1, cw->ring_rows));
     }
     if (!cw->tap_dot)
@@ -163,8 +165,8 @@ void channelwise_begin_row(struct builder *b, struct channelwise *cw)
     struct tap_row row = {cw, .x_zero = zero_of_x(b, cw)};
     for (int v = 0; v < vectors; v++)
         cw->initial[v] = ir_variable(b, "start", initial_vector(b, cw, v));
-    expr input_row, down = loop_over_valid_taps(b, "kh", vertical, cw->row, &input_row);
-    row.w_start = ir_let(b, "w_start", ir_step(b, cw->w_start, down, cw->conv.horizontal.size * cw->w_tap_step));
+    expr input_row, down = loop_over_valid_taps(b, "kh", &cw->images.down, cw->row, &input_row);
+    row.w_start = ir_let(b, "w_start", ir_step(b, cw->w_start, down, cw->images.across.window.size * cw->w_tap_step));
     for (; row.first < vectors; row.first += row.vectors) {
         row.vectors = vectors_together(cw, row.first, vectors);
         subtract_zero_point(b, &row, cw->initial);
@@ -186,13 +188,38 @@ static void prefetch_pixels(struct builder *b, const struct array *array, expr f
 /* Only the window's last row is new. */
 static void prefetch_next_inputs(struct builder *b, const struct channelwise *cw, const struct span *span)
 {
-    const struct window *down = &cw->conv.vertical, *across = &cw->conv.horizontal;
-    expr row = ir_offset(b, ir_scale(b, cw->row, down->stride), window_reach(down) - down->pad_before);
-    expr pixel = ir_step(b, ir_scale(b, span->first, across->stride), row, across->input);
-    expr first = ir_let(b, "next_x", ir_step(b, cw->x_start, pixel, cw->x_pixel_step));
+    const struct images *images = &cw->images;
+    const struct window *down = &images->down.window, *across = &images->across.window;
+    expr row = ir_offset(b, slide_origin(b, &images->down, cw->row), window_reach(down));
+    expr pixel = pixel_start(b, images, ir_index(b, 0), row, ir_scale(b, span->first, across->stride));
+    expr first = ir_let(b, "next_x", ir_step(b, cw->x_start, pixel, 1));
     for (int64_t i = 0; i < MIN(down->stride, window_reach(down)); i++)
-        prefetch_pixels(b, cw->operands.x, ir_offset(b, first, i * across->input * cw->x_pixel_step),
-                        span->count * across->stride, cw->x_pixel_step, cw->channels);
+        prefetch_pixels(b, cw->operands.x, ir_step(b, first, images->row_step.value, i), span->count * across->stride,
+                        images->pixel_step, cw->channels);
+}
+
+static void store_patch(struct builder *b, const struct patch *patch, expr corner)
+{
+    const struct channelwise *cw = patch->cw;
+    const struct span *span = patch->span;
+    struct run run = {.y_index = corner,
+                      .column = cw->channel,
+                      .count = cw->channels,
+                      .rows = span->count,
+                      .row_step = ir_index(b, cw->y_pitch)};
+    if (!span->is_checked) {
+        store_finished(b, &cw->operands, &patch->sums[0][0], &run);
+        return;
+    }
+
+    run.rows = 1;
+    for (int p = 0; p < span->count; p++) {
+        ir_if(b, ir_binary(b, OP_LESS, ir_offset(b, span->first, p), cw->images.across.outputs.value), 1);
+        run.y_index = ir_offset(b, corner, p * cw->y_pitch);
+        store_finished(b, &cw->operands, patch->sums[p], &run);
+    }
+    for (int p = 0; p < span->count; p++)
+        ir_end(b);
 }
 
 void channelwise_emit_tile(struct builder *b, void *context, const struct span *span)
@@ -206,15 +233,13 @@ void channelwise_emit_tile(struct builder *b, void *context, const struct span *
             patch.sums[p][v] = ir_variable(b, "sum", initial);
     }
 
-    int64_t pitch = conv_y_pitch(&cw->conv);
-    expr pixel = ir_step(b, span->first, cw->strip, window_outputs(&cw->conv.horizontal));
+    int64_t pitch = cw->y_pitch;
+    expr pixel = ir_along(b, span->first, cw->strip, cw->images.across.outputs);
     expr corner = ir_let(b, "corner", ir_step(b, cw->channel, pixel, pitch));
     if (cw->prefetches)
         prefetch_pixels(b, cw->operands.y, ir_offset(b, corner, span->count * pitch), span->count, pitch, cw->channels);
     if (cw->prefetches && !cw->ring_rows)
         prefetch_next_inputs(b, cw, span);
     accumulate_window(b, &patch);
-
-    store_finished(b, &cw->operands, &patch.sums[0][0],
-                   &(struct run){corner, NULL, cw->channel, cw->channels, span->count, pitch});
+    store_patch(b, &patch, corner);
 }

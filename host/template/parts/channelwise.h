@@ -2,15 +2,16 @@
  * a tile is a few pixels of one row, which share their loads. */
 #pragma once
 
-#include "host/template/parts/image.h"
+#include "host/template/parts/operands.h"
+#include "host/template/parts/spans.h"
 
 /* Wider windows keep a loop over their taps, and so can have no padding at the sides. */
 enum { MAX_UNROLLED_TAPS = 9 };
 
 struct channelwise {
-    struct conv2d conv;       /* its windows and y_pitch */
-    struct operands operands; /* without w, it takes the maximum. x is as given, or as its dot takes it */
-    int64_t x_pixel_step;
+    struct images images;
+    int64_t y_pitch;
+    struct operands operands;  /* without w, it takes the maximum. x is as given, or as its dot takes it */
     const struct dot *tap_dot; /* NULL, or the one that takes four taps at once. x is then bytes */
     int64_t ring_rows;         /* x holds only this many rows, and reuses them in turn; 0 if it holds them all */
     bool prefetches;           /* the next tile's y, and its x unless that is a ring */

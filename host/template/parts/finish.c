@@ -16,7 +16,7 @@ static expr load_input(struct builder *b, const struct operands *operands, const
         return ir_spread(b, ir_load_scalar(b, array, index), lanes);
     }
     expr index = input->extent == EXTENT_COLUMN ? run->column : run->y_index;
-    return ir_load_strided(b, (struct access){array, index, run->count, 1}, lanes);
+    return ir_load_strided(b, ir_masked(b, (struct access){array, index, run->count, 1}, run->skipped), lanes);
 }
 
 /* `count` is a power of two. */
@@ -61,7 +61,7 @@ static int cut_into_pieces(struct builder *b, const struct operands *operands, c
         struct piece *piece = &pieces[count++];
         *piece = (struct piece){first, together, MIN(lanes, run->count - skipped),
                                 .column = ir_offset(b, run->column, skipped)};
-        struct run own = {.column = piece->column, .count = piece->count};
+        struct run own = {.column = piece->column, .count = piece->count, .skipped = skipped};
         for (int i = 1; i < epilogue->input_count; i++)
             if (!varies_by_row(&epilogue->inputs[i]))
                 piece->shared[i] = ir_let(b, "given", load_input(b, operands, &epilogue->inputs[i], &own, lanes));
@@ -71,8 +71,14 @@ static int cut_into_pieces(struct builder *b, const struct operands *operands, c
 
 static struct run row_of(struct builder *b, const struct run *run, const struct piece *piece, int row)
 {
-    expr index = ir_offset(b, run->y_index, row * run->row_step + (int64_t)piece->first * b->lanes);
-    return (struct run){index, run->row ? ir_offset(b, run->row, row) : NULL, piece->column, piece->count, .rows = 1};
+    int skipped = piece->first * b->lanes;
+    expr index = row ? ir_step(b, run->y_index, run->row_step, row) : run->y_index;
+    return (struct run){.y_index = ir_offset(b, index, skipped),
+                        .row = run->row ? ir_offset(b, run->row, row) : NULL,
+                        .column = piece->column,
+                        .count = piece->count,
+                        .rows = 1,
+                        .skipped = skipped};
 }
 
 /* Sums of 16 bits are clamped as they are, before they are widened. */
@@ -116,7 +122,8 @@ static void finish_rows(struct builder *b, const struct operands *operands, cons
 static void store_row(struct builder *b, const struct operands *operands, const struct run *run,
                       const struct piece *piece, int row, expr result)
 {
-    ir_store(b, operands->y, row_of(b, run, piece, row).y_index, piece->count, result);
+    struct run own = row_of(b, run, piece, row);
+    ir_store_strided(b, ir_masked(b, (struct access){operands->y, own.y_index, own.count, 1}, own.skipped), result);
 }
 
 /* Narrow results take few registers, and so can wait. With no store between them, their steps overlap. */

@@ -5,49 +5,99 @@ void flat_init(struct builder *b, struct flat *flat, const struct problem *probl
 {
     struct product product = product_of_problem(problem, USE_FASTEST);
     nest_init(b, &flat->nest, problem, &product, knobs);
-    flat->nest.strip_rows = knobs[KNOB_TILE_ROWS];
+    nest_plan_blocks(b, &flat->nest, knobs[KNOB_TILE_ROWS]);
     flat->producer = problem->task->producer;
 }
 
-struct flat_source flat_image_source(const struct conv2d *conv, const struct array *x)
+static bool keeps_size(const struct slide *slide)
 {
-    struct image_steps steps = conv_x_steps(conv);
-    return (struct flat_source){
+    return slide->window.size == 1 && slide->window.stride == 1;
+}
+
+/* Whether the outputs go on evenly from the end of one line, of `outputs` steps, into the next. */
+static bool continues(struct extent lines, struct extent line_step, struct extent outputs, struct extent step)
+{
+    return extent_is(lines, 1) || (!extent_varies(outputs) && extent_is(line_step, outputs.most * step.most));
+}
+
+struct flat_source flat_image_source(struct builder *b, const struct conv2d *conv, const struct images *images,
+                                     const struct array *x)
+{
+    struct flat_source source = {
         .x = x,
-        .height = window_outputs(&conv->vertical),
-        .width = window_outputs(&conv->horizontal),
+        .images = images->batch,
+        .height = images->down.outputs,
+        .width = images->across.outputs,
+        .batch_step = extent_fixed(b, conv->channels / conv->groups),
+        .image_step = images->image_step,
+        .row_step = extent_times(b, images->row_step, conv->vertical.stride),
+        .pixel_step = extent_fixed(b, conv->horizontal.stride * images->pixel_step),
+        .tap_down_step = extent_times(b, images->row_step, conv->vertical.dilation),
         .taps_across = conv->horizontal.size,
-        .batch_step = conv->channels / conv->groups,
-        .image_step = steps.image,
-        .row_step = conv->vertical.stride * steps.row,
-        .pixel_step = conv->horizontal.stride * steps.pixel,
-        .tap_down_step = conv->vertical.dilation * steps.row,
-        .tap_across_step = conv->horizontal.dilation * steps.pixel,
-        .channel_step = steps.channel,
+        .tap_across_step = conv->horizontal.dilation * images->pixel_step,
+        .channel_step = images->channel_step,
     };
+    struct extent pixels = extent_product(b, source.height, source.width);
+    source.evenly_spaced = (keeps_size(&images->down) && keeps_size(&images->across) && !conv->x_planar) ||
+                           (continues(source.height, source.row_step, source.width, source.pixel_step) &&
+                            continues(source.images, source.image_step, pixels, source.pixel_step));
+    return source;
+}
+
+struct flat_source flat_matrix_source(struct builder *b, const struct array *x, struct extent rows,
+                                      struct extent row_step)
+{
+    return (struct flat_source){.x = x,
+                                .batch_step = extent_product(b, rows, row_step),
+                                .pixel_step = row_step,
+                                .tap_down_step = extent_fixed(b, 0),
+                                .taps_across = 1,
+                                .channel_step = 1,
+                                .evenly_spaced = true};
+}
+
+enum { AT_IMAGE, AT_ROW, AT_COLUMN, AT_COUNT };
+
+/* Dividing by a size that varies is slow, so the pixels after a tile's first are counted on from it. */
+static void advance(struct builder *b, const struct extent sizes[AT_COUNT], expr at[AT_COUNT])
+{
+    expr carry = ir_index(b, 1);
+    for (int axis = AT_COLUMN; axis >= AT_IMAGE; axis--) {
+        if (extent_is(sizes[axis], 1))
+            continue;
+        expr next = ir_let(b, "next", ir_step(b, at[axis], carry, 1));
+        expr wraps = ir_let(b, "wraps", ir_binary(b, OP_EQUAL, next, sizes[axis].value));
+        at[axis] = ir_let(b, "position", ir_ternary(b, OP_SELECT, wraps, ir_index(b, 0), next));
+        carry = ir_ternary(b, OP_SELECT, wraps, ir_index(b, 1), ir_index(b, 0));
+    }
 }
 
 /* Where each of a tile's rows begins in x. Rows that are evenly spaced share one address. */
 static void locate_rows(struct builder *b, const struct flat *flat, expr first, int rows, expr starts[])
 {
     const struct flat_source *source = &flat->source;
-    int64_t image_rows = source->height * source->width, images = flat->nest.product.rows / image_rows;
-    bool evenly_spaced = (source->height == 1 || source->row_step == source->width * source->pixel_step) &&
-                         (images == 1 || source->image_step == image_rows * source->pixel_step);
-    bool in_one_image_row = source->width % flat->nest.strip_rows == 0;
-    expr base = ir_step(b, ir_scale(b, flat->nest.channel, source->channel_step), flat->nest.batch, source->batch_step);
+    const struct extent sizes[AT_COUNT] = {source->images, source->height, source->width};
+    expr base =
+        ir_along(b, ir_scale(b, flat->nest.channel, source->channel_step), flat->nest.batch, source->batch_step);
+    bool share_a_line =
+        source->evenly_spaced || (!extent_varies(source->width) && source->width.most % flat->nest.strip_rows == 0);
+    expr at[AT_COUNT];
+
     for (int r = 0; r < rows; r++) {
-        if (r && (evenly_spaced || in_one_image_row)) {
-            starts[r] = ir_offset(b, starts[0], r * source->pixel_step);
-        } else if (evenly_spaced) {
-            starts[r] = ir_let(b, "x_row", ir_step(b, base, first, source->pixel_step));
-        } else {
-            expr row = ir_let(b, "row", ir_offset(b, first, r));
-            expr start = ir_step(b, base, ir_digit(b, row, 1, source->width), source->pixel_step);
-            start =
-                ir_step(b, start, ir_digit(b, row, source->width, images > 1 ? source->height : 0), source->row_step);
-            starts[r] = ir_let(b, "x_row", ir_step(b, start, ir_digit(b, row, image_rows, images), source->image_step));
+        if (r && share_a_line) {
+            starts[r] = ir_step(b, starts[0], source->pixel_step.value, r);
+            continue;
         }
+        if (source->evenly_spaced) {
+            starts[r] = ir_let(b, "x_row", ir_along(b, base, first, source->pixel_step));
+            continue;
+        }
+        if (r && extent_varies(flat->nest.rows))
+            advance(b, sizes, at);
+        else
+            ir_unravel(b, ir_offset(b, first, r), sizes, AT_COUNT, at);
+        expr start = ir_along(b, ir_along(b, base, at[AT_COLUMN], source->pixel_step), at[AT_ROW], source->row_step);
+        starts[r] = ir_let(b, "x_row", ir_along(b, start, at[AT_IMAGE], source->image_step));
     }
 }
 
@@ -66,15 +116,15 @@ static struct tap_run loop_over_taps(struct builder *b, const struct flat *flat)
     int64_t run = contiguous ? source->taps_across : 1;
     expr down = ir_loop(b, "kh", flat->nest.product.taps / source->taps_across);
     expr across = ir_loop(b, "kw", source->taps_across / run);
-    expr x_offset = ir_step(b, ir_scale(b, down, source->tap_down_step), across, source->tap_across_step);
+    expr x_offset = ir_along(b, ir_scale(b, across, source->tap_across_step), down, source->tap_down_step);
     return (struct tap_run){ir_step(b, across, down, source->taps_across), ir_let(b, "x_tap", x_offset), run};
 }
 
 /* Packed x is [strip of the block][tap][channel of the block][row]. */
 static expr packed_start(struct builder *b, const struct nest *nest, expr tap, int rows)
 {
-    int64_t channels = nest_channels_per_block(nest);
-    expr strip_in_block = ir_step(b, nest->strip, nest->row_block, -nest_strips_per_block(nest));
+    int64_t channels = nest->block_channels;
+    expr strip_in_block = ir_step(b, nest->strip, nest->first_strip, -1);
     expr strip_start = ir_scale(b, strip_in_block, nest->product.taps * channels * nest->strip_rows);
     return ir_let(b, "packed", ir_step(b, strip_start, tap, channels * rows));
 }
@@ -87,7 +137,7 @@ static void pack_strip(struct builder *b, void *context, expr first, int rows)
     struct tap_run run = loop_over_taps(b, flat);
     expr to = packed_start(b, &flat->nest, run.tap, rows);
     expr d = ir_loop_between(b, "d", ir_index(b, 0), ir_scale(b, flat->nest.channels, run.taps),
-                             (double)(run.taps * nest_channels_per_block(&flat->nest)));
+                             (double)(run.taps * flat->nest.block_channels));
     for (int r = 0; r < rows; r++) {
         expr element = ir_load_scalar(b, flat->source.x,
                                       ir_step(b, ir_step(b, starts[r], run.x_offset, 1), d, flat->source.channel_step));
@@ -101,7 +151,7 @@ static void pack_strip(struct builder *b, void *context, expr first, int rows)
 static void pack_block(struct builder *b, struct nest *nest)
 {
     nest_loop_over_strips(b, nest);
-    ir_exact_piece(b, nest->strip, nest->rows, (int)nest->strip_rows, pack_strip, nest);
+    ir_piece_of(b, nest->strip, nest->rows, (int)nest->strip_rows, LAST_EXACT, pack_strip, nest);
     ir_end(b);
 }
 
@@ -114,13 +164,13 @@ struct stager {
 static int64_t staged_pitch(const struct nest *nest)
 {
     enum { LINE_BYTES = 64, ALIASING_BYTES = 1024 }; /* rows so far apart would meet in a few of a cache's sets */
-    int64_t channels = nest_channels_per_block(nest), size = dtype_size(nest->product.arithmetic.dot->a);
+    int64_t channels = nest->block_channels, size = dtype_size(nest->product.arithmetic.dot->a);
     return channels * size % ALIASING_BYTES ? channels : channels + LINE_BYTES / size;
 }
 
 static expr staged_start(struct builder *b, const struct nest *nest, expr row)
 {
-    expr in_block = ir_step(b, row, nest->row_block, -nest_strips_per_block(nest) * nest->strip_rows);
+    expr in_block = ir_step(b, row, nest->first_strip, -nest->strip_rows);
     return ir_let(b, "staged", ir_scale(b, in_block, staged_pitch(nest)));
 }
 
@@ -143,7 +193,7 @@ static void stage_channels(struct builder *b, void *context, expr first, int cha
     (void)first;
     expr row = nest_loop_over_rows(b, nest);
     struct stager stager = {.flat = flat, .to = staged_start(b, nest, row)};
-    stager.zero = load_x_zero(b, &nest->operands, ir_step(b, row, nest->batch, product->rows));
+    stager.zero = load_x_zero(b, &nest->operands, ir_along(b, row, nest->batch, nest->rows));
     locate_rows(b, flat, row, 1, &stager.from);
     ir_pieces(b, "channel", channels, arithmetic_staging_lanes(&product->arithmetic), stage_vector, &stager);
     ir_end(b);
@@ -151,8 +201,7 @@ static void stage_channels(struct builder *b, void *context, expr first, int cha
 
 static void stage_block(struct builder *b, struct nest *nest)
 {
-    ir_piece(b, nest->channel_block, nest->product.real_channels, (int)nest_channels_per_block(nest), stage_channels,
-             nest);
+    ir_piece(b, nest->channel_block, nest->product.real_channels, (int)nest->block_channels, stage_channels, nest);
 }
 
 /* The block has all channels. */
@@ -165,11 +214,11 @@ static void produce_block(struct builder *b, struct nest *nest)
 }
 
 /* A producer that only transposes, or skips, is no more than other steps through x. */
-static void read_through_copy(struct flat *flat)
+static void read_through_copy(struct builder *b, struct flat *flat)
 {
     const int64_t *strides = flat->producer->strides[0];
-    flat->source = (struct flat_source){
-        flat->source.x, 1, flat->nest.product.rows, 1, .pixel_step = strides[0], .channel_step = strides[1]};
+    flat->source = flat_matrix_source(b, flat->source.x, flat->nest.rows, extent_fixed(b, strides[0]));
+    flat->source.channel_step = strides[1];
     flat->producer = NULL;
 }
 
@@ -186,13 +235,13 @@ static void prefetch_next_block(struct builder *b, const struct flat *flat, expr
     enum { LINE_BYTES = 64, MOST_LINES = 16 };
     const struct nest *nest = &flat->nest;
     const struct flat_source *source = &flat->source;
-    int64_t block_rows = nest_strips_per_block(nest) * nest->strip_rows,
+    int64_t block_rows = nest->strip_blocks.size.usual * nest->strip_rows,
             per_line = LINE_BYTES / dtype_size(source->x->dtype);
-    if (source->pixel_step != nest->product.real_channels || source->channel_step != 1 ||
+    if (!extent_is(source->pixel_step, nest->product.real_channels) || source->channel_step != 1 ||
         block_rows >= nest->product.rows)
         return;
-    int64_t share =
-        divide_up(divide_up(rows * source->pixel_step, per_line), divide_up(nest->product.columns, nest->panels.width));
+    int64_t share = divide_up(divide_up(rows * source->pixel_step.most, per_line),
+                              divide_up(nest->product.columns, nest->panels.width));
     expr start;
     locate_rows(b, flat, ir_offset(b, first, block_rows), 1, &start);
     start = ir_let(b, "next_x", ir_step(b, start, ir_digit(b, nest->column, nest->panels.width, 0), share * per_line));
@@ -224,7 +273,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
         tile.a_rows[r] = packed ? ir_offset(b, packed, r) : ir_step(b, starts[r], run.x_offset, 1);
     if (nest->knobs[KNOB_PREFETCH_X] && !flat->staged_x)
         tile_prefetch_rows(&tile,
-                           rows * (tile.a_packed ? run.taps * nest_channels_per_block(nest) : flat->source.pixel_step));
+                           rows * (tile.a_packed ? run.taps * nest->block_channels : flat->source.pixel_step.usual));
     run_tile(b, nest->totals, &tile, &tile);
     ir_end(b);
     ir_end(b);
@@ -234,7 +283,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
 
 static void emit_strip(struct builder *b, struct nest *nest)
 {
-    ir_exact_piece(b, nest->strip, nest->rows, (int)nest->strip_rows, emit_tile, nest);
+    ir_piece_of(b, nest->strip, nest->rows, (int)nest->strip_rows, LAST_EXACT, emit_tile, nest);
 }
 
 void flat_lower(struct builder *b, struct flat *flat)
@@ -243,17 +292,16 @@ void flat_lower(struct builder *b, struct flat *flat)
     nest->emit_strip = emit_strip;
     flat->packed_x = flat->staged_x = NULL;
     if (flat->producer && expression_only_copies(flat->producer))
-        read_through_copy(flat);
+        read_through_copy(b, flat);
     const struct arithmetic *arithmetic = &nest->product.arithmetic;
     bool is_staged = flat->source.x != nest->operands.given[OPERAND_X];
     bool scattered = flat->source.channel_step != 1 && arithmetic->dot->products > 1;
     if (flat->producer || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
-        int64_t block = nest_strips_per_block(nest) * nest->strip_rows * staged_pitch(nest);
+        int64_t block = nest_block_rows(nest) * staged_pitch(nest);
         flat->staged_x = ir_array(b, STORAGE_THREAD, "staged_x", arithmetic->dot->a, block);
         nest->begin_block = flat->producer ? produce_block : stage_block;
     } else if (nest->knobs[KNOB_PACK_X]) {
-        int64_t block =
-            nest_strips_per_block(nest) * nest->strip_rows * nest->product.taps * nest_channels_per_block(nest);
+        int64_t block = nest_block_rows(nest) * nest->product.taps * nest->block_channels;
         flat->packed_x = ir_array(b, STORAGE_THREAD, "packed_x", DTYPE_F32,
                                   block + b->lanes); /* the last rows are read as a vector */
         nest->begin_block = pack_block;

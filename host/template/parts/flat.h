@@ -4,12 +4,13 @@
 
 /* A product whose tiles take any consecutive rows, reading x where every tap is in bounds.
  *
- * Row r is the pixel (r / width / height, r / width % height, r % width), and a tap is (kh, kw).
- * Each of these, and the batch, has its own step through x. */
+ * A row is an output pixel, and a tap is (kh, kw). Each of their axes, and the batch, has its own step through x. */
 struct flat_source {
     const struct array *x;
-    int64_t height, width, taps_across;
-    int64_t batch_step, image_step, row_step, pixel_step, tap_down_step, tap_across_step, channel_step;
+    struct extent images, height, width;
+    struct extent batch_step, image_step, row_step, pixel_step, tap_down_step;
+    int64_t taps_across, tap_across_step, channel_step;
+    bool evenly_spaced; /* its rows are, so only pixel_step counts */
 };
 
 struct flat {
@@ -23,4 +24,8 @@ void flat_init(struct builder *, struct flat *, const struct problem *, const in
 void flat_lower(struct builder *, struct flat *);
 
 /* For a convolution that has no padding. */
-struct flat_source flat_image_source(const struct conv2d *, const struct array *x);
+struct flat_source flat_image_source(struct builder *, const struct conv2d *, const struct images *,
+                                     const struct array *x);
+/* For rows of one tap that are `row_step` apart. */
+struct flat_source flat_matrix_source(struct builder *, const struct array *x, struct extent rows,
+                                      struct extent row_step);

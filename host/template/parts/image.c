@@ -1,11 +1,5 @@
 #include "host/template/parts/image.h"
 
-expr is_below(struct builder *b, expr position, int64_t limit)
-{
-    return ir_binary(b, OP_AND, ir_binary(b, OP_LESS_EQUAL, ir_index(b, 0), position),
-                     ir_with(b, OP_LESS, position, (double)limit));
-}
-
 static struct window padded_window(struct window window, int64_t fold)
 {
     int64_t size = divide_up(window.size, fold);
@@ -30,6 +24,7 @@ struct conv2d conv_folded(const struct conv2d *conv)
 
 struct image_copy {
     const struct conv2d *conv;
+    struct images source;
     const struct arithmetic *arithmetic;
     const struct array *x, *copy;
     expr zero;
@@ -48,7 +43,7 @@ static void copy_piece(struct builder *b, void *context, expr offset, int count)
 {
     const struct run_copy *run = context;
     const struct image_copy *c = run->image;
-    int64_t step = conv_x_steps(c->conv).channel;
+    int64_t step = c->source.channel_step;
     expr to = ir_step(b, run->to, offset, 1);
 
     if (run->from) {
@@ -75,69 +70,88 @@ static void copy_pixels(struct builder *b, void *context, expr pixel, int pixels
     ir_store(b, c->copy, ir_step(b, run->to, pixel, wanted), pixels * wanted, spread);
 }
 
-/* Fills the columns [first, end) of a padded row from x, or with zeros. */
-static void copy_columns(struct builder *b, const struct image_copy *c, int64_t first, int64_t end, bool from_x)
+/* Where the copy's pixels lie as x's do, or take a few more channels. False if it must go a pixel at a time. */
+static bool copy_run(struct builder *b, const struct image_copy *c, int64_t first, int64_t end, bool from_x)
 {
-    if (first >= end)
-        return;
-    struct image_steps steps = conv_x_steps(c->conv);
-    int lanes = arithmetic_staging_lanes(c->arithmetic);
-    bool dense_source = steps.pixel == c->channels && steps.channel == 1 && c->channels == c->conv->channels;
+    const struct images *source = &c->source;
+    bool is_dense = source->pixel_step == c->conv->channels && source->channel_step == 1;
     int together = (int)(arithmetic_x_lanes(c->arithmetic) / c->channels);
-    if (from_x && together > 1 && c->conv->groups == 1 && c->channels > c->conv->channels &&
-        steps.pixel == c->conv->channels && steps.channel == 1) {
-        struct run_copy run = {c, ir_offset(b, c->from, (first - c->conv->horizontal.pad_before) * steps.pixel),
-                               ir_offset(b, c->to, first * c->channels)};
-        ir_pieces(b, "pixel", end - first, together, copy_pixels, &run);
-        return;
-    }
-    bool one_run = c->pixel_size == c->channels * c->fold_across && (!from_x || dense_source);
-    expr column = one_run ? ir_index(b, first)
-                          : ir_loop_between(b, "column", ir_index(b, first), ir_index(b, end), (double)(end - first));
-    struct run_copy run = {.image = c};
-    if (from_x)
-        run.from = ir_step(b, c->from, ir_offset(b, column, -c->conv->horizontal.pad_before), steps.pixel);
-    if (one_run) {
-        run.to = ir_step(b, c->to, column, c->channels);
-        ir_pieces(b, "i", (end - first) * c->channels, lanes, copy_piece, &run);
-        return;
-    }
+    struct run_copy run = {.image = c, .to = ir_offset(b, c->to, first * c->channels)};
+    run.from = from_x ? ir_offset(b, c->from, first * source->pixel_step) : NULL;
 
+    if (from_x && is_dense && together > 1 && c->conv->groups == 1 && c->channels > c->conv->channels) {
+        ir_pieces(b, "pixel", end - first, together, copy_pixels, &run);
+        return true;
+    }
+    if (c->pixel_size != c->channels * c->fold_across || (from_x && !(is_dense && c->channels == c->conv->channels)))
+        return false;
+    ir_pieces(b, "i", (end - first) * c->channels, arithmetic_staging_lanes(c->arithmetic), copy_piece, &run);
+    return true;
+}
+
+/* Fills the columns [first, end) of a padded row from x, or with zeros. */
+static void copy_columns(struct builder *b, const struct image_copy *c, struct extent first, struct extent end,
+                         bool from_x)
+{
+    bool is_fixed = !extent_varies(first) && !extent_varies(end);
+    if (is_fixed && (first.most >= end.most || copy_run(b, c, first.most, end.most, from_x)))
+        return;
+
+    expr column = ir_loop_between(b, "column", first.value, end.value, (double)(end.usual - first.usual));
     expr group = ir_loop(b, "group", c->groups);
     expr pixel = ir_step(b, c->to, ir_digit(b, column, c->fold_across, 0), c->pixel_size);
-    run.to = ir_step(b, ir_step(b, pixel, ir_digit(b, column, 1, c->fold_across), c->channels), group,
-                     c->channels / c->groups);
-    if (from_x)
-        run.from = ir_step(b, run.from, group, c->conv->channels / c->groups * steps.channel);
-    ir_pieces(b, "i", (from_x ? c->conv->channels : c->channels) / c->groups, lanes, copy_piece, &run);
+    expr phase = ir_step(b, pixel, ir_digit(b, column, 1, c->fold_across), c->channels);
+    struct run_copy run = {.image = c, .to = ir_step(b, phase, group, c->channels / c->groups)};
+    if (from_x) {
+        run.from = ir_step(b, c->from, column, c->source.pixel_step);
+        run.from = ir_step(b, run.from, group, c->conv->channels / c->groups * c->source.channel_step);
+    }
+    int64_t channels = (from_x ? c->conv->channels : c->channels) / c->groups;
+    ir_pieces(b, "i", channels, arithmetic_staging_lanes(c->arithmetic), copy_piece, &run);
     ir_end(b);
     ir_end(b);
 }
 
-static void copy_row(struct builder *b, struct image_copy *c, expr item, int64_t height, int64_t width)
+static struct extent lesser(struct builder *b, struct extent x, struct extent y)
 {
-    struct window vertical = window_trimmed(c->conv->vertical), horizontal = window_trimmed(c->conv->horizontal);
-    const struct window *v = &vertical, *h = &horizontal;
-    struct image_steps from = conv_x_steps(c->conv);
-    expr row = ir_let(b, "row", ir_offset(b, ir_digit(b, item, 1, height), -v->pad_before));
-    ir_if(b, is_below(b, row, v->input), MIN((double)v->input / (double)height, 1));
-    expr image = ir_digit(b, item, height, c->conv->batch);
-    c->from = ir_let(b, "from", ir_step(b, ir_scale(b, row, from.row), image, from.image));
-    int64_t left = MIN(h->pad_before, width), right = MIN(h->pad_before + h->input, width);
-    copy_columns(b, c, 0, left, false);
+    return extent_of(b, "edge", ir_binary(b, OP_MIN, x.value, y.value), MIN(x.usual, y.usual), MIN(x.most, y.most));
+}
+
+/* What no output reads becomes zeros too, since Winograd's method would mix it in. */
+static void copy_row(struct builder *b, struct image_copy *c, expr item, struct extent height, struct extent width)
+{
+    const struct slide *down = &c->source.down, *across = &c->source.across;
+    struct extent none = extent_fixed(b, 0), left = lesser(b, across->pad_before, width);
+    struct extent right = lesser(b, extent_sum(b, across->pad_before, slide_used_input(b, across)), width);
+    expr at[2];
+    ir_unravel(b, item, (struct extent[]){c->source.batch, height}, 2, at);
+    expr row = ir_let(b, "row", ir_step(b, at[1], down->pad_before.value, -1));
+
+    ir_if(b, ir_is_below(b, row, slide_used_input(b, down)), MIN((double)down->input.usual / (double)height.usual, 1));
+    c->from = ir_let(b, "from", pixel_start(b, &c->source, at[0], row, ir_scale(b, across->pad_before.value, -1)));
+    copy_columns(b, c, none, left, false);
     copy_columns(b, c, left, right, true);
     copy_columns(b, c, right, width, false);
     ir_else(b);
-    copy_columns(b, c, 0, width, false);
+    copy_columns(b, c, none, width, false);
     ir_end(b);
 }
 
-void lower_image_copy(struct builder *b, struct operands *operands, struct conv2d *conv, enum image_layout layout)
+static struct slide slide_of_copy(struct builder *b, const struct slide *slide, const struct window *window,
+                                  int64_t fold)
+{
+    struct extent padded = extent_sum(b, extent_sum(b, slide->input, slide->pad_before), slide->pad_after);
+    return slide_within(b, *window, fold > 1 ? extent_plus(b, slide->outputs, window->size - 1) : padded);
+}
+
+void lower_image_copy(struct builder *b, struct operands *operands, struct conv2d *conv, struct images *images,
+                      enum image_layout layout)
 {
     const struct conv2d original = *conv;
     const struct dot *dot = operands->arithmetic.dot;
     int64_t fold_down = layout == FOLDED ? conv->vertical.stride : 1;
     struct image_copy c = {.conv = &original,
+                           .source = *images,
                            .arithmetic = &operands->arithmetic,
                            .x = operands->x,
                            .fold_across = layout == FOLDED ? conv->horizontal.stride : 1,
@@ -145,80 +159,18 @@ void lower_image_copy(struct builder *b, struct operands *operands, struct conv2
     c.channels = conv->channels = conv->groups * round_up(conv->channels / conv->groups, c.multiple);
     c.groups = c.channels == original.channels ? 1 : conv->groups;
     *conv = conv_of_copy(conv, fold_down, c.fold_across);
-    struct image_steps to = conv_x_steps(conv);
-    c.pixel_size = to.pixel;
-    operands->x = c.copy = ir_array(b, STORAGE_SHARED, "padded", dot->a, conv->batch * to.image);
+    c.pixel_size = conv->channels;
 
-    int64_t height = conv->vertical.input * fold_down;
-    expr item = ir_stage(b, "pad", conv->batch * height);
-    expr row_start = ir_scale(b, ir_digit(b, item, fold_down, 0), to.row);
-    c.to = ir_let(b, "to", ir_step(b, row_start, ir_digit(b, item, 1, fold_down), c.fold_across * c.channels));
+    struct slide down = slide_of_copy(b, &images->down, &conv->vertical, fold_down);
+    struct slide across = slide_of_copy(b, &images->across, &conv->horizontal, c.fold_across);
+    *images = dense_images(b, images->batch, &down, &across, c.pixel_size);
+    operands->x = c.copy = ir_array(b, STORAGE_SHARED, "padded", dot->a, images->batch.most * images->image_step.most);
+
+    struct extent height = extent_times(b, down.input, fold_down);
+    expr item = ir_stage_over(b, "pad", extent_product(b, images->batch, height));
+    expr phase = ir_scale(b, ir_digit(b, item, 1, fold_down), c.fold_across * c.channels);
+    c.to = ir_let(b, "to", ir_along(b, phase, ir_digit(b, item, fold_down, 0), images->row_step));
     c.zero = load_x_zero(b, operands, item);
-    copy_row(b, &c, item, height, conv->horizontal.input * c.fold_across);
+    copy_row(b, &c, item, height, extent_times(b, across.input, c.fold_across));
     ir_end(b);
-}
-
-/* How many taps lie within `distance` of the first, when that is positive. */
-static expr taps_within(struct builder *b, const struct window *window, expr distance)
-{
-    expr rounded_up = ir_offset(b, ir_with(b, OP_MAX, distance, 0), window->dilation - 1);
-    return ir_with(b, OP_MIN, ir_digit(b, rounded_up, window->dilation, 0), (double)window->size);
-}
-
-expr loop_over_valid_taps(struct builder *b, const char *name, const struct window *window, expr output, expr *input)
-{
-    int64_t outputs = window_outputs(window);
-    int64_t overhang = (outputs - 1) * window->stride - window->pad_before + window_reach(window) - window->input;
-    expr origin = ir_let(b, "origin", ir_offset(b, ir_scale(b, output, window->stride), -window->pad_before));
-    expr begin = window->pad_before ? taps_within(b, window, ir_scale(b, origin, -1)) : ir_index(b, 0);
-    expr end = overhang > 0 ? taps_within(b, window, ir_step(b, ir_index(b, window->input), origin, -1))
-                            : ir_index(b, window->size);
-    double skipped = (double)(window->pad_before + MAX(overhang, 0)) / (double)(window->dilation * outputs);
-    expr tap = ir_loop_between(b, name, begin, end, MAX((double)window->size - skipped, 1));
-    *input = ir_step(b, origin, tap, window->dilation);
-    return tap;
-}
-
-/* The spans [first, end) are whole and clear of the padding. */
-struct middle {
-    int64_t first, end, spans;
-};
-
-static struct middle middle_spans(const struct window *window, int size)
-{
-    int64_t outputs = window_outputs(window), slack = window->input + window->pad_before - window_reach(window);
-    int64_t clear_from = divide_up(window->pad_before, window->stride),
-            clear_to = slack < 0 ? 0 : slack / window->stride + 1;
-    struct middle middle = {divide_up(clear_from, size), MIN(clear_to, outputs) / size, divide_up(outputs, size)};
-    if (middle.first >= middle.end)
-        middle.first = middle.end = 0;
-    return middle;
-}
-
-int64_t span_variants(const struct window *window, int size)
-{
-    struct middle middle = middle_spans(window, size);
-    return middle.spans - (middle.end - middle.first) + (middle.end > 0);
-}
-
-void emit_spans(struct builder *b, const struct window *window, int size, span_emitter *emit, void *context)
-{
-    struct middle middle = middle_spans(window, size);
-    for (int64_t i = 0; i < middle.spans; i++) {
-        if (i == middle.first && middle.end) {
-            expr span = ir_loop_between(b, "span", ir_index(b, i), ir_index(b, middle.end), (double)(middle.end - i));
-            emit(b, context, &(struct span){ir_scale(b, span, size), size, -1});
-            ir_end(b);
-            i = middle.end - 1;
-        } else {
-            emit(b, context,
-                 &(struct span){ir_index(b, i * size), (int)MIN(size, window_outputs(window) - i * size), i * size});
-        }
-    }
-}
-
-bool span_reads(const struct window *window, const struct span *span, int output, int64_t tap)
-{
-    int64_t position = (span->known_first + output) * window->stride - window->pad_before + tap * window->dilation;
-    return span->known_first < 0 || (position >= 0 && position < window->input);
 }

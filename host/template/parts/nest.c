@@ -1,52 +1,75 @@
 #include "host/template/parts/nest.h"
 
-enum { LINE_BYTES = 64 };
+enum { LINE_BYTES = 64, CHANNEL_MULTIPLE = 8 };
+
+static void take_sizes(struct builder *b, struct nest *nest, const struct task *task)
+{
+    const struct product *product = &nest->product;
+    const struct geometry *geometry = &nest->operands.geometry;
+    nest->all_channels = extent_fixed(b, product->channels);
+    if (task->kind != &dense_kind) {
+        nest->images = images_of(b, geometry, &task->conv);
+        nest->batches = extent_fixed(b, product->batch);
+        nest->rows = output_pixels(b, &nest->images);
+        nest->all_columns = nest->y_batch_step = extent_fixed(b, product->columns);
+        nest->y_row_step = extent_fixed(b, conv_y_pitch(&task->conv));
+        return;
+    }
+
+    nest->batches = geometry_number(b, geometry, DENSE_BATCH);
+    nest->rows = geometry_number(b, geometry, DENSE_ROWS);
+    nest->all_columns = nest->y_row_step = geometry_number(b, geometry, DENSE_COLUMNS);
+    nest->y_batch_step = extent_product(b, nest->rows, nest->all_columns);
+    if (task_varies_in(task, DENSE_DEPTH))
+        nest->all_channels = geometry_number(b, geometry, DENSE_DEPTH);
+}
+
+/* With no channels at all, one block still gives the sums their first values. */
+static void plan_channels(struct builder *b, struct nest *nest)
+{
+    struct extent channels = nest->all_channels;
+    int64_t count = divide_up(channels.usual, nest->knobs[KNOB_CHANNEL_BLOCK]);
+    nest->block_channels = MIN(channels.most, round_up(divide_up(channels.usual, count), CHANNEL_MULTIPLE));
+    channels = extent_of(b, "channels", ir_with(b, OP_MAX, channels.value, 1), channels.usual, channels.most);
+    nest->channel_blocks = blocks_of_size(b, channels, nest->block_channels).count;
+}
 
 void nest_init(struct builder *b, struct nest *nest, const struct problem *problem, const struct product *product,
                const int64_t knobs[])
 {
-    *nest = (struct nest){.product = *product, .knobs = knobs, .panels = product_panels(product, knobs)};
+    *nest = (struct nest){
+        .product = *product, .knobs = knobs, .threads = problem->threads, .panels = product_panels(product, knobs)};
     declare_operands(b, problem->task, &product->arithmetic, &nest->panels, &nest->operands);
+    take_sizes(b, nest, problem->task);
+    plan_channels(b, nest);
     b->kernel->reports_overflow = product->arithmetic.dot->sum == DTYPE_F16;
     nest->totals = totals_for(b, &product->arithmetic, product->taps * product->channels);
 }
 
-/* How many pieces go in a block of about `block` elements, evened out so that the last block is not short. */
-static int64_t pieces_per_block(int64_t total, int64_t piece, int64_t block)
+/* Blocks of about `block` elements, in whole pieces. Where the size varies, there are at least `least` if it allows. */
+static struct blocks blocks_of_pieces(struct builder *b, struct extent total, int64_t piece, int64_t block,
+                                      int64_t least)
 {
-    int64_t pieces = divide_up(total, piece);
-    return divide_up(pieces, MIN(pieces, divide_up(total, block)));
+    struct extent count = extent_pieces(b, total, block);
+    if (extent_varies(total))
+        count = extent_round_up(b, count, least);
+    return blocks_by_count(b, extent_pieces(b, total, piece), count, divide_up(block, piece));
 }
 
-int64_t nest_strips(const struct nest *nest)
+void nest_plan_blocks(struct builder *b, struct nest *nest, int64_t strip_rows)
 {
-    return divide_up(nest->product.rows, nest->strip_rows);
-}
+    enum { ITEMS_FOR_A_THREAD = 2 };
+    nest->strip_rows = strip_rows;
+    nest->panel_blocks = blocks_of_pieces(b, nest->all_columns, nest->panels.width, nest->knobs[KNOB_COLUMN_BLOCK], 1);
+    int64_t others = nest->batches.usual * nest->panel_blocks.count.usual;
+    int64_t least = others < (int64_t)ITEMS_FOR_A_THREAD * nest->threads ? nest->threads : 1;
+    nest->strip_blocks = blocks_of_pieces(b, nest->rows, strip_rows, nest->knobs[KNOB_ROW_BLOCK], least);
 
-int64_t nest_strips_per_block(const struct nest *nest)
-{
-    return pieces_per_block(nest->product.rows, nest->strip_rows, nest->knobs[KNOB_ROW_BLOCK]);
-}
-
-int64_t nest_channels_per_block(const struct nest *nest)
-{
-    int64_t channels = nest->product.channels;
-    return MIN(channels, 8 * pieces_per_block(channels, 8, nest->knobs[KNOB_CHANNEL_BLOCK]));
-}
-
-static int64_t channel_blocks(const struct nest *nest)
-{
-    return divide_up(nest->product.channels, nest_channels_per_block(nest));
-}
-
-bool nest_has_all_channels(const struct nest *nest)
-{
-    return channel_blocks(nest) == 1;
-}
-
-static int64_t panels_per_block(const struct nest *nest)
-{
-    return pieces_per_block(nest->product.columns, nest->panels.width, nest->knobs[KNOB_COLUMN_BLOCK]);
+    enum dtype sum_type = nest->totals ? nest->totals->dtype : nest->product.arithmetic.dot->sum;
+    int64_t block_columns = nest->panel_blocks.size.most * nest->panels.width;
+    if (!nest_has_all_channels(nest) && nest->operands.y->dtype != sum_type)
+        nest->partial_sums =
+            ir_array(b, STORAGE_THREAD, "partial_sums", sum_type, nest_block_rows(nest) * block_columns);
 }
 
 static void emit_panel(struct builder *b, void *context, expr column, int columns)
@@ -59,57 +82,62 @@ static void emit_panel(struct builder *b, void *context, expr column, int column
 
 static void begin_channel_block(struct builder *b, struct nest *nest)
 {
-    int64_t size = nest_channels_per_block(nest), total = nest->product.channels;
-    nest->channel_block = ir_loop(b, "channel_block", channel_blocks(nest));
-    nest->channel = ir_let(b, "channel", ir_scale(b, nest->channel_block, size));
-    nest->channels = ir_index(b, size);
-    if (total % size)
-        nest->channels = ir_let(
-            b, "channels", ir_binary(b, OP_MIN, nest->channels, ir_step(b, ir_index(b, total), nest->channel, -1)));
+    struct extent total = nest->all_channels;
+    nest->channel_block = ir_loop_over(b, "channel_block", nest->channel_blocks);
+    nest->channel = ir_let(b, "channel", ir_scale(b, nest->channel_block, nest->block_channels));
+    nest->channels = ir_index(b, nest->block_channels);
+    if (extent_varies(total) || total.most % nest->block_channels) {
+        expr left = ir_step(b, total.value, nest->channel, -1);
+        nest->channels = ir_let(b, "channels", ir_binary(b, OP_MIN, nest->channels, left));
+    }
     if (nest->begin_block)
         nest->begin_block(b, nest);
 }
 
 void nest_loop_over_strips(struct builder *b, struct nest *nest)
 {
-    nest->strip =
-        ir_loop_in_force(b, "strip", nest->row_block, nest_strips_per_block(nest), nest->rows, nest->strip_rows);
+    nest->strip = ir_loop_over_block(b, "strip", nest->row_block, &nest->strip_blocks);
 }
 
 expr nest_loop_over_rows(struct builder *b, const struct nest *nest)
 {
-    return ir_loop_in_force(b, "row", nest->row_block, nest_strips_per_block(nest) * nest->strip_rows, nest->rows, 1);
+    const struct blocks *strips = &nest->strip_blocks;
+    struct blocks rows = {nest->rows, strips->count, extent_times(b, strips->size, nest->strip_rows)};
+    return ir_loop_over_block(b, "row", nest->row_block, &rows);
+}
+
+static void open_stage(struct builder *b, struct nest *nest)
+{
+    bool columns_outer = nest->knobs[KNOB_COLUMNS_OUTER];
+    struct extent counts[] = {nest->batches, nest->strip_blocks.count, nest->panel_blocks.count};
+    struct extent items = extent_product(b, extent_product(b, counts[0], counts[1]), counts[2]);
+    if (columns_outer) {
+        counts[1] = nest->panel_blocks.count;
+        counts[2] = nest->strip_blocks.count;
+    }
+
+    expr at[COUNT_OF(counts)];
+    ir_unravel(b, ir_stage_over(b, "multiply", items), counts, COUNT_OF(counts), at);
+    nest->batch = at[0];
+    nest->row_block = at[columns_outer ? 2 : 1];
+    nest->column_block = at[columns_outer ? 1 : 2];
+    nest->first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), nest->row_block, nest->strip_blocks.size));
 }
 
 void nest_lower(struct builder *b, struct nest *nest)
 {
-    const struct product *product = &nest->product;
-    int64_t strips = nest_strips(nest), block_strips = nest_strips_per_block(nest);
-    int64_t panels = divide_up(product->columns, nest->panels.width);
-    int64_t block_panels = panels_per_block(nest);
-    int64_t row_blocks = divide_up(strips, block_strips), column_blocks = divide_up(panels, block_panels);
-    bool columns_outer = nest->knobs[KNOB_COLUMNS_OUTER], columns_inner = nest->knobs[KNOB_COLUMNS_INNER];
-
-    enum dtype sum_type = nest->totals ? nest->totals->dtype : product->arithmetic.dot->sum;
-    if (channel_blocks(nest) > 1 && nest->operands.y->dtype != sum_type)
-        nest->partial_sums = ir_array(b, STORAGE_THREAD, "partial_sums", sum_type,
-                                      block_strips * nest->strip_rows * block_panels * nest->panels.width);
-
-    expr item = ir_stage(b, "multiply", product->batch * row_blocks * column_blocks);
-    nest->rows =
-        (struct extent_in_force){load_live_size(b, &nest->operands, OPERAND_LIVE_ROWS), product->rows, product->rows};
-    nest->batch = ir_let(b, "batch", ir_digit(b, item, row_blocks * column_blocks, product->batch));
-    nest->row_block = ir_let(b, "row_block", ir_digit(b, item, columns_outer ? 1 : column_blocks, row_blocks));
-    nest->column_block = ir_let(b, "column_block", ir_digit(b, item, columns_outer ? row_blocks : 1, column_blocks));
+    bool columns_inner = nest->knobs[KNOB_COLUMNS_INNER];
+    open_stage(b, nest);
     begin_channel_block(b, nest);
     if (columns_inner)
         nest_loop_over_strips(b, nest);
-    expr panel = ir_loop_in_block(b, "panel", nest->column_block, block_panels, panels);
+    expr panel = ir_loop_over_block(b, "panel", nest->column_block, &nest->panel_blocks);
     if (!columns_inner)
         nest_loop_over_strips(b, nest);
-    nest->turn = ir_step(b, nest->strip, nest->row_block, -block_strips);
-    nest->turns = block_strips;
-    ir_piece(b, panel, product->columns, nest->panels.width, emit_panel, nest);
+
+    nest->turn = ir_step(b, nest->strip, nest->first_strip, -1);
+    nest->turns = nest->strip_blocks.size.usual;
+    ir_piece_of(b, panel, nest->all_columns, nest->panels.width, LAST_MASKED, emit_panel, nest);
     while (b->open_count)
         ir_end(b);
 }
@@ -118,15 +146,14 @@ void nest_lower(struct builder *b, struct nest *nest)
 struct destination {
     const struct array *array;
     expr corner;
-    int64_t row_step;
+    expr row_step;
 };
 
 static struct destination place_in_y(struct builder *b, const struct nest *nest, expr row)
 {
-    const struct product *product = &nest->product;
     expr column = nest->y_holds_one_panel ? ir_index(b, 0) : nest->column;
-    expr corner = ir_step(b, ir_step(b, column, nest->batch, product->y_batch_step), row, product->y_row_step);
-    return (struct destination){nest->operands.y, ir_let(b, "corner", corner), product->y_row_step};
+    expr corner = ir_along(b, ir_along(b, column, nest->batch, nest->y_batch_step), row, nest->y_row_step);
+    return (struct destination){nest->operands.y, ir_let(b, "corner", corner), nest->y_row_step.value};
 }
 
 static struct destination place_of_partial_sums(struct builder *b, const struct nest *nest, struct destination in_y,
@@ -134,16 +161,18 @@ static struct destination place_of_partial_sums(struct builder *b, const struct 
 {
     if (!nest->partial_sums)
         return in_y;
-    int64_t block_rows = nest_strips_per_block(nest) * nest->strip_rows;
-    int64_t block_columns = panels_per_block(nest) * nest->panels.width;
-    expr column = ir_step(b, nest->column, nest->column_block, -block_columns);
-    expr corner = ir_step(b, column, ir_step(b, row, nest->row_block, -block_rows), block_columns);
-    return (struct destination){nest->partial_sums, ir_let(b, "partial", corner), block_columns};
+    int64_t pitch = nest->panel_blocks.size.most * nest->panels.width;
+    expr first_panel = ir_along(b, ir_index(b, 0), nest->column_block, nest->panel_blocks.size);
+    expr column = ir_step(b, nest->column, first_panel, -nest->panels.width);
+    expr corner = ir_step(b, column, ir_step(b, row, nest->first_strip, -nest->strip_rows), pitch);
+    return (struct destination){nest->partial_sums, ir_let(b, "partial", corner), ir_index(b, pitch)};
 }
 
-static expr index_in(struct builder *b, struct destination destination, int row, int vector)
+static struct access vector_in(struct builder *b, const struct nest *nest, struct destination to, int row, int vector)
 {
-    return ir_offset(b, destination.corner, row * destination.row_step + (int64_t)vector * b->lanes);
+    int skipped = vector * b->lanes;
+    expr index = ir_offset(b, ir_step(b, to.corner, to.row_step, row), skipped);
+    return ir_masked(b, (struct access){to.array, index, lanes_used(nest->columns, vector, b->lanes), 1}, skipped);
 }
 
 static void prefetch_outputs(struct builder *b, const struct nest *nest, struct destination in_y, int rows)
@@ -151,7 +180,7 @@ static void prefetch_outputs(struct builder *b, const struct nest *nest, struct 
     const struct array *residual = nest->operands.given[OPERAND_RESIDUAL];
     for (int row = 0; row < rows; row++) {
         for (int column = 0; column < nest->columns; column += LINE_BYTES / dtype_size(in_y.array->dtype)) {
-            expr index = ir_offset(b, index_in(b, in_y, row, 0), column);
+            expr index = ir_offset(b, vector_in(b, nest, in_y, row, 0).index, column);
             ir_prefetch(b, in_y.array, index);
             if (residual)
                 ir_prefetch(b, residual, index);
@@ -169,7 +198,7 @@ static expr task_column(struct builder *b, const struct nest *nest, int vector)
 /* Among the rows of all batches of a dense layer. */
 static expr task_row(struct builder *b, const struct nest *nest, expr first, int row)
 {
-    return ir_offset(b, ir_step(b, first, nest->batch, nest->product.rows), row);
+    return ir_offset(b, ir_along(b, first, nest->batch, nest->rows), row);
 }
 
 /* Takes off what the dot will add for x's zero point. */
@@ -187,7 +216,10 @@ static expr less_zero_point(struct builder *b, const struct nest *nest, expr sum
 static expr initial_vector(struct builder *b, const struct nest *nest, expr row, int vector)
 {
     int count = lanes_used(nest->columns, vector, b->lanes);
+    expr live = b->live;
+    b->live = live ? ir_offset(b, live, -(int64_t)vector * b->lanes) : NULL;
     expr bias = initial_sum(b, &nest->operands, task_column(b, nest, vector), count);
+    b->live = live;
     return nest->panels.column_sums ? less_zero_point(b, nest, bias, row, vector) : bias;
 }
 
@@ -229,15 +261,14 @@ struct tile nest_begin_tile(struct builder *b, const struct nest *nest, expr row
         prefetch_outputs(b, nest, in_y, rows);
     begin_sums(b, nest, &tile, row);
     clear_totals(b, nest->totals, &tile);
-    if (channel_blocks(nest) == 1)
+    if (nest_has_all_channels(nest))
         return tile;
 
-    ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), nest->channel_block), 1 - 1 / (double)channel_blocks(nest));
+    ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), nest->channel_block), 1 - 1 / (double)nest->channel_blocks.usual);
     struct destination partial = place_of_partial_sums(b, nest, in_y, row);
     for (int r = 0; r < rows; r++) {
         for (int v = 0; v < tile.vectors; v++) {
-            int count = lanes_used(nest->columns, v, b->lanes);
-            expr so_far = ir_load(b, partial.array, index_in(b, partial, r, v), count);
+            expr so_far = ir_load_strided(b, vector_in(b, nest, partial, r, v), b->lanes);
             set_total(b, nest->totals, r, v, so_far);
             ir_assign(b, tile.sums[r][v], nest->totals ? zero_sums(b, &nest->operands) : so_far);
         }
@@ -263,12 +294,12 @@ static expr load_for_weights(struct builder *b, const struct nest *nest, enum op
 void nest_aim_tile(struct builder *b, const struct nest *nest, struct tile *tile, expr tap, int64_t taps)
 {
     int products = nest->panels.products;
-    int64_t steps = nest->product.channels / products, block = nest_channels_per_block(nest) / products;
-    int64_t lengths = block * taps | steps % block;
+    int64_t steps = nest->product.channels / products, block = nest->block_channels / products;
+    int64_t lengths = extent_varies(nest->all_channels) ? 1 : block * taps | steps % block;
     expr first_step = ir_step(b, ir_digit(b, nest->channel, products, 0), tap, steps);
     tile->b_start = ir_step(b, panel_start(b, &nest->panels, nest->batch, nest->column), first_step, tile->b_step);
     tile->depth = ir_scale(b, ir_digit(b, nest->channels, products, 0), taps);
-    tile->usual_depth = taps * steps / channel_blocks(nest);
+    tile->usual_depth = taps * steps / nest->channel_blocks.usual;
     tile->depth_multiple = lengths & -lengths;
     for (int v = 0; v < tile->vectors; v++) {
         if (nest->operands.given[OPERAND_W_ZERO])
@@ -288,7 +319,7 @@ static void store_partial_sums(struct builder *b, const struct nest *nest, const
 {
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
-            ir_store(b, to.array, index_in(b, to, r, v), lanes_used(nest->columns, v, b->lanes), tile->sums[r][v]);
+            ir_store_strided(b, vector_in(b, nest, to, r, v), tile->sums[r][v]);
 }
 
 void nest_finish_tile(struct builder *b, const struct nest *nest, const struct tile *summed, expr row)
@@ -299,10 +330,10 @@ void nest_finish_tile(struct builder *b, const struct nest *nest, const struct t
             tile->sums[r][v] = finished_sum(b, nest->totals, summed, r, v);
 
     struct destination in_y = place_in_y(b, nest, row);
-    int64_t blocks = channel_blocks(nest);
-    bool only_the_last = blocks > 1 && has_epilogue(&nest->operands);
+    struct extent blocks = nest->channel_blocks;
+    bool only_the_last = !nest_has_all_channels(nest) && has_epilogue(&nest->operands);
     if (only_the_last)
-        ir_if(b, ir_with(b, OP_EQUAL, nest->channel_block, (double)blocks - 1), 1 / (double)blocks);
+        ir_if(b, ir_binary(b, OP_EQUAL, nest->channel_block, ir_offset(b, blocks.value, -1)), 1 / (double)blocks.usual);
     struct run run = {in_y.corner,  task_row(b, nest, row, 0), task_column(b, nest, 0), nest->columns, tile->rows,
                       in_y.row_step};
     store_finished(b, &nest->operands, &tile->sums[0][0], &run);

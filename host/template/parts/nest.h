@@ -13,10 +13,13 @@
 struct nest {
     struct product product;
     const int64_t *knobs;
+    int threads;
     struct panels panels;
     struct operands operands;
-    const struct array *partial_sums; /* between blocks of channels, unless y has the sums' type and holds them */
-    const struct array *totals;       /* see long_sums.h */
+    struct images images; /* of a convolution */
+    struct extent batches, rows, all_columns, all_channels;
+    struct extent y_batch_step, y_row_step;
+    int64_t block_channels;
 
     /* The template sets these. */
     int64_t strip_rows;
@@ -24,10 +27,16 @@ struct nest {
     void (*begin_block)(struct builder *, struct nest *); /* may be NULL */
     void (*emit_strip)(struct builder *, struct nest *);
 
+    /* What nest_plan_blocks() makes of them. */
+    struct blocks strip_blocks, panel_blocks;
+    struct extent channel_blocks;
+    const struct array *partial_sums; /* between blocks of channels, unless y has the sums' type and holds them */
+    const struct array *totals;       /* see long_sums.h */
+
     /* Where the loops are. */
-    struct extent_in_force rows;
     expr batch, row_block, column_block, channel_block, strip;
-    expr turn; /* which of the `turns` strips that share the panel this is, for streaming the next */
+    expr first_strip; /* of the block */
+    expr turn;        /* which of the `turns` strips that share the panel this is, for streaming the next */
     int64_t turns;
     expr channel, channels; /* the first of this block, and how many */
     expr column;
@@ -36,16 +45,23 @@ struct nest {
 };
 
 void nest_init(struct builder *, struct nest *, const struct problem *, const struct product *, const int64_t knobs[]);
+void nest_plan_blocks(struct builder *, struct nest *, int64_t strip_rows);
 void nest_lower(struct builder *, struct nest *);
 /* Opens a loop over the current block's strips. */
 void nest_loop_over_strips(struct builder *, struct nest *);
 /* And over its rows. */
 expr nest_loop_over_rows(struct builder *, const struct nest *);
 
-int64_t nest_strips(const struct nest *);
-int64_t nest_strips_per_block(const struct nest *);
-int64_t nest_channels_per_block(const struct nest *);
-bool nest_has_all_channels(const struct nest *);
+/* The most that a block has. */
+static inline int64_t nest_block_rows(const struct nest *nest)
+{
+    return nest->strip_blocks.size.most * nest->strip_rows;
+}
+
+static inline bool nest_has_all_channels(const struct nest *nest)
+{
+    return extent_is(nest->channel_blocks, 1);
+}
 
 /* For a template with many short tiles in a panel, and one zero point: works out once what they start from. */
 void nest_begin_panel(struct builder *, struct nest *);

@@ -1,26 +1,26 @@
 #include "host/template/parts/operands.h"
 
+void declare_parameters(struct builder *b, const struct task *task, const struct panels *panels,
+                        const struct array *given[OPERAND_COUNT])
+{
+    for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
+        bool is_packed = panels && operand == OPERAND_W;
+        enum dtype dtype = is_packed ? panels->dtype : task_operand(task, operand).dtype;
+        int64_t count = is_packed ? panels_elements(panels) : task_elements(task, operand);
+        given[operand] = count ? ir_array(b, STORAGE_PARAMETER, operand_names[operand], dtype, count) : NULL;
+    }
+}
+
 void declare_operands(struct builder *b, const struct task *task, const struct arithmetic *arithmetic,
                       const struct panels *panels, struct operands *out)
 {
     b->lanes = arithmetic->lanes;
     out->arithmetic = *arithmetic;
-    for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
-        bool is_packed = operand == OPERAND_W && task_packs(task, operand);
-        enum dtype dtype = is_packed ? panels->dtype : task_operand(task, operand).dtype;
-        int64_t count = is_packed ? panels_elements(panels) : task_elements(task, operand);
-        out->given[operand] = count ? ir_array(b, STORAGE_PARAMETER, operand_names[operand], dtype, count) : NULL;
-    }
+    declare_parameters(b, task, panels, out->given);
+    out->geometry = (struct geometry){task, out->given[OPERAND_BOX]};
     out->x = out->given[OPERAND_X];
     out->y = out->given[OPERAND_Y];
     task_epilogue(task, AS_STORED, &out->epilogue);
-}
-
-expr load_live_size(struct builder *b, const struct operands *operands, enum operand operand)
-{
-    const struct array *size = operands->given[operand];
-    return size ? ir_let(b, "live", ir_convert(b, OP_CAST, DTYPE_INDEX, ir_load_scalar(b, size, ir_index(b, 0))))
-                : NULL;
 }
 
 expr load_x_zero(struct builder *b, const struct operands *operands, expr row)
@@ -39,7 +39,8 @@ expr initial_sum(struct builder *b, const struct operands *operands, expr column
 {
     if (!operands->epilogue.starts_from_bias)
         return zero_sums(b, operands);
-    expr bias = ir_load(b, operands->given[OPERAND_BIAS], column, count);
+    struct access from = {operands->given[OPERAND_BIAS], column, count, 1};
+    expr bias = ir_load_strided(b, ir_masked(b, from, 0), b->lanes);
     return ir_let(b, "bias", ir_convert(b, OP_CAST, operands->arithmetic.dot->sum, bias));
 }
 

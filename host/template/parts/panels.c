@@ -1,5 +1,7 @@
 #include "host/template/parts/panels.h"
 
+#include "host/template/parts/geometry.h"
+
 enum { NIBBLE = 4, NIBBLE_MASK = 15 };
 
 struct panels panels_of(const struct arithmetic *arithmetic, int64_t batch, int64_t columns, int64_t taps,
@@ -66,31 +68,32 @@ struct packing_operands declare_packing(struct builder *b, const struct task *ta
             arrays[operand] = ir_array(b, STORAGE_PARAMETER, operand_names[operand], task_operand(task, operand).dtype,
                                        task_elements(task, operand));
     const struct array *packed = ir_array(b, STORAGE_PARAMETER, "packed", panels->dtype, panels_elements(panels));
-    return (struct packing_operands){arrays[OPERAND_W], arrays[OPERAND_W_ZERO], packed};
+    return (struct packing_operands){arrays[OPERAND_W], arrays[OPERAND_W_ZERO], arrays[OPERAND_BOX], packed};
 }
 
 /* One element at a time keeps this quick to compile; it runs once. */
 struct packer {
     const struct panels *panels;
     struct packing_operands operands;
+    struct extent all_columns, channels, column_length; /* of w */
     /* Where the loops are. */
     expr batch, column, from, to;
     int columns;
     expr row, first; /* of the step: in the panel, and in its first column of w */
 };
 
-static int64_t column_length(const struct packer *p)
+static expr loop_over_columns(struct builder *b, const struct packer *p)
 {
-    return p->panels->taps * p->panels->channels;
+    return b->live ? ir_loop_between(b, "i", ir_index(b, 0), b->live, p->columns) : ir_loop(b, "i", p->columns);
 }
 
 static void pack_nibbles(struct builder *b, void *context, expr column, int count)
 {
     const struct packer *p = context;
-    expr from = ir_step(b, p->first, column, column_length(p));
+    expr from = ir_along(b, p->first, column, p->column_length);
     expr both = ir_with(b, OP_AND, ir_load_scalar(b, p->operands.w, from), NIBBLE_MASK);
     if (count > 1) {
-        expr second = ir_load_scalar(b, p->operands.w, ir_offset(b, from, column_length(p)));
+        expr second = ir_load_scalar(b, p->operands.w, ir_step(b, from, p->column_length.value, 1));
         both = ir_binary(b, OP_OR, both, ir_with(b, OP_SHIFT_LEFT, second, NIBBLE));
     }
     ir_store(b, p->operands.packed, ir_step(b, p->row, ir_digit(b, column, 2, 0), 1), 1, both);
@@ -117,14 +120,15 @@ static void pack_step(struct builder *b, void *context, expr channel, int channe
     step.first = ir_step(b, step.first, channel, 1);
 
     expr zeros = ir_constant(b, panels->dtype, last_vector, scalar_of(panels->dtype, 0));
-    ir_store(b, step.operands.packed,
-             ir_offset(b, step.row, panels_span(panels, width * panels->products) - last_vector), last_vector, zeros);
+    int64_t end = panels_span(panels, width * panels->products);
+    for (int64_t start = b->live ? 0 : end - last_vector; start < end; start += last_vector)
+        ir_store(b, step.operands.packed, ir_offset(b, step.row, start), last_vector, zeros);
     if (panels->bits == NIBBLE) {
         ir_pieces(b, "i", step.columns, 2, pack_nibbles, &step);
         return;
     }
-    expr i = ir_loop(b, "i", step.columns);
-    struct access from = {step.operands.w, ir_step(b, step.first, i, column_length(&step)), channels, 1};
+    expr i = loop_over_columns(b, &step);
+    struct access from = {step.operands.w, ir_along(b, step.first, i, step.column_length), channels, 1};
     expr group = ir_load_strided(b, from, panels->products);
     if (channels < panels->products && step.operands.w_zero)
         group = filled_with_zero_point(b, &step, group, channels, i);
@@ -135,10 +139,10 @@ static void pack_step(struct builder *b, void *context, expr channel, int channe
 static void pack_column_sums(struct builder *b, const struct packer *p)
 {
     expr start = ir_let(b, "sums", column_sums_start(b, p->panels, p->to, p->columns));
-    expr i = ir_loop(b, "i", p->columns);
+    expr i = loop_over_columns(b, p);
     expr sum = ir_variable(b, "sum", ir_constant(b, DTYPE_I32, 1, scalar_of(DTYPE_I32, 0)));
-    expr d = ir_loop(b, "d", column_length(p));
-    expr weight = ir_load_scalar(b, p->operands.w, ir_step(b, ir_step(b, p->from, d, 1), i, column_length(p)));
+    expr d = ir_loop_over(b, "d", p->column_length);
+    expr weight = ir_load_scalar(b, p->operands.w, ir_along(b, ir_step(b, p->from, d, 1), i, p->column_length));
     ir_assign(b, sum, ir_binary(b, OP_ADD, sum, ir_convert(b, OP_CAST, DTYPE_I32, weight)));
     ir_end(b);
     ir_store(b, p->operands.packed, ir_step(b, start, i, sizeof(int32_t)), sizeof(int32_t),
@@ -152,25 +156,39 @@ static void pack_panel(struct builder *b, void *context, expr column, int column
     const struct panels *panels = p->panels;
     p->column = column;
     p->columns = columns;
-    p->from = ir_let(b, "from", ir_scale(b, ir_step(b, column, p->batch, panels->columns), column_length(p)));
+    p->from =
+        ir_let(b, "from", ir_along(b, ir_index(b, 0), ir_along(b, column, p->batch, p->all_columns), p->column_length));
     p->to = ir_let(b, "to", panel_start(b, panels, p->batch, column));
 
     expr tap = ir_loop(b, "tap", panels->taps);
     int64_t tap_weights = round_up(panels->channels, panels->products) * round_up(columns, panels->lanes);
     p->row = ir_step(b, p->to, tap, panels_span(panels, tap_weights));
-    p->first = ir_step(b, p->from, tap, panels->channels);
-    ir_pieces(b, "step", panels->channels, panels->products, pack_step, p);
+    p->first = ir_along(b, p->from, tap, p->channels);
+    ir_pieces_of(b, "step", p->channels, panels->products, LAST_EXACT, pack_step, p);
     ir_end(b);
     if (panels->column_sums)
         pack_column_sums(b, p);
 }
 
+static struct extent extent_in_w(struct builder *b, const struct geometry *geometry, int number, int64_t fixed)
+{
+    bool varies = geometry->box && task_varies_in(geometry->task, number);
+    return varies ? geometry_number(b, geometry, number) : extent_fixed(b, fixed);
+}
+
 void lower_panel_packing(struct builder *b, const struct task *task, const struct panels *panels)
 {
-    struct packer packer = {.panels = panels, .operands = declare_packing(b, task, panels)};
-    int64_t count = divide_up(panels->columns, panels->width);
-    expr item = ir_stage(b, "pack", panels->batch * count);
-    packer.batch = ir_let(b, "batch", ir_digit(b, item, count, 0));
-    ir_piece(b, ir_let(b, "panel", ir_digit(b, item, 1, count)), panels->columns, panels->width, pack_panel, &packer);
+    struct packer p = {.panels = panels, .operands = declare_packing(b, task, panels)};
+    struct geometry geometry = {task, p.operands.box};
+    struct extent batch = extent_in_w(b, &geometry, DENSE_BATCH, panels->batch);
+    p.all_columns = extent_in_w(b, &geometry, DENSE_COLUMNS, panels->columns);
+    p.channels = extent_in_w(b, &geometry, DENSE_DEPTH, panels->channels);
+    p.column_length = extent_times(b, p.channels, panels->taps);
+
+    struct extent count = extent_pieces(b, p.all_columns, panels->width);
+    expr at[2];
+    ir_unravel(b, ir_stage_over(b, "pack", extent_product(b, batch, count)), (struct extent[]){batch, count}, 2, at);
+    p.batch = at[0];
+    ir_piece_of(b, at[1], p.all_columns, panels->width, LAST_MASKED, pack_panel, &p);
     ir_end(b);
 }

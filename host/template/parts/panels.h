@@ -1,6 +1,6 @@
 /* Packed weights. w[batch][columns][taps][channels] becomes [batch][panel][taps][steps][width][products], where a step
  * is as many channels as the dot multiplies in a lane. Real zeros fill the last step and the last vector, and the last
- * panel is only as wide as the vectors that it needs. */
+ * panel is only as wide as the vectors that it needs. Sizes that vary have room for their greatest, in whole panels. */
 #pragma once
 
 #include "host/template/parts/arithmetic.h"
@@ -32,7 +32,7 @@ expr load_column_sums(struct builder *, const struct panels *, const struct arra
 
 /* The parameters of a packing kernel. */
 struct packing_operands {
-    const struct array *w, *w_zero, *packed; /* w_zero may be NULL */
+    const struct array *w, *w_zero, *box, *packed; /* w_zero and box may be NULL */
 };
 struct packing_operands declare_packing(struct builder *, const struct task *, const struct panels *);
 void lower_panel_packing(struct builder *, const struct task *, const struct panels *);

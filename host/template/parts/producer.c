@@ -5,9 +5,9 @@
 void produce_row(struct builder *b, const struct operands *operands, const struct expression *e, expr row,
                  const struct array *to, expr start)
 {
-    const struct array *inputs[MAX_EXPRESSION_INPUTS];
+    struct task task = {&expression_kind, .expression = e};
+    struct plain plain = {.task = &task, .target = operands->arithmetic.target, .geometry = {&task}, .output = to};
     for (int i = 0; i < e->input_count; i++)
-        inputs[i] = operands->given[expression_operand(i)];
-    struct plain plain = {.target = operands->arithmetic.target, .inputs = inputs, .output = to, .working = DTYPE_F32};
-    lower_one_row(b, &plain, e, row, start);
+        plain.inputs[i] = operands->given[expression_operand(i)];
+    lower_one_row(b, &plain, row, start);
 }

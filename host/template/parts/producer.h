@@ -1,7 +1,7 @@
 /* The expression that computes a task's x, as a template takes it: one row at a time. */
 #pragma once
 
-#include "host/task/expression.h"
+#include "host/task/kinds/expression.h"
 #include "host/template/parts/operands.h"
 
 /* Writes that row to `to`, from `start` on. */

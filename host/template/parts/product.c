@@ -1,5 +1,5 @@
 #include "host/template/parts/product.h"
-#include "host/task/expression.h"
+#include "host/task/kinds/expression.h"
 
 #define MAX_BLOCK_BYTES (4 * MIB)
 /* With fewer rows in a block, fetching the weights again for each takes about as long as using them. */
@@ -14,10 +14,7 @@ static struct product product_of_dense(const struct dense *dense)
                             .columns = dense->n,
                             .real_channels = channels,
                             .taps = dense->k / channels,
-                            .scales_by_tap = dense->block,
-                            .y_batch_step = dense->m * dense->n,
-                            .y_row_step = dense->n,
-                            .shares_packing = dense->varying};
+                            .scales_by_tap = dense->block};
 }
 
 static struct product product_of_conv(const struct conv2d *conv)
@@ -28,8 +25,6 @@ static struct product product_of_conv(const struct conv2d *conv)
                             .columns = per_group,
                             .real_channels = conv->channels / conv->groups,
                             .taps = conv->vertical.size * conv->horizontal.size,
-                            .y_batch_step = per_group,
-                            .y_row_step = conv_y_pitch(conv),
                             .bias_batch_step = per_group};
 }
 
@@ -37,6 +32,8 @@ struct product product_of_problem(const struct problem *problem, enum dot_use us
 {
     const struct task *task = problem->task;
     struct product product = task->kind == &dense_kind ? product_of_dense(&task->dense) : product_of_conv(&task->conv);
+    product.task = task;
+    product.shares_packing = dense_has_classes(task);
     product.arithmetic = arithmetic_of(problem, use);
     product.channels = round_up(product.real_channels, product.arithmetic.dot->products);
     product.row_run = product.rows;
@@ -45,10 +42,20 @@ struct product product_of_problem(const struct problem *problem, enum dot_use us
     return product;
 }
 
+static int64_t room_for(const struct product *product, enum dense_number number, int64_t usual, int64_t multiple)
+{
+    const struct task *task = product->task;
+    bool varies = task->kind == &dense_kind && task_varies_in(task, (int)number);
+    return varies ? round_up(task->box->numbers[number].most, multiple) : usual;
+}
+
 struct panels product_panels(const struct product *product, const int64_t knobs[])
 {
-    return panels_of(&product->arithmetic, product->batch, product->columns, product->taps, product->real_channels,
-                     knobs[KNOB_TILE_VECTORS]);
+    int64_t vectors = knobs[KNOB_TILE_VECTORS];
+    int64_t batch = room_for(product, DENSE_BATCH, product->batch, 1);
+    int64_t columns = room_for(product, DENSE_COLUMNS, product->columns, vectors * product->arithmetic.lanes);
+    int64_t channels = room_for(product, DENSE_DEPTH, product->real_channels, 1);
+    return panels_of(&product->arithmetic, batch, columns, product->taps, channels, vectors);
 }
 
 void product_declare_knobs(struct arena *arena, const struct product *product, struct space *space)

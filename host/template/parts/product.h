@@ -26,7 +26,7 @@ struct product {
     int64_t batch, rows, columns, channels, taps; /* channels are filled up to a multiple of the dot's products */
     int64_t real_channels;
     bool scales_by_tap; /* each tap of the weights has its own scales */
-    int64_t y_batch_step, y_row_step;
+    const struct task *task;
     int64_t bias_batch_step;
     int64_t row_run;     /* no tile crosses a multiple of this many rows */
     bool shares_packing; /* with tasks of other row counts, so the width of its tiles is no choice */

@@ -3,7 +3,7 @@
 
 #include "host/loop/build.h"
 
-enum { MAX_STRANDS = 4, SHUFFLE_BYTES = 16 };
+enum { SHUFFLE_BYTES = 16 };
 
 /* Transposes a square of `lanes` vectors in place. Those from `count` on are taken to hold anything. */
 void transpose_vectors(struct builder *, expr vectors[], int count);

@@ -6,6 +6,18 @@ enum {
     MAX_POSITIONS = 2 * MAX_TILE_ROWS + GROUP * MAX_WORDS,
 };
 
+void begin_if_inside(struct builder *b, const struct tap_row *row, int64_t position)
+{
+    if (row->span->is_checked)
+        ir_if(b, ir_is_below(b, ir_offset(b, row->column, position), row->cw->images.across.input), 0.8);
+}
+
+void end_if_inside(struct builder *b, const struct tap_row *row)
+{
+    if (row->span->is_checked)
+        ir_end(b);
+}
+
 static expr zipped(struct builder *b, expr first, expr second)
 {
     int picks[MAX_LANES];
@@ -32,7 +44,7 @@ static expr load_bytes(struct builder *b, const struct tap_row *row, const struc
 /* How many words hold the row's taps, when the first is `offset` bytes into one. */
 static int word_count(const struct tap_row *row, int offset)
 {
-    return (int)divide_up(offset + row->cw->conv.horizontal.size, GROUP);
+    return (int)divide_up(offset + row->cw->images.across.window.size, GROUP);
 }
 
 static void load_weight_words(struct builder *b, const struct tap_row *row, int offset, expr words[])
@@ -42,7 +54,7 @@ static void load_weight_words(struct builder *b, const struct tap_row *row, int 
         expr bytes[GROUP];
         for (int i = 0; i < GROUP; i++) {
             int64_t tap = GROUP * word + i - offset;
-            bytes[i] = tap < 0 || tap >= cw->conv.horizontal.size
+            bytes[i] = tap < 0 || tap >= cw->images.across.window.size
                            ? ir_constant(b, DTYPE_I8, row->vectors * b->lanes, scalar_of(DTYPE_I8, 0))
                            : load_bytes(b, row, cw->operands.given[OPERAND_W],
                                         ir_offset(b, row->w_start, tap * cw->w_tap_step), cw->padded_w);
@@ -70,22 +82,34 @@ void subtract_zero_point(struct builder *b, const struct tap_row *row, const exp
     }
 }
 
+static expr load_if_inside(struct builder *b, const struct tap_row *row, int64_t position)
+{
+    expr index = ir_offset(b, row->x_start, position * row->cw->images.pixel_step);
+    if (!row->span->is_checked)
+        return load_bytes(b, row, row->cw->operands.x, index, false);
+
+    expr pixel = ir_variable(b, "pixel", ir_spread(b, row->x_zero, row->vectors * b->lanes));
+    begin_if_inside(b, row, position);
+    ir_assign(b, pixel, load_bytes(b, row, row->cw->operands.x, index, false));
+    end_if_inside(b, row);
+    return ir_let(b, "bytes", pixel);
+}
+
 /* Padding stands for zero. So may a pixel that meets no tap. */
 static expr load_pixel(struct builder *b, const struct tap_row *row, int64_t position)
 {
-    const struct window *across = &row->cw->conv.horizontal;
+    const struct window *across = &row->cw->images.across.window;
     for (int output = 0; output < row->span->count; output++) {
         int64_t tap = position - output * across->stride;
         if (tap >= 0 && tap < across->size && span_reads(across, row->span, output, tap))
-            return load_bytes(b, row, row->cw->operands.x, ir_offset(b, row->x_start, position * row->cw->x_pixel_step),
-                              false);
+            return load_if_inside(b, row, position);
     }
     return ir_in_turn(b, ir_spread(b, row->x_zero, row->vectors * b->lanes)); /* or zipping it becomes a lookup */
 }
 
 void accumulate_tap_groups(struct builder *b, const struct tap_row *row, const expr sums[])
 {
-    int stride = (int)row->cw->conv.horizontal.stride;
+    int stride = (int)row->cw->images.across.window.stride;
     expr weights[2][MAX_WORDS] = {0}, pairs[MAX_POSITIONS] = {0}, words[MAX_POSITIONS] = {0};
     for (int offset = 0; offset < MIN(1 + stride % 2, row->span->count); offset++)
         load_weight_words(b, row, offset, weights[offset]);

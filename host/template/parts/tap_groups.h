@@ -11,7 +11,12 @@ struct tap_row {
     int first, vectors;
     expr x_start, w_start; /* at the tile's first channel */
     expr x_zero;
+    expr column; /* of the first input, which may be in the padding */
 };
+
+/* Around the use of an input, `position` pixels on. They add nothing unless the span is checked. */
+void begin_if_inside(struct builder *, const struct tap_row *, int64_t position);
+void end_if_inside(struct builder *, const struct tap_row *);
 
 /* Takes from each vector of `initial` what the row will add for x's zero point. */
 void subtract_zero_point(struct builder *, const struct tap_row *, const expr initial[]);

@@ -1,7 +1,7 @@
 #include "host/template/plain/plain.h"
 
-#include "host/graph/view.h"
 #include "host/loop/math.h"
+#include "host/template/parts/operands.h"
 
 /* A math function needs all the registers for one vector, and so do many 64-bit values. */
 static bool spans_registers_well(const struct formula *formula)
@@ -13,51 +13,65 @@ static bool spans_registers_well(const struct formula *formula)
 }
 
 /* Enough for the narrowest tensor to fill its vectors. Wider values then take several registers. */
-static int lanes_of_node(const struct node *node, int float_lanes)
+static int lanes_of(const struct plain *plain)
 {
-    const struct formula *formula = node->kind == NODE_MAP ? node->map.formula : node->prologue;
-    if (!spans_registers_well(formula) || !spans_registers_well(node->epilogue))
-        return float_lanes;
+    const struct task *task = plain->task;
+    const struct formula *formula =
+        task->kind == &expression_kind ? &task->expression->formula : task->conversions.load;
+    if (!spans_registers_well(formula) || !spans_registers_well(task->conversions.store))
+        return plain->target->lanes;
+
     int size = dtype_size(DTYPE_F32);
-    for (int i = 0; i <= node->input_count; i++) {
-        enum dtype dtype = i < node->input_count ? view_dtype(&node->inputs[i]) : node->output->dtype;
-        size = dtype_is_narrow(dtype) ? MIN(size, dtype_size(dtype)) : size;
+    for (int i = 0; i <= MAX_EXPRESSION_INPUTS; i++) {
+        const struct array *array = i < MAX_EXPRESSION_INPUTS ? plain->inputs[i] : plain->output;
+        size = array && dtype_is_narrow(array->dtype) ? MIN(size, dtype_size(array->dtype)) : size;
     }
-    return float_lanes * dtype_size(DTYPE_F32) / size;
+    return plain->target->lanes * dtype_size(DTYPE_F32) / size;
 }
 
-const struct kernel *plain_lower(struct arena *arena, const struct node *node, const struct target *target)
+struct plain plain_begin(struct builder *b, const struct problem *problem, int vectors, int64_t grain)
 {
-    static void (*const lowerers[])(struct builder *, const struct plain *) = {
-        [NODE_MAP] = lower_map,         [NODE_CONCAT] = lower_concat, [NODE_REDUCE] = lower_reduce,
-        [NODE_GATHER] = lower_gather,   [NODE_POOL] = lower_pool,     [NODE_RUNNING] = lower_running,
-        [NODE_RANKING] = lower_ranking, [NODE_STORE] = lower_store,   [NODE_SCATTER] = lower_scatter};
-    struct builder b = ir_begin(arena, lanes_of_node(node, target->lanes));
-    struct plain plain = {
-        .node = node,
-        .inputs = ARENA_ARRAY(arena, const struct array *, node->input_count),
-        .target = target,
-        .working = node->prologue ? formula_dtype(node->prologue) : view_dtype(&node->inputs[0]),
-        .grain = PLAIN_GRAIN,
-        .vectors = PLAIN_VECTORS,
-    };
-    for (int i = 0; i < node->input_count; i++) {
-        const struct tensor *tensor = node->inputs[i].tensor;
-        plain.inputs[i] = ir_array(&b, STORAGE_PARAMETER, arena_printf(arena, "x%d", i), tensor->dtype, tensor->count);
-    }
-    const struct tensor *y = node->output;
-    plain.output =
-        ir_array(&b, STORAGE_PARAMETER, "y", y->dtype, y->whole ? y->whole->count - y->offset_in_whole : y->count);
-    lowerers[node->kind](&b, &plain);
-    while (b.open_count)
-        ir_end(&b);
-    return b.kernel;
+    const struct task *task = problem->task;
+    const struct array *given[OPERAND_COUNT];
+    declare_parameters(b, task, NULL, given);
+    struct plain plain = {.task = task,
+                          .target = problem->target,
+                          .geometry = {task, given[OPERAND_BOX]},
+                          .output = given[OPERAND_Y],
+                          .working = loaded_type(&task->conversions),
+                          .grain = grain,
+                          .vectors = vectors};
+    for (int i = 0; i < MAX_EXPRESSION_INPUTS; i++)
+        plain.inputs[i] = given[expression_operand(i)];
+    b->lanes = lanes_of(&plain);
+    return plain;
 }
 
-expr loop_over_rows(struct builder *b, const struct plain *plain, const char *stage, int64_t count, int64_t work)
+expr loop_over_rows(struct builder *b, const struct plain *plain, const char *stage, struct extent count, int64_t work)
 {
-    int64_t block = divide_up(plain->grain, work);
-    return ir_loop_in_block(b, "row", ir_stage(b, stage, divide_up(count, block)), block, count);
+    struct blocks blocks = blocks_of_size(b, count, divide_up(plain->grain, work));
+    return ir_loop_over_block(b, "row", ir_stage_over(b, stage, blocks.count), &blocks);
+}
+
+struct strips loop_over_strips(struct builder *b, const struct plain *plain, const char *stage,
+                               const struct extent sizes[AXIS_NUMBERS], int width)
+{
+    struct strips s = {sizes[AXIS_OUTER], sizes[AXIS_LENGTH], sizes[AXIS_INNER]};
+    struct extent pieces = extent_pieces(b, s.inner, width);
+    int64_t work = s.length.usual * MIN(s.inner.usual, width);
+    expr at[2], row = loop_over_rows(b, plain, stage, extent_product(b, s.outer, pieces), work);
+    ir_unravel(b, row, (struct extent[]){s.outer, pieces}, 2, at);
+    s.slab = at[0];
+    s.piece = at[1];
+    return s;
+}
+
+struct strips loop_over_own_strips(struct builder *b, const struct plain *plain, const char *stage, int width)
+{
+    struct extent sizes[AXIS_NUMBERS];
+    for (int i = 0; i < AXIS_NUMBERS; i++)
+        sizes[i] = plain_number(b, plain, i);
+    return loop_over_strips(b, plain, stage, sizes, width);
 }
 
 int plain_lanes(const struct builder *b, const struct plain *plain, int64_t count)
@@ -72,26 +86,31 @@ int plain_vectors(const struct builder *b, const struct plain *plain, enum dtype
 {
     int float_size = dtype_size(DTYPE_F32);
     int registers = b->lanes * MIN(dtype_size(dtype), float_size) / (plain->target->lanes * float_size);
-    return plain->vectors / MAX(registers, 1);
+    return MAX(plain->vectors / MAX(registers, 1), 1);
 }
 
 expr plain_load(struct builder *b, const struct plain *plain, expr index, int count, int lanes)
 {
-    const struct formula *prologue = plain->node->prologue;
+    const struct formula *load = plain->task->conversions.load;
     expr value = ir_load_strided(b, (struct access){plain->inputs[0], index, count, 1}, lanes);
-    return prologue ? ir_formula(b, prologue, &value, lanes) : value;
+    return load ? ir_formula(b, load, &value, lanes) : value;
 }
 
 void plain_store(struct builder *b, const struct plain *plain, expr index, int count, expr value)
 {
-    const struct formula *epilogue = plain->node->epilogue;
-    ir_store(b, plain->output, index, count, epilogue ? ir_formula(b, epilogue, &value, value->lanes) : value);
+    const struct formula *store = plain->task->conversions.store;
+    ir_store(b, plain->output, index, count, store ? ir_formula(b, store, &value, value->lanes) : value);
+}
+
+struct access access_by(const struct array *array, expr index, int count, struct extent stride)
+{
+    return (struct access){array, index, count, stride.usual, extent_varies(stride) ? stride.value : NULL};
 }
 
 expr load_along(struct builder *b, struct access access, int lanes)
 {
-    return access.stride ? ir_load_strided(b, access, lanes)
-                         : ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
+    return access.stride || access.step ? ir_load_strided(b, access, lanes)
+                                        : ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
 }
 
 expr first_lanes_or(struct builder *b, expr vector, int count, expr others)

@@ -1,18 +1,9 @@
+/* Kernels for the tasks that are no products: vector and threaded. */
 #pragma once
 
-#include "host/graph/graph.h"
-#include "host/loop/build.h"
-#include "host/task/expression.h"
-
-/* Kernels for what is no product: vector and threaded. A task gives them knobs, and other nodes do not.
- * Their parameters are the tensors of the node's inputs, each from its first element, and then its output. */
-
-const struct kernel *plain_lower(struct arena *, const struct node *, const struct target *);
-
-/* Whether the pieces' elements take turns and fill the output, so that one pass writes them all. */
-bool concat_interleaves(const struct node *concat);
-
-/* What the files of this folder share. */
+#include "host/task/kinds/expression.h"
+#include "host/template/parts/geometry.h"
+#include "host/template/template.h"
 
 /* About how many elements are worth handing to another thread. */
 enum { PLAIN_GRAIN = 8192, PLAIN_VECTORS = 4 };
@@ -20,22 +11,45 @@ enum { PLAIN_GRAIN = 8192, PLAIN_VECTORS = 4 };
 enum { LONGEST_SUM = 64 };
 
 struct plain {
-    const struct node *node;     /* NULL for an expression */
+    const struct task *task;
     const struct target *target; /* the builder's lanes are more than its own if a narrow type is read or written */
-    const struct array **inputs, *output;
-    enum dtype working; /* the type of the first input after the prologue */
+    struct geometry geometry;
+    const struct array *inputs[MAX_EXPRESSION_INPUTS], *output;
+    enum dtype working; /* the type of x once it is loaded */
     int64_t grain;
     int vectors; /* of floats, that are worked on together */
 };
+
+/* Declares the parameters, and sets the builder's lanes. */
+struct plain plain_begin(struct builder *, const struct problem *, int vectors, int64_t grain);
+
+static inline struct extent plain_number(struct builder *b, const struct plain *plain, int number)
+{
+    return geometry_number(b, &plain->geometry, number);
+}
+
+/* Opens a stage and a loop that together cover `count` rows, of usually `work` elements each. Returns the row. */
+expr loop_over_rows(struct builder *, const struct plain *, const char *stage, struct extent count, int64_t work);
+
+/* A task along an axis, by strips of its inner one. */
+struct strips {
+    struct extent outer, length, inner;
+    expr slab, piece; /* where the loops are */
+};
+struct strips loop_over_strips(struct builder *, const struct plain *, const char *stage,
+                               const struct extent sizes[AXIS_NUMBERS], int width);
+/* The same, for a kind whose numbers are those. */
+struct strips loop_over_own_strips(struct builder *, const struct plain *, const char *stage, int width);
 
 /* The lanes for `count` elements: no more than it takes, but at least a vector of floats. */
 int plain_lanes(const struct builder *, const struct plain *, int64_t count);
 /* How many of the builder's vectors of that type make that many registers. */
 int plain_vectors(const struct builder *, const struct plain *, enum dtype);
-/* Adjacent elements of the first input, through the prologue; and of the output, through the epilogue. */
+/* Adjacent elements of x and of y, through their conversions. */
 expr plain_load(struct builder *, const struct plain *, expr index, int count, int lanes);
 void plain_store(struct builder *, const struct plain *, expr index, int count, expr value);
 
+struct access access_by(const struct array *, expr index, int count, struct extent stride);
 /* A stride of 0 gives each lane the same element. */
 expr load_along(struct builder *, struct access, int lanes);
 expr first_lanes_or(struct builder *, expr vector, int count, expr others);
@@ -49,26 +63,20 @@ struct folding {
     const void *context;
 };
 
-/* Makes `sums` the results of the steps [begin, end), of which there are at most `most`. */
-void fold_terms(struct builder *, const struct folding *, expr begin, expr end, int64_t most, expr sums[]);
+/* Makes `sums` the results of that many steps. */
+void fold_terms(struct builder *, const struct folding *, struct extent steps, expr sums[]);
 
 /* For an expression without reductions, and one with. The kept terms wait in scratch from one pass to the next. */
-void lower_elements(struct builder *, const struct plain *, const struct expression *);
-void lower_rows(struct builder *, const struct plain *, const struct expression *, int vectors, term_set kept);
+void lower_elements(struct builder *, const struct plain *);
+void lower_rows(struct builder *, const struct plain *, term_set kept);
 /* One row of an expression of two axes, into the output from `start` on. It opens no stage. */
-void lower_one_row(struct builder *, const struct plain *, const struct expression *, expr row, expr start);
+void lower_one_row(struct builder *, const struct plain *, expr row, expr start);
 /* Those that several passes need, and that cost more than a load. */
 term_set rows_worth_keeping(const struct expression *);
 
-void lower_map(struct builder *, const struct plain *);
-void lower_concat(struct builder *, const struct plain *);
-void lower_reduce(struct builder *, const struct plain *);
+void lower_reduction(struct builder *, const struct plain *);
 void lower_gather(struct builder *, const struct plain *);
 void lower_pool(struct builder *, const struct plain *);
-void lower_store(struct builder *, const struct plain *);
 void lower_running(struct builder *, const struct plain *);
 void lower_ranking(struct builder *, const struct plain *);
 void lower_scatter(struct builder *, const struct plain *);
-
-/* Opens a stage and a loop that together cover `count` rows of `work` elements each. Returns the row. */
-expr loop_over_rows(struct builder *, const struct plain *, const char *stage, int64_t count, int64_t work);

@@ -1,11 +1,12 @@
-#include "host/graph/fold.h"
-#include "host/template/parts/image.h"
+#include "host/template/parts/operands.h"
+#include "host/template/parts/spans.h"
 #include "host/template/plain/plain.h"
 
 enum { AHEAD_BYTES = 512 };
 
 struct pooler {
     const struct plain *plain;
+    struct images images;
     expr strip, image, row, column;
     expr taps; /* NULL for a maximum */
 };
@@ -13,8 +14,7 @@ struct pooler {
 static void emit_channels(struct builder *b, void *context, expr channel, int channels)
 {
     const struct pooler *p = context;
-    const struct node *node = p->plain->node;
-    const struct conv2d *pool = &node->pool;
+    const struct conv2d *pool = &p->plain->task->pool.conv;
     int lanes = plain_lanes(b, p->plain, channels), vectors = (int)divide_up(channels, lanes);
     enum dtype dtype = p->plain->working;
     bool drifts = p->taps && pool->vertical.size * pool->horizontal.size > LONGEST_SUM;
@@ -24,12 +24,10 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
     for (int v = 0; v < vectors; v++)
         sums[v] = ir_variable(b, "sum", initial);
 
-    loop_over_valid_taps(b, "kh", &pool->vertical, p->row, &input_row);
-    loop_over_valid_taps(b, "kw", &pool->horizontal, p->column, &input_column);
-    expr pixel =
-        ir_step(b, input_column, ir_step(b, input_row, p->image, pool->vertical.input), pool->horizontal.input);
-    expr x_start =
-        ir_let(b, "x_start", ir_step(b, ir_offset(b, channel, node->inputs[0].offset), pixel, pool->channels));
+    loop_over_valid_taps(b, "kh", &p->images.down, p->row, &input_row);
+    loop_over_valid_taps(b, "kw", &p->images.across, p->column, &input_column);
+    expr pixel = pixel_start(b, &p->images, p->image, input_row, input_column);
+    expr x_start = ir_let(b, "x_start", ir_step(b, pixel, channel, 1));
     /* A small board's prefetcher follows too few rows at once. */
     int64_t ahead =
         round_up(AHEAD_BYTES / dtype_size(p->plain->inputs[0]->dtype), pool->horizontal.stride * pool->channels);
@@ -43,8 +41,7 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
     ir_end(b);
     ir_end(b);
 
-    expr y_start =
-        ir_step(b, channel, ir_step(b, p->column, p->strip, window_outputs(&pool->horizontal)), conv_y_pitch(pool));
+    expr y_start = ir_step(b, channel, ir_along(b, p->column, p->strip, p->images.across.outputs), conv_y_pitch(pool));
     for (int v = 0; v < vectors; v++) {
         expr sum = ir_convert(b, OP_CAST, dtype, sums[v]);
         plain_store(b, p->plain, ir_offset(b, y_start, (int64_t)v * lanes), lanes_used(channels, v, lanes),
@@ -54,15 +51,17 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
 
 void lower_pool(struct builder *b, const struct plain *plain)
 {
-    const struct conv2d *pool = &plain->node->pool;
-    int64_t height = window_outputs(&pool->vertical), width = window_outputs(&pool->horizontal);
-    struct pooler p = {.plain = plain};
-    p.strip = loop_over_rows(b, plain, "pool", pool->batch * height,
-                             width * pool->channels * pool->vertical.size * pool->horizontal.size);
-    p.image = ir_let(b, "image", ir_digit(b, p.strip, height, pool->batch));
-    p.row = ir_let(b, "row", ir_digit(b, p.strip, 1, height));
-    p.column = ir_loop(b, "column", width);
-    if (plain->node->input_count > 1) {
+    const struct conv2d *pool = &plain->task->pool.conv;
+    struct pooler p = {plain, images_of(b, &plain->geometry, pool)};
+    struct extent width = p.images.across.outputs;
+    p.strip = loop_over_rows(b, plain, "pool", output_rows(b, &p.images),
+                             width.usual * pool->channels * pool->vertical.size * pool->horizontal.size);
+    expr at[2];
+    ir_unravel(b, p.strip, (struct extent[]){p.images.batch, p.images.down.outputs}, 2, at);
+    p.image = at[0];
+    p.row = at[1];
+    p.column = ir_loop_over(b, "column", width);
+    if (plain->task->pool.mean) {
         expr taps = ir_binary(b, OP_MULTIPLY, ir_load_scalar(b, plain->inputs[1], p.row),
                               ir_load_scalar(b, plain->inputs[2], p.column));
         p.taps = ir_let(b, "taps", taps);

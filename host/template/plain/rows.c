@@ -1,7 +1,6 @@
 /* An expression that reduces, a row at a time: one pass over the row for each reduction, and one for y if that varies.
  * Vectors run along the row or, if there is an inner axis, across rows. */
 
-#include "host/graph/fold.h"
 #include "host/loop/math.h"
 #include "host/template/parts/operands.h"
 #include "host/template/plain/plain.h"
@@ -9,7 +8,7 @@
 struct rower {
     const struct plain *plain;
     const struct expression *e;
-    int64_t length, inner;
+    struct extent length, inner, strides[MAX_EXPRESSION_INPUTS][AXIS_NUMBERS];
     int most_vectors;
     term_set varying, kept;
     const struct array *scratch[MAX_TERMS]; /* of the kept terms */
@@ -41,16 +40,18 @@ struct pass {
 
 static bool goes_across(const struct rower *r)
 {
-    return r->inner > 1;
+    return !extent_is(r->inner, 1);
 }
 
 /* In a tensor with these strides along the row, and across. */
 static struct access access_of(struct builder *b, const struct strip *s, const struct spot *spot,
-                               const struct array *array, expr start, int64_t along, int64_t across)
+                               const struct array *array, expr start, struct extent along, struct extent across)
 {
-    int64_t lane = goes_across(s->r) ? across : along, step = goes_across(s->r) ? along : along * s->vectors * s->lanes;
-    return (struct access){array, ir_offset(b, ir_step(b, start, spot->step, step), lane * spot->vector * s->lanes),
-                           spot->count, lane};
+    struct extent lane = goes_across(s->r) ? across : along;
+    int64_t skipped = (int64_t)spot->vector * s->lanes;
+    expr step = goes_across(s->r) ? spot->step : ir_scale(b, spot->step, (int64_t)s->vectors * s->lanes);
+    expr index = ir_along(b, ir_along(b, start, step, along), ir_index(b, skipped), lane);
+    return ir_masked(b, access_by(array, index, spot->count, lane), skipped);
 }
 
 static expr value_at(struct builder *, const struct strip *, struct spot *, int position, term_set *met);
@@ -60,7 +61,7 @@ static expr compute(struct builder *b, const struct strip *s, struct spot *spot,
     const struct term *term = &s->r->e->formula.terms[position];
     if (term->kind == TERM_INPUT) {
         int input = term->operands[0];
-        const int64_t *strides = s->r->e->strides[input];
+        const struct extent *strides = s->r->strides[input];
         struct access access =
             access_of(b, s, spot, s->r->plain->inputs[input], s->starts[input], strides[1], strides[2]);
         return ir_let(b, "x", load_along(b, access, s->lanes));
@@ -107,11 +108,13 @@ static void take_elements(struct builder *b, const struct pass *pass, const expr
         struct spot spot = {step, v, .count = lanes_used(elements, v, s->lanes)};
         expr value = value_at(b, s, &spot, sums ? term->operands[0] : pass->term, pass->met);
         if (!sums) {
-            ir_store_strided(b, access_of(b, s, &spot, s->r->plain->output, s->y_start, s->r->inner, 1), value);
+            const struct array *y = s->r->plain->output;
+            ir_store_strided(b, access_of(b, s, &spot, y, s->y_start, s->r->inner, extent_fixed(b, 1)), value);
             continue;
         }
         if (spot.count < s->lanes && !goes_across(s->r))
             value = first_lanes_or(b, value, spot.count, identity(b, term->op, s->lanes));
+        value = ir_live_lanes_or(b, value, (int64_t)v * s->lanes, identity(b, term->op, s->lanes));
         ir_assign(b, sums[v], ir_binary(b, term->op, sums[v], value));
     }
 }
@@ -127,22 +130,39 @@ static void take_step(struct builder *b, const void *context, const expr sums[],
     take_elements(b, pass, sums, step, step_elements(pass->strip));
 }
 
+/* The elements after the last whole step. */
+static void take_rest(struct builder *b, const struct pass *pass, const expr sums[], struct extent steps, int each)
+{
+    struct extent length = pass->strip->r->length;
+    if (!extent_varies(length) || each == 1) {
+        take_elements(b, pass, sums, steps.value, (int)(length.most % each));
+        return;
+    }
+    expr rest = ir_let(b, "rest", ir_step(b, length.value, steps.value, -each));
+    ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), rest), length.usual % each != 0);
+    b->live = rest;
+    take_elements(b, pass, sums, steps.value, each);
+    b->live = NULL;
+    ir_end(b);
+}
+
 /* Fills `sums` for a reduction, and y if that is NULL. */
 static void run_pass(struct builder *b, struct strip *s, int position, expr sums[])
 {
     const struct rower *r = s->r;
     term_set met = 0;
     struct pass pass = {s, position, &met};
-    int64_t each = goes_across(r) ? 1 : step_elements(s), steps = r->length / each;
+    int each = goes_across(r) ? 1 : step_elements(s);
+    struct extent steps = extent_whole_pieces(b, r->length, each);
     if (sums) {
         enum op op = r->e->formula.terms[position].op;
         struct folding folding = {op, identity(b, op, s->lanes), s->vectors, take_step, &pass};
-        fold_terms(b, &folding, ir_index(b, 0), ir_index(b, steps), steps, sums);
+        fold_terms(b, &folding, steps, sums);
     } else {
-        take_step(b, &pass, NULL, ir_loop(b, "k", steps));
+        take_step(b, &pass, NULL, ir_loop_over(b, "k", steps));
         ir_end(b);
     }
-    take_elements(b, &pass, sums, ir_index(b, steps), (int)(r->length % each));
+    take_rest(b, &pass, sums, steps, each);
     s->stored |= r->kept & met;
 }
 
@@ -185,23 +205,27 @@ static void emit_strip(struct builder *b, void *context, expr column, int column
     const struct rower *r = context;
     struct strip s = {r, columns, b->lanes, .vectors = (int)divide_up(columns, b->lanes)};
     if (!goes_across(r)) {
-        while (s.lanes > r->length)
+        while (s.lanes > r->length.most)
             s.lanes /= 2;
-        s.vectors = (int)MIN(r->most_vectors, r->length / s.lanes);
+        s.vectors = (int)MIN(r->most_vectors, MAX(r->length.usual / s.lanes, 1));
     }
     int root = r->e->formula.count - 1;
     bool y_varies = r->varying & term_bit(root);
-    for (int i = 0; i < r->e->input_count; i++)
-        s.starts[i] =
-            ir_let(b, "start", ir_step(b, ir_scale(b, r->outer, r->e->strides[i][0]), column, r->e->strides[i][2]));
-    s.y_start = r->y_start ? r->y_start
-                           : ir_let(b, "y_start", ir_step(b, column, r->outer, (y_varies ? r->length : 1) * r->inner));
+    for (int i = 0; i < r->e->input_count; i++) {
+        expr slab = ir_along(b, ir_index(b, 0), r->outer, r->strides[i][AXIS_OUTER]);
+        s.starts[i] = ir_let(b, "start", ir_along(b, slab, column, r->strides[i][AXIS_INNER]));
+    }
+    struct extent y_step = y_varies ? extent_product(b, r->length, r->inner) : r->inner;
+    s.y_start = r->y_start ? r->y_start : ir_let(b, "y_start", ir_along(b, column, r->outer, y_step));
+
     prepare(b, &s, root);
     if (y_varies)
         run_pass(b, &s, root, NULL);
-    for (int v = 0; v * s.lanes < columns && !y_varies; v++)
-        ir_store(b, r->plain->output, ir_offset(b, s.y_start, (int64_t)v * s.lanes), lanes_used(columns, v, s.lanes),
-                 s.of_row[v][root]);
+    for (int v = 0; v * s.lanes < columns && !y_varies; v++) {
+        int64_t first = (int64_t)v * s.lanes;
+        struct access to = {r->plain->output, ir_offset(b, s.y_start, first), lanes_used(columns, v, s.lanes), 1};
+        ir_store_strided(b, ir_masked(b, to, first), s.of_row[v][root]);
+    }
 }
 
 term_set rows_worth_keeping(const struct expression *e)
@@ -234,31 +258,39 @@ term_set rows_worth_keeping(const struct expression *e)
     return kept;
 }
 
-void lower_rows(struct builder *b, const struct plain *plain, const struct expression *e, int vectors, term_set kept)
+static struct rower rower_of(struct builder *b, const struct plain *plain, int vectors)
 {
-    struct rower r = {plain,
-                      e,
-                      e->shape.sizes[REDUCED_AXIS],
-                      shape_product(&e->shape, 2, e->shape.rank),
-                      vectors,
-                      expression_varying(e),
-                      .kept = kept};
-    int width = vectors * b->lanes;
-    for (int i = 0; i < e->formula.count; i++)
-        if (kept & term_bit(i))
-            r.scratch[i] = ir_array(b, STORAGE_THREAD,
-                                    arena_printf(b->arena, "kept%d", __builtin_popcountll(kept & (term_bit(i) - 1))),
-                                    DTYPE_F32, goes_across(&r) ? r.length * width : r.length + width);
-    int64_t pieces = divide_up(r.inner, width);
-    expr row = loop_over_rows(b, plain, "rows", e->shape.sizes[0] * pieces, r.length * MIN(r.inner, width));
-    r.outer = ir_let(b, "outer", ir_digit(b, row, pieces, 0));
-    ir_piece(b, ir_digit(b, row, 1, pieces), r.inner, width, emit_strip, &r);
+    const struct expression *e = plain->task->expression;
+    struct rower r = {plain, e, plain_number(b, plain, AXIS_LENGTH), .most_vectors = vectors, expression_varying(e)};
+    r.inner = e->shape.rank > AXIS_INNER ? plain_number(b, plain, AXIS_INNER) : extent_fixed(b, 1);
+    for (int i = 0; i < e->input_count; i++)
+        for (int axis = 0; axis < AXIS_NUMBERS; axis++)
+            r.strides[i][axis] =
+                axis < e->shape.rank ? plain_number(b, plain, stride_number(e, i, axis)) : extent_fixed(b, 0);
+    return r;
 }
 
-void lower_one_row(struct builder *b, const struct plain *plain, const struct expression *e, expr row, expr start)
+void lower_rows(struct builder *b, const struct plain *plain, term_set kept)
 {
-    int vectors = formula_survey(&e->formula).functions ? 2 : PLAIN_VECTORS;
-    struct rower r = {plain,           e, e->shape.sizes[REDUCED_AXIS], 1, vectors, expression_varying(e), .outer = row,
-                      .y_start = start};
+    struct rower r = rower_of(b, plain, plain->vectors);
+    int width = plain->vectors * b->lanes;
+    int64_t room = goes_across(&r) ? r.length.most * width : r.length.most + width;
+    r.kept = kept;
+    for (int i = 0, count = 0; i < r.e->formula.count; i++)
+        if (kept & term_bit(i))
+            r.scratch[i] = ir_array(b, STORAGE_THREAD, arena_printf(b->arena, "kept%d", count++), DTYPE_F32, room);
+
+    const struct extent sizes[] = {plain_number(b, plain, AXIS_OUTER), r.length, r.inner};
+    struct strips strips = loop_over_strips(b, plain, "rows", sizes, width);
+    r.outer = strips.slab;
+    ir_piece_of(b, strips.piece, r.inner, width, LAST_MASKED, emit_strip, &r);
+}
+
+void lower_one_row(struct builder *b, const struct plain *plain, expr row, expr start)
+{
+    struct rower r =
+        rower_of(b, plain, formula_survey(&plain->task->expression->formula).functions ? 2 : PLAIN_VECTORS);
+    r.outer = row;
+    r.y_start = start;
     emit_strip(b, &r, ir_index(b, 0), 1);
 }

@@ -1,0 +1,90 @@
+#include "host/task/kinds/layer.h"
+
+#define AT(member) offsetof(struct task, gather.member)
+
+static const struct task_field fields[] = {
+    {"outer", 1, {AT(outer)}}, {"length", REQUIRED, {AT(length)}},
+    {"inner", 1, {AT(inner)}}, {"count", REQUIRED, {AT(count)}},
+    {"taps", 1, {AT(taps)}},   {"long_indices", 0, {AT(long_indices)}},
+};
+
+static bool check(const struct task *task, struct error *err)
+{
+    const struct gather *gather = &task->gather;
+    if (gather->taps > MAX_GATHER_TAPS || gather->long_indices > 1)
+        return error_input(err, "taps is at most %d, and long_indices is 0 or 1", MAX_GATHER_TAPS);
+    return gather->count * gather->taps < MAX_ELEMENTS ||
+           error_input(err, "x1 is too large: a tensor must stay under 2 GiB");
+}
+
+static struct operand_type operand(const struct task *task, enum operand which)
+{
+    const struct gather *gather = &task->gather;
+    struct shape table = {2, {gather->count, gather->taps}};
+    if (which == OPERAND_X || which == OPERAND_Y)
+        return (struct operand_type){
+            which == OPERAND_X ? task->conversions.x : task->conversions.y,
+            {3, {gather->outer, which == OPERAND_X ? gather->length : gather->count, gather->inner}}};
+    if (which == OPERAND_X1)
+        return (struct operand_type){gather->long_indices ? DTYPE_I64 : DTYPE_I32, table};
+    return which == OPERAND_X1 + 1 && gather->taps > 1 ? (struct operand_type){loaded_type(&task->conversions), table}
+                                                       : ABSENT_OPERAND;
+}
+
+static void narrow_trial_values(const struct task *task, enum operand which, struct fill *fill)
+{
+    if (which == OPERAND_X1) {
+        fill->low = -(double)task->gather.length;
+        fill->high = (double)task->gather.length - 1;
+    }
+}
+
+static struct product_sizes sizes(const struct task *task)
+{
+    const struct gather *gather = &task->gather;
+    return (struct product_sizes){checked_product(gather->outer, gather->count), gather->inner, gather->taps};
+}
+
+static void compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
+{
+    const struct gather *g = &task->gather;
+    const float *x = operands[OPERAND_X], *weights = operands[OPERAND_X1 + 1];
+    float *y = operands[OPERAND_Y];
+    enum dtype index_type = operand(task, OPERAND_X1).dtype;
+    (void)arena;
+    for (int64_t i = 0; i < g->outer * g->count * g->inner; i++) {
+        int64_t row = i / g->inner, first = row % g->count * g->taps;
+        double sum = 0;
+        for (int64_t tap = first; tap < first + g->taps; tap++) {
+            int64_t picked = (dtype_load(index_type, operands[OPERAND_X1], tap).integer + g->length) % g->length;
+            sum += (double)x[(row / g->count * g->length + picked) * g->inner + i % g->inner] *
+                   (weights ? weights[tap] : 1);
+        }
+        y[i] = (float)sum;
+    }
+}
+
+static int numbers(struct task *task, int64_t *out[MAX_BOX])
+{
+    out[GATHER_OUTER] = &task->gather.outer;
+    out[GATHER_LENGTH] = &task->gather.length;
+    out[GATHER_INNER] = &task->gather.inner;
+    out[GATHER_COUNT] = &task->gather.count;
+    return GATHER_NUMBERS;
+}
+
+const struct task_kind gather_kind = {
+    .name = "gather",
+    .example = "gather:outer=40,length=40,inner=64,count=80,taps=2",
+    .lacks_weights = true,
+    .lacks_epilogue = true,
+    .fields = fields,
+    .field_count = COUNT_OF(fields),
+    .narrow_trial_values = narrow_trial_values,
+    .numbers = numbers,
+    .check = check,
+    .operand = operand,
+    .sizes = sizes,
+    .flops = layer_flops,
+    .compute = compute,
+};

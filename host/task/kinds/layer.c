@@ -1,0 +1,59 @@
+#include "host/task/kinds/layer.h"
+
+static struct operand_type vector_if(bool present, enum dtype dtype, int64_t count)
+{
+    return (struct operand_type){dtype, {1, {present ? count : 0}}};
+}
+
+struct operand_type layer_operand(const struct task *task, const struct layer_shapes *shapes, enum operand operand)
+{
+    const struct types *types = task_types_of(task);
+    int64_t columns = task_columns(task);
+    bool floats_out = dtype_is_float(types->y);
+    switch (operand) {
+    case OPERAND_X:
+        return (struct operand_type){types->x, shapes->x};
+    case OPERAND_W:
+        return (struct operand_type){types->w, shapes->w};
+    case OPERAND_BIAS:
+        return vector_if(task->epilogue.bias, floats_out ? types->y : types->sum, columns);
+    case OPERAND_RESIDUAL:
+        return task->epilogue.residual ? (struct operand_type){types->y, shapes->y} : ABSENT_OPERAND;
+    case OPERAND_W_ZERO:
+        return vector_if(task->w_zero, types->w, shapes->blocks * columns);
+    case OPERAND_SCALE:
+        return vector_if(!dtype_is_float(types->w) && types->y != DTYPE_I32, DTYPE_F32, shapes->blocks * columns);
+    case OPERAND_X_ZERO:
+        return vector_if(sums_integers(types), types->x, shapes->scaled_rows);
+    case OPERAND_X_SCALE:
+        return vector_if(sums_integers(types) && floats_out, DTYPE_F32, shapes->scaled_rows);
+    case OPERAND_LEVELS:
+        return vector_if(requantizes(types), DTYPE_F32, LEVEL_COUNT);
+    case OPERAND_Y:
+        return (struct operand_type){types->y, shapes->y};
+    default:
+        return ABSENT_OPERAND;
+    }
+}
+
+double layer_flops(const struct task *task)
+{
+    struct product_sizes sizes = task->kind->sizes(task);
+    return 2.0 * (double)(sizes.rows * sizes.columns) * (double)sizes.depth;
+}
+
+bool layer_check(const struct task *task, struct error *err)
+{
+    const struct types *types = task_types_of(task);
+    enum activation_kind activation = task->epilogue.activation.kind;
+    if (task->w_zero && dtype_is_float(types->w))
+        return error_input(err, "w_zero needs integer weights, and type=%s has none", types->name);
+    if (task->w_max && (types->x != DTYPE_I8 || task->w_zero))
+        return error_input(err, "w_max needs 8-bit x, and weights with no zero point");
+    if (types->y == DTYPE_I32 && (task->epilogue.residual || activation != ACTIVATION_NONE))
+        return error_input(err, "type=%s gives the sums as they are, with no residual and no act", types->name);
+    /* A smooth function's last bit differs among processors, and levels are checked exactly. */
+    return !requantizes(types) || activation_is_piecewise(activation) ||
+           error_input(err, "type=%s cannot have act=%s, which a model looks up in a table", types->name,
+                       activation_names[activation]);
+}
