@@ -59,7 +59,7 @@ def on_terminal(hone, columns, *words):
 
 def operators_of(format_name):
     """The names in the importer's tables for "onnx", "graphdef" or "tflite"."""
-    sources = "".join(path.read_text() for path in (ROOT / "host/import").glob("*/*.c"))
+    sources = "".join(path.read_text() for path in (ROOT / "host/import").rglob("*.c"))
     tables = re.findall(rf"known_operator {format_name}_(?!front_ends)\w+\[\] = (.*?)\{{0\}}", sources, re.DOTALL)
     return set(re.findall(r'\{"(?:custom\.)?(\w+)", ', "".join(tables)))
 

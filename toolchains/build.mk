@@ -40,7 +40,7 @@ THIRD_PARTY := $(MBEDTLS_MODULES:%=$(DEPS)/mbedtls/library/%.c) $(addprefix $(DE
 COMMON_SOURCES := $(filter-out common/runtime/library.c,$(wildcard common/*/*.c)) $(GENERATED)/hone.pb.c \
 	$(GENERATED)/source_digest.c $(THIRD_PARTY)
 AGENT_SOURCES := $(wildcard agent/*.c agent/*/*.c)
-HOST_SOURCES := $(wildcard host/*/*.c host/*/*/*.c) $(GENERATED)/standard_names.c
+HOST_SOURCES := $(wildcard host/*/*.c host/*/*/*.c host/*/*/*/*.c) $(GENERATED)/standard_names.c
 RULES := $(wildcard toolchains/*.mk) $(DEPS)/fetched build/tools-checked
 
 $(GENERATED)/hone.pb.c $(GENERATED)/hone.pb.h &: common/wire/hone.proto $(DEPS)/fetched

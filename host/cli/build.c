@@ -4,10 +4,10 @@
 #include "host/cli/outputs.h"
 #include "host/cli/what.h"
 #include "host/graph/flow/varying.h"
-#include "host/network/header.h"
-#include "host/network/library.h"
-#include "host/network/library_name.h"
-#include "host/network/plan.h"
+#include "host/network/choice/plan.h"
+#include "host/network/library/header.h"
+#include "host/network/library/library.h"
+#include "host/network/library/library_name.h"
 #include "host/report/layers.h"
 
 #include <string.h>

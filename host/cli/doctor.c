@@ -5,7 +5,7 @@
 #include "host/codegen/module.h"
 #include "host/fleet/errand.h"
 #include "host/fleet/upgrade.h"
-#include "host/network/library.h"
+#include "host/network/library/library.h"
 #include "host/report/examination.h"
 #include "host/report/results.h"
 #include "host/target/support.h"

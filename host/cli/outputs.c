@@ -1,7 +1,7 @@
 #include "host/cli/outputs.h"
 
 #include "common/base/file.h"
-#include "host/network/packaging.h"
+#include "host/network/library/packaging.h"
 
 #include <string.h>
 #include <sys/stat.h>

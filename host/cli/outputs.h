@@ -3,7 +3,7 @@
 
 #include "common/base/own_file.h"
 #include "host/cli/command.h"
-#include "host/network/library.h"
+#include "host/network/library/library.h"
 
 /* For -o FILE. Also makes its folder. */
 MUST_USE bool check_output_file(struct context *, const char *path, const struct mark *, struct error *);

@@ -2,7 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 #include "host/precision/precision.h"
 #include "host/record/metaschedule.h"
 #include "host/rewrite/optimize.h"

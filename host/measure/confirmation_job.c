@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 #include "host/measure/inference.h"
 #include "host/measure/limits.h"
-#include "host/network/library.h"
+#include "host/network/library/library.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 
 /* A model that is being tuned. */
 struct model_file {

@@ -4,7 +4,7 @@
 #include "host/graph/view.h"
 #include "host/measure/limits.h"
 #include "host/network/interface.h"
-#include "host/network/library.h"
+#include "host/network/library/library.h"
 
 #include <math.h>
 #include <stdlib.h>

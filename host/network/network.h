@@ -3,7 +3,7 @@
 #include "common/runtime/library.h"
 #include "host/candidate/footprint.h"
 #include "host/codegen/sequence.h"
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 #include "host/network/weights.h"
 #include "host/user_kernel/user_code.h"
 

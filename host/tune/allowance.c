@@ -1,6 +1,6 @@
 #include "host/tune/allowance.h"
 
-#include "host/network/plan.h"
+#include "host/network/choice/plan.h"
 #include "host/tune/proposal.h"
 
 #include <string.h>

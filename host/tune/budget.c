@@ -1,6 +1,6 @@
 #include "host/tune/budget.h"
 
-#include "host/network/cover.h"
+#include "host/network/choice/cover.h"
 #include "host/tune/finalists.h"
 #include "host/tune/proposal.h"
 

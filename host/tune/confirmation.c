@@ -2,8 +2,8 @@
 
 #include "common/base/text.h"
 #include "host/candidate/records.h"
-#include "host/network/cover.h"
-#include "host/network/plan.h"
+#include "host/network/choice/cover.h"
+#include "host/network/choice/plan.h"
 #include "host/tune/logging.h"
 
 #include <string.h>

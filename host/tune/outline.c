@@ -1,6 +1,6 @@
 #include "host/tune/outline.h"
 
-#include "host/network/cover.h"
+#include "host/network/choice/cover.h"
 
 #include <string.h>
 

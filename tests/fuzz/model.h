@@ -2,7 +2,7 @@
 
 #include "host/import/core/source.h"
 #include "host/loop/verify.h"
-#include "host/network/plan.h"
+#include "host/network/choice/plan.h"
 #include "host/precision/precision.h"
 #include "host/rewrite/optimize.h"
 #include "tests/fuzz/fuzz.h"

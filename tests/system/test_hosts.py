@@ -29,7 +29,7 @@ def test_hone_compiles_for_an_arm64_host():
     commands = subprocess.check_output(["make", "-nB", "-f", "toolchains/build.mk", "build/hone"], cwd=ROOT, text=True)
     compiler = re.search(r"^(.*) -MD -MP -c host/cli/main.c", commands, re.M)[1]
     cross = "--target=aarch64-linux-gnu -idirafter /usr/include -fsyntax-only"
-    subprocess.run(f"{compiler} {cross} host/*/*.c host/*/*/*.c", shell=True, cwd=ROOT, check=True)
+    subprocess.run(f"{compiler} {cross} host/*/*.c host/*/*/*.c host/*/*/*/*.c", shell=True, cwd=ROOT, check=True)
 
 
 THEIRS = "the only copy\n"

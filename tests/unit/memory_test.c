@@ -2,7 +2,7 @@
 
 #include "common/base/dtype.h"
 #include "common/base/random.h"
-#include "host/network/knapsack.h"
+#include "host/network/choice/knapsack.h"
 #include "tests/unit/unit.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/candidate/footprint.h"
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 
 struct option {
     struct choice choice;

@@ -1,4 +1,4 @@
-#include "host/network/packaging.h"
+#include "host/network/library/packaging.h"
 
 #include "common/base/text.h"
 #include "common/wire/protocol.h"

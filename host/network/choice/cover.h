@@ -2,7 +2,7 @@
  * the faster wins, by the log's times or else by estimate. */
 #pragma once
 
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 
 /* Tells models apart, by all their nodes. */
 const char *graph_digest(struct arena *, const struct graph *);

@@ -1,4 +1,4 @@
-#include "host/network/knapsack.h"
+#include "host/network/choice/knapsack.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
  * stored once. Most clusters are one layer. */
 #pragma once
 
-#include "host/network/knapsack.h"
+#include "host/network/choice/knapsack.h"
+#include "host/network/choice/options.h"
 #include "host/network/network.h"
-#include "host/network/options.h"
 
 /* A cluster's layers of one task, which have no reason to differ. */
 struct member {

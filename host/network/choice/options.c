@@ -1,4 +1,4 @@
-#include "host/network/options.h"
+#include "host/network/choice/options.h"
 
 #include "host/candidate/records.h"
 #include "host/loop/identity.h"

@@ -1,6 +1,6 @@
 /* Operators on levels. Each is a float operator between a dequantize and a quantize. */
 
-#include "host/import/onnx/quantization.h"
+#include "host/import/onnx/layers/quantization.h"
 
 enum { LAST_AXIS = -1, ROW_AXIS = -2 };
 

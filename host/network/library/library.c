@@ -1,14 +1,14 @@
-#include "host/network/library.h"
+#include "host/network/library/library.h"
 
 #include "common/base/draft.h"
 #include "common/base/file.h"
 #include "host/compile/link.h"
 #include "host/compile/tool.h"
 #include "host/compile/worker.h"
-#include "host/network/header.h"
-#include "host/network/library_name.h"
-#include "host/network/packaging.h"
-#include "host/network/weights_file.h"
+#include "host/network/library/header.h"
+#include "host/network/library/library_name.h"
+#include "host/network/library/packaging.h"
+#include "host/network/library/weights_file.h"
 #include "host/user_kernel/user_code.h"
 
 #include <errno.h>

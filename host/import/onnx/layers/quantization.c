@@ -1,6 +1,6 @@
 /* Conversions between floats and levels. */
 
-#include "host/import/onnx/quantization.h"
+#include "host/import/onnx/layers/quantization.h"
 
 struct quantizer onnx_quantizer(const struct operation *op, const char *tensor, int scale, int64_t axis)
 {

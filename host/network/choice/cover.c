@@ -1,4 +1,4 @@
-#include "host/network/cover.h"
+#include "host/network/choice/cover.h"
 
 #include "common/base/text.h"
 #include "host/candidate/records.h"

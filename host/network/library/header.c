@@ -1,8 +1,8 @@
-#include "host/network/header.h"
+#include "host/network/library/header.h"
 
 #include "common/base/text.h"
 #include "common/wire/protocol.h"
-#include "host/network/library_name.h"
+#include "host/network/library/library_name.h"
 #include "host/user_kernel/user_code.h"
 
 #include <ctype.h>

@@ -1,4 +1,4 @@
-#include "host/network/layers.h"
+#include "host/network/choice/layers.h"
 
 #include "common/base/text.h"
 #include "host/candidate/footprint.h"

@@ -1,4 +1,4 @@
-#include "host/network/library_name.h"
+#include "host/network/library/library_name.h"
 
 #include "common/base/text.h"
 

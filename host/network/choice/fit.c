@@ -1,11 +1,11 @@
 /* Stored weights add up, so they are a knapsack. The workspace and the scratch are peaks, so the knapsack is filled for
  * each cover and under each of a few caps on them, and the best result stands. */
 
-#include "host/network/fit.h"
+#include "host/network/choice/fit.h"
 
 #include "common/base/text.h"
-#include "host/network/clusters.h"
-#include "host/network/cover.h"
+#include "host/network/choice/clusters.h"
+#include "host/network/choice/cover.h"
 
 #include <assert.h>
 

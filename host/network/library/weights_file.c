@@ -1,4 +1,4 @@
-#include "host/network/weights_file.h"
+#include "host/network/library/weights_file.h"
 
 #include "host/codegen/elf.h"
 #include "host/compile/tool.h"

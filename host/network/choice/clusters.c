@@ -1,4 +1,4 @@
-#include "host/network/clusters.h"
+#include "host/network/choice/clusters.h"
 
 /* In each offer one member leads with one of its options, and the others follow by one of these rules. */
 enum rule { SHARE_OR_SMALLEST, SHARE_OR_FASTEST, FASTEST, RULE_COUNT };

@@ -1,8 +1,8 @@
-#include "host/network/plan.h"
+#include "host/network/choice/plan.h"
 
 #include "common/base/text.h"
-#include "host/network/cover.h"
-#include "host/network/fit.h"
+#include "host/network/choice/cover.h"
+#include "host/network/choice/fit.h"
 
 static bool check_addressable(const struct network *network, struct error *err)
 {

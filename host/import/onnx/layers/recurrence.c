@@ -4,7 +4,7 @@
 
 #include "common/base/text.h"
 #include "host/graph/composite/composite.h"
-#include "host/import/onnx/quantization.h"
+#include "host/import/onnx/layers/quantization.h"
 #include "host/import/operators/shaping.h"
 
 #include <string.h>
