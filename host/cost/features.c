@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { HALF_L1, L1, HALF_L2, L2, CACHE_LEVELS };
+enum { HALF_L1, L1, HALF_L2, L2, CACHE_SIZES };
 enum { MAX_ARRAYS = 20, ENCLOSING_LOOPS = 4, LINE_BYTES = 64 };
 
 /* What one run of a block touches. */
@@ -13,7 +13,7 @@ struct footprint {
         double bytes;
         uint32_t loops; /* those that its addresses depend on */
     } arrays[MAX_ARRAYS];
-    double traffic[CACHE_LEVELS];                          /* bytes brought into a cache of each size */
+    double traffic[CACHE_SIZES];                           /* bytes brought into a cache of each size */
     double work;                                           /* multiply-adds */
     double trips[ENCLOSING_LOOPS], bytes[ENCLOSING_LOOPS]; /* of the loops around the busiest part */
     int nesting;
@@ -22,7 +22,7 @@ struct footprint {
 struct survey {
     const struct kernel *kernel;
     const struct target *target;
-    double caches[CACHE_LEVELS];
+    double caches[CACHE_SIZES];
     double counts[FEATURE_COUNT]; /* in the positions of the features that they become */
     double tile_cycles, tile_loads, tile_work;
     const struct tile *busiest;
@@ -34,8 +34,8 @@ static void touch(struct footprint *footprint, const struct array *array, uint32
     double bytes = elements * dtype_size(array->dtype);
     footprint->arrays[array->id % MAX_ARRAYS].bytes += bytes;
     footprint->arrays[array->id % MAX_ARRAYS].loops |= loops;
-    for (int level = 0; level < CACHE_LEVELS; level++)
-        footprint->traffic[level] += bytes;
+    for (int cache = 0; cache < CACHE_SIZES; cache++)
+        footprint->traffic[cache] += bytes;
 }
 
 static double registers_of(const struct survey *s, expr x)
@@ -125,9 +125,9 @@ static void repeat(const struct survey *s, struct footprint *footprint, const st
         double reached = footprint->arrays[i].bytes * (footprint->arrays[i].loops & own_loop ? trips : 1);
         footprint->arrays[i].bytes = MIN(reached, (double)array->count * dtype_size(array->dtype));
     }
-    for (int level = 0; level < CACHE_LEVELS; level++)
-        footprint->traffic[level] =
-            iteration_bytes <= s->caches[level] ? total_bytes(footprint) : trips * footprint->traffic[level];
+    for (int cache = 0; cache < CACHE_SIZES; cache++)
+        footprint->traffic[cache] =
+            iteration_bytes <= s->caches[cache] ? total_bytes(footprint) : trips * footprint->traffic[cache];
     if (trips > 1 && footprint->nesting < ENCLOSING_LOOPS) {
         footprint->trips[footprint->nesting] = trips;
         footprint->bytes[footprint->nesting++] = iteration_bytes;
@@ -140,8 +140,8 @@ static void merge(struct footprint *into, const struct footprint *part, double s
         into->arrays[i].bytes += share * part->arrays[i].bytes;
         into->arrays[i].loops |= part->arrays[i].loops;
     }
-    for (int level = 0; level < CACHE_LEVELS; level++)
-        into->traffic[level] += share * part->traffic[level];
+    for (int cache = 0; cache < CACHE_SIZES; cache++)
+        into->traffic[cache] += share * part->traffic[cache];
     for (int i = 0; part->work > into->work && i < ENCLOSING_LOOPS; i++) {
         into->trips[i] = part->trips[i];
         into->bytes[i] = part->bytes[i];
@@ -277,8 +277,8 @@ void features_of_kernel(const struct kernel *kernel, const struct target *target
         serial_cycles += work_core_cycles(target, &work);
         values[FEATURE_PARALLEL_ITEMS] = coarse_log(work.items);
     }
-    for (int level = 0; level < CACHE_LEVELS; level++)
-        s.counts[FEATURE_HALF_L1_TRAFFIC + level] = whole.traffic[level];
+    for (int cache = 0; cache < CACHE_SIZES; cache++)
+        s.counts[FEATURE_HALF_L1_TRAFFIC + cache] = whole.traffic[cache];
 
     double work = MAX(s.counts[FEATURE_MULTIPLY_ADDS], 1);
     values[FEATURE_ESTIMATE] = (float)(round(128 * log2(cycles + 1)) / 128);

@@ -15,7 +15,7 @@ struct queue {
     uint64_t changes;
 
     struct job *jobs; /* in the order of their submission */
-    LIST(struct lane *) lanes;
+    LIST(struct executor *) executors;
     int boards, local_boards;
     int worker_generation;
     bool alternates;
@@ -66,17 +66,17 @@ void queue_free(struct queue *queue)
     }
 }
 
-struct lane *queue_add_lane(struct queue *queue, struct measurer *measurer)
+struct executor *queue_add_executor(struct queue *queue, struct measurer *measurer)
 {
-    struct lane *lane = ARENA_NEW(queue->arena, struct lane);
-    *lane = (struct lane){.queue = queue, .measurer = measurer};
+    struct executor *executor = ARENA_NEW(queue->arena, struct executor);
+    *executor = (struct executor){.queue = queue, .measurer = measurer};
     lock(queue);
-    LIST_PUSH(queue->arena, queue->lanes, lane);
+    LIST_PUSH(queue->arena, queue->executors, executor);
     queue->boards += measurer != NULL;
     queue->local_boards += measurer && measurer->shares_our_cores;
     queue->alternates &= queue->local_boards <= 1;
     unlock(queue);
-    return lane;
+    return executor;
 }
 
 void queue_renew_workers(struct queue *queue)
@@ -86,16 +86,16 @@ void queue_renew_workers(struct queue *queue)
     unlock(queue);
 }
 
-static bool is_of_kind(const struct lane *lane, const struct record_key *kind)
+static bool is_of_kind(const struct executor *executor, const struct record_key *kind)
 {
-    return lane->measurer && same_machine(&lane->measurer->kind, kind);
+    return executor->measurer && same_machine(&executor->measurer->kind, kind);
 }
 
 void queue_dismiss(struct queue *queue, const struct record_key *kind)
 {
     lock(queue);
-    for (int i = 0; i < queue->lanes.count; i++)
-        queue->lanes.items[i]->dismissed |= !kind || is_of_kind(queue->lanes.items[i], kind);
+    for (int i = 0; i < queue->executors.count; i++)
+        queue->executors.items[i]->dismissed |= !kind || is_of_kind(queue->executors.items[i], kind);
     announce_and_unlock(queue);
 }
 
@@ -114,9 +114,9 @@ int queue_boards(struct queue *queue, const struct record_key *kind)
 {
     int count = 0;
     lock(queue);
-    for (int i = 0; i < queue->lanes.count; i++) {
-        const struct lane *lane = queue->lanes.items[i];
-        count += is_of_kind(lane, kind) && !lane->lost && lane->away_since == 0;
+    for (int i = 0; i < queue->executors.count; i++) {
+        const struct executor *executor = queue->executors.items[i];
+        count += is_of_kind(executor, kind) && !executor->lost && executor->away_since == 0;
     }
     unlock(queue);
     return count;
@@ -187,11 +187,11 @@ bool queue_serves(struct queue *queue, const struct setup *setup, struct error *
     struct seat *empty = NULL;
     double wait = setup->policy->wait_seconds;
     lock(queue);
-    for (int i = 0; i < queue->lanes.count && !served; i++) {
-        const struct lane *lane = queue->lanes.items[i];
-        if (lane->measurer && !lane->lost && setup_suits(setup, lane->measurer)) {
-            served = lane->away_since == 0 || setup->backend->now() - lane->away_since < wait;
-            empty = lane->measurer->board.seat;
+    for (int i = 0; i < queue->executors.count && !served; i++) {
+        const struct executor *executor = queue->executors.items[i];
+        if (executor->measurer && !executor->lost && setup_suits(setup, executor->measurer)) {
+            served = executor->away_since == 0 || setup->backend->now() - executor->away_since < wait;
+            empty = executor->measurer->board.seat;
         }
     }
     if (!served)
@@ -238,15 +238,15 @@ uint64_t queue_changes(struct queue *queue)
     return changes;
 }
 
-bool queue_report_in(struct lane *lane, bool at_hand)
+bool queue_report_in(struct executor *executor, bool at_hand)
 {
-    lock(lane->queue);
+    lock(executor->queue);
     if (at_hand)
-        lane->away_since = 0;
-    else if (lane->away_since == 0)
-        lane->away_since = lane->measurer->backend->now();
-    bool wanted = !lane->dismissed;
-    unlock(lane->queue);
+        executor->away_since = 0;
+    else if (executor->away_since == 0)
+        executor->away_since = executor->measurer->backend->now();
+    bool wanted = !executor->dismissed;
+    unlock(executor->queue);
     return wanted;
 }
 
@@ -270,60 +270,61 @@ static struct job *next_to_measure(const struct queue *queue, const struct measu
     return first && first->state == JOB_COMPILED ? first : NULL;
 }
 
-struct job *queue_claim(struct lane *lane)
+struct job *queue_claim(struct executor *executor)
 {
-    struct queue *queue = lane->queue;
+    struct queue *queue = executor->queue;
     lock(queue);
-    struct job *job = lane->measurer ? next_to_measure(queue, lane->measurer) : *find_in_state(queue, JOB_QUEUED);
+    struct job *job =
+        executor->measurer ? next_to_measure(queue, executor->measurer) : *find_in_state(queue, JOB_QUEUED);
     if (job)
-        job->state = lane->measurer ? JOB_MEASURING : JOB_COMPILING;
-    bool worker_is_stale = lane->worker_generation != queue->worker_generation;
-    lane->worker_generation = queue->worker_generation;
+        job->state = executor->measurer ? JOB_MEASURING : JOB_COMPILING;
+    bool worker_is_stale = executor->worker_generation != queue->worker_generation;
+    executor->worker_generation = queue->worker_generation;
     unlock(queue);
     if (worker_is_stale)
-        worker_stop(&lane->worker);
+        worker_stop(&executor->worker);
     return job;
 }
 
-struct job *queue_claim_follower(struct lane *lane, const struct job *running)
+struct job *queue_claim_follower(struct executor *executor, const struct job *running)
 {
-    struct queue *queue = lane->queue;
+    struct queue *queue = executor->queue;
     struct job *first = NULL;
     int ready = 0;
     lock(queue);
     for (struct job *job = queue->jobs; job; job = job->next) {
-        if (job->state == JOB_COMPILED && setup_suits(job->setup, lane->measurer)) {
+        if (job->state == JOB_COMPILED && setup_suits(job->setup, executor->measurer)) {
             first = first ? first : job;
             ready++;
         }
     }
     bool follows =
-        first && !lane->dismissed && ready >= queue->boards && job_can_follow(running, first, lane->measurer);
+        first && !executor->dismissed && ready >= queue->boards && job_can_follow(running, first, executor->measurer);
     if (follows)
         first->state = JOB_MEASURING;
     unlock(queue);
     return follows ? first : NULL;
 }
 
-void queue_release(struct lane *lane, struct job *job, bool done)
+void queue_release(struct executor *executor, struct job *job, bool done)
 {
-    lock(lane->queue);
-    if (lane->measurer)
+    lock(executor->queue);
+    if (executor->measurer)
         job->state = done ? JOB_FINISHED : JOB_COMPILED;
     else
         job->state = done ? JOB_COMPILED : JOB_QUEUED;
-    announce_and_unlock(lane->queue);
+    announce_and_unlock(executor->queue);
 }
 
 /* One refusing board of a rack must not end a run that the others can finish. */
-void queue_give_up(struct lane *lane, const struct error *why)
+void queue_give_up(struct executor *executor, const struct error *why)
 {
-    struct queue *queue = lane->queue;
-    const struct measurer *measurer = lane->measurer;
+    struct queue *queue = executor->queue;
+    const struct measurer *measurer = executor->measurer;
     bool only_this_board =
         measurer && (why->kind == ERROR_FAULT || (measurer->board.seat && why->kind == ERROR_REFUSED));
     lock(queue);
-    lane->lost = true;
+    executor->lost = true;
     if (only_this_board) {
         queue->loss = *why;
         if (queue->boards > 1)

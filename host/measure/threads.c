@@ -18,7 +18,7 @@ struct core_plan {
 
 struct thread {
     pthread_t handle;
-    struct lane *lane;
+    struct executor *executor;
     const struct interrupt *stop;
 };
 
@@ -52,12 +52,12 @@ static struct core_plan plan_cores(measurer_list measurers)
 static void *thread_main(void *argument)
 {
     const struct thread *thread = argument;
-    struct queue *queue = thread->lane->queue;
+    struct queue *queue = thread->executor->queue;
     interrupt_heed(thread->stop);
-    for (enum lane_step step = LANE_WORKED; step != LANE_ENDED;) {
+    for (enum executor_step step = EXECUTOR_WORKED; step != EXECUTOR_ENDED;) {
         uint64_t seen = queue_changes(queue);
-        step = lane_step(thread->lane);
-        if (step == LANE_IDLE)
+        step = executor_step(thread->executor);
+        if (step == EXECUTOR_IDLE)
             queue_await_change(queue, seen);
     }
     return NULL;
@@ -68,10 +68,10 @@ static void use_cores(const cpu_set_t *cores)
     sched_setaffinity(0, sizeof *cores, cores);
 }
 
-static bool start_lane(struct threads *threads, struct measurer *measurer, struct error *err)
+static bool start_executor(struct threads *threads, struct measurer *measurer, struct error *err)
 {
     struct thread *thread = ARENA_NEW(threads->arena, struct thread);
-    thread->lane = queue_add_lane(threads->driver.queue, measurer);
+    thread->executor = queue_add_executor(threads->driver.queue, measurer);
     thread->stop = &threads->stop;
 
     /* A thread, and what it forks, inherits the cores. */
@@ -86,7 +86,7 @@ static bool start_lane(struct threads *threads, struct measurer *measurer, struc
 
 static bool add_board(struct driver *driver, struct measurer *measurer, struct error *err)
 {
-    measurer->handed_over = start_lane((struct threads *)driver, measurer, err);
+    measurer->handed_over = start_executor((struct threads *)driver, measurer, err);
     return measurer->handed_over;
 }
 
@@ -105,7 +105,7 @@ struct driver *threads_start(struct arena *arena, measurer_list measurers, struc
     int usable = usable_cores();
     int workers = MIN(MIN(CPU_COUNT(&threads->cores.compiling), usable), MAX_WORKERS);
     for (int i = 0; i < workers; i++) {
-        if (!start_lane(threads, NULL, err)) {
+        if (!start_executor(threads, NULL, err)) {
             threads_stop(&threads->driver);
             return NULL;
         }

@@ -3,7 +3,7 @@
 #include "common/base/arena.h"
 
 /* Memory that is needed from one step to another, both included. */
-struct tenancy {
+struct allocation {
     int64_t bytes;
     int first, last;
     int64_t offset; /* filled in */
@@ -11,4 +11,4 @@ struct tenancy {
 
 /* Gives each an aligned offset, so that two share memory only if they are never needed at once.
  * Returns the total size. */
-int64_t plan_memory(struct tenancy[], int count);
+int64_t plan_memory(struct allocation[], int count);

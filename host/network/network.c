@@ -99,7 +99,7 @@ static struct place plan_packing(struct planner *p, const struct node *node, str
         return add_weight(p, sources, packing->kernel);
     }
 
-    struct place packed = add_tenancy(p, packed_bytes(packing->kernel)), *arguments = add_call(p, packing);
+    struct place packed = add_allocation(p, packed_bytes(packing->kernel)), *arguments = add_call(p, packing);
     for (enum operand operand = 0; operand < OPERAND_Y; operand++)
         if (operand == OPERAND_BOX && task_packs(&node->task, operand))
             aim(p, arguments++, box, 0);

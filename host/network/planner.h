@@ -10,11 +10,12 @@ struct planner {
     struct arena *arena;
     struct network *network;
     struct table distinct_kernels, lowerings;
-    struct place *homes; /* by tensor; in the workspace, the offset is a tenancy's position until memory is planned */
-    LIST(struct tenancy) tenancies;
+    struct place
+        *homes; /* by tensor; in the workspace, the offset is an allocation's position until memory is planned */
+    LIST(struct allocation) allocations;
     LIST(struct pending {
         struct place *place;
-        int tenancy;
+        int allocation;
     })
     pending;
 
@@ -30,7 +31,7 @@ void finish_steps(struct planner *);
 
 /* Returns its places, for the caller to aim. */
 struct place *add_step(struct planner *, struct step);
-struct place add_tenancy(struct planner *, int64_t bytes);
+struct place add_allocation(struct planner *, int64_t bytes);
 struct place add_weight(struct planner *, const struct view views[], const struct kernel *packing);
 
 /* Aims a place `bytes` into a home. */

@@ -17,10 +17,10 @@ struct place *add_step(struct planner *p, struct step step)
     return places;
 }
 
-struct place add_tenancy(struct planner *p, int64_t bytes)
+struct place add_allocation(struct planner *p, int64_t bytes)
 {
-    LIST_PUSH(p->arena, p->tenancies, (struct tenancy){.bytes = bytes, .first = p->layer, .last = p->layer});
-    return (struct place){REGION_WORKSPACE, p->tenancies.count - 1};
+    LIST_PUSH(p->arena, p->allocations, (struct allocation){.bytes = bytes, .first = p->layer, .last = p->layer});
+    return (struct place){REGION_WORKSPACE, p->allocations.count - 1};
 }
 
 struct place add_weight(struct planner *p, const struct view views[], const struct kernel *packing)
@@ -29,20 +29,20 @@ struct place add_weight(struct planner *p, const struct view views[], const stru
 }
 
 /* What a loop takes from before it is needed again on the next trip. */
-static void extend_tenancy(const struct planner *p, struct tenancy *tenancy)
+static void extend_allocation(const struct planner *p, struct allocation *allocation)
 {
-    tenancy->last = MAX(tenancy->last, p->layer);
+    allocation->last = MAX(allocation->last, p->layer);
     for (int i = 0; i < p->depth; i++)
-        if (p->open_loops[i] > tenancy->first)
-            tenancy->last = MAX(tenancy->last, p->loop_ends[p->open_loops[i]]);
+        if (p->open_loops[i] > allocation->first)
+            allocation->last = MAX(allocation->last, p->loop_ends[p->open_loops[i]]);
 }
 
 void aim(struct planner *p, struct place *place, struct place home, int64_t bytes)
 {
     *place = (struct place){home.region, bytes + (home.region == REGION_WORKSPACE ? 0 : home.offset), home.port};
     if (home.region == REGION_WORKSPACE) {
-        assert(p->tenancies.items);
-        extend_tenancy(p, &p->tenancies.items[home.offset]);
+        assert(p->allocations.items);
+        extend_allocation(p, &p->allocations.items[home.offset]);
         LIST_PUSH(p->arena, p->pending, (struct pending){place, (int)home.offset});
     }
 }
@@ -71,7 +71,7 @@ static struct place *settle(struct planner *p, const struct tensor *owner)
 {
     struct place *home = &p->homes[owner->id];
     if (home->region == REGION_WEIGHTS) /* none yet */
-        *home = add_tenancy(p, owner->count * dtype_size(owner->dtype));
+        *home = add_allocation(p, owner->count * dtype_size(owner->dtype));
     return home;
 }
 
@@ -89,7 +89,7 @@ static struct place *add_setting(struct planner *p, const struct size *value)
 struct place add_box(struct planner *p, const struct box *box)
 {
     int64_t each = sizeof(int64_t);
-    struct place home = add_tenancy(p, box_place(box, MAX_BOX) * each);
+    struct place home = add_allocation(p, box_place(box, MAX_BOX) * each);
     for (int i = 0; i < MAX_BOX; i++) {
         const struct box_number *number = &box->numbers[i];
         if (!number->varies)
@@ -104,9 +104,9 @@ static void plan_cell(struct planner *p, const struct tensor *cell)
 {
     const struct place *home = settle(p, cell);
     if (cell->is_state) {
-        assert(p->tenancies.items);
-        p->tenancies.items[home->offset].first = 0;
-        p->tenancies.items[home->offset].last = INT_MAX;
+        assert(p->allocations.items);
+        p->allocations.items[home->offset].first = 0;
+        p->allocations.items[home->offset].last = INT_MAX;
     }
 }
 
@@ -193,9 +193,9 @@ void begin_steps(struct planner *p)
 void finish_steps(struct planner *p)
 {
     struct network_facts *facts = &p->network->facts;
-    facts->slots_offset = (uint64_t)plan_memory(p->tenancies.items, p->tenancies.count);
+    facts->slots_offset = (uint64_t)plan_memory(p->allocations.items, p->allocations.count);
     facts->workspace_bytes =
         facts->slots_offset + (uint64_t)round_up(facts->slot_count * (int64_t)sizeof(int64_t), REGION_ALIGNMENT);
     for (int i = 0; i < p->pending.count; i++)
-        p->pending.items[i].place->offset += p->tenancies.items[p->pending.items[i].tenancy].offset;
+        p->pending.items[i].place->offset += p->allocations.items[p->pending.items[i].allocation].offset;
 }

@@ -6,18 +6,18 @@
 
 enum { GAP = 2, NARROWEST = 12, USUAL_WIDTH = 100 };
 
-void columns_add(struct columns *columns, const char *const cells[MAX_COLUMNS])
+void columns_add(struct columns *columns, const char *const entries[MAX_COLUMNS])
 {
     for (size_t i = 0; i < strlen(columns->alignment); i++) {
-        char *cell = arena_printf(columns->arena, "%s", cells[i] ? cells[i] : "");
-        text_make_one_line(cell);
-        LIST_PUSH(columns->arena, columns->cells, cell);
+        char *entry = arena_printf(columns->arena, "%s", entries[i] ? entries[i] : "");
+        text_make_one_line(entry);
+        LIST_PUSH(columns->arena, columns->entries, entry);
     }
 }
 
 int columns_rows(const struct columns *columns)
 {
-    return columns->cells.count / (int)strlen(columns->alignment);
+    return columns->entries.count / (int)strlen(columns->alignment);
 }
 
 int terminal_width(FILE *file)
@@ -110,31 +110,31 @@ static bool narrow(const char *alignment, int widths[], int room)
     return true;
 }
 
-/* Each row as a paragraph, with each cell after its heading. */
+/* Each row as a paragraph, with each entry after its heading. */
 static void print_stacked(const struct columns *columns, FILE *file)
 {
     int count = (int)strlen(columns->alignment);
-    const char *const *cells = columns->cells.items;
-    for (int row = count; row < columns->cells.count; row += count) {
+    const char *const *entries = columns->entries.items;
+    for (int row = count; row < columns->entries.count; row += count) {
         struct text line = {.arena = columns->arena};
         for (int i = 1; i < count; i++)
-            if (*cells[row + i])
+            if (*entries[row + i])
                 text_join(&line, ", ",
-                          arena_printf(columns->arena, "%s%s%s", cells[i], *cells[i] ? " " : "", cells[row + i]));
+                          arena_printf(columns->arena, "%s%s%s", entries[i], *entries[i] ? " " : "", entries[row + i]));
         int widths[] = {0, MAX(terminal_width(file) - GAP, 1)};
-        print_wrapped(cells[row], file);
+        print_wrapped(entries[row], file);
         print_row(columns->arena, (const char *const[]){"", text_string(&line)}, "ll", widths, file);
     }
 }
 
-static void print_fitted(const struct columns *columns, const char *const cells[], const int widths[], int room,
+static void print_fitted(const struct columns *columns, const char *const entries[], const int widths[], int room,
                          FILE *file)
 {
-    const char *row[MAX_COLUMNS] = {cells[0]};
+    const char *row[MAX_COLUMNS] = {entries[0]};
     for (int i = 0; columns->alignment[i]; i++)
-        row[i] = columns->fit == LONG_TEXT_IS_CUT ? cut_to_width(columns->arena, cells[i], widths[i]) : cells[i];
-    if (columns->fit == LONG_FIRST_CELL_GETS_A_LINE && (int)strlen(cells[0]) > widths[0]) {
-        print_paragraph(cells[0], room, file);
+        row[i] = columns->fit == LONG_TEXT_IS_CUT ? cut_to_width(columns->arena, entries[i], widths[i]) : entries[i];
+    if (columns->fit == LONG_FIRST_ENTRY_GETS_A_LINE && (int)strlen(entries[0]) > widths[0]) {
+        print_paragraph(entries[0], room, file);
         row[0] = "";
     }
     print_row(columns->arena, row, columns->alignment, widths, file);
@@ -145,12 +145,12 @@ void columns_print(const struct columns *columns, FILE *file)
     int count = (int)strlen(columns->alignment), widths[MAX_COLUMNS] = {0}, room = terminal_width(file);
     if (room == INT_MAX && columns->fit != LONG_TEXT_WRAPS)
         room = USUAL_WIDTH;
-    for (int i = 0; i < columns->cells.count; i++)
-        widths[i % count] = MAX(widths[i % count], (int)strlen(columns->cells.items[i]));
+    for (int i = 0; i < columns->entries.count; i++)
+        widths[i % count] = MAX(widths[i % count], (int)strlen(columns->entries.items[i]));
     if (!narrow(columns->alignment, widths, room) && count > 2) {
         print_stacked(columns, file);
         return;
     }
-    for (int row = 0; row < columns->cells.count; row += count)
-        print_fitted(columns, &columns->cells.items[row], widths, room, file);
+    for (int row = 0; row < columns->entries.count; row += count)
+        print_fitted(columns, &columns->entries.items[row], widths, room, file);
 }

@@ -92,7 +92,7 @@ static bool print_own_results(struct arena *arena, const result_list *results, F
         if (!is_first_of_its_machine(results, first))
             continue;
         const struct record_key *machine = &results->items[first].group->key;
-        struct columns table = {.arena = arena, .alignment = "lrrrrrl", .fit = LONG_FIRST_CELL_GETS_A_LINE};
+        struct columns table = {.arena = arena, .alignment = "lrrrrrl", .fit = LONG_FIRST_ENTRY_GETS_A_LINE};
         COLUMNS_ROW(&table, "task", "trials", "default", "best", "gain", "GFLOPS", "trial");
         for (int i = first; i < results->count; i++)
             if (results->items[i].standing.best && same_machine(&results->items[i].group->key, machine))

@@ -74,9 +74,9 @@ static bool reshape_expression(struct expression *e, const struct shape *shape)
 }
 
 /* A product computes its x as it goes: a norm, an activation, a scale or a transposition. */
-static bool fuse_producer(struct arena *arena, const struct node *node, struct fusion *out)
+static bool fuse_into_product(struct arena *arena, const struct node *node, struct fusion *out)
 {
-    const struct node *source = node_is_product(node) && node->task.kind->takes_producer ? sole_source(node) : NULL;
+    const struct node *source = node_is_product(node) && node->task.kind->takes_prologue ? sole_source(node) : NULL;
     if (!node_is_expression(source) || source->is_untuned || source->task.box || node->task.box)
         return false;
     struct product_sizes sizes = node->task.kind->sizes(&node->task);
@@ -85,7 +85,7 @@ static bool fuse_producer(struct arena *arena, const struct node *node, struct f
     out->parts[0] = source;
     out->parts[out->count++] = node;
     out->needs_proof = true;
-    out->fused.task.producer = e;
+    out->fused.task.prologue = e;
     for (int i = 0; i < e->input_count; i++)
         out->fused.inputs[expression_operand(i)] = source->inputs[expression_operand(i)];
     struct error why;
@@ -196,7 +196,7 @@ fusion_list graph_fusions(struct arena *arena, const struct graph *graph)
         }
         if (may_lead && reader && add_follower(arena, &fusion, reader))
             LIST_PUSH(arena, fusions, fusion);
-        if (fusions.count == earlier && fuse_producer(arena, node, &fusion))
+        if (fusions.count == earlier && fuse_into_product(arena, node, &fusion))
             LIST_PUSH(arena, fusions, fusion);
     }
     return fusions;

@@ -25,7 +25,7 @@ struct target {
     int multiply_adds_per_cycle;
     int cores;
     int64_t l1, l2;       /* bytes for one core, when all are busy */
-    int64_t shared_cache; /* bytes of the last level, if cores share it and it is small enough to count on; or 0 */
+    int64_t shared_cache; /* bytes of the last cache, if cores share it and it is small enough to count on; or 0 */
     bool in_order;        /* it waits for each load that misses, and cannot load a vector beside a multiply-add */
     bool large_cache;     /* a further cache holds what layers pass on, so only weights come from main memory */
     bool needs_prefetch;  /* its own prefetchers follow too few streams */

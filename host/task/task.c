@@ -18,23 +18,23 @@ const char *const operand_names[OPERAND_COUNT] = {
 
 const int64_t rows_in_class[SIZE_CLASSES] = {1, 16, 128};
 
-static bool check_producer(const struct task *task, struct error *err)
+static bool check_prologue(const struct task *task, struct error *err)
 {
-    struct task producer = task_producer(task);
-    if (!task->kind->takes_producer || !task->kind->takes_producer(task) || task->type != TYPE_F32)
+    struct task prologue = task_prologue(task);
+    if (!task->kind->takes_prologue || !task->kind->takes_prologue(task) || task->type != TYPE_F32)
         return error_input(
             err, "an input can be computed only for one plain product of floats: a dense layer, or a 1x1 conv2d");
-    if (!task_check(&producer, err))
+    if (!task_check(&prologue, err))
         return false;
     struct product_sizes sizes = task->kind->sizes(task);
-    struct shape wanted = {2, {sizes.rows, sizes.depth}}, given = task_operand(&producer, OPERAND_Y).shape;
+    struct shape wanted = {2, {sizes.rows, sizes.depth}}, given = task_operand(&prologue, OPERAND_Y).shape;
     return shape_equal(&wanted, &given) ||
            error_input(err, "its input must come to %s, not %s", shape_label(&wanted).text, shape_label(&given).text);
 }
 
 bool task_check(const struct task *task, struct error *err)
 {
-    if (!task->kind->check(task, err) || (task->producer && !check_producer(task, err)))
+    if (!task->kind->check(task, err) || (task->prologue && !check_prologue(task, err)))
         return false;
 
     static const enum operand sized[] = {OPERAND_X, OPERAND_W, OPERAND_Y};
@@ -52,19 +52,19 @@ bool task_check_trials(const struct task *task, struct error *err)
     const struct conversions *own = &task->conversions;
     if (!task->kind->compute || own->x != DTYPE_F32 || own->y != DTYPE_F32 || own->load || own->store)
         return error_input(err, "it has nothing to tune");
-    struct task producer = task_producer(task);
+    struct task prologue = task_prologue(task);
     return (!task->kind->check_trials || task->kind->check_trials(task, err)) &&
-           (!task->producer || task_check_trials(&producer, err));
+           (!task->prologue || task_check_trials(&prologue, err));
 }
 
 struct operand_type task_operand(const struct task *task, enum operand operand)
 {
     if (operand == OPERAND_BOX)
         return (struct operand_type){DTYPE_I64, {1, {task->box ? box_place(task->box, MAX_BOX) : 0}}};
-    if (!operand_is_producers(task, operand))
+    if (!operand_is_prologues(task, operand))
         return task->kind->operand(task, operand);
-    struct task producer = task_producer(task);
-    return task_operand(&producer, operand);
+    struct task prologue = task_prologue(task);
+    return task_operand(&prologue, operand);
 }
 
 void task_compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
@@ -72,13 +72,13 @@ void task_compute(struct arena *arena, const struct task *task, void *const oper
     void *own[OPERAND_COUNT];
     struct task rest = *task;
     memcpy((void *)own, (const void *)operands, sizeof own);
-    if (task->producer) {
-        struct task producer = task_producer(task);
-        own[OPERAND_Y] = arena_alloc(arena, (size_t)task_bytes(&producer, OPERAND_Y), 1);
-        task_compute(arena, &producer, own);
+    if (task->prologue) {
+        struct task prologue = task_prologue(task);
+        own[OPERAND_Y] = arena_alloc(arena, (size_t)task_bytes(&prologue, OPERAND_Y), 1);
+        task_compute(arena, &prologue, own);
         own[OPERAND_X] = own[OPERAND_Y];
         own[OPERAND_Y] = operands[OPERAND_Y];
-        rest.producer = NULL;
+        rest.prologue = NULL;
     }
     task->kind->compute(arena, &rest, own);
 }

@@ -132,7 +132,7 @@ struct task {
     const struct box *box; /* NULL unless some of its numbers come at run time */
     struct epilogue epilogue;
     struct follower follower;
-    const struct expression *producer; /* NULL, or what computes x, row by row. Its inputs take x's place */
+    const struct expression *prologue; /* NULL, or what computes x, row by row. Its inputs take x's place */
     enum accuracy accuracy;            /* no part of the spelling, so records are shared */
 };
 
@@ -213,7 +213,7 @@ struct task_kind {
     const char *(*spell)(struct arena *, const struct task *);
     void (*narrow_trial_values)(const struct task *, enum operand, struct fill *); /* may be NULL */
 
-    bool (*takes_producer)(const struct task *); /* whether x is just its rows; NULL if it never is */
+    bool (*takes_prologue)(const struct task *); /* whether x is just its rows; NULL if it never is */
 
     /* Points at the numbers that may vary, and returns how many there are; see box.h. */
     int (*numbers)(struct task *, int64_t *out[MAX_BOX]);
@@ -251,14 +251,14 @@ static inline const struct types *task_types_of(const struct task *task)
 }
 
 /* Of a task that has one. */
-static inline struct task task_producer(const struct task *task)
+static inline struct task task_prologue(const struct task *task)
 {
-    return (struct task){&expression_kind, .expression = task->producer};
+    return (struct task){&expression_kind, .expression = task->prologue};
 }
 
-static inline bool operand_is_producers(const struct task *task, enum operand operand)
+static inline bool operand_is_prologues(const struct task *task, enum operand operand)
 {
-    return task->producer && (operand == OPERAND_X || (operand >= OPERAND_X1 && operand < OPERAND_Y));
+    return task->prologue && (operand == OPERAND_X || (operand >= OPERAND_X1 && operand < OPERAND_Y));
 }
 
 /* The right answer, in plain C. */

@@ -102,7 +102,7 @@ struct trial_values task_trial_values(const struct task *task, enum operand oper
         if (pair_operand(own) == operand)
             return of_layer(&tail, own, operand + 1);
     }
-    struct task owner = operand_is_producers(task, operand) ? task_producer(task) : *task;
+    struct task owner = operand_is_prologues(task, operand) ? task_prologue(task) : *task;
     return of_layer(&owner, operand, operand + 1);
 }
 

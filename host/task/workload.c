@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum { MAX_FIELDS = 32 };
-#define PRODUCER_MARK "+input:"
+#define PROLOGUE_MARK "+input:"
 
 /* The fields that every kind has. A pair's second layer has those before TYPE. */
 enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
@@ -206,22 +206,22 @@ static const struct task_kind *kind_named(const char *name)
     return NULL;
 }
 
-/* Ends `list` where a producer begins, and gives that one's fields. NULL if there is none. */
-static const char *split_producer(char *list)
+/* Ends `list` where a prologue begins, and gives that one's fields. NULL if there is none. */
+static const char *split_prologue(char *list)
 {
-    char *start = list ? strstr(list, PRODUCER_MARK) : NULL;
+    char *start = list ? strstr(list, PROLOGUE_MARK) : NULL;
     if (!start)
         return NULL;
     *start = '\0';
-    return start + strlen(PRODUCER_MARK);
+    return start + strlen(PROLOGUE_MARK);
 }
 
-static bool parse_producer(struct arena *arena, const char *fields, struct task *task, struct error *err)
+static bool parse_prologue(struct arena *arena, const char *fields, struct task *task, struct error *err)
 {
-    struct task producer;
-    if (!expression_parse(arena, fields, &producer, err))
+    struct task prologue;
+    if (!expression_parse(arena, fields, &prologue, err))
         return error_wrap(err, "its input");
-    task->producer = producer.expression;
+    task->prologue = prologue.expression;
     return true;
 }
 
@@ -240,13 +240,13 @@ bool workload_parse(struct arena *arena, const char *text, struct task *out, str
         return error_input(err, "workload '%s': unknown operator '%s'\nexamples: %s or %s", text, name,
                            task_kinds[0]->example, task_kinds[1]->example);
 
-    const char *producer = split_producer(fields);
+    const char *prologue = split_prologue(fields);
     const struct task_kind *pair = split_pair(fields, &pair_fields);
     const char *varying = NULL;
     bool parsed = kind->parse ? kind->parse(arena, fields, out, err) : parse_fields(kind, fields, out, &varying, err);
     parsed = parsed && (!pair || parse_pair(pair, pair_fields, out, err));
     parsed = parsed && (kind->parse || box_parse(arena, varying, out, err));
-    parsed = parsed && (!producer || parse_producer(arena, producer, out, err));
+    parsed = parsed && (!prologue || parse_prologue(arena, prologue, out, err));
     if (parsed && task_check(out, err) && task_check_trials(out, err))
         return true;
     (void)error_wrap(err, "workload '%s'", text);
@@ -296,10 +296,10 @@ const char *workload_spell(struct arena *arena, const struct task *given)
     struct task tuned = task_as_tuned(arena, given), *task = &tuned;
     if (task->kind->spell)
         return task->kind->spell(arena, task);
-    if (task->producer) {
-        struct task producer = task_producer(task);
-        return arena_printf(arena, "%s" PRODUCER_MARK "%s", spell(arena, task->kind, task),
-                            strchr(workload_spell(arena, &producer), ':') + 1);
+    if (task->prologue) {
+        struct task prologue = task_prologue(task);
+        return arena_printf(arena, "%s" PROLOGUE_MARK "%s", spell(arena, task->kind, task),
+                            strchr(workload_spell(arena, &prologue), ':') + 1);
     }
     if (!task->kind->follows)
         return spell(arena, task->kind, task);

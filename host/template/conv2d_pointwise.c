@@ -19,7 +19,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 const struct template conv2d_pointwise = {
     .name = "conv2d.pointwise",
     .version = 1,
-    .takes_producer = true,
+    .takes_prologue = true,
     .kinds = {&conv2d_kind},
     .accepts = accepts,
     .declare_knobs = flat_declare_knobs,

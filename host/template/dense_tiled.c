@@ -15,7 +15,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
 const struct template dense_tiled = {
     .name = "dense.tiled",
     .version = 1,
-    .takes_producer = true,
+    .takes_prologue = true,
     .kinds = {&dense_kind},
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,

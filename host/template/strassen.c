@@ -1,11 +1,11 @@
-/* One level of Strassen's method, for dense layers and the convolutions whose windows are runs of x: seven products of
+/* One split by Strassen's method, for dense layers and the convolutions whose windows are runs of x: seven products of
  * half the size in place of eight, and 7/4 of the weights. The two halves of an odd size overlap by one.
  *
- * With no level at all, what is left is one product whose steps can be crossed. */
+ * With no split at all, what is left is one product whose steps can be crossed. */
 
 #include "host/template/bilinear/bilinear.h"
 #include "host/template/bilinear/linear.h"
-#include "host/template/parts/producer.h"
+#include "host/template/parts/prologue.h"
 
 enum { POINTS = 7, QUARTERS = 4, LEAST_ROWS = 16, LEAST_SIDE = 64, LEAST_CROSSED_SIDE = 24 };
 
@@ -27,9 +27,9 @@ struct method {
 };
 
 static const struct matrix identity = {1, 1, {{1}}};
-static const struct method one_level = {2, &from_x, &from_w, &to_y}, no_level = {1, &identity, &identity, &identity};
+static const struct method one_split = {2, &from_x, &from_w, &to_y}, no_split = {1, &identity, &identity, &identity};
 
-enum { KNOB_LEVELS = BILINEAR_KNOBS };
+enum { KNOB_SPLITS = BILINEAR_KNOBS };
 
 struct strassen {
     const struct task *task;
@@ -40,14 +40,14 @@ struct strassen {
     struct operands operands;
     struct packing_operands packing;
     struct scales scales;
-    const struct array *x; /* the operand, or the rows that its producer has made */
+    const struct array *x; /* the operand, or the rows that its prologue has made */
     expr x_rows[2];
 };
 
-static struct strassen strassen_of(const struct problem *problem, int64_t levels)
+static struct strassen strassen_of(const struct problem *problem, int64_t splits)
 {
     struct product_sizes sizes = problem->task->kind->sizes(problem->task);
-    return (struct strassen){problem->task, levels ? &one_level : &no_level, sizes.rows, sizes.columns,
+    return (struct strassen){problem->task, splits ? &one_split : &no_split, sizes.rows, sizes.columns,
                              .k = sizes.depth};
 }
 
@@ -79,9 +79,9 @@ static bool accepts_crossed(const struct task *task)
     return accepts_sides(task, LEAST_CROSSED_SIDE);
 }
 
-static struct bilinear_sizes sizes_of(const struct problem *problem, int64_t levels)
+static struct bilinear_sizes sizes_of(const struct problem *problem, int64_t splits)
 {
-    struct strassen s = strassen_of(problem, levels);
+    struct strassen s = strassen_of(problem, splits);
     int parts = s.method->parts;
     return (struct bilinear_sizes){arithmetic_of(problem, USE_WIDE),
                                    s.method->from_x->rows,
@@ -93,11 +93,11 @@ static struct bilinear_sizes sizes_of(const struct problem *problem, int64_t lev
                                    .scale_count = s.n + s.k};
 }
 
-static void declare(struct arena *arena, const struct problem *problem, int levels, bool crosses, struct space *space)
+static void declare(struct arena *arena, const struct problem *problem, int splits, bool crosses, struct space *space)
 {
-    struct bilinear_sizes sizes = sizes_of(problem, levels);
+    struct bilinear_sizes sizes = sizes_of(problem, splits);
     bilinear_declare_knobs(arena, problem, &sizes, crosses, space);
-    knob_when_absent(space_add_range(arena, space, "levels", levels, levels), levels);
+    knob_when_absent(space_add_range(arena, space, "levels", splits, splits), splits);
 }
 
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
@@ -118,13 +118,13 @@ static void declare_knobs_of_both(struct arena *arena, const struct problem *pro
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     *config = (struct config){0};
-    struct bilinear_sizes sizes = sizes_of(problem, config_value(space, config, KNOB_LEVELS));
+    struct bilinear_sizes sizes = sizes_of(problem, config_value(space, config, KNOB_SPLITS));
     bilinear_choose_default(&sizes, problem, space, config);
 }
 
 static bool valid(const struct problem *problem, const int64_t knobs[])
 {
-    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_SPLITS]);
     return bilinear_valid(&sizes, knobs);
 }
 
@@ -144,9 +144,9 @@ static void begin_input_row(struct builder *b, void *context, expr row)
     struct strassen *s = context;
     for (int half = 0; half < s->method->parts; half++) {
         expr own = ir_step(b, row, s->second_half.value, half);
-        s->x_rows[half] = ir_let(b, "x_row", s->task->producer ? ir_index(b, half * s->k) : x_row_start(b, s, own));
-        if (s->task->producer)
-            produce_row(b, &s->operands, s->task->producer, own, s->x, s->x_rows[half]);
+        s->x_rows[half] = ir_let(b, "x_row", s->task->prologue ? ir_index(b, half * s->k) : x_row_start(b, s, own));
+        if (s->task->prologue)
+            produce_row(b, &s->operands, s->task->prologue, own, s->x, s->x_rows[half]);
     }
 }
 
@@ -253,11 +253,11 @@ static struct direct_form direct_form_of(const struct strassen *s, struct direct
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct strassen s = strassen_of(problem, knobs[KNOB_LEVELS]);
-    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
+    struct strassen s = strassen_of(problem, knobs[KNOB_SPLITS]);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_SPLITS]);
     struct panels panels = bilinear_panels(&sizes, knobs);
     declare_operands(b, problem->task, &sizes.arithmetic, &panels, &s.operands);
-    s.x = s.task->producer ? ir_array(b, STORAGE_THREAD, "produced_x", DTYPE_F32, s.method->parts * s.k) : s.operands.x;
+    s.x = s.task->prologue ? ir_array(b, STORAGE_THREAD, "produced_x", DTYPE_F32, s.method->parts * s.k) : s.operands.x;
     s.scales = scales_of(&panels, s.operands.given[OPERAND_W], s.n);
 
     if (s.task->kind == &dense_kind) {
@@ -304,8 +304,8 @@ static void transform_weights(struct builder *b, void *context, const struct poi
 
 static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    struct strassen s = strassen_of(problem, knobs[KNOB_LEVELS]);
-    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_LEVELS]);
+    struct strassen s = strassen_of(problem, knobs[KNOB_SPLITS]);
+    struct bilinear_sizes sizes = sizes_of(problem, knobs[KNOB_SPLITS]);
     struct panels panels = bilinear_panels(&sizes, knobs);
     s.packing = declare_packing(b, problem->task, &panels);
     s.scales = scales_of(&panels, s.packing.packed, s.n);
@@ -314,7 +314,7 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
 }
 
 #define SHARED_PARTS                                                                                                   \
-    .version = 1, .mixes_neighbours = true, .takes_producer = true, .choose_default = choose_default, .valid = valid,  \
+    .version = 1, .mixes_neighbours = true, .takes_prologue = true, .choose_default = choose_default, .valid = valid,  \
     .lower_packing = lower_packing, .lower = lower
 
 const struct template dense_strassen = {

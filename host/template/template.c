@@ -19,7 +19,7 @@ bool template_accepts(const struct template *template, const struct problem *pro
 {
     const struct task *task = problem->task;
     if ((task->kind != template->kinds[0] && task->kind != template->kinds[1]) ||
-        (task->producer && !template->takes_producer))
+        (task->prologue && !template->takes_prologue))
         return false;
     bool has_multiply_adds = problem->target->arch == ARCH_X86_64 && problem->target->lanes > 4;
     if (template->crosses_steps && (task->type != TYPE_F32 || !has_multiply_adds))

@@ -19,7 +19,7 @@ struct template
     bool mixes_neighbours; /* a result has rounding errors, and NaNs, from inputs that are not its own */
     /* It is for fp32 on x86, and pays only where adders are spare. No target says so, so only a trial can pick it. */
     bool crosses_steps;
-    bool takes_producer;
+    bool takes_prologue;
     const struct task_kind *kinds[2];
     bool (*accepts)(const struct task *); /* among tasks of those kinds; NULL for all */
     void (*declare_knobs)(struct arena *, const struct problem *, struct space *);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/measure/lane.h"
+#include "host/measure/executor.h"
 #include "host/measure/measurers.h"
 #include "host/record/writer.h"
 #include "host/tune/transfer.h"

@@ -95,21 +95,21 @@ TEST(the_verifier_finds_a_broken_graph)
     assert_fails(graph_verify(graph, &test_error), "before that is computed");
 }
 
-TEST(memory_is_shared_only_between_tenants_that_never_meet)
+TEST(memory_is_shared_only_between_allocations_that_never_meet)
 {
     struct random random = {6};
-    struct tenancy tenancies[200];
+    struct allocation allocations[200];
     int64_t sum = 0;
-    for (int i = 0; i < COUNT_OF(tenancies); i++) {
-        tenancies[i] = (struct tenancy){
+    for (int i = 0; i < COUNT_OF(allocations); i++) {
+        allocations[i] = (struct allocation){
             .bytes = 1 + random_below(&random, 5000), .first = i, .last = i + random_below(&random, 6)};
-        sum += tenancies[i].bytes;
+        sum += allocations[i].bytes;
     }
-    int64_t total = plan_memory(tenancies, COUNT_OF(tenancies));
+    int64_t total = plan_memory(allocations, COUNT_OF(allocations));
     assert_true(total < sum / 10);
-    for (const struct tenancy *a = tenancies; a < tenancies + COUNT_OF(tenancies); a++) {
+    for (const struct allocation *a = allocations; a < allocations + COUNT_OF(allocations); a++) {
         assert_true(a->offset % 64 == 0 && a->offset + a->bytes <= total);
-        for (const struct tenancy *b = tenancies; b < a; b++)
+        for (const struct allocation *b = allocations; b < a; b++)
             assert_true(b->last < a->first || a->offset >= b->offset + b->bytes || b->offset >= a->offset + a->bytes);
     }
 }
@@ -119,6 +119,6 @@ int run_graph_tests(void)
     const struct CMUnitTest graphs[] = {UNIT_TEST(a_reshape_keeps_the_order_of_elements_whatever_the_strides),
                                         UNIT_TEST(padding_scales_residuals_and_activations_all_fuse),
                                         UNIT_TEST(the_verifier_finds_a_broken_graph),
-                                        UNIT_TEST(memory_is_shared_only_between_tenants_that_never_meet)};
+                                        UNIT_TEST(memory_is_shared_only_between_allocations_that_never_meet)};
     return cmocka_run_group_tests(graphs, NULL, NULL);
 }

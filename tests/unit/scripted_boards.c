@@ -30,8 +30,8 @@ struct scripted_board {
     } requests[2];
 };
 
-struct scripted_lane {
-    struct lane *lane;
+struct scripted_executor {
+    struct executor *executor;
     bool ended;
 };
 
@@ -42,7 +42,7 @@ static struct world {
     struct log log;
     struct tuning tuning;
     LIST(struct config_history) configs[MAX_TASKS];
-    LIST(struct scripted_lane) lanes;
+    LIST(struct scripted_executor) executors;
     struct text notes;
 } world;
 
@@ -159,27 +159,28 @@ static const struct backend scripted_backend = {
     .await_verdict = await_verdict,
 };
 
-static bool add_lane(struct driver *driver, struct measurer *measurer, struct error *err)
+static bool add_executor(struct driver *driver, struct measurer *measurer, struct error *err)
 {
     (void)err;
-    LIST_PUSH(&test_arena, world.lanes, (struct scripted_lane){.lane = queue_add_lane(driver->queue, measurer)});
+    LIST_PUSH(&test_arena, world.executors,
+              (struct scripted_executor){.executor = queue_add_executor(driver->queue, measurer)});
     return true;
 }
 
-static bool take_step(struct scripted_lane *lane)
+static bool take_step(struct scripted_executor *executor)
 {
-    enum lane_step step = lane->ended ? LANE_ENDED : lane_step(lane->lane);
-    lane->ended = step == LANE_ENDED;
-    return step == LANE_WORKED;
+    enum executor_step step = executor->ended ? EXECUTOR_ENDED : executor_step(executor->executor);
+    executor->ended = step == EXECUTOR_ENDED;
+    return step == EXECUTOR_WORKED;
 }
 
-/* Compiling, which is the first lane's job, stays a little ahead of the boards, so that they get jobs in rows. */
-static void step_lanes(struct driver *driver)
+/* Compiling, which is the first executor's job, stays a little ahead of the boards, so that they get jobs in rows. */
+static void step_executors(struct driver *driver)
 {
     (void)driver;
-    bool worked = take_step(&world.lanes.items[0]);
-    for (int i = 0; i < world.lanes.count; i++)
-        worked |= take_step(&world.lanes.items[i]);
+    bool worked = take_step(&world.executors.items[0]);
+    for (int i = 0; i < world.executors.count; i++)
+        worked |= take_step(&world.executors.items[i]);
     if (!worked)
         pass_time(IDLE_SECONDS);
 }
@@ -265,13 +266,13 @@ struct scripted_run scripted_tune(struct script script)
                                    .observer = &observer,
                                    .start = START};
     struct measurers measurers = make_boards(&policy);
-    struct driver driver = {queue_create(&test_arena, false), add_lane, step_lanes};
-    add_lane(&driver, NULL, &test_error);
+    struct driver driver = {queue_create(&test_arena, false), add_executor, step_executors};
+    add_executor(&driver, NULL, &test_error);
 
     bool ok = tune(&world.tuning, &measurers, &driver, &test_error);
     queue_dismiss(driver.queue, NULL);
-    for (int i = 0; i < world.lanes.count; i++)
-        take_step(&world.lanes.items[i]);
+    for (int i = 0; i < world.executors.count; i++)
+        take_step(&world.executors.items[i]);
     queue_free(driver.queue);
     log_writer_close(&writer);
     world.tuning.transfer = NULL;

@@ -1,4 +1,4 @@
-/* The real tuning loop, queue and measurers, on boards whose times a test dictates. Nothing is compiled, lanes take
+/* The real tuning loop, queue and measurers, on boards whose times a test dictates. Nothing is compiled, executors take
  * their steps in turn on one thread, and the clock moves only as boards work or wait: so a run is the same each time.
  */
 #pragma once

@@ -68,7 +68,7 @@ static void check_workload(const char *text, const char *target, const char *tem
     arena_free(&test_arena);
 }
 
-TEST(so_do_producers_pools_and_gathers)
+TEST(so_do_prologues_pools_and_gathers)
 {
     static const char *const workloads[] = {
         "dense:m=37,n=70,k=66,bias=1+input:shape=37x66,x1=0:1,t1=x-sum(x)/66,y=t1/sqrt(sum(t1*t1)+1e-05)*x1",
@@ -247,7 +247,7 @@ int run_template_tests(void)
                                        UNIT_TEST(every_type_on_every_target_gives_the_right_answer),
                                        UNIT_TEST(so_does_attention),
                                        UNIT_TEST(so_do_expressions),
-                                       UNIT_TEST(so_do_producers_pools_and_gathers),
+                                       UNIT_TEST(so_do_prologues_pools_and_gathers),
                                        UNIT_TEST(so_do_crossed_steps),
                                        UNIT_TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs),
                                        UNIT_TEST(crossed_steps_keep_rows_and_columns_of_every_size)};

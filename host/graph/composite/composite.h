@@ -145,17 +145,17 @@ struct recurrence {
 /* Gives each step's result as [time][batch][units], and leaves the last state. */
 struct view graph_recur(struct graph *, struct recurrence *);
 
-enum gate { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT, GATE_COUNT };
+enum gate { GATE_INPUT, GATE_FORGET, GATE_MEMORY, GATE_OUTPUT, GATE_COUNT };
 
 /* Any view may be absent. */
 struct lstm {
-    struct activation of_gates, of_cell, of_output;
+    struct activation of_gates, of_memory, of_output;
     struct view peepholes[GATE_COUNT];
     struct view norm_scales[GATE_COUNT], norm_shifts[GATE_COUNT];
-    double gate_bound, cell_bound; /* 0 for none */
+    double gate_bound, memory_bound; /* 0 for none */
 };
 
-/* From the gates' sums to the next output and cell. If the input or forget gate is absent, it is 1 less the other. */
+/* From the gates' sums to the next output and memory. If the input or forget gate is absent, it is 1 less the other. */
 void graph_lstm_step(struct graph *, const struct lstm *, const struct view sums[GATE_COUNT], struct view state[2]);
 /* One of equal parts of the last axis. */
 struct view graph_gate(struct graph *, struct view sums, int gate, int gates);

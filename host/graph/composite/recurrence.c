@@ -79,35 +79,35 @@ struct view graph_bounded(struct graph *graph, struct view x, double bound)
 }
 
 static struct view open_gate(struct graph *graph, const struct lstm *lstm, const struct view sums[], enum gate gate,
-                             struct view cell)
+                             struct view memory)
 {
     const double epsilon = 1e-8; /* TFLite's */
     struct view x = sums[gate];
     if (!x.tensor)
         return x;
     if (lstm->peepholes[gate].tensor)
-        x = graph_binary(graph, OP_ADD, x, graph_binary(graph, OP_MULTIPLY, cell, lstm->peepholes[gate]));
+        x = graph_binary(graph, OP_ADD, x, graph_binary(graph, OP_MULTIPLY, memory, lstm->peepholes[gate]));
     if (lstm->norm_scales[gate].tensor)
         x = graph_binary(graph, OP_MULTIPLY, graph_normalize(graph, x, 1U << 1, epsilon).normalized,
                          lstm->norm_scales[gate]);
     if (lstm->norm_shifts[gate].tensor)
         x = graph_binary(graph, OP_ADD, x, lstm->norm_shifts[gate]);
     return graph_activate(graph, graph_bounded(graph, x, lstm->gate_bound),
-                          gate == GATE_CELL ? lstm->of_cell : lstm->of_gates);
+                          gate == GATE_MEMORY ? lstm->of_memory : lstm->of_gates);
 }
 
 void graph_lstm_step(struct graph *graph, const struct lstm *lstm, const struct view sums[GATE_COUNT],
                      struct view state[2])
 {
-    struct view one = graph_scalar(graph, DTYPE_F32, 1), cell = state[1];
-    struct view input = open_gate(graph, lstm, sums, GATE_INPUT, cell),
-                forget = open_gate(graph, lstm, sums, GATE_FORGET, cell);
+    struct view one = graph_scalar(graph, DTYPE_F32, 1), memory = state[1];
+    struct view input = open_gate(graph, lstm, sums, GATE_INPUT, memory),
+                forget = open_gate(graph, lstm, sums, GATE_FORGET, memory);
     input = input.tensor ? input : graph_binary(graph, OP_SUBTRACT, one, forget);
     forget = forget.tensor ? forget : graph_binary(graph, OP_SUBTRACT, one, input);
 
-    struct view added = graph_binary(graph, OP_MULTIPLY, input, open_gate(graph, lstm, sums, GATE_CELL, cell));
-    cell = graph_binary(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, forget, cell), added);
-    state[1] = graph_bounded(graph, cell, lstm->cell_bound);
+    struct view added = graph_binary(graph, OP_MULTIPLY, input, open_gate(graph, lstm, sums, GATE_MEMORY, memory));
+    memory = graph_binary(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, forget, memory), added);
+    state[1] = graph_bounded(graph, memory, lstm->memory_bound);
     state[0] = graph_binary(graph, OP_MULTIPLY, open_gate(graph, lstm, sums, GATE_OUTPUT, state[1]),
                             graph_activate(graph, state[1], lstm->of_output));
 }

@@ -18,7 +18,7 @@ struct operands {
 /* From an LSTM's first weights. Runs are in the order of enum gate. */
 enum { OF_INPUT = 0, OF_STATE = 4, PEEPHOLES = 8, BIASES = 11, PROJECTION = 15, PROJECTION_BIAS = 16 };
 
-struct cell {
+struct stepper {
     struct operation *op;
     struct view weights; /* [units][gates and units] */
     struct activation activation;
@@ -77,56 +77,58 @@ static struct view multiply(struct operation *op, struct view x, struct view w, 
 
 static void rnn_step(struct graph *graph, const void *context, struct view input, struct view state[])
 {
-    const struct cell *cell = context;
-    state[0] = graph_activate(graph, multiply(cell->op, state[0], cell->weights, input), cell->activation);
+    const struct stepper *stepper = context;
+    state[0] = graph_activate(graph, multiply(stepper->op, state[0], stepper->weights, input), stepper->activation);
 }
 
 static void lstm_step(struct graph *graph, const void *context, struct view input, struct view state[])
 {
-    const struct cell *cell = context;
-    struct view all = multiply(cell->op, state[0], cell->weights, input), sums[GATE_COUNT] = {0};
-    for (int gate = cell->first_gate; gate < GATE_COUNT; gate++)
-        sums[gate] = graph_gate(graph, all, gate - cell->first_gate, GATE_COUNT - cell->first_gate);
-    graph_lstm_step(graph, &cell->lstm, sums, state);
-    if (cell->projection.tensor)
-        state[0] = graph_bounded(graph, multiply(cell->op, state[0], cell->projection, cell->projection_bias),
-                                 cell->projection_bound);
+    const struct stepper *stepper = context;
+    struct view all = multiply(stepper->op, state[0], stepper->weights, input), sums[GATE_COUNT] = {0};
+    for (int gate = stepper->first_gate; gate < GATE_COUNT; gate++)
+        sums[gate] = graph_gate(graph, all, gate - stepper->first_gate, GATE_COUNT - stepper->first_gate);
+    graph_lstm_step(graph, &stepper->lstm, sums, state);
+    if (stepper->projection.tensor)
+        state[0] = graph_bounded(graph, multiply(stepper->op, state[0], stepper->projection, stepper->projection_bias),
+                                 stepper->projection_bound);
 }
 
-static void prepare_rnn(struct operation *op, struct view x, struct operands at, struct cell *cell,
+static void prepare_rnn(struct operation *op, struct view x, struct operands at, struct stepper *stepper,
                         struct recurrence *r)
 {
-    cell->weights = join_weights(op, at.weights + 1, 1);
+    stepper->weights = join_weights(op, at.weights + 1, 1);
     r->sequence = multiply(op, x, join_weights(op, at.weights, 1), input_of(op, at.weights + 2));
     r->state[0] = input_of(op, at.state);
     r->step = rnn_step;
 }
 
-static void prepare_lstm(struct operation *op, struct view x, struct operands at, struct cell *cell,
+static void prepare_lstm(struct operation *op, struct view x, struct operands at, struct stepper *stepper,
                          struct recurrence *r)
 {
     REQUIRE(op, !attribute_integer(op, "diagonal_recurrent_tensors", 0) && !attribute_integer(op, "kernel_type", 0),
             "diagonal weights and the basic kernel are not supported");
-    int first = cell->first_gate = !has_input(op, at.weights + OF_INPUT), gates = GATE_COUNT - first;
+    int first = stepper->first_gate = !has_input(op, at.weights + OF_INPUT), gates = GATE_COUNT - first;
     bool has_norms = at.norms && has_input(op, at.norms + GATE_FORGET);
     struct view biases[GATE_COUNT], bias = {0};
-    cell->lstm = (struct lstm){
-        {ACTIVATION_SIGMOID}, cell->activation, cell->activation, .cell_bound = attribute_real(op, "cell_clip", 0)};
+    stepper->lstm = (struct lstm){{ACTIVATION_SIGMOID},
+                                  stepper->activation,
+                                  stepper->activation,
+                                  .memory_bound = attribute_real(op, "cell_clip", 0)};
     for (int gate = first; gate < GATE_COUNT; gate++) {
         biases[gate] = input_of(op, at.weights + BIASES + gate);
         REQUIRE(op, biases[gate].shape.rank == 1, "its biases must be vectors");
-        if (gate != GATE_CELL)
-            cell->lstm.peepholes[gate] = optional_input(op, at.weights + PEEPHOLES + MIN(gate, GATE_CELL));
+        if (gate != GATE_MEMORY)
+            stepper->lstm.peepholes[gate] = optional_input(op, at.weights + PEEPHOLES + MIN(gate, GATE_MEMORY));
         if (!has_norms)
             continue;
-        cell->lstm.norm_scales[gate] = input_of(op, at.norms + gate);
-        cell->lstm.norm_shifts[gate] = biases[gate];
+        stepper->lstm.norm_scales[gate] = input_of(op, at.norms + gate);
+        stepper->lstm.norm_shifts[gate] = biases[gate];
     }
     if (has_input(op, at.weights + PROJECTION))
-        cell->projection = join_weights(op, at.weights + PROJECTION, 1);
-    cell->projection_bias = optional_input(op, at.weights + PROJECTION_BIAS);
-    cell->projection_bound = attribute_real(op, "proj_clip", 0);
-    cell->weights = join_weights(op, at.weights + OF_STATE + first, gates);
+        stepper->projection = join_weights(op, at.weights + PROJECTION, 1);
+    stepper->projection_bias = optional_input(op, at.weights + PROJECTION_BIAS);
+    stepper->projection_bound = attribute_real(op, "proj_clip", 0);
+    stepper->weights = join_weights(op, at.weights + OF_STATE + first, gates);
 
     bias = has_norms ? bias : graph_concat(op->graph, biases + first, gates, 0);
     r->sequence = multiply(op, x, join_weights(op, at.weights + OF_INPUT + first, gates), bias);
@@ -160,10 +162,10 @@ static struct view recurrent_layer(struct operation *op)
     REQUIRE(op, op->node->outputs.count == own_outputs + directions * states, "its states must be variables");
 
     for (int direction = 0; direction < directions; direction++) {
-        struct cell cell = {op, .activation = activation_of(op)};
-        struct recurrence r = {.backward = direction, .context = &cell};
+        struct stepper stepper = {op, .activation = activation_of(op)};
+        struct recurrence r = {.backward = direction, .context = &stepper};
         (layer->is_lstm ? prepare_lstm : prepare_rnn)(op, batch_first ? view_permute(x, first_two_swapped) : x,
-                                                      layer->directions[direction], &cell, &r);
+                                                      layer->directions[direction], &stepper, &r);
         for (int i = 0; i < states; i++)
             REQUIRE(op, r.state[i].shape.rank == 2, "its state is %s, and needs 2 dimensions",
                     shape_label(&r.state[i].shape).text);

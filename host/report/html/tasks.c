@@ -36,7 +36,7 @@ static void write_curve(struct page *page, const struct result *result)
     const struct standing *standing = &result->standing;
     double scale = standing->baseline ? standing->baseline_seconds / scaled_seconds(group, standing->baseline) : 1;
     point_list steps = best_so_far(page, group, scale); /* so that it starts from the default's time in the retiming */
-    if (!steps.count || steps.items[0].y == steps.items[steps.count - 1].y) /* a level line says nothing */
+    if (!steps.count || steps.items[0].y == steps.items[steps.count - 1].y) /* a flat line says nothing */
         return;
     double first = steps.items[0].y, least = steps.items[steps.count - 1].y;
     double margin = MAX(0.1 * (first - least), 0.03 * first);

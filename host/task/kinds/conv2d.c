@@ -119,7 +119,7 @@ static void compute(struct arena *arena, const struct task *task, void *const op
     reference_finish(task, operands, sums, conv_y_pitch(conv));
 }
 
-static bool takes_producer(const struct task *task)
+static bool takes_prologue(const struct task *task)
 {
     const struct conv2d *conv = &task->conv;
     bool strides = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
@@ -145,7 +145,7 @@ const struct task_kind conv2d_kind = {
     .example = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1",
     .fields = conv_fields,
     .field_count = COUNT_OF(conv_fields),
-    .takes_producer = takes_producer,
+    .takes_prologue = takes_prologue,
     .numbers = numbers,
     .check = check,
     .operand = operand,

@@ -54,7 +54,7 @@ static void compute(struct arena *arena, const struct task *task, void *const op
     reference_finish(task, operands, sums, dense->n);
 }
 
-static bool takes_producer(const struct task *task)
+static bool takes_prologue(const struct task *task)
 {
     return task->dense.batch == 1 && !task->box;
 }
@@ -88,7 +88,7 @@ const struct task_kind dense_kind = {
     .field_count = COUNT_OF(fields),
     .numbers = numbers,
     .usual_in_class = usual_in_class,
-    .takes_producer = takes_producer,
+    .takes_prologue = takes_prologue,
     .check = check,
     .operand = operand,
     .sizes = sizes,

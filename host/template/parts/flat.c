@@ -1,12 +1,12 @@
 #include "host/template/parts/flat.h"
-#include "host/template/parts/producer.h"
+#include "host/template/parts/prologue.h"
 
 void flat_init(struct builder *b, struct flat *flat, const struct problem *problem, const int64_t knobs[])
 {
     struct product product = product_of_problem(problem, USE_FASTEST);
     nest_init(b, &flat->nest, problem, &product, knobs);
     nest_plan_blocks(b, &flat->nest, knobs[KNOB_TILE_ROWS]);
-    flat->producer = problem->task->producer;
+    flat->prologue = problem->task->prologue;
 }
 
 static bool keeps_size(const struct slide *slide)
@@ -209,17 +209,17 @@ static void produce_block(struct builder *b, struct nest *nest)
 {
     const struct flat *flat = (const struct flat *)nest;
     expr row = nest_loop_over_rows(b, nest);
-    produce_row(b, &nest->operands, flat->producer, row, flat->staged_x, staged_start(b, nest, row));
+    produce_row(b, &nest->operands, flat->prologue, row, flat->staged_x, staged_start(b, nest, row));
     ir_end(b);
 }
 
-/* A producer that only transposes, or skips, is no more than other steps through x. */
+/* A prologue that only transposes, or skips, is no more than other steps through x. */
 static void read_through_copy(struct builder *b, struct flat *flat)
 {
-    const int64_t *strides = flat->producer->strides[0];
+    const int64_t *strides = flat->prologue->strides[0];
     flat->source = flat_matrix_source(b, flat->source.x, flat->nest.rows, extent_fixed(b, strides[0]));
     flat->source.channel_step = strides[1];
-    flat->producer = NULL;
+    flat->prologue = NULL;
 }
 
 static void locate_staged_rows(struct builder *b, const struct nest *nest, expr first, int rows, expr starts[])
@@ -291,15 +291,15 @@ void flat_lower(struct builder *b, struct flat *flat)
     struct nest *nest = &flat->nest;
     nest->emit_strip = emit_strip;
     flat->packed_x = flat->staged_x = NULL;
-    if (flat->producer && expression_only_copies(flat->producer))
+    if (flat->prologue && expression_only_copies(flat->prologue))
         read_through_copy(b, flat);
     const struct arithmetic *arithmetic = &nest->product.arithmetic;
     bool is_staged = flat->source.x != nest->operands.given[OPERAND_X];
     bool scattered = flat->source.channel_step != 1 && arithmetic->dot->products > 1;
-    if (flat->producer || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
+    if (flat->prologue || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
         int64_t block = nest_block_rows(nest) * staged_pitch(nest);
         flat->staged_x = ir_array(b, STORAGE_THREAD, "staged_x", arithmetic->dot->a, block);
-        nest->begin_block = flat->producer ? produce_block : stage_block;
+        nest->begin_block = flat->prologue ? produce_block : stage_block;
     } else if (nest->knobs[KNOB_PACK_X]) {
         int64_t block = nest_block_rows(nest) * nest->product.taps * nest->block_channels;
         flat->packed_x = ir_array(b, STORAGE_THREAD, "packed_x", DTYPE_F32,

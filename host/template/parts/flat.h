@@ -16,7 +16,7 @@ struct flat_source {
 struct flat {
     struct nest nest;
     struct flat_source source;               /* the template sets this between the two calls below */
-    const struct expression *producer;       /* or NULL */
+    const struct expression *prologue;       /* or NULL */
     const struct array *packed_x, *staged_x; /* a block's copy, with its rows interleaved or as the dot takes them */
 };
 

@@ -37,7 +37,7 @@ struct product product_of_problem(const struct problem *problem, enum dot_use us
     product.arithmetic = arithmetic_of(problem, use);
     product.channels = round_up(product.real_channels, product.arithmetic.dot->products);
     product.row_run = product.rows;
-    product.produces_x = task->producer && !expression_only_copies(task->producer);
+    product.produces_x = task->prologue && !expression_only_copies(task->prologue);
     product.can_pack_x = product.arithmetic.dot->a == DTYPE_F32 && !product.produces_x;
     return product;
 }
@@ -100,8 +100,8 @@ static bool scratch_fits(const struct product *product, const int64_t knobs[])
 
 static bool reads_planes(const struct task *task)
 {
-    if (task->producer)
-        return expression_only_copies(task->producer) && task->producer->strides[0][1] != 1;
+    if (task->prologue)
+        return expression_only_copies(task->prologue) && task->prologue->strides[0][1] != 1;
     return task->kind != &dense_kind && task->conv.x_planar;
 }
 

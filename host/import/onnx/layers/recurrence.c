@@ -10,12 +10,12 @@
 #include <string.h>
 
 enum kind { RNN, GRU, LSTM, QUANTIZED_LSTM };
-enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_OUTPUT, IN_CELL, IN_PEEPHOLES, IN_W_SCALE };
+enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_OUTPUT, IN_MEMORY, IN_PEEPHOLES, IN_W_SCALE };
 
 static const int first_two_swapped[] = {1, 0, 2, 3};
 
 /* One direction of a layer. */
-struct cell {
+struct stepper {
     enum kind kind;
     struct view weights; /* [units][gates and units] */
     struct view bias;    /* what a GRU adds to the state's product, or absent */
@@ -36,51 +36,51 @@ static struct view multiply(struct graph *graph, enum kind kind, struct view x, 
         graph, kind == QUANTIZED_LSTM ? graph_expand(graph, graph_quantize_to_fit(graph, x, ~0U, false)) : x, w);
 }
 
-static struct view activate(struct graph *graph, const struct cell *cell, int which, struct view a, struct view b)
+static struct view activate(struct graph *graph, const struct stepper *stepper, int which, struct view a, struct view b)
 {
-    return graph_activate(graph, graph_bounded(graph, graph_binary(graph, OP_ADD, a, b), cell->bound),
-                          cell->activations[which]);
+    return graph_activate(graph, graph_bounded(graph, graph_binary(graph, OP_ADD, a, b), stepper->bound),
+                          stepper->activations[which]);
 }
 
 static void rnn_step(struct graph *graph, const void *context, struct view input, struct view state[])
 {
-    const struct cell *cell = context;
-    state[0] = activate(graph, cell, 0, graph_matmul(graph, state[0], cell->weights), input);
+    const struct stepper *stepper = context;
+    state[0] = activate(graph, stepper, 0, graph_matmul(graph, state[0], stepper->weights), input);
 }
 
 static void gru_step(struct graph *graph, const void *context, struct view input, struct view state[])
 {
     enum { UPDATE, RESET, NEW, GATES };
-    const struct cell *cell = context;
-    int products = cell->resets_last ? GATES : NEW;
-    struct view weights = view_slice(cell->weights, 1, 0, products * cell->weights.shape.sizes[0], 1);
+    const struct stepper *stepper = context;
+    int products = stepper->resets_last ? GATES : NEW;
+    struct view weights = view_slice(stepper->weights, 1, 0, products * stepper->weights.shape.sizes[0], 1);
     struct view sums = graph_matmul(graph, state[0], weights), gates[GATES];
-    sums = cell->bias.tensor ? graph_binary(graph, OP_ADD, sums, cell->bias) : sums;
+    sums = stepper->bias.tensor ? graph_binary(graph, OP_ADD, sums, stepper->bias) : sums;
     for (int gate = UPDATE; gate < NEW; gate++)
         gates[gate] =
-            activate(graph, cell, 0, graph_gate(graph, sums, gate, products), graph_gate(graph, input, gate, GATES));
+            activate(graph, stepper, 0, graph_gate(graph, sums, gate, products), graph_gate(graph, input, gate, GATES));
 
     struct view kept = graph_binary(graph, OP_MULTIPLY, gates[RESET],
-                                    cell->resets_last ? graph_gate(graph, sums, NEW, GATES) : state[0]);
-    kept = cell->resets_last ? kept : graph_matmul(graph, kept, graph_gate(graph, cell->weights, NEW, GATES));
-    gates[NEW] = activate(graph, cell, 1, kept, graph_gate(graph, input, NEW, GATES));
+                                    stepper->resets_last ? graph_gate(graph, sums, NEW, GATES) : state[0]);
+    kept = stepper->resets_last ? kept : graph_matmul(graph, kept, graph_gate(graph, stepper->weights, NEW, GATES));
+    gates[NEW] = activate(graph, stepper, 1, kept, graph_gate(graph, input, NEW, GATES));
 
     struct view share = graph_binary(graph, OP_SUBTRACT, graph_scalar(graph, DTYPE_F32, 1), gates[UPDATE]);
     struct view added = graph_binary(graph, OP_MULTIPLY, share, gates[NEW]);
     state[0] = graph_binary(graph, OP_ADD, added, graph_binary(graph, OP_MULTIPLY, gates[UPDATE], state[0]));
 }
 
-static const enum gate lstm_order[GATE_COUNT] = {GATE_INPUT, GATE_OUTPUT, GATE_FORGET, GATE_CELL};
+static const enum gate lstm_order[GATE_COUNT] = {GATE_INPUT, GATE_OUTPUT, GATE_FORGET, GATE_MEMORY};
 
 static void lstm_step(struct graph *graph, const void *context, struct view input, struct view state[])
 {
-    const struct cell *cell = context;
-    struct view all = graph_binary(graph, OP_ADD, multiply(graph, cell->kind, state[0], cell->weights), input),
+    const struct stepper *stepper = context;
+    struct view all = graph_binary(graph, OP_ADD, multiply(graph, stepper->kind, state[0], stepper->weights), input),
                 sums[GATE_COUNT] = {0};
     for (int i = 0; i < GATE_COUNT; i++)
-        if (lstm_order[i] != GATE_FORGET || !cell->couples_gates)
+        if (lstm_order[i] != GATE_FORGET || !stepper->couples_gates)
             sums[lstm_order[i]] = graph_gate(graph, all, i, GATE_COUNT);
-    graph_lstm_step(graph, &cell->lstm, sums, state);
+    graph_lstm_step(graph, &stepper->lstm, sums, state);
 }
 
 /* The parameters are lists of their own, from which only those activations take that have any. */
@@ -136,17 +136,17 @@ static struct view weights_of(struct operation *op, int index, int direction, in
 }
 
 /* The input's product, with the biases that can be added before the loop. */
-static struct view project(struct operation *op, struct view x, struct cell *cell, int direction, int directions)
+static struct view project(struct operation *op, struct view x, struct stepper *stepper, int direction, int directions)
 {
     struct graph *graph = op->graph;
-    struct view sums = multiply(graph, cell->kind, x, weights_of(op, IN_W, direction, directions));
+    struct view sums = multiply(graph, stepper->kind, x, weights_of(op, IN_W, direction, directions));
     struct view both = of_direction(op, IN_BIAS, 0, 2, direction, directions);
     if (!both.tensor)
         return sums;
 
     struct view bias = graph_gate(graph, both, 0, 2), second = graph_gate(graph, both, 1, 2);
-    if (cell->resets_last)
-        cell->bias = second;
+    if (stepper->resets_last)
+        stepper->bias = second;
     else
         bias = graph_binary(graph, OP_ADD, bias, second);
     return graph_binary(graph, OP_ADD, sums, bias);
@@ -162,34 +162,34 @@ static struct view zeros_for_empty_sequences(struct graph *graph, struct view st
 }
 
 /* Gives each step's result, and then the last state. */
-static void run_direction(struct operation *op, struct view x, struct cell *cell, struct recurrence r, int direction,
-                          int directions, struct view results[3])
+static void run_direction(struct operation *op, struct view x, struct stepper *stepper, struct recurrence r,
+                          int direction, int directions, struct view results[3])
 {
     struct graph *graph = op->graph;
-    cell->weights = weights_of(op, IN_R, direction, directions);
-    int64_t units = cell->weights.shape.sizes[0];
+    stepper->weights = weights_of(op, IN_R, direction, directions);
+    int64_t units = stepper->weights.shape.sizes[0];
     REQUIRE(op,
-            cell->weights.shape.sizes[1] == units * gates_of(cell->kind) &&
+            stepper->weights.shape.sizes[1] == units * gates_of(stepper->kind) &&
                 attribute_integer(op, "hidden_size", units) == units,
             "its recurrent weights are %s, which does not fit its gates and hidden_size",
             shape_label(&op->inputs[IN_R].shape).text);
 
     struct view peepholes = of_direction(op, IN_PEEPHOLES, 0, 2, direction, directions);
-    cell->lstm =
-        (struct lstm){cell->activations[0], cell->activations[1], cell->activations[2], .gate_bound = cell->bound};
+    stepper->lstm = (struct lstm){stepper->activations[0], stepper->activations[1], stepper->activations[2],
+                                  .gate_bound = stepper->bound};
     for (int i = 0; i < GATE_COUNT - 1 && peepholes.tensor; i++)
-        cell->lstm.peepholes[lstm_order[i]] = graph_gate(graph, peepholes, i, GATE_COUNT - 1);
+        stepper->lstm.peepholes[lstm_order[i]] = graph_gate(graph, peepholes, i, GATE_COUNT - 1);
 
     struct shape state = {2, {x.shape.sizes[1], units}, {x.shape.varying[1]}};
-    for (int i = 0; i <= (cell->kind >= LSTM); i++) {
+    for (int i = 0; i <= (stepper->kind >= LSTM); i++) {
         struct view given =
             of_direction(op, IN_OUTPUT + i, attribute_integer(op, "layout", 0) != 0, 3, direction, directions);
         r.state[i] = graph_broadcast(graph, given.tensor ? given : graph_scalar(graph, view_dtype(&x), 0), &state);
     }
-    r.sequence = project(op, x, cell, direction, directions);
-    r.context = cell;
+    r.sequence = project(op, x, stepper, direction, directions);
+    r.context = stepper;
     results[0] = graph_recur(graph, &r);
-    for (int i = 0; i <= (cell->kind >= LSTM); i++)
+    for (int i = 0; i <= (stepper->kind >= LSTM); i++)
         results[1 + i] = zeros_for_empty_sequences(graph, r.state[i], r.lengths);
 }
 
@@ -210,16 +210,16 @@ static struct view recurrent_layer(struct operation *op)
     struct activation activations[2 * 3] = {0};
     read_activations(op, activations, directions * each, each);
     for (int direction = 0; direction < directions; direction++) {
-        struct cell cell = {kind, .bound = attribute_real(op, "clip", 0),
-                            .resets_last = attribute_integer(op, "linear_before_reset", 0),
-                            .couples_gates = attribute_integer(op, "input_forget", 0)};
-        memcpy(cell.activations, activations + (ptrdiff_t)direction * each, sizeof cell.activations);
+        struct stepper stepper = {kind, .bound = attribute_real(op, "clip", 0),
+                                  .resets_last = attribute_integer(op, "linear_before_reset", 0),
+                                  .couples_gates = attribute_integer(op, "input_forget", 0)};
+        memcpy(stepper.activations, activations + (ptrdiff_t)direction * each, sizeof stepper.activations);
         struct recurrence r = {.lengths = has_input(op, IN_LENGTHS) ? op->inputs[IN_LENGTHS] : (struct view){0},
                                .backward = way == REVERSE || direction,
                                .step = kind == RNN   ? rnn_step
                                        : kind == GRU ? gru_step
                                                      : lstm_step};
-        run_direction(op, batch_first ? view_permute(x, first_two_swapped) : x, &cell, r, direction, directions,
+        run_direction(op, batch_first ? view_permute(x, first_two_swapped) : x, &stepper, r, direction, directions,
                       results[direction]);
     }
 

@@ -1,4 +1,4 @@
-#include "host/template/parts/producer.h"
+#include "host/template/parts/prologue.h"
 
 #include "host/template/plain/plain.h"
 

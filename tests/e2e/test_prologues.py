@@ -16,7 +16,7 @@ def normalized(x):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
 
 
-PRODUCERS = {
+PROLOGUES = {
     "norm": (ROWS, [node("LayerNormalization", ["x", "gain"], ["t"])], normalized(ROWS) * GAIN),
     "activation": (ROWS, [node("Tanh", ["x"], ["t"])], np.tanh(ROWS)),
     "scale": (ROWS, [node("Mul", ["x", "gain"], ["t"])], ROWS * GAIN),
@@ -24,9 +24,9 @@ PRODUCERS = {
 }
 
 
-@pytest.mark.parametrize("name", PRODUCERS)
-def test_a_producer_goes_into_its_product_only_where_that_was_faster(hone, name):
-    x, nodes, produced = PRODUCERS[name]
+@pytest.mark.parametrize("name", PROLOGUES)
+def test_a_prologue_goes_into_its_product_only_where_that_was_faster(hone, name):
+    x, nodes, produced = PROLOGUES[name]
     nodes = [*nodes, node("MatMul", ["t", "w"], ["y"])]
     model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": W, "gain": GAIN}, opset=17)
     [fused] = (task["task"] for task in hone.json("tasks", model) if task["alternatives"])
