@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from models import built, conv, node, port, run, save
+from models import built, conv, node, port, run, save, softmax
 
 
 def doubles(*shape):
@@ -28,8 +28,7 @@ def stretched(x, length):
 
 
 def attend(q, k, v, mask):
-    powers = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3]) + mask)
-    return powers / powers.sum(3, keepdims=True) @ v
+    return softmax(q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3]) + mask) @ v
 
 
 def recur(x, w, r):

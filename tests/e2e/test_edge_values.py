@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphdef
-from models import node, port, random, run, save
+from models import node, port, random, run, save, softmax
 
 BOARDS = ["local", "qemu:rpi4", "qemu:rpi3-32"]
 
@@ -130,7 +130,7 @@ def test_doubles_keep_their_digits(hone):
     x = np.random.default_rng(0).normal(size=(1, 3, 4, 6))
     blocks, powers = x.reshape(3, 2, 2, 3, 2), np.exp(x)
     cases = [
-        ("Softmax", [x], {}, powers / powers.sum(-1, keepdims=True)),
+        ("Softmax", [x], {}, softmax(x)),
         ("ReduceLogSumExp", [x], {"axes": [3]}, np.log(powers.sum(-1))),
         ("LeakyRelu", [x], {"alpha": 0.25}, np.maximum(x, x / 4)),
         ("MaxPool", [x], {"kernel_shape": [2, 2], "strides": [2, 2]}, blocks.max((2, 4))),

@@ -37,10 +37,11 @@ def test_a_model_gives_its_graph(hone, path):
     inputs = [port(name, shape) for name, shape in text["inputs"].items()]
     weights = {name: constant(value) for name, value in text["constants"].items()}
     model = save(hone.folder / "model.onnx", nodes, inputs, [port(nodes[-1].output[0])], weights)
+    flags = [word for bounds in text.get("bounds", []) for word in ("--shape", bounds)]
     for step in ("imported", "typed", "graph"):
         expected = path.with_name(path.name.replace("model.json", step))
         if step == "graph" or expected.exists():
-            check(expected, hone.run("tasks", model, "--emit", step).stdout)
+            check(expected, hone.run("tasks", model, *flags, "--emit", step).stdout)
 
 
 @pytest.mark.parametrize("path", sorted(EXPECTED.glob("*.trial.json")), ids=lambda path: path.name)

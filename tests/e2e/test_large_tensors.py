@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from models import assert_close, node, port, random, run, save
+from models import assert_close, node, port, random, run, save, softmax
 
 
 def with_shapes(hone, nodes, shapes, weights=None):
@@ -47,8 +47,7 @@ def long_attention(hone, nodes, tokens):
 def test_attention_never_holds_its_scores(hone):
     q, k, v = (random(1, 8, 8192, 4, seed=seed) for seed in range(3))
     [y] = run(hone, long_attention(hone, SPELLED_OUT, 8192), q, k, v)
-    powers = np.exp(q[:, :, ::1023] @ k.swapaxes(2, 3) / 2)
-    assert_close(y[:, :, ::1023], powers / powers.sum(3, keepdims=True) @ v)
+    assert_close(y[:, :, ::1023], softmax(q[:, :, ::1023] @ k.swapaxes(2, 3) / 2) @ v)
 
 
 @pytest.mark.parametrize("tokens", ["8192", "1..8192"])
