@@ -18,6 +18,7 @@ bool(error_set)(struct error *err, enum error_kind kind, const char *format, ...
     vsnprintf(err->text, sizeof err->text, format, args);
     va_end(args);
     err->kind = kind;
+    err->is_unsupported = false;
     return false;
 }
 
@@ -30,6 +31,7 @@ bool(error_errno)(struct error *err, enum error_kind kind, const char *format, .
     va_end(args);
     append(err, ": ", cause);
     err->kind = kind;
+    err->is_unsupported = false;
     return false;
 }
 

@@ -12,6 +12,7 @@ enum error_kind {
 
 struct error {
     enum error_kind kind;
+    bool is_unsupported; /* of ERROR_INPUT: hone lacks a feature, or has met a limit of its own */
     char text[8192];
 };
 

@@ -29,6 +29,13 @@ bool graph_try(struct graph *graph, void (*build)(struct graph *, void *), void 
     return ok;
 }
 
+void graph_fail_as(struct graph *graph, bool is_unsupported, const char *text)
+{
+    (void)error_input(graph->err, "%s", text);
+    graph->err->is_unsupported = is_unsupported;
+    longjmp(*graph->on_failure, 1);
+}
+
 void graph_fail(struct graph *graph, const char *format, ...)
 {
     char text[sizeof graph->err->text];
@@ -36,13 +43,22 @@ void graph_fail(struct graph *graph, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    (void)error_input(graph->err, "%s", text);
-    longjmp(*graph->on_failure, 1);
+    graph_fail_as(graph, false, text);
+}
+
+void graph_unsupported(struct graph *graph, const char *format, ...)
+{
+    char text[sizeof graph->err->text];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    graph_fail_as(graph, true, text);
 }
 
 static void refuse_size(void *graph)
 {
-    graph_fail(graph, "its arithmetic on sizes that vary is too involved; fix some of them with --shape");
+    graph_unsupported(graph, "its arithmetic on sizes that vary is too involved; fix some of them with --shape");
 }
 
 struct graph *graph_create(struct arena *arena, int64_t source_bytes)
@@ -65,7 +81,7 @@ struct graph *graph_create(struct arena *arena, int64_t source_bytes)
 
 void graph_check_shape(struct graph *graph, const struct shape *shape)
 {
-    GRAPH_REQUIRE(graph, shape_fits(shape), TOO_LARGE, shape_label(shape).text);
+    GRAPH_REQUIRE_SUPPORTED(graph, shape_fits(shape), TOO_LARGE, shape_label(shape).text);
 }
 
 void graph_check_interim_shape(struct graph *graph, const struct shape *shape)
@@ -73,7 +89,7 @@ void graph_check_interim_shape(struct graph *graph, const struct shape *shape)
     bool fits = shape_is_below(shape, SIZE_LIMIT);
     for (int axis = 0; axis < shape->rank; axis++)
         fits &= shape->sizes[axis] < MAX_ELEMENTS;
-    GRAPH_REQUIRE(graph, fits, TOO_LARGE, shape_label(shape).text);
+    GRAPH_REQUIRE_SUPPORTED(graph, fits, TOO_LARGE, shape_label(shape).text);
 }
 
 void graph_check_tensors(struct graph *graph)
@@ -82,8 +98,8 @@ void graph_check_tensors(struct graph *graph)
         const struct node *node = graph->nodes.items[i];
         for (int j = 0; j <= node->input_count; j++) {
             const struct shape *shape = j < node->input_count ? &node->inputs[j].shape : &node->output->shape;
-            GRAPH_REQUIRE(graph, shape_fits(shape), "%.100s: " TOO_LARGE " (node '%.100s')", node->label,
-                          shape_label(shape).text, node->name);
+            GRAPH_REQUIRE_SUPPORTED(graph, shape_fits(shape), "%.100s: " TOO_LARGE " (node '%.100s')", node->label,
+                                    shape_label(shape).text, node->name);
         }
     }
 }
@@ -110,8 +126,9 @@ struct view graph_constant(struct graph *graph, enum dtype dtype, const struct s
 
 void *graph_allocate(struct graph *graph, enum dtype dtype, int64_t count)
 {
-    GRAPH_REQUIRE(graph, count >= 0 && count <= graph->constant_budget,
-                  "it needs a table of %lld elements, far too many for a model of this size", (long long)count);
+    GRAPH_REQUIRE_SUPPORTED(graph, count >= 0 && count <= graph->constant_budget,
+                            "it needs a table of %lld elements, far too many for a model of this size",
+                            (long long)count);
     graph->constant_budget -= count;
     return arena_alloc(graph->arena, (size_t)count, (size_t)dtype_size(dtype));
 }
@@ -125,8 +142,8 @@ struct view graph_scalar(struct graph *graph, enum dtype dtype, double value)
 
 static void add_port(struct graph *graph, port_list *ports, const char *name, struct view view)
 {
-    GRAPH_REQUIRE(graph, graph->inputs.count + graph->outputs.count < MAX_PORTS,
-                  "a model may have at most %d inputs and outputs", MAX_PORTS);
+    GRAPH_REQUIRE_SUPPORTED(graph, graph->inputs.count + graph->outputs.count < MAX_PORTS,
+                            "a model may have at most %d inputs and outputs", MAX_PORTS);
     LIST_PUSH(graph->arena, *ports, (struct port){name, view});
 }
 

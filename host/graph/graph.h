@@ -196,6 +196,11 @@ static inline const struct port *graph_port(const struct graph *graph, int index
 MUST_USE bool graph_try(struct graph *, void (*build)(struct graph *, void *context), void *context, struct error *);
 PRINTF_LIKE(2, 3) _Noreturn void graph_fail(struct graph *, const char *format, ...);
 #define GRAPH_REQUIRE(graph, condition, ...) ((condition) ? (void)0 : graph_fail(graph, __VA_ARGS__))
+/* For what hone lacks, or a limit of its own. In a branch, any other failure only rules out the runs that take it. */
+PRINTF_LIKE(2, 3) _Noreturn void graph_unsupported(struct graph *, const char *format, ...);
+#define GRAPH_REQUIRE_SUPPORTED(graph, condition, ...) ((condition) ? (void)0 : graph_unsupported(graph, __VA_ARGS__))
+/* Fails again with the text of a failure that was caught, and as what it was. */
+_Noreturn void graph_fail_as(struct graph *, bool is_unsupported, const char *text);
 
 /* `source_bytes` is the size of the model's files. */
 struct graph *graph_create(struct arena *, int64_t source_bytes);

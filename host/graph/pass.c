@@ -129,5 +129,5 @@ void graph_tidy_after(struct graph *graph, const char *step)
 {
     struct error why;
     graph_prune(graph);
-    GRAPH_REQUIRE(graph, graph_verify(graph, &why), "a bug in hone: after %s, %s", step, why.text);
+    GRAPH_REQUIRE_SUPPORTED(graph, graph_verify(graph, &why), "a bug in hone: after %s, %s", step, why.text);
 }

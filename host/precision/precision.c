@@ -100,10 +100,11 @@ static struct typing choose_typing(struct graph *graph, const struct node *produ
     for (int i = 0; i < COUNT_OF(sources); i++)
         if (sources[i](graph, product, &typing) && suits_box(&typing.task))
             return typing;
-    graph_fail(graph,
-               "%.100s: it needs 8-bit integers, with one zero point for its input and at most one for each column "
-               "(node '%.100s')",
-               product->label, product->name);
+    graph_unsupported(
+        graph,
+        "%.100s: it needs 8-bit integers, with one zero point for its input and at most one for each column "
+        "(node '%.100s')",
+        product->label, product->name);
 }
 
 static void type_product(struct graph *graph, struct node *node)

@@ -10,7 +10,8 @@
 static struct view along_draft(const struct draft *draft, const struct view *view)
 {
     struct view aligned;
-    GRAPH_REQUIRE(draft->graph, view_reshape(view, &draft->shape, &aligned), "a bug in hone: axes do not merge");
+    GRAPH_REQUIRE_SUPPORTED(draft->graph, view_reshape(view, &draft->shape, &aligned),
+                            "a bug in hone: axes do not merge");
     return aligned;
 }
 

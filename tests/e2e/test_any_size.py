@@ -220,6 +220,18 @@ def test_a_branch_that_does_not_fit_fails_only_the_runs_that_take_it(hone):
     assert "not supported" in hone.run("tasks", branching(hone, node("Unheard", ["x"], ["b"])), status=2).stderr
 
 
+def test_what_hone_lacks_is_no_misfit_however_it_is_worded_or_nested(hone):
+    def training(output):
+        return node("Dropout", ["x", "", "yes"], [output])
+
+    sides = {
+        "then_branch": body([training("c")], [], ["c"]),
+        "else_branch": body([node("Abs", ["x"], ["d"])], [], ["d"]),
+    }
+    for other in (training("b"), node("If", ["go"], ["b"], **sides)):
+        assert "training mode" in hone.run("tasks", branching(hone, other), status=2).stderr
+
+
 def test_a_squeeze_that_is_a_branch_on_the_size_requires_that_to_be_one(hone):
     squeezed, kept = node("Squeeze", ["x", "zero"], ["a"]), node("Identity", ["x"], ["b"])
     sides = {"then_branch": body([squeezed], [], ["a"]), "else_branch": body([kept], [], ["b"])}

@@ -74,7 +74,7 @@ static struct factor sum_all_but(struct graph *graph, const struct factor *f, co
 
 static struct view as_matrices(struct graph *graph, struct view x, int batch, int row_axes)
 {
-    GRAPH_REQUIRE(graph, batch + 2 <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    GRAPH_REQUIRE_SUPPORTED(graph, batch + 2 <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
     struct shape shape = x.shape;
     shape.rank = batch + 2;
     graph_merge_extents(graph, &shape, batch, &x.shape, batch, batch + row_axes);

@@ -80,7 +80,7 @@ struct view graph_dft(struct graph *graph, struct view x, const struct size *len
                   "its input is %s, and needs a last axis of 1 or 2", shape_label(&x.shape).text);
     const char *reason = arena_printf(graph->arena, "its length is %s, and must be from 1 to %d",
                                       size_text(graph->arena, length), LONGEST_TRANSFORM);
-    GRAPH_REQUIRE(graph, length->most <= LONGEST_TRANSFORM, "%s", reason);
+    GRAPH_REQUIRE_SUPPORTED(graph, length->most <= LONGEST_TRANSFORM, "%s", reason);
     graph_require_at_most(graph, size_constant(sizes, 1), length, reason);
     graph_require_fixed(graph, &x.shape, axis + 1);
 

@@ -110,8 +110,8 @@ struct view graph_scatter_nd(struct graph *graph, struct view data, struct view 
     int axes;
     struct view rows = row_addresses(graph, &data.shape, indices, 0, rule, &axes);
     struct shape shape = rows.shape;
-    GRAPH_REQUIRE(graph, shape.rank + data.shape.rank - axes <= MAX_RANK, "a tensor may have at most %d dimensions",
-                  MAX_RANK);
+    GRAPH_REQUIRE_SUPPORTED(graph, shape.rank + data.shape.rank - axes <= MAX_RANK,
+                            "a tensor may have at most %d dimensions", MAX_RANK);
     shape_append(&shape, &data.shape, axes, data.shape.rank);
 
     updates = graph_broadcast(graph, updates, &shape);

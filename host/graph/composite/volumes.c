@@ -41,7 +41,7 @@ struct view graph_conv_3d(struct graph *graph, struct view x, struct view w, int
 {
     struct window deep = windows[0];
     const int64_t *sizes = w.shape.sizes;
-    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    GRAPH_REQUIRE_SUPPORTED(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
     deep.size = sizes[DEPTH];
     x = taps_as_channels(graph, x, deep);
     w = graph_reshape(graph, w, (struct shape){4, {sizes[0], sizes[1] * sizes[2], sizes[3], sizes[4]}});
@@ -55,7 +55,7 @@ struct view graph_conv_transposed_3d(struct graph *graph, struct view x, struct 
     struct window deep = windows[0];
     const int64_t *sizes = w.shape.sizes, between[MAX_RANK] = {[DEPTH + 1] = deep.stride - 1};
     struct shape spread = x.shape;
-    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    GRAPH_REQUIRE_SUPPORTED(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
     graph_multiply_axis(graph, &spread, DEPTH, deep.stride);
     x = graph_pad(graph, graph_unsqueeze(graph, x, DEPTH + 1), (const int64_t[MAX_RANK]){0}, between, PAD_CONSTANT,
                   graph_scalar(graph, DTYPE_F32, 0));

@@ -48,7 +48,7 @@ void graph_list_node(struct graph *graph, struct scope *scope, struct node *node
 
 static struct node *append_to(struct graph *graph, struct scope *scope, const struct node *plan)
 {
-    GRAPH_REQUIRE(graph, graph->nodes_added++ < MAX_NODES, "the model has more than %d layers", MAX_NODES);
+    GRAPH_REQUIRE_SUPPORTED(graph, graph->nodes_added++ < MAX_NODES, "the model has more than %d layers", MAX_NODES);
     struct node *node = arena_copy(graph->arena, plan, sizeof *plan);
     node->inputs = ARENA_ARRAY(graph->arena, struct view, plan->input_count + 1);
     for (int i = 0; i < plan->input_count; i++)
@@ -124,8 +124,8 @@ void graph_set_slot(struct graph *graph, const struct size *slot, const struct s
 static struct view cell_in(struct graph *graph, struct scope *scope, enum dtype dtype, const struct shape *shape)
 {
     struct view cell = graph_new_tensor(graph, dtype, shape);
-    GRAPH_REQUIRE(graph, depth_of_shape(shape) <= depth_of(scope),
-                  "the size of a result is known only inside its loop or branch");
+    GRAPH_REQUIRE_SUPPORTED(graph, depth_of_shape(shape) <= depth_of(scope),
+                            "the size of a result is known only inside its loop or branch");
     cell.tensor->is_pitched = true;
     if (cell.tensor->count)
         append_to(graph, scope, &(struct node){NODE_CONTROL, .output = cell.tensor, .control = {CONTROL_CELL}});
@@ -216,8 +216,8 @@ void graph_assign(struct graph *graph, const struct view given[], const struct v
 
 static struct node *open_scope(struct graph *graph, const struct size *trips, struct view condition, bool is_branch)
 {
-    GRAPH_REQUIRE(graph, depth_of(graph->scope) < MAX_NESTING, "its loops and branches nest more than %d deep",
-                  MAX_NESTING);
+    GRAPH_REQUIRE_SUPPORTED(graph, depth_of(graph->scope) < MAX_NESTING,
+                            "its loops and branches nest more than %d deep", MAX_NESTING);
     struct scope scope = {graph->scope, depth_of(graph->scope) + 1, is_branch, .trips = trips,
                           .earlier_checks = graph->checks.count};
     graph->scope = arena_copy(graph->arena, &scope, sizeof scope);
@@ -310,8 +310,8 @@ struct view graph_trip_slice(struct graph *graph, const struct loop *loop, struc
 
 struct view graph_stack(struct graph *graph, const struct loop *loop, struct view value, bool backward)
 {
-    GRAPH_REQUIRE(graph, loop->trips->most < MAX_ELEMENTS,
-                  "it keeps a value from every trip, and nothing bounds their number");
+    GRAPH_REQUIRE_SUPPORTED(graph, loop->trips->most < MAX_ELEMENTS,
+                            "it keeps a value from every trip, and nothing bounds their number");
     value = graph_unsqueeze(graph, value, 0);
     struct shape shape = value.shape;
     graph_set_extent(graph, &shape, 0, loop->trips, MAX_ELEMENTS);

@@ -127,8 +127,8 @@ static bool add_room(struct graph *graph, struct growth *g, const struct view ne
     bool lacked = false;
     find_needs(graph, g, next);
     for (struct growing_axis *grown = g->axes.items; grown < g->axes.items + g->axes.count; grown++) {
-        GRAPH_REQUIRE(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || !is_endless(g->plan),
-                      "a value grows on every trip, and nothing bounds their number");
+        GRAPH_REQUIRE_SUPPORTED(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || !is_endless(g->plan),
+                                "a value grows on every trip, and nothing bounds their number");
         lacked |= grown->needed > grown->room;
         grown->room = MAX(grown->room, grown->needed);
     }

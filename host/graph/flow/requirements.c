@@ -10,8 +10,8 @@ enum { LONGEST_PERIOD = 4096, PERIODS_TRIED = 4, MOST_SLOTS_NAMED = 8 };
 
 void graph_require_fixed(struct graph *graph, const struct shape *shape, int axis)
 {
-    GRAPH_REQUIRE(graph, !shape->varying[axis], "it needs a fixed size along axis %d, and that is %s here", axis,
-                  size_text(graph->arena, shape->varying[axis]));
+    GRAPH_REQUIRE_SUPPORTED(graph, !shape->varying[axis], "it needs a fixed size along axis %d, and that is %s here",
+                            axis, size_text(graph->arena, shape->varying[axis]));
 }
 
 void graph_require_at_most(struct graph *graph, const struct size *a, const struct size *b, const char *reason)

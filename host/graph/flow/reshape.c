@@ -32,9 +32,9 @@ static struct shape with_sizes_of(struct graph *graph, struct shape shape, const
         while (place < shape.rank &&
                (shape_product(&shape, 0, place) < before || (shape.sizes[place] == 1 && from->sizes[axis] > 1)))
             place++;
-        GRAPH_REQUIRE(graph, place < shape.rank && shape_product(&shape, 0, place) == before,
-                      "it would merge an axis of the size %s into the one before",
-                      size_text(graph->arena, from->varying[axis]));
+        GRAPH_REQUIRE_SUPPORTED(graph, place < shape.rank && shape_product(&shape, 0, place) == before,
+                                "it would merge an axis of the size %s into the one before",
+                                size_text(graph->arena, from->varying[axis]));
         places[count++] = place;
     }
     places[count] = shape.rank;

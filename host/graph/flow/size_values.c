@@ -35,8 +35,8 @@ const struct size *graph_known_size(struct graph *graph, const struct view *view
 const struct size *graph_size_at(struct graph *graph, const struct view *view, int64_t index, int64_t least,
                                  int64_t most)
 {
-    GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(view)) && !shape_varies(&view->shape),
-                  "its sizes must be a fixed number of integers");
+    GRAPH_REQUIRE_SUPPORTED(graph, !dtype_is_float(view_dtype(view)) && !shape_varies(&view->shape),
+                            "its sizes must be a fixed number of integers");
     const struct size *known = graph_known_size(graph, view, index);
     if (known)
         return size_clamp(graph->sizes, known, least, most);

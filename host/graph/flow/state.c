@@ -19,8 +19,8 @@ struct view graph_add_state(struct graph *graph, const char *name, enum dtype dt
     struct view cell = graph_cell(graph, dtype, shape), whole = cell;
     int grows = kept_axis(shape);
     for (int axis = grows + 1; grows >= 0 && axis < shape->rank; axis++)
-        GRAPH_REQUIRE(graph, !shape->varying[axis] || !shape->varying[axis]->is_kept,
-                      "the state '%s' may grow along only one axis", name);
+        GRAPH_REQUIRE_SUPPORTED(graph, !shape->varying[axis] || !shape->varying[axis]->is_kept,
+                                "the state '%s' may grow along only one axis", name);
     cell.tensor->is_state = true;
     LIST_PUSH(graph->arena, graph->states, (struct port){name, cell});
     if (grows < 0) {

@@ -24,8 +24,8 @@ void graph_set_extent(struct graph *graph, struct shape *shape, int axis, const 
     bool is_fixed = size_is_constant(size);
     shape->sizes[axis] = is_fixed ? size->constant : MAX(MIN(size->most, greatest), 0);
     shape->varying[axis] = is_fixed || !shape->sizes[axis] ? NULL : size;
-    GRAPH_REQUIRE(graph, is_fixed || shape->sizes[axis] < MAX_ELEMENTS,
-                  "the size of its result depends on the data, and nothing bounds it");
+    GRAPH_REQUIRE_SUPPORTED(graph, is_fixed || shape->sizes[axis] < MAX_ELEMENTS,
+                            "the size of its result depends on the data, and nothing bounds it");
 }
 
 void graph_merge_extents(struct graph *graph, struct shape *shape, int axis, const struct shape *from, int begin,

@@ -65,8 +65,8 @@ struct view graph_cast(struct graph *graph, struct view x, enum dtype dtype)
 
 struct view graph_f32(struct graph *graph, struct view x)
 {
-    GRAPH_REQUIRE(graph, dtype_is_float(view_dtype(&x)), "it works on floats here, and this tensor is %s",
-                  dtype_names[view_dtype(&x)]);
+    GRAPH_REQUIRE_SUPPORTED(graph, dtype_is_float(view_dtype(&x)), "it works on floats here, and this tensor is %s",
+                            dtype_names[view_dtype(&x)]);
     return graph_cast(graph, x, DTYPE_F32);
 }
 
@@ -79,9 +79,9 @@ static void check_operand(struct graph *graph, enum op op, enum dtype dtype)
 {
     bool bitwise = op == OP_AND || op == OP_OR || op == OP_XOR,
          orders = op == OP_MIN || op == OP_MAX || op_compares(op);
-    GRAPH_REQUIRE(graph,
-                  dtype == DTYPE_BOOL ? bitwise || orders : !dtype_is_float(dtype) || (!bitwise && op != OP_REMAINDER),
-                  "it does not work on %s", dtype_names[dtype]);
+    GRAPH_REQUIRE_SUPPORTED(
+        graph, dtype == DTYPE_BOOL ? bitwise || orders : !dtype_is_float(dtype) || (!bitwise && op != OP_REMAINDER),
+        "it does not work on %s", dtype_names[dtype]);
 }
 
 struct view graph_unary(struct graph *graph, enum op op, struct view x)

@@ -252,9 +252,9 @@ struct view graph_pad(struct graph *graph, struct view view, const int64_t befor
 {
     int64_t left_before[MAX_RANK] = {0}, left_after[MAX_RANK] = {0};
     for (int axis = 0; axis < view.shape.rank; axis++) {
-        GRAPH_REQUIRE(graph,
-                      MAX(before[axis], after[axis]) < MAX_ELEMENTS && MIN(before[axis], after[axis]) > -MAX_ELEMENTS,
-                      "the padding is too large");
+        GRAPH_REQUIRE_SUPPORTED(
+            graph, MAX(before[axis], after[axis]) < MAX_ELEMENTS && MIN(before[axis], after[axis]) > -MAX_ELEMENTS,
+            "the padding is too large");
         if (view.shape.varying[axis] && (before[axis] || after[axis])) {
             const struct size *amounts[] = {size_constant(graph->sizes, before[axis]),
                                             size_constant(graph->sizes, after[axis])};

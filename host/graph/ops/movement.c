@@ -176,7 +176,7 @@ struct view graph_reshape(struct graph *graph, struct view view, struct shape sh
 
 struct view graph_unsqueeze(struct graph *graph, struct view view, int axis)
 {
-    GRAPH_REQUIRE(graph, view.shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    GRAPH_REQUIRE_SUPPORTED(graph, view.shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
     for (int i = view.shape.rank++; i > axis; i--) {
         shape_copy_axis(&view.shape, i, &view.shape, i - 1);
         view.strides[i] = view.strides[i - 1];

@@ -88,8 +88,8 @@ struct view graph_gather(struct graph *graph, struct view data, struct view indi
     int64_t length = data.shape.sizes[axis], count = shape_elements(&indices.shape);
     GRAPH_REQUIRE(graph, !dtype_is_float(view_dtype(&indices)), "indices must be integers");
     GRAPH_REQUIRE(graph, length || !count, "there is nothing to pick from");
-    GRAPH_REQUIRE(graph, data.shape.rank + indices.shape.rank - 1 <= MAX_RANK,
-                  "a tensor may have at most %d dimensions", MAX_RANK);
+    GRAPH_REQUIRE_SUPPORTED(graph, data.shape.rank + indices.shape.rank - 1 <= MAX_RANK,
+                            "a tensor may have at most %d dimensions", MAX_RANK);
     if (view_is_constant(&indices) && !are_constants_below(&indices, length, !data.shape.varying[axis]))
         indices = within(graph, indices, graph_extent(graph, &data.shape, axis));
 

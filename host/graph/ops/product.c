@@ -5,7 +5,8 @@
 void graph_check_task(struct graph *graph, const struct task *task)
 {
     struct error why;
-    GRAPH_REQUIRE(graph, task_check(task, &why), "%s", why.text);
+    if (!task_check(task, &why))
+        graph_fail_as(graph, why.is_unsupported, why.text);
 }
 
 struct view graph_factor(struct graph *graph, struct view x)

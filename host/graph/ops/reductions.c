@@ -27,7 +27,7 @@ static struct view reduce_run(struct graph *graph, enum reduction how, struct vi
 
 struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
 {
-    GRAPH_REQUIRE(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    GRAPH_REQUIRE_SUPPORTED(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
     int order[MAX_RANK];
     view_memory_order(&x, order);
     x = graph_contiguous(graph, view_permute(x, order));
@@ -62,7 +62,7 @@ static struct view along_axis(struct graph *graph, struct node node, struct view
 
 struct view graph_running(struct graph *graph, enum reduction how, struct view x, int axis)
 {
-    GRAPH_REQUIRE(graph, view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    GRAPH_REQUIRE_SUPPORTED(graph, view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
     return along_axis(graph, (struct node){NODE_RUNNING, .reduce.how = how}, x, axis, view_dtype(&x));
 }
 

@@ -71,7 +71,7 @@ static bool take_phase(struct view *w, int axis, const struct phasing *phasing, 
 static struct view phases_apart(struct graph *graph, struct view x, struct view w, const struct phasing *phasing)
 {
     int64_t across = phasing->windows[1].stride, count = phasing->windows[0].stride * across;
-    GRAPH_REQUIRE(graph, count <= MAX_NODES, "its strides multiply to more than %d", MAX_NODES);
+    GRAPH_REQUIRE_SUPPORTED(graph, count <= MAX_NODES, "its strides multiply to more than %d", MAX_NODES);
     struct shape shape = {5, {0, phasing->groups, w.shape.sizes[1]}};
     shape_copy_axis(&shape, 0, &x.shape, 0);
     for (int i = 0; i < 2; i++) {
@@ -137,7 +137,7 @@ static struct view with_each_phase(struct graph *graph, enum op op, struct view 
 struct view graph_conv_transposed(struct graph *graph, struct view x, struct view w, struct view bias, int64_t groups,
                                   const struct window windows[2])
 {
-    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    GRAPH_REQUIRE_SUPPORTED(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
     graph_require_fixed(graph, &x.shape, 1);
     int64_t channels = x.shape.sizes[1], per_group = w.shape.sizes[1];
     GRAPH_REQUIRE(graph,

@@ -152,7 +152,7 @@ static void repeat_channels(struct graph *graph, struct framed *f)
 struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups,
                        const struct window windows[2])
 {
-    GRAPH_REQUIRE(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
+    GRAPH_REQUIRE_SUPPORTED(graph, !shape_varies(&w.shape), "its weights must have fixed sizes");
     struct task task = {&conv2d_kind, .conv = {x.shape.sizes[0], x.shape.sizes[1], w.shape.sizes[0], groups,
                                                .vertical = windows[0], windows[1]}};
     struct conv2d *conv = &task.conv;

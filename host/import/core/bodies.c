@@ -28,7 +28,7 @@ static void bind_inputs(struct operation *op, struct importer *inner, const stru
     for (int i = 0; i < inputs->count; i++) {
         const char *name = inputs->items[i].name;
         struct value *input = find_value(inner, name), *outer = i < own ? NULL : find_value(op->importer, name);
-        REQUIRE(op, i < own || outer, "nothing in the model makes the tensor '%s'", name);
+        REQUIRE_SUPPORTED(op, i < own || outer, "nothing in the model makes the tensor '%s'", name);
         input->view = i < own ? arguments[i] : view_of(op->importer, outer);
         if (input->view.tensor) /* a quantized constant comes as floats */
             input->view = quantize_declared(op->graph, op->source->format, input->view, &inputs->items[i]);
@@ -41,8 +41,9 @@ static void pass_on_problems(struct operation *op, const struct importer *inner)
     for (int i = 0; i < inner->problems.count; i++) {
         const struct problem_report *problem = &inner->problems.items[i];
         const char *text = arena_printf(op->graph->arena, "within it, %.40s: %.300s", problem->node->op, problem->text);
-        REQUIRE(op, i + 1 < inner->problems.count, "%s", text);
-        add_problem(op->importer, op->node, text);
+        if (i + 1 == inner->problems.count)
+            graph_fail_as(op->graph, problem->is_unsupported, text);
+        add_problem(op->importer, op->node, problem->is_unsupported, text);
     }
 }
 
@@ -50,7 +51,8 @@ struct view *import_body(struct operation *op, const struct source *body, const 
 {
     struct graph *graph = op->graph;
     const struct importer *outer = op->importer;
-    REQUIRE(op, outer->depth < MAX_BODY_DEPTH, "its bodies and functions nest more than %d deep", MAX_BODY_DEPTH);
+    REQUIRE_SUPPORTED(op, outer->depth < MAX_BODY_DEPTH, "its bodies and functions nest more than %d deep",
+                      MAX_BODY_DEPTH);
     spend_on(op, body);
 
     struct import_options options = {.replacements = outer->options->replacements};
@@ -68,7 +70,8 @@ struct view *import_body(struct operation *op, const struct source *body, const 
     struct view *results = ARENA_ARRAY(graph->arena, struct view, inner.outputs.count);
     for (int i = 0; i < inner.outputs.count; i++) {
         results[i] = view_of(&inner, inner.outputs.items[i]);
-        REQUIRE(op, results[i].tensor, "nothing within it makes the tensor '%s'", inner.outputs.items[i]->name);
+        REQUIRE_SUPPORTED(op, results[i].tensor, "nothing within it makes the tensor '%s'",
+                          inner.outputs.items[i]->name);
     }
     return results;
 }

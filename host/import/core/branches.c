@@ -23,17 +23,6 @@ static void import_side(struct graph *graph, void *context)
     side->results = import_body(side->op, side->body, side->op->inputs + 1, side->op->node->inputs.count - 1);
 }
 
-/* What hone lacks, or a limit of its own, is no misfit: the model itself would run. */
-static bool blames_hone(const char *problem)
-{
-    static const char *const phrases[] = {"not supported", "must be known", "fixed",         "nothing ",
-                                          "too ",          "nest more",     "has more than", "at most"};
-    for (int i = 0; i < COUNT_OF(phrases); i++)
-        if (strstr(problem, phrases[i]))
-            return true;
-    return false;
-}
-
 static void try_side(struct side *side, const struct size *condition)
 {
     struct graph *graph = side->op->graph;
@@ -44,10 +33,11 @@ static void try_side(struct side *side, const struct size *condition)
     graph_open_branch(graph, condition);
     side->scope = graph->scope;
     if (!graph_try(graph, import_side, side, failure)) {
-        bool is_ours = blames_hone(failure->text);
+        /* What hone lacks is no misfit: the model itself would run. */
+        bool is_unsupported = failure->is_unsupported;
         for (int i = known; i < importer->problems.count; i++)
-            is_ours |= blames_hone(importer->problems.items[i].text);
-        GRAPH_REQUIRE(graph, !is_ours, "%s", failure->text);
+            is_unsupported |= importer->problems.items[i].is_unsupported;
+        GRAPH_REQUIRE_SUPPORTED(graph, !is_unsupported, "%s", failure->text);
         side->misfit = known < importer->problems.count ? importer->problems.items[known].text : failure->text;
         importer->problems.count = known;
     }

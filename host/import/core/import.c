@@ -45,17 +45,22 @@ struct step {
     bool guessed;
 };
 
-void add_problem(struct importer *importer, const struct source_node *node, const char *text)
+void add_problem(struct importer *importer, const struct source_node *node, bool is_unsupported, const char *text)
 {
     LIST_PUSH(importer->graph->arena, importer->problems,
-              (struct problem_report){node, arena_printf(importer->graph->arena, "%s", text)});
+              (struct problem_report){node, arena_printf(importer->graph->arena, "%s", text), is_unsupported});
+}
+
+static void add_unsupported(struct importer *importer, const struct source_node *node, const char *text)
+{
+    add_problem(importer, node, true, text);
 }
 
 static void report_unread(struct importer *importer, const struct operation *op)
 {
     for (int i = 0; i < op->node->attributes.count; i++)
         if (!op->was_read[i])
-            add_problem(
+            add_unsupported(
                 importer, op->node,
                 arena_printf(op->graph->arena,
                              "the attribute %.200s is not supported beside the node's other attributes and inputs",
@@ -127,7 +132,8 @@ static void import_node(struct graph *graph, void *context)
         struct value *output = find_value(importer, node->outputs.items[i]);
         if (!*output->name || output->is_input)
             continue;
-        GRAPH_REQUIRE(graph, outputs[i].tensor || !output->needed, "its output number %d is not supported", i + 1);
+        GRAPH_REQUIRE_SUPPORTED(graph, outputs[i].tensor || !output->needed, "its output number %d is not supported",
+                                i + 1);
         if (outputs[i].tensor && view_is_known(&outputs[i])) /* later nodes may read through all of it */
             graph_check_shape(graph, &outputs[i].shape);
         if (outputs[i].tensor)
@@ -171,12 +177,12 @@ static bool look_up(struct step *step)
     if (step->replacement || step->known == &function_call)
         return true;
     if (!step->known)
-        add_problem(importer, node, "the operator is not supported");
+        add_unsupported(importer, node, "the operator is not supported");
     for (int i = 0; step->known && i < node->attributes.count; i++)
         if (!is_listed(step->known->attributes, node->attributes.items[i].name))
-            add_problem(importer, node,
-                        arena_printf(importer->graph->arena, "the attribute %.200s is not supported",
-                                     node->attributes.items[i].name));
+            add_unsupported(importer, node,
+                            arena_printf(importer->graph->arena, "the attribute %.200s is not supported",
+                                         node->attributes.items[i].name));
     return importer->problems.count == problems_before;
 }
 
@@ -191,7 +197,7 @@ void import_nodes(struct importer *importer, struct error *scratch)
         /* What goes wrong with a guessed size says nothing about the model. */
         if ((step.known || step.replacement) && !graph_try(importer->graph, import_node, &step, scratch) &&
             !step.stands_in && !step.guessed)
-            add_problem(importer, step.node, scratch->text);
+            add_problem(importer, step.node, scratch->is_unsupported, scratch->text);
     }
 }
 

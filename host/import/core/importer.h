@@ -30,6 +30,7 @@ struct state {
 struct problem_report {
     const struct source_node *node;
     const char *text;
+    bool is_unsupported; /* as in struct error */
 };
 
 struct importer {
@@ -58,7 +59,7 @@ void choose_nodes(struct importer *);
 void add_inputs(struct importer *);
 /* Goes on after a failure, to find the rest. */
 void import_nodes(struct importer *, struct error *scratch);
-void add_problem(struct importer *, const struct source_node *, const char *text);
+void add_problem(struct importer *, const struct source_node *, bool is_unsupported, const char *text);
 /* Without a tensor if the node that makes it has failed. */
 struct view view_of(struct importer *, struct value *);
 

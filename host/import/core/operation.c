@@ -18,11 +18,11 @@ struct view input_of(const struct operation *op, int index)
 struct view constant_input(const struct operation *op, int index)
 {
     struct view view = graph_simplify_sizes(op->graph, graph_settle(op->graph, input_of(op, index)));
-    REQUIRE(op, view_is_constant(&view) || !view.tensor->sizes || !graph_known_size(op->graph, &view, 0),
-            "its input '%s' must be fixed, but follows from sizes that vary", op->node->inputs.items[index]);
-    REQUIRE(op, view_is_constant(&view),
-            "its input '%s' must be known when the library is built, but depends on the data",
-            op->node->inputs.items[index]);
+    REQUIRE_SUPPORTED(op, view_is_constant(&view) || !view.tensor->sizes || !graph_known_size(op->graph, &view, 0),
+                      "its input '%s' must be fixed, but follows from sizes that vary", op->node->inputs.items[index]);
+    REQUIRE_SUPPORTED(op, view_is_constant(&view),
+                      "its input '%s' must be known when the library is built, but depends on the data",
+                      op->node->inputs.items[index]);
     return view;
 }
 
@@ -42,8 +42,8 @@ struct integers input_integers(const struct operation *op, int index)
 {
     struct view view = constant_input(op, index);
     int64_t count = shape_elements(&view.shape);
-    REQUIRE(op, count <= MAX_NODES && (!count || !dtype_is_float(view_dtype(&view))),
-            "its input '%s' must be a short list of integers", op->node->inputs.items[index]);
+    REQUIRE_SUPPORTED(op, count <= MAX_NODES && (!count || !dtype_is_float(view_dtype(&view))),
+                      "its input '%s' must be a short list of integers", op->node->inputs.items[index]);
     int64_t *items = graph_allocate(op->graph, DTYPE_I64, count);
     for (int64_t i = 0; i < count; i++)
         items[i] = view_element(&view, i).integer;
@@ -68,9 +68,9 @@ static struct size_list read_sizes(const struct operation *op, int index, bool f
     struct size_list list = {ARENA_ARRAY(op->graph->arena, const struct size *, count), (int)count};
     for (int i = 0; i < list.count; i++) {
         list.items[i] = (from_data ? graph_known_size : graph_derived_size)(op->graph, &view, i);
-        REQUIRE(op, list.items[i] || from_data,
-                "its input '%s' must be known when the library is built, but depends on the data",
-                op->node->inputs.items[index]);
+        REQUIRE_SUPPORTED(op, list.items[i] || from_data,
+                          "its input '%s' must be known when the library is built, but depends on the data",
+                          op->node->inputs.items[index]);
         if (!list.items[i])
             list.items[i] = graph_size_at(op->graph, &view, i, -MAX_ELEMENTS, MAX_ELEMENTS);
     }
@@ -96,7 +96,7 @@ struct size_list input_positions(const struct operation *op, int index)
 
 struct shape shape_of_sizes(const struct operation *op, struct size_list sizes)
 {
-    REQUIRE(op, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    REQUIRE_SUPPORTED(op, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
     struct shape shape = {.rank = sizes.count};
     for (int axis = 0; axis < shape.rank; axis++) {
         const struct size *size = sizes.items[axis];
@@ -170,7 +170,7 @@ int attribute_choice(const struct operation *op, const char *name, const char *c
     for (int i = 0; choices[i]; i++)
         if (!*text || text_equal(text, choices[i]))
             return i;
-    graph_fail(op->graph, "the attribute %s='%s' is not supported", name, text);
+    graph_unsupported(op->graph, "the attribute %s='%s' is not supported", name, text);
 }
 
 struct integers attribute_or_input(const struct operation *op, const char *name, int index)
@@ -195,7 +195,7 @@ unsigned axes_of(const struct operation *op, struct integers axes, int rank)
 
 struct shape shape_of(const struct operation *op, struct integers sizes)
 {
-    REQUIRE(op, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    REQUIRE_SUPPORTED(op, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
     struct shape shape = {.rank = sizes.count};
     for (int i = 0; i < sizes.count; i++)
         shape.sizes[i] = sizes.items[i];

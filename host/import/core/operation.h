@@ -34,6 +34,7 @@ struct known_operator {
 const struct known_operator *find_operator(const struct format *, const struct source_node *);
 
 #define REQUIRE(op, condition, ...) GRAPH_REQUIRE((op)->graph, condition, __VA_ARGS__)
+#define REQUIRE_SUPPORTED(op, condition, ...) GRAPH_REQUIRE_SUPPORTED((op)->graph, condition, __VA_ARGS__)
 
 /* A short list of whole numbers, from an attribute or a constant input. */
 struct integers {

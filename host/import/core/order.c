@@ -108,8 +108,8 @@ static int need(struct importer *importer, struct value *value, const enum mark 
     value->needed = true;
     if (value->is_input || !*value->name)
         return -1;
-    GRAPH_REQUIRE(importer->graph, value->producer >= 0 || is_constant(importer, value->name),
-                  "nothing in the model makes the tensor '%s'", value->name);
+    GRAPH_REQUIRE_SUPPORTED(importer->graph, value->producer >= 0 || is_constant(importer, value->name),
+                            "nothing in the model makes the tensor '%s'", value->name);
     if (value->producer < 0 || marks[value->producer] == PLACED)
         return -1;
     const struct source_node *node = &importer->source.nodes.items[value->producer];
@@ -154,8 +154,8 @@ static void place_nodes(struct importer *importer)
         place_nodes_for(importer, importer->outputs.items[i], marks, stack);
 
     /* One state's next value may need another state. */
-    GRAPH_REQUIRE(importer->graph, importer->states.count <= MAX_PORTS, "a model may have at most %d states",
-                  MAX_PORTS);
+    GRAPH_REQUIRE_SUPPORTED(importer->graph, importer->states.count <= MAX_PORTS, "a model may have at most %d states",
+                            MAX_PORTS);
     for (bool found = true; found;) {
         found = false;
         for (int i = 0; i < importer->states.count; i++) {

@@ -134,8 +134,8 @@ struct view dequantize_by(struct graph *graph, struct view levels, const struct 
 struct view centre_by(struct graph *graph, struct view levels, const struct quantizer *how)
 {
     enum dtype dtype = view_dtype(&levels);
-    GRAPH_REQUIRE(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8, "the tensor '%s' is %s, and must have 8 bits",
-                  how->tensor, dtype_names[dtype]);
+    GRAPH_REQUIRE_SUPPORTED(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8,
+                            "the tensor '%s' is %s, and must have 8 bits", how->tensor, dtype_names[dtype]);
     struct quantizer unscaled = *how;
     unscaled.scale = graph_scalar(graph, DTYPE_F32, 1);
     return graph_centre(graph, levels, line_up(graph, levels, &unscaled, dtype).zero);
@@ -180,8 +180,9 @@ struct view quantize_declared(struct graph *graph, const struct format *format, 
     if (!type || !type->is_quantized || !dtype_is_float(view_dtype(&x)))
         return x;
     enum dtype dtype = format->dtype(graph, type->element_type);
-    GRAPH_REQUIRE(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16,
-                  "the tensor '%s' is %s, and quantized results have 8 or 16 bits", type->name, dtype_names[dtype]);
+    GRAPH_REQUIRE_SUPPORTED(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16,
+                            "the tensor '%s' is %s, and quantized results have 8 or 16 bits", type->name,
+                            dtype_names[dtype]);
     struct quantizer how = declared_quantizer(graph, type, dtype);
     return quantize_by(graph, x, &how, level_range_of(dtype));
 }

@@ -45,10 +45,10 @@ static void require_fit(const struct fitting *f, const struct kernel_argument *a
         dtype == DTYPE_F32 &&
         (!is_declared || f->importer->source.format->dtype(f->op->graph, value->type->element_type) == DTYPE_F16);
     bool types_fit = argument->dtype == dtype || (argument->dtype == DTYPE_F16 && may_be_half);
-    REQUIRE(f->op, types_fit && shapes_fit(&argument->shape, shape),
-            "%s: line %d has %s as %s %s, but the tensor '%s' is %s %s", f->replacement->source, argument->line,
-            argument->name, dtype_names[argument->dtype], shape_label(&argument->shape).text, value->name,
-            dtype_names[dtype], shape_label(shape).text);
+    REQUIRE_SUPPORTED(f->op, types_fit && shapes_fit(&argument->shape, shape),
+                      "%s: line %d has %s as %s %s, but the tensor '%s' is %s %s", f->replacement->source,
+                      argument->line, argument->name, dtype_names[argument->dtype], shape_label(&argument->shape).text,
+                      value->name, dtype_names[dtype], shape_label(shape).text);
 }
 
 static int count_named(const string_list *names)
@@ -67,10 +67,12 @@ static void require_counts(const struct fitting *f)
         read += argument_is_read(&arguments->items[i]);
         written += argument_is_written(&arguments->items[i]);
     }
-    REQUIRE(f->op, read == inputs && written == outputs,
-            "%s: its arg lines read %d and write %d, but the node has %d input%s and %d output%s",
-            f->replacement->source, read, written, inputs, inputs == 1 ? "" : "s", outputs, outputs == 1 ? "" : "s");
-    REQUIRE(f->op, read && written, "%s: in a model, a kernel needs an input and an output", f->replacement->source);
+    REQUIRE_SUPPORTED(f->op, read == inputs && written == outputs,
+                      "%s: its arg lines read %d and write %d, but the node has %d input%s and %d output%s",
+                      f->replacement->source, read, written, inputs, inputs == 1 ? "" : "s", outputs,
+                      outputs == 1 ? "" : "s");
+    REQUIRE_SUPPORTED(f->op, read && written, "%s: in a model, a kernel needs an input and an output",
+                      f->replacement->source);
 }
 
 /* The position of the next name that is not left out. */
@@ -87,8 +89,8 @@ static struct view take_input(const struct fitting *f, const struct kernel_argum
     struct graph *graph = f->op->graph;
     const struct value *value = find_value(f->importer, f->op->node->inputs.items[position]);
     struct view x = view_dtype(&value->view) == argument->dtype ? value->view : f->op->inputs[position];
-    REQUIRE(f->op, !shape_varies(&x.shape), "%s: a kernel needs fixed sizes, and those of '%s' vary",
-            f->replacement->source, value->name);
+    REQUIRE_SUPPORTED(f->op, !shape_varies(&x.shape), "%s: a kernel needs fixed sizes, and those of '%s' vary",
+                      f->replacement->source, value->name);
     require_fit(f, argument, value, view_dtype(&x), &x.shape);
     return graph_contiguous(graph, graph_cast(graph, x, argument->dtype));
 }
@@ -154,8 +156,8 @@ static union scalar value_of(const struct fitting *f, const struct kernel_argume
     union scalar whole = {.integer = given->integer};
     bool fits = is_number && given->real == 0 &&
                 op_evaluate(OP_CAST, DTYPE_I64, argument->dtype, &whole).integer == whole.integer;
-    REQUIRE(f->op, fits, "%s: line %d has %s as %s, which the attribute of that name is not", f->replacement->source,
-            argument->line, argument->name, dtype_names[argument->dtype]);
+    REQUIRE_SUPPORTED(f->op, fits, "%s: line %d has %s as %s, which the attribute of that name is not",
+                      f->replacement->source, argument->line, argument->name, dtype_names[argument->dtype]);
     return whole;
 }
 
@@ -184,12 +186,13 @@ static void require_like_nodes(const struct fitting *f)
     for (int side = 0; side < 2; side++) {
         for (int i = 0; i < nodes[side]->attributes.count; i++) {
             const struct attribute *own = &nodes[side]->attributes.items[i];
-            REQUIRE(f->op,
-                    value_named(&f->replacement->arguments, own->name) ||
-                        same_attribute(own, node_attribute(nodes[1 - side], own->name)),
-                    "%s: its attribute %.200s differs from that of the node '%.200s', and the kernel has no value of "
-                    "that name",
-                    f->replacement->source, own->name, nodes[0]->name);
+            REQUIRE_SUPPORTED(
+                f->op,
+                value_named(&f->replacement->arguments, own->name) ||
+                    same_attribute(own, node_attribute(nodes[1 - side], own->name)),
+                "%s: its attribute %.200s differs from that of the node '%.200s', and the kernel has no value of "
+                "that name",
+                f->replacement->source, own->name, nodes[0]->name);
         }
     }
 }
@@ -202,8 +205,8 @@ static int64_t size_outputs(const struct fitting *f, enum dtype *dtype)
     for (const struct kernel_argument *a = arguments->items; a < arguments->items + arguments->count; a++) {
         if (!argument_is_written(a))
             continue;
-        REQUIRE(f->op, !end || a->dtype == *dtype, "%s: in a model, a kernel's outputs must have one type",
-                f->replacement->source);
+        REQUIRE_SUPPORTED(f->op, !end || a->dtype == *dtype, "%s: in a model, a kernel's outputs must have one type",
+                          f->replacement->source);
         *dtype = a->dtype;
         end = start + argument_bytes(a);
         start += argument_room(a);

@@ -8,8 +8,8 @@
 void source_spend(struct graph *graph, struct source *source, size_t bytes)
 {
     source->allowance -= (int64_t)bytes;
-    GRAPH_REQUIRE(graph, source->allowance >= 0,
-                  "its names and lists unfold to far more than a file of its size holds");
+    GRAPH_REQUIRE_SUPPORTED(graph, source->allowance >= 0,
+                            "its names and lists unfold to far more than a file of its size holds");
 }
 
 const struct attribute *node_attribute(const struct source_node *node, const char *name)
@@ -74,8 +74,9 @@ struct view constant_from_nibbles(struct graph *graph, struct source *source, en
 
 enum dtype dtype_from_table(struct graph *graph, const struct element_type types[], int count, int64_t number)
 {
-    GRAPH_REQUIRE(graph, number >= 0 && number < count, "the element type number %lld is not supported",
-                  (long long)number);
-    GRAPH_REQUIRE(graph, types[number].dtype >= 0, "the element type (%s) is not supported", types[number].name);
+    GRAPH_REQUIRE_SUPPORTED(graph, number >= 0 && number < count, "the element type number %lld is not supported",
+                            (long long)number);
+    GRAPH_REQUIRE_SUPPORTED(graph, types[number].dtype >= 0, "the element type (%s) is not supported",
+                            types[number].name);
     return (enum dtype)types[number].dtype;
 }

@@ -173,7 +173,7 @@ void update_states(struct importer *importer)
         /* The two sides may have different scales. */
         struct value *output = input->state->output;
         struct view value = view_of(importer, output);
-        GRAPH_REQUIRE(graph, value.tensor, "nothing makes the next value of the state '%s'", input->name);
+        GRAPH_REQUIRE_SUPPORTED(graph, value.tensor, "nothing makes the next value of the state '%s'", input->name);
         if (input->type && input->type->is_quantized)
             value = quantize_declared(graph, importer->source.format, dequantize_declared(graph, value, output->type),
                                       input->type);

@@ -19,7 +19,8 @@ static const char quantized[] = "this graph is fully quantized, which hone reads
 
 void graphdef_add_node(struct graphdef *file, struct graphdef_node *node)
 {
-    GRAPH_REQUIRE(file->graph, file->nodes.count < MAX_FILE_NODES, "the model has more than %d nodes", MAX_FILE_NODES);
+    GRAPH_REQUIRE_SUPPORTED(file->graph, file->nodes.count < MAX_FILE_NODES, "the model has more than %d nodes",
+                            MAX_FILE_NODES);
     void **place = table_insert(&file->by_name, node->node.name, strlen(node->node.name));
     GRAPH_REQUIRE(file->graph, !*place, "two nodes are called '%s'", node->node.name);
     *place = node;

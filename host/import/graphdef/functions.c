@@ -28,8 +28,8 @@ static struct function *decode_function(struct graph *graph, struct bytes messag
     struct table returned = {.arena = graph->arena};
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
         if (p.tag == FUNCTION_NODE) {
-            GRAPH_REQUIRE(graph, function->body.count < MAX_FILE_NODES, "a function has more than %d nodes",
-                          MAX_FILE_NODES);
+            GRAPH_REQUIRE_SUPPORTED(graph, function->body.count < MAX_FILE_NODES, "a function has more than %d nodes",
+                                    MAX_FILE_NODES);
             LIST_PUSH(graph->arena, function->body, graphdef_decode_node(graph, p.bytes));
         } else if (p.tag == FUNCTION_RETURN) {
             const char *name = find_text(graph, p.bytes, ENTRY_KEY);

@@ -107,8 +107,8 @@ struct graphdef_node *graphdef_decode_node(struct graph *graph, struct bytes mes
             LIST_PUSH(graph->arena, node->inputs, input);
         else if (p.tag == NODE_ATTRIBUTE)
             add_attribute(graph, p.bytes, out);
-        GRAPH_REQUIRE(graph, node->inputs.count + node->attributes.count <= MAX_NODES,
-                      "a node has more than %d inputs and attributes", MAX_NODES);
+        GRAPH_REQUIRE_SUPPORTED(graph, node->inputs.count + node->attributes.count <= MAX_NODES,
+                                "a node has more than %d inputs and attributes", MAX_NODES);
     }
     return out;
 }
@@ -122,7 +122,7 @@ void graphdef_decode_shape(struct graph *graph, struct bytes message, struct dec
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
         if (p.tag != SHAPE_AXIS)
             continue;
-        GRAPH_REQUIRE(graph, out->shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+        GRAPH_REQUIRE_SUPPORTED(graph, out->shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
         uint64_t size = 0;
         find_field(graph, p.bytes, AXIS_SIZE, &size);
         out->shape.sizes[out->shape.rank++] = MAX((int64_t)size, -1);

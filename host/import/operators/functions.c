@@ -133,8 +133,8 @@ struct view truncated_remainder(struct graph *graph, struct view x, struct view 
     enum { DIGIT_BITS = 28, DIGITS = 10 };
     if (!dtype_is_float(view_dtype(&x)))
         return graph_divide(graph, OP_REMAINDER, x, y);
-    GRAPH_REQUIRE(graph, view_dtype(&x) == DTYPE_F32 && view_dtype(&y) == DTYPE_F32,
-                  "the remainder of doubles is not supported");
+    GRAPH_REQUIRE_SUPPORTED(graph, view_dtype(&x) == DTYPE_F32 && view_dtype(&y) == DTYPE_F32,
+                            "the remainder of doubles is not supported");
 
     struct view left = graph_cast(graph, graph_unary(graph, OP_ABS, x), DTYPE_F64);
     struct view divisor =
@@ -171,8 +171,8 @@ struct view is_infinite(struct graph *graph, struct view x, bool negative, bool 
 static struct view integer_input(struct operation *op, int index)
 {
     struct view x = input_of(op, index);
-    REQUIRE(op, !dtype_is_float(view_dtype(&x)) && view_dtype(&x) != DTYPE_BOOL, "it does not work on %s",
-            dtype_names[view_dtype(&x)]);
+    REQUIRE_SUPPORTED(op, !dtype_is_float(view_dtype(&x)) && view_dtype(&x) != DTYPE_BOOL, "it does not work on %s",
+                      dtype_names[view_dtype(&x)]);
     return x;
 }
 

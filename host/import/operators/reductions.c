@@ -53,8 +53,8 @@ static struct view response(struct graph *graph, struct view sum, double beta)
 /* The sum over neighbouring channels is a sum of shifted views, which fuse into one pass. */
 struct view normalize_locally(struct graph *graph, struct view x, const struct local_response *how)
 {
-    GRAPH_REQUIRE(graph, x.shape.rank >= 2 && how->size >= 1 && how->size <= 255,
-                  "it needs a channel axis, and a size from 1 to 255");
+    GRAPH_REQUIRE_SUPPORTED(graph, x.shape.rank >= 2 && how->size >= 1 && how->size <= 255,
+                            "it needs a channel axis, and a size from 1 to 255");
     x = graph_float(graph, x);
     const struct size *channels = graph_extent(graph, &x.shape, how->axis);
     int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {0};

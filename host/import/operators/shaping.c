@@ -49,8 +49,9 @@ static struct view range_of_sizes(struct operation *op)
     if (!start || !limit || !step || !size_is_constant(step) || !step->constant ||
         (size_is_constant(start) && size_is_constant(limit)))
         return (struct view){0};
-    GRAPH_REQUIRE(graph, MIN(start->least, limit->least) > -SIZE_LIMIT && MAX(start->least, limit->least) < SIZE_LIMIT,
-                  "where one of its ends varies, the other must be within 2^40");
+    GRAPH_REQUIRE_SUPPORTED(
+        graph, MIN(start->least, limit->least) > -SIZE_LIMIT && MAX(start->least, limit->least) < SIZE_LIMIT,
+        "where one of its ends varies, the other must be within 2^40");
 
     int64_t stride = llabs(step->constant);
     const struct size *span =
@@ -105,7 +106,7 @@ struct view import_range(struct operation *op)
     union scalar start = input_scalar(op, 0, wide), limit = input_scalar(op, 1, wide), step = input_scalar(op, 2, wide);
     long double steps = wide == DTYPE_F64 ? (limit.real - start.real) / step.real
                                           : ((long double)limit.integer - start.integer) / step.integer;
-    REQUIRE(op, steps < MAX_ELEMENTS, "the range is endless or too long");
+    REQUIRE_SUPPORTED(op, steps < MAX_ELEMENTS, "the range is endless or too long");
     int64_t count = (int64_t)fmaxl(ceill(steps), 0);
     void *data = graph_allocate(graph, dtype, count);
     for (int64_t i = 0; i < count; i++) {

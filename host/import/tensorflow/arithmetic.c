@@ -113,7 +113,7 @@ static struct view select_rows(struct operation *op)
 
 static struct view cast(struct operation *op)
 {
-    REQUIRE(op, !attribute_integer(op, "Truncate", 0), "the attribute Truncate=true is not supported");
+    REQUIRE_SUPPORTED(op, !attribute_integer(op, "Truncate", 0), "the attribute Truncate=true is not supported");
     return cast_to(op, attribute_integer(op, "DstT", -1));
 }
 

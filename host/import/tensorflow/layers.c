@@ -177,7 +177,7 @@ struct view apply_fused_steps(struct operation *op, struct view y)
             next += 4;
         } else {
             float slope = (float)attribute_real(op, "leakyrelu_alpha", 0.2);
-            REQUIRE(op, found >= 0 && !isnan(slope), "the fused step %s is not supported", step);
+            REQUIRE_SUPPORTED(op, found >= 0 && !isnan(slope), "the fused step %s is not supported", step);
             y = graph_activate(op->graph, y,
                                (struct activation){kinds[found], kinds[found] == ACTIVATION_LEAKY_RELU ? slope : 0, 0});
         }

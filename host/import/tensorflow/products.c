@@ -34,7 +34,7 @@ static struct view fully_connected(struct operation *op)
 {
     struct view x = input_of(op, 0), w = matrices(op, 1, true);
     REQUIRE(op, w.shape.rank == 2, "its weights need 2 dimensions, but are %s", shape_label(&op->inputs[1].shape).text);
-    REQUIRE(op, !attribute_integer(op, "weights_format", 0), "shuffled weights are not supported");
+    REQUIRE_SUPPORTED(op, !attribute_integer(op, "weights_format", 0), "shuffled weights are not supported");
     if (!attribute_integer(op, "keep_num_dims", 0))
         x = reshape_to(op, x, (struct shape){2, {-1, w.shape.sizes[0]}});
     return add_bias(op, graph_matmul(op->graph, round_rows(op, x), w), 2);

@@ -29,8 +29,8 @@ static struct view dequantize_range(struct operation *op)
     struct view levels = input_of(op, 0);
     bool starts_on_level = ATTRIBUTE_CHOICE(op, "mode", "MIN_COMBINED", "MIN_FIRST");
     dismiss_attributes(op, "narrow_range"); /* of the mode SCALED, which is refused */
-    REQUIRE(op, view_dtype(&levels) == DTYPE_U8 && attribute_integer(op, "axis", -1) == -1,
-            "only quint8 with one range is supported");
+    REQUIRE_SUPPORTED(op, view_dtype(&levels) == DTYPE_U8 && attribute_integer(op, "axis", -1) == -1,
+                      "only quint8 with one range is supported");
     float low = (float)input_number(op, 1), scale = ((float)input_number(op, 2) - low) / UINT8_MAX;
     struct view y =
         levels_to_floats(op->graph, levels, scale, starts_on_level && scale != 0 ? roundf(low / scale) * scale : low);

@@ -38,7 +38,7 @@ static struct activation activation_of(struct operation *op)
     const struct activation known[] = {
         {ACTIVATION_NONE}, {ACTIVATION_RELU}, activation_clip(-1, 1), {ACTIVATION_RELU6}, {ACTIVATION_TANH}};
     int64_t number = attribute_integer(op, "activation", 0);
-    REQUIRE(op, number >= 0 && number < COUNT_OF(known), "its activation is not supported");
+    REQUIRE_SUPPORTED(op, number >= 0 && number < COUNT_OF(known), "its activation is not supported");
     return known[number];
 }
 
@@ -105,8 +105,9 @@ static void prepare_rnn(struct operation *op, struct view x, struct operands at,
 static void prepare_lstm(struct operation *op, struct view x, struct operands at, struct stepper *stepper,
                          struct recurrence *r)
 {
-    REQUIRE(op, !attribute_integer(op, "diagonal_recurrent_tensors", 0) && !attribute_integer(op, "kernel_type", 0),
-            "diagonal weights and the basic kernel are not supported");
+    REQUIRE_SUPPORTED(
+        op, !attribute_integer(op, "diagonal_recurrent_tensors", 0) && !attribute_integer(op, "kernel_type", 0),
+        "diagonal weights and the basic kernel are not supported");
     int first = stepper->first_gate = !has_input(op, at.weights + OF_INPUT), gates = GATE_COUNT - first;
     bool has_norms = at.norms && has_input(op, at.norms + GATE_FORGET);
     struct view biases[GATE_COUNT], bias = {0};
@@ -158,8 +159,8 @@ static struct view recurrent_layer(struct operation *op)
     struct view x = layer->is_one_step ? graph_unsqueeze(graph, input_of(op, 0), 0) : input_of(op, 0), results[2];
     REQUIRE(op, x.shape.rank == 3, "its input of %s has the wrong number of dimensions",
             shape_label(&op->inputs[0].shape).text);
-    REQUIRE(op, !layer->auxiliary || !has_input(op, layer->auxiliary), "an auxiliary input is not supported");
-    REQUIRE(op, op->node->outputs.count == own_outputs + directions * states, "its states must be variables");
+    REQUIRE_SUPPORTED(op, !layer->auxiliary || !has_input(op, layer->auxiliary), "an auxiliary input is not supported");
+    REQUIRE_SUPPORTED(op, op->node->outputs.count == own_outputs + directions * states, "its states must be variables");
 
     for (int direction = 0; direction < directions; direction++) {
         struct stepper stepper = {op, .activation = activation_of(op)};
@@ -189,7 +190,7 @@ static struct view low_rank_filter(struct operation *op)
     int64_t rank = attribute_integer(op, "rank", 0), filters = times.shape.sizes[0], memory = times.shape.sizes[1];
     REQUIRE(op, x.shape.rank == 2 && times.shape.rank == 2 && memory && rank > 0 && filters % rank == 0,
             "its weights do not fit its input and rank");
-    REQUIRE(op, op->node->outputs.count == 2, "its state must be a variable");
+    REQUIRE_SUPPORTED(op, op->node->outputs.count == 2, "its state must be a variable");
 
     struct shape kept = {3, {x.shape.sizes[0], filters, memory}, {x.shape.varying[0]}};
     struct shape units = {3, {x.shape.sizes[0], filters / rank, rank * memory}, {x.shape.varying[0]}};

@@ -101,7 +101,7 @@ static struct tiling tiling_of(struct operation *op)
     int rank = input_of(op, 0).shape.rank;
     REQUIRE(op, blocks.count < rank && margins.count == 2 * blocks.count,
             "its blocks and margins do not fit its input");
-    REQUIRE(op, rank + blocks.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    REQUIRE_SUPPORTED(op, rank + blocks.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
 
     struct tiling tiling = {blocks.count, blocks.items, .phases = 1};
     for (int i = 0; i < tiling.axes; i++) {

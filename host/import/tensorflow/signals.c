@@ -48,7 +48,7 @@ static struct view real_transform(struct operation *op)
 static struct view part_of(struct operation *op, bool imaginary)
 {
     struct view z = input_of(op, 0);
-    REQUIRE(op, view_dtype(&z) == DTYPE_U64, "it needs the result of a Fourier transform");
+    REQUIRE_SUPPORTED(op, view_dtype(&z) == DTYPE_U64, "it needs the result of a Fourier transform");
     z = imaginary ? graph_with(op->graph, OP_SHIFT_RIGHT, z, PART_BITS) : z;
     return reinterpret(op->graph, graph_cast(op->graph, z, DTYPE_U32), DTYPE_F32);
 }

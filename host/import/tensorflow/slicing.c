@@ -133,7 +133,7 @@ static struct view strided_slice(struct operation *op)
     struct integers steps = input_integers(op, 3);
     REQUIRE(op, ends.count == begins.count && steps.count == begins.count && begins.count <= 2 * MAX_RANK,
             "its begins, ends and strides differ in length, or are too many");
-    REQUIRE(op, !attribute_integer(op, "offset", 0), "the option offset=true is not supported");
+    REQUIRE_SUPPORTED(op, !attribute_integer(op, "offset", 0), "the option offset=true is not supported");
     struct masks masks = masks_of(op);
     for (int entry = 0, axis = 0; entry < begins.count; entry++) {
         const struct size *begin = begins.items[entry], *end = ends.items[entry];

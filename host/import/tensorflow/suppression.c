@@ -46,7 +46,7 @@ static struct view suppress(struct operation *op)
     int64_t most = input_integer(op, 2);
     REQUIRE(op, boxes.shape.rank == 2 && scores.shape.rank == 1 && most >= 0 && most < MAX_ELEMENTS,
             "it needs a list of boxes, their scores, and how many to keep");
-    REQUIRE(op, !has_input(op, 5) || input_number(op, 5) == 0, "soft suppression is not supported");
+    REQUIRE_SUPPORTED(op, !has_input(op, 5) || input_number(op, 5) == 0, "soft suppression is not supported");
     if (op->variant & IS_TFLITE) /* which also drops a box that is right at the bound */
         overlap = graph_with(graph, OP_SUBTRACT, graph_with(graph, OP_MULTIPLY, overlap, 1 - FLT_EPSILON / 2), FLT_MIN);
 

@@ -56,7 +56,8 @@ static const struct tflite_tensor *block_tensor(const struct tflite *file, const
 
 static void decode_tensors(struct tflite *file, struct flat_vector tensors, struct flat_vector buffers)
 {
-    GRAPH_REQUIRE(file->graph, tensors.count <= MAX_FILE_NODES, "the model has more than %d tensors", MAX_FILE_NODES);
+    GRAPH_REQUIRE_SUPPORTED(file->graph, tensors.count <= MAX_FILE_NODES, "the model has more than %d tensors",
+                            MAX_FILE_NODES);
     file->tensors = ARENA_ARRAY(file->graph->arena, struct tflite_tensor, tensors.count + 1);
     file->tensor_count = tensors.count;
     source_spend(file->graph, file->source,

@@ -44,7 +44,8 @@ static void describe_tensors(struct tflite *file, struct source_node *node, cons
 static string_list tensor_names(struct tflite *file, const struct flat_vector *list)
 {
     string_list names = {0};
-    GRAPH_REQUIRE(file->graph, list->count <= MAX_NODES, "a node has more than %d inputs or outputs", MAX_NODES);
+    GRAPH_REQUIRE_SUPPORTED(file->graph, list->count <= MAX_NODES, "a node has more than %d inputs or outputs",
+                            MAX_NODES);
     for (int64_t i = 0; i < list->count; i++) {
         source_spend(file->graph, file->source, sizeof(struct view));
         const struct tflite_tensor *tensor =
@@ -197,7 +198,8 @@ void tflite_add_nodes(struct tflite *file)
     mark_computed(file, flat_vector(&file->table, SUBGRAPH_INPUTS, WORD));
     source_spend(file->graph, file->source,
                  file->body == file->source ? 0 : (size_t)operators.count * sizeof(struct source_node));
-    GRAPH_REQUIRE(file->graph, operators.count <= MAX_FILE_NODES, "the model has more than %d nodes", MAX_FILE_NODES);
+    GRAPH_REQUIRE_SUPPORTED(file->graph, operators.count <= MAX_FILE_NODES, "the model has more than %d nodes",
+                            MAX_FILE_NODES);
     for (int64_t i = 0; i < operators.count; i++) {
         struct flat_table table = flat_table_at(&operators, i);
         struct source_node node = {0};

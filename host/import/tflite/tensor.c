@@ -27,7 +27,8 @@ enum dtype tflite_dtype(struct graph *graph, int64_t element_type)
 struct shape tflite_shape(const struct flat_table *tensor, int field)
 {
     struct flat_vector sizes = flat_vector(tensor, field, sizeof(int32_t));
-    GRAPH_REQUIRE(tensor->graph, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    GRAPH_REQUIRE_SUPPORTED(tensor->graph, sizes.count <= MAX_RANK, "a tensor may have at most %d dimensions",
+                            MAX_RANK);
     struct shape shape = {.rank = (int)sizes.count};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.sizes[axis] = MAX(flat_integer_at(&sizes, axis), -1);
@@ -63,17 +64,17 @@ static struct view stored_elements(struct source *source, const struct tflite_te
     struct bytes data = tensor->data;
     graph_check_shape(graph, &shape);
 
-    GRAPH_REQUIRE(graph, !flat_integer(table, TENSOR_EXTERNAL, sizeof(uint32_t), 0),
-                  "the tensor '%s' is kept in another file, which is not supported", tensor->name);
-    GRAPH_REQUIRE(graph, data.size || sparsity.position || !shape_elements(&shape),
-                  "nothing in the model makes the tensor '%s'", tensor->name);
+    GRAPH_REQUIRE_SUPPORTED(graph, !flat_integer(table, TENSOR_EXTERNAL, sizeof(uint32_t), 0),
+                            "the tensor '%s' is kept in another file, which is not supported", tensor->name);
+    GRAPH_REQUIRE_SUPPORTED(graph, data.size || sparsity.position || !shape_elements(&shape),
+                            "nothing in the model makes the tensor '%s'", tensor->name);
 
     int64_t type = flat_integer(table, TENSOR_TYPE, 1, TFLITE_F32);
     enum dtype dtype = type == TFLITE_BFLOAT16 ? DTYPE_F16 : type == TFLITE_INT4 ? DTYPE_I8 : tflite_dtype(graph, type);
     /* TensorFlow 1 labelled a float layer's quantized weights uint8, though they are signed. */
     dtype = dtype == DTYPE_U8 && tensor->is_weights ? DTYPE_I8 : dtype;
-    GRAPH_REQUIRE(graph, type != TFLITE_INT4 || !sparsity.position,
-                  "the tensor '%s' is both sparse and int4, which is not supported", tensor->name);
+    GRAPH_REQUIRE_SUPPORTED(graph, type != TFLITE_INT4 || !sparsity.position,
+                            "the tensor '%s' is both sparse and int4, which is not supported", tensor->name);
     if (type == TFLITE_INT4)
         return constant_from_nibbles(graph, source, dtype, &shape, data);
     if (sparsity.position)
@@ -111,8 +112,8 @@ static struct quantizer quantizer_of(struct source *source, const struct tflite_
         return (struct quantizer){tensor->name, vector_of(&how.scales, DTYPE_F32),
                                   vector_of(&how.zero_points, DTYPE_I64), .axis = shape->rank == 1 ? 0 : how.axis};
 
-    GRAPH_REQUIRE(graph, tensor->block_scales && shape->rank && !flat_has(&how.details, BLOCK_SHAPE),
-                  "the tensor '%s' is quantized in a way that is not supported", tensor->name);
+    GRAPH_REQUIRE_SUPPORTED(graph, tensor->block_scales && shape->rank && !flat_has(&how.details, BLOCK_SHAPE),
+                            "the tensor '%s' is quantized in a way that is not supported", tensor->name);
     int64_t block = flat_integer(&how.details, BLOCK_SIZE, sizeof(int32_t), 0);
     GRAPH_REQUIRE(graph, block > 0, "the tensor '%s' has the block size %lld", tensor->name, (long long)block);
     struct view scales = block_values(source, tensor->block_scales, *shape, block);

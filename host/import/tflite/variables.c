@@ -13,8 +13,9 @@ enum { HANDLE_CONTAINER, HANDLE_NAME, ONCE_SUBGRAPH = 0 };
 static struct variable *new_variable(struct tflite *file)
 {
     struct tflite_model *model = file->model;
-    GRAPH_REQUIRE(file->graph, model->variables.count < MAX_PORTS, "a model may have at most %d variables", MAX_PORTS);
-    GRAPH_REQUIRE(
+    GRAPH_REQUIRE_SUPPORTED(file->graph, model->variables.count < MAX_PORTS, "a model may have at most %d variables",
+                            MAX_PORTS);
+    GRAPH_REQUIRE_SUPPORTED(
         file->graph, file->body == file->source || file->sets_up,
         "a loop or branch uses a variable, which is not supported\nread and assign it outside, and hand its value in");
     struct variable *variable = ARENA_NEW(file->graph->arena, struct variable);
@@ -76,9 +77,10 @@ static bool use_handle(struct tflite *file, const struct flat_vector *inputs, co
                        struct source_node *node)
 {
     struct variable *variable = tflite_tensor_at(file, inputs, 0)->variable;
-    GRAPH_REQUIRE(file->graph, variable,
-                  "a variable's handle is handed to a loop or branch, which is not supported\nread and assign it "
-                  "outside, and hand its value in");
+    GRAPH_REQUIRE_SUPPORTED(
+        file->graph, variable,
+        "a variable's handle is handed to a loop or branch, which is not supported\nread and assign it "
+        "outside, and hand its value in");
     if (text_equal(node->op, "ASSIGN_VARIABLE")) {
         assign(file, variable, tflite_tensor_at(file, inputs, 1));
         return false;

@@ -104,8 +104,8 @@ int64_t onnx_opset(struct graph *graph, struct bytes message, uint32_t tag, int6
 static struct source *new_body(struct decoder *inner)
 {
     struct graph *graph = inner->graph;
-    GRAPH_REQUIRE(graph, ++inner->depth <= MAX_BODY_DEPTH, "its bodies and functions nest more than %d deep",
-                  MAX_BODY_DEPTH);
+    GRAPH_REQUIRE_SUPPORTED(graph, ++inner->depth <= MAX_BODY_DEPTH, "its bodies and functions nest more than %d deep",
+                            MAX_BODY_DEPTH);
     source_spend(graph, inner->file, sizeof(struct source));
     struct source body = {.opset = inner->opset, .constants.arena = graph->arena};
     return arena_copy(graph->arena, &body, sizeof body);
@@ -261,8 +261,8 @@ static struct source_node decode_node(const struct decoder *decoder, struct byte
         } else if (p.tag == NODE_ATTRIBUTE) {
             add_attribute(decoder, p.bytes, &node);
         }
-        GRAPH_REQUIRE(graph, node.inputs.count + node.outputs.count + node.attributes.count <= MAX_NODES,
-                      "a node has more than %d inputs, outputs and attributes", MAX_NODES);
+        GRAPH_REQUIRE_SUPPORTED(graph, node.inputs.count + node.outputs.count + node.attributes.count <= MAX_NODES,
+                                "a node has more than %d inputs, outputs and attributes", MAX_NODES);
     }
     if (!*node.name && node.outputs.count)
         node.name = node.outputs.items[0];
@@ -288,7 +288,8 @@ static struct declaration decode_type(struct graph *graph, struct bytes message)
     for (struct protobuf p = protobuf_open(shape); next_field(graph, &p);) {
         if (p.tag != SHAPE_SIZE)
             continue;
-        GRAPH_REQUIRE(graph, type.shape.rank < MAX_RANK, "'%s' has more than %d dimensions", type.name, MAX_RANK);
+        GRAPH_REQUIRE_SUPPORTED(graph, type.shape.rank < MAX_RANK, "'%s' has more than %d dimensions", type.name,
+                                MAX_RANK);
         uint64_t size = UINT64_MAX;
         find_field(graph, p.bytes, SIZE_VALUE, &size);
         type.symbols[type.shape.rank] = find_text(graph, p.bytes, SIZE_SYMBOL);
@@ -302,8 +303,9 @@ static void decode_graph(const struct decoder *decoder, struct bytes message, st
     struct graph *graph = decoder->graph;
     int parts = 0;
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
-        GRAPH_REQUIRE(graph, ++parts <= MAX_FILE_NODES, "the model has more than %d nodes and tensors", MAX_FILE_NODES);
-        GRAPH_REQUIRE(graph, p.tag != GRAPH_SPARSE, "it has sparse weights, which are not supported");
+        GRAPH_REQUIRE_SUPPORTED(graph, ++parts <= MAX_FILE_NODES, "the model has more than %d nodes and tensors",
+                                MAX_FILE_NODES);
+        GRAPH_REQUIRE_SUPPORTED(graph, p.tag != GRAPH_SPARSE, "it has sparse weights, which are not supported");
         if (decoder->depth)
             source_spend(graph, decoder->file, sizeof(struct declaration));
         if (p.tag == GRAPH_NODE) {

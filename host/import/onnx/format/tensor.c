@@ -157,7 +157,7 @@ struct view onnx_tensor(struct graph *graph, struct source *file, struct bytes m
     for (struct protobuf p = protobuf_open(message); next_field(graph, &p);) {
         for (struct protobuf values = protobuf_open_values(&p, PB_WT_VARINT);
              p.tag == TENSOR_SIZES && next_value(graph, &values);) {
-            GRAPH_REQUIRE(graph, shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+            GRAPH_REQUIRE_SUPPORTED(graph, shape.rank < MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
             shape.sizes[shape.rank++] = (int64_t)values.number;
         }
     }

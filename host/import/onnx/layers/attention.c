@@ -164,8 +164,8 @@ static struct view attention(struct operation *op)
     dismiss_attributes(op, "softmax_precision"); /* it has that of the scores, and at least f32 */
 
     int64_t stage = attribute_integer(op, "qk_matmul_output_mode", 0);
-    REQUIRE(op, stage >= 0 && stage <= 3, "the attribute qk_matmul_output_mode=%lld is not supported",
-            (long long)stage);
+    REQUIRE_SUPPORTED(op, stage >= 0 && stage <= 3, "the attribute qk_matmul_output_mode=%lld is not supported",
+                      (long long)stage);
     if (op->node->outputs.count > 3)
         op->outputs[3] = stage < 2 ? scores : stage == 2 ? biased : without_blind_rows(op, bias, weights);
     return join_heads(op, without_blind_rows(op, bias, graph_matmul(graph, weights, sources[1])));

@@ -10,8 +10,8 @@ enum auto_pad { PAD_AS_GIVEN, PAD_NONE, PAD_SAME_UPPER, PAD_SAME_LOWER };
 /* A 1-D layer is a 2-D one on an image of one row. */
 static struct view as_image(struct operation *op, struct view x)
 {
-    REQUIRE(op, x.shape.rank >= 3 && x.shape.rank <= 5, "it is %d-D, and only 1-D to 3-D are supported",
-            x.shape.rank - 2);
+    REQUIRE_SUPPORTED(op, x.shape.rank >= 3 && x.shape.rank <= 5, "it is %d-D, and only 1-D to 3-D are supported",
+                      x.shape.rank - 2);
     return x.shape.rank == 3 ? graph_unsqueeze(op->graph, x, 2) : x;
 }
 
@@ -201,9 +201,10 @@ static void add_window(struct operation *op, const struct view *x, int axis, str
     if (attribute_integer(op, "ceil_mode", 0) && !is_same)
         round_outputs_up(window, varies);
     bool overhangs = attribute_integer(op, "count_include_pad", 0) && window->pad_after > pooling->counted_after[place];
-    REQUIRE(op, !overhangs || window->dilation == 1 || x->shape.rank < 5,
-            "ceil_mode takes a dilated window past the padding, and ONNX's reference and ONNX Runtime count its taps "
-            "differently");
+    REQUIRE_SUPPORTED(
+        op, !overhangs || window->dilation == 1 || x->shape.rank < 5,
+        "ceil_mode takes a dilated window past the padding, and ONNX's reference and ONNX Runtime count its taps "
+        "differently");
     bool counts_all = attribute_integer(op, "count_include_pad", 0) && is_same;
     if (counts_all || op->variant == POOL_NORM || (op->variant == POOL_QUANTIZED_MEAN && overhangs))
         pooling->counted_before[place] = pooling->counted_after[place] = MAX_ELEMENTS;

@@ -18,9 +18,9 @@ static struct level_range range_of(struct operation *op, const struct quantizer 
     if (type == ONNX_INT4)
         return (struct level_range){DTYPE_I8, -8, 7};
     enum dtype dtype = how->zero.tensor ? view_dtype(&how->zero) : onnx_dtype(op->graph, type);
-    REQUIRE(op, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16,
-            "the zero point of the tensor '%s' is %s, and levels have 4, 8 or 16 bits", how->tensor,
-            dtype_names[dtype]);
+    REQUIRE_SUPPORTED(op, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16,
+                      "the zero point of the tensor '%s' is %s, and levels have 4, 8 or 16 bits", how->tensor,
+                      dtype_names[dtype]);
     return level_range_of(dtype);
 }
 

@@ -220,7 +220,8 @@ static struct view unpack_rows(struct operation *op, int index, int64_t bits, in
     if (bits == 8)
         return graph_reshape(graph, packed, shape);
     packed = graph_contiguous(graph, packed);
-    REQUIRE(op, view_is_constant(&packed), "the tensor '%s' is too large to unpack", op->node->inputs.items[index]);
+    REQUIRE_SUPPORTED(op, view_is_constant(&packed), "the tensor '%s' is too large to unpack",
+                      op->node->inputs.items[index]);
     struct bytes data = {(const uint8_t *)packed.tensor->data + packed.offset, (size_t)bytes};
     return view_slice(constant_from_nibbles(graph, op->source, DTYPE_U8, &shape, data), 1, 0, length, 1);
 }
@@ -233,12 +234,13 @@ static struct view matmul_by_blocks(struct operation *op)
     dismiss_attributes(op, "accuracy_level"); /* it permits rounding the input, and does not require it */
     struct view scales = input_of(op, 2);
     const char *name = op->node->inputs.items[1];
-    REQUIRE(op, bits == 4 || bits == 8, "the tensor '%s' has %lld bits, and 4 and 8 are supported", name,
-            (long long)bits);
-    REQUIRE(op, block >= 16 && block < MAX_ELEMENTS && !(block & (block - 1)),
-            "the tensor '%s' has the block size %lld, which must be a power of two from 16", name, (long long)block);
+    REQUIRE_SUPPORTED(op, bits == 4 || bits == 8, "the tensor '%s' has %lld bits, and 4 and 8 are supported", name,
+                      (long long)bits);
+    REQUIRE_SUPPORTED(op, block >= 16 && block < MAX_ELEMENTS && !(block & (block - 1)),
+                      "the tensor '%s' has the block size %lld, which must be a power of two from 16", name,
+                      (long long)block);
     REQUIRE(op, k > 0 && n > 0 && k < MAX_ELEMENTS && n < MAX_ELEMENTS, "its K and N must be positive");
-    REQUIRE(op, !has_input(op, 4), "the tensor '%s' has a g_idx, which is not supported", name);
+    REQUIRE_SUPPORTED(op, !has_input(op, 4), "the tensor '%s' has a g_idx, which is not supported", name);
 
     struct shape by_block = {2, {n, divide_up(k, block)}};
     REQUIRE(op, shape_elements(&scales.shape) == shape_elements(&by_block),

@@ -100,7 +100,7 @@ static void read_activations(struct operation *op, struct activation out[], int 
         const char *name = is_listed ? text_word(&cursor) : each > 1 && i % each == 0 ? "Sigmoid" : "Tanh";
         REQUIRE(op, name, "it needs %d activations", count);
         int found = text_index(names, COUNT_OF(names), name);
-        REQUIRE(op, found >= 0, "the activation %.100s is not supported", name);
+        REQUIRE_SUPPORTED(op, found >= 0, "the activation %.100s is not supported", name);
         out[i] = known[found];
         for (int p = 0; p < COUNT_OF(given); p++)
             if (p < activation_parameter_count(out[i].kind) && given[p] && taken[p] < given[p]->reals.count)

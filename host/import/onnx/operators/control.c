@@ -95,7 +95,8 @@ static struct view scan(struct operation *op)
     const struct source *body = attribute_body(op, "body");
     int64_t scanned = attribute_integer(op, "num_scan_inputs", 0);
     int count = op->node->inputs.count, outputs = op->node->outputs.count;
-    REQUIRE(op, op->opset >= 9, "it is that of opset 8, and hone reads 9 and later; onnx.version_converter updates it");
+    REQUIRE_SUPPORTED(op, op->opset >= 9,
+                      "it is that of opset 8, and hone reads 9 and later; onnx.version_converter updates it");
     REQUIRE(op, scanned > 0 && scanned <= count, "its num_scan_inputs does not fit its inputs");
     int carried = count - (int)scanned;
     require_outputs(op, carried, body->outputs.count);

@@ -45,7 +45,7 @@ static struct view global_lp_pool(struct operation *op)
 double onnx_norm_order(struct operation *op)
 {
     int64_t p = attribute_integer(op, "p", 2);
-    REQUIRE(op, p > 0, "the attribute p=%lld is not supported", (long long)p);
+    REQUIRE_SUPPORTED(op, p > 0, "the attribute p=%lld is not supported", (long long)p);
     return (double)p;
 }
 
@@ -62,10 +62,10 @@ static double epsilon_of(struct operation *op)
 /* Before opset 7, a node trains unless is_test says otherwise. */
 void onnx_refuse_training(struct operation *op, bool trains)
 {
-    REQUIRE(
+    REQUIRE_SUPPORTED(
         op, attribute_integer(op, "is_test", op->opset >= 7),
         "it is in training mode, since its attribute is_test is 0 or absent; export the model after calling eval()");
-    REQUIRE(op, !trains, "it is in training mode; export the model after calling eval()");
+    REQUIRE_SUPPORTED(op, !trains, "it is in training mode; export the model after calling eval()");
 }
 
 /* Parameters may be of a narrower type than the data, which must not narrow with them. */
@@ -173,7 +173,7 @@ static struct view lp_normalization(struct operation *op)
     struct graph *graph = op->graph;
     struct view x = input_of(op, 0);
     int64_t p = attribute_integer(op, "p", 2);
-    REQUIRE(op, p == 1 || p == 2, "the attribute p=%lld is not supported", (long long)p);
+    REQUIRE_SUPPORTED(op, p == 1 || p == 2, "the attribute p=%lld is not supported", (long long)p);
     struct view norm =
         reduce_along(graph, p == 1 ? L1 : L2, x, 1U << axis_of(op, attribute_integer(op, "axis", -1), x.shape.rank));
     return graph_select(graph, graph_with(graph, OP_EQUAL, norm, 0), norm, graph_binary(graph, OP_DIVIDE, x, norm));

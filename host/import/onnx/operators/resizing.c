@@ -26,7 +26,7 @@ static struct resizing method_of(struct operation *op, bool is_old)
                                                        "floor", "ceil");
     }
     dismiss_attributes(op, "extrapolation_value"); /* of tf_crop_and_resize, which is refused */
-    REQUIRE(op, !attribute_integer(op, "antialias", 0), "the attribute antialias=1 is not supported");
+    REQUIRE_SUPPORTED(op, !attribute_integer(op, "antialias", 0), "the attribute antialias=1 is not supported");
     ATTRIBUTE_CHOICE(op, "keep_aspect_ratio_policy", "stretch");
     return how;
 }
@@ -51,7 +51,7 @@ static const struct size *scaled_length(struct operation *op, const struct shape
     struct view product = graph_binary(graph, OP_MULTIPLY, graph_length(graph, DTYPE_F32, shape, axis), scale);
     struct view length = graph_cast(graph, graph_unary(graph, OP_FLOOR, product), DTYPE_I64);
     const struct size *size = graph_derived_size(graph, &length, 0);
-    REQUIRE(op, size, "its scales must be known when the library is built, but depend on the data");
+    REQUIRE_SUPPORTED(op, size, "its scales must be known when the library is built, but depend on the data");
     return size;
 }
 

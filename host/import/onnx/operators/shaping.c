@@ -101,7 +101,7 @@ static struct view unsqueeze(struct operation *op)
     struct view x = input_of(op, 0);
     struct integers given = attribute_or_input(op, "axes", 1);
     int rank = x.shape.rank + given.count;
-    REQUIRE(op, rank <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
+    REQUIRE_SUPPORTED(op, rank <= MAX_RANK, "a tensor may have at most %d dimensions", MAX_RANK);
     unsigned axes = axes_of(op, given, rank);
     REQUIRE(op, __builtin_popcount(axes) == given.count, "it names an axis twice");
     for (int axis = 0; axis < rank; axis++)
