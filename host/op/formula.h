@@ -8,7 +8,7 @@
 enum { MAX_TERMS = 64, MAX_FORMULA_INPUTS = 12 };
 
 struct term {
-    enum { TERM_INPUT, TERM_CONSTANT, TERM_APPLY, TERM_REDUCE /* only in task/expression.h */ } kind;
+    enum { TERM_INPUT, TERM_CONSTANT, TERM_APPLY, TERM_REDUCE /* only in task/kinds/expression.h */ } kind;
     enum dtype dtype;
     enum op op;
     int operands[3]; /* for TERM_INPUT, the first is the input's number */
