@@ -96,6 +96,12 @@ struct blocks blocks_of_size(struct builder *b, struct extent total, int64_t siz
                            extent_fixed(b, size)};
 }
 
+struct blocks blocks_of_extent(struct builder *b, struct extent total, struct extent size)
+{
+    return extent_varies(size) ? (struct blocks){total, quotient(b, total, size, total.most), size}
+                               : blocks_of_size(b, total, size.most);
+}
+
 struct blocks blocks_by_count(struct builder *b, struct extent total, struct extent count, int64_t most)
 {
     struct extent size = quotient(b, total, count, MIN(most, total.most));
@@ -125,6 +131,55 @@ expr ir_loop_over_block(struct builder *b, const char *name, expr block, const s
     if (extent_varies(total) || total.most % size.most)
         end = ir_binary(b, OP_MIN, end, total.value);
     return ir_loop_between(b, name, begin, end, (double)total.usual / (double)blocks->count.usual);
+}
+
+struct strips strips_of(struct builder *b, struct extent rows, int64_t size)
+{
+    struct strips strips = {rows, extent_pieces(b, rows, size), size};
+    if (!extent_varies(rows))
+        return strips;
+    expr fewest = ir_binary(b, OP_DIVIDE, rows.value, ir_with(b, OP_MAX, strips.count.value, 1));
+    strips.fewest = ir_let_in_prelude(b, "fewest", fewest);
+    strips.fuller =
+        ir_let_in_prelude(b, "fuller", ir_along(b, rows.value, ir_scale(b, strips.fewest, -1), strips.count));
+    return strips;
+}
+
+expr ir_strip_start(struct builder *b, const struct strips *strips, expr strip)
+{
+    if (!strips->fewest)
+        return ir_scale(b, strip, strips->size);
+    expr added = ir_binary(b, OP_MIN, strip, strips->fuller);
+    return ir_let(b, "start", ir_step(b, added, ir_binary(b, OP_MULTIPLY, strip, strips->fewest), 1));
+}
+
+void ir_strip(struct builder *b, const struct strips *strips, expr strip, piece_emitter *emit, void *context)
+{
+    if (!strips->fewest) {
+        ir_piece(b, strip, strips->rows.most, (int)strips->size, emit, context);
+        return;
+    }
+    expr start = ir_strip_start(b, strips, strip), is_fuller = ir_binary(b, OP_LESS, strip, strips->fuller);
+    expr rows = ir_let(b, "rows", ir_ternary(b, OP_SELECT, is_fuller, ir_offset(b, strips->fewest, 1), strips->fewest));
+    int64_t usual = strips->rows.usual / strips->count.usual;
+    double share_of_fuller = (double)(strips->rows.usual % strips->count.usual) / (double)strips->count.usual;
+    for (int count = (int)MIN(strips->size, strips->rows.most); count > 0; count--) {
+        double share = count == usual ? 1 - share_of_fuller : count == usual + 1 ? share_of_fuller : 0;
+        ir_if(b, ir_with(b, OP_EQUAL, rows, count), share);
+        emit(b, context, start, count);
+        ir_end(b);
+    }
+}
+
+expr ir_loop_over_rows(struct builder *b, const struct strips *strips, expr block, const struct blocks *blocks)
+{
+    struct blocks rows = {strips->rows, blocks->count, extent_times(b, blocks->size, strips->size)};
+    if (!strips->fewest || extent_is(blocks->count, 1))
+        return ir_loop_over_block(b, "row", block, &rows);
+    expr first = ir_let(b, "first", ir_along(b, ir_index(b, 0), block, blocks->size));
+    expr end = ir_let(b, "end", ir_binary(b, OP_MIN, ir_step(b, first, blocks->size.value, 1), strips->count.value));
+    return ir_loop_between(b, "row", ir_strip_start(b, strips, first), ir_strip_start(b, strips, end),
+                           (double)strips->rows.usual / (double)blocks->count.usual);
 }
 
 void ir_pieces_between(struct builder *b, expr begin, expr end, double usual, int size, piece_emitter *emit,
@@ -215,8 +270,11 @@ struct access ir_masked(struct builder *b, struct access access, int64_t skipped
 
 expr ir_live_lanes_or(struct builder *b, expr vector, int64_t skipped, expr others)
 {
-    if (!b->live)
-        return vector;
+    return b->live ? ir_first_lanes_or(b, vector, ir_offset(b, b->live, -skipped), others) : vector;
+}
+
+expr ir_first_lanes_or(struct builder *b, expr vector, expr count, expr others)
+{
     if (!b->lane_numbers) {
         int32_t numbers[MAX_LANES];
         for (int i = 0; i < MAX_LANES; i++)
@@ -225,6 +283,6 @@ expr ir_live_lanes_or(struct builder *b, expr vector, int64_t skipped, expr othe
     }
     int lanes = vector->lanes;
     expr numbers = ir_load_strided(b, (struct access){b->lane_numbers, ir_index(b, 0), lanes, 1}, lanes);
-    expr live = ir_spread(b, ir_convert(b, OP_CAST, DTYPE_I32, ir_offset(b, b->live, -skipped)), lanes);
+    expr live = ir_spread(b, ir_convert(b, OP_CAST, DTYPE_I32, count), lanes);
     return ir_ternary(b, OP_SELECT, ir_binary(b, OP_LESS, numbers, live), vector, others);
 }

@@ -48,6 +48,7 @@ struct blocks {
 };
 
 struct blocks blocks_of_size(struct builder *, struct extent total, int64_t size);
+struct blocks blocks_of_extent(struct builder *, struct extent total, struct extent size);
 /* About `count` blocks, evened out so that the last is not short. None is larger than `most`. */
 struct blocks blocks_by_count(struct builder *, struct extent total, struct extent count, int64_t most);
 
@@ -56,9 +57,24 @@ expr ir_loop_over(struct builder *, const char *name, struct extent count);
 /* Over the things of one block. */
 expr ir_loop_over_block(struct builder *, const char *name, expr block, const struct blocks *);
 
+/* The rows of a product, in tiles of at most `size`. Where they are fixed, only the last is shorter. Where they vary,
+ * they are evened out, since a tile of one or two rows takes nearly as long as a full one. */
+struct strips {
+    struct extent rows, count;
+    int64_t size;
+    expr fewest, fuller; /* the first `fuller` strips have one row more than the others */
+};
+
+struct strips strips_of(struct builder *, struct extent rows, int64_t size);
+expr ir_strip_start(struct builder *, const struct strips *, expr strip);
+/* There is code for each number of rows that the strip may have. */
+void ir_strip(struct builder *, const struct strips *, expr strip, piece_emitter *, void *context);
+/* Over the rows of one block of strips. */
+expr ir_loop_over_rows(struct builder *, const struct strips *, expr block, const struct blocks *);
+
 /* How code is made for a last piece whose length comes at run time. */
 enum last_piece {
-    LAST_EXACT,  /* for each length that it may have: the rows of a tile */
+    LAST_EXACT,  /* for each length that it may have */
     LAST_SPLIT,  /* as shorter pieces, down to single elements */
     LAST_MASKED, /* as a full one, while the builder's `live` says how much of it there is */
 };
@@ -74,3 +90,5 @@ void ir_pieces_between(struct builder *, expr begin, expr end, double usual, int
 /* Within a masked piece, for a vector that begins `skipped` elements into it. Elsewhere they change nothing. */
 struct access ir_masked(struct builder *, struct access, int64_t skipped);
 expr ir_live_lanes_or(struct builder *, expr vector, int64_t skipped, expr others);
+/* The first `count` lanes of the vector, and then those of `others`. */
+expr ir_first_lanes_or(struct builder *, expr vector, expr count, expr others);

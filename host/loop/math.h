@@ -12,3 +12,5 @@ expr ir_term(struct builder *, const struct term *, const expr operands[], int l
 expr ir_formula(struct builder *, const struct formula *, const expr inputs[], int lanes);
 /* e^x for an x that is not above 0, at less cost: results that are no normal numbers may be 0. */
 expr ir_exp_of_negative(struct builder *, expr x);
+/* The same times a fixed power of two, which keeps those that would be subnormal. It is for ratios. */
+expr ir_lifted_exp_of_negative(struct builder *, expr x);

@@ -53,8 +53,23 @@ static json_t *describe_sum(const struct size *size)
     return json_pack("{sI so}", "constant", (json_int_t)(size->kind == SIZE_SUM ? size->constant : 0), "terms", terms);
 }
 
-static json_t *describe_ports(struct arena *arena, const port_list *ports, bool are_inputs)
+/* Whether the inputs' shapes settle it. */
+static bool follows_inputs(const struct graph *graph, const struct shape *shape)
 {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const struct size *size = shape->varying[axis];
+        if (size && size->from_data)
+            return false;
+        for (int i = 0; size && i < graph->named_sizes.count; i++)
+            if (graph->named_sizes.items[i]->is_kept && size_contains(size, graph->named_sizes.items[i]))
+                return false;
+    }
+    return true;
+}
+
+static json_t *describe_ports(struct arena *arena, const struct graph *graph, const port_list *ports)
+{
+    bool are_inputs = ports == &graph->inputs;
     json_t *list = json_array();
     for (const struct port *port = ports->items; port < ports->items + ports->count; port++) {
         const struct shape *own = &port->view.shape;
@@ -74,6 +89,9 @@ static json_t *describe_ports(struct arena *arena, const port_list *ports, bool 
                                               "quantization", quantization));
         if (are_inputs)
             json_object_set(json_array_get(list, port - ports->items), "sums", sums);
+        if (ports == &graph->outputs)
+            json_object_set_new(json_array_get(list, port - ports->items), "follows_inputs",
+                                json_boolean(follows_inputs(graph, own)));
         json_decref(sums);
     }
     return list;
@@ -95,9 +113,9 @@ static void add_description(struct text *text, const struct network *network)
         json_array_append_new(checks, json_text(network->checks.items[i]));
 
     json_t *all = json_pack("{so si so so so so so}", "target", json_text(network->target.name), "threads",
-                            (int)network->facts.threads, "inputs", describe_ports(text->arena, &graph->inputs, true),
-                            "outputs", describe_ports(text->arena, &graph->outputs, false), "states",
-                            describe_ports(text->arena, &graph->states, false), "sizes", sizes, "checks", checks);
+                            (int)network->facts.threads, "inputs", describe_ports(text->arena, graph, &graph->inputs),
+                            "outputs", describe_ports(text->arena, graph, &graph->outputs), "states",
+                            describe_ports(text->arena, graph, &graph->states), "sizes", sizes, "checks", checks);
     char *dumped = json_dumps(all, 0);
     text_add(text, "%s", dumped);
     free(dumped);

@@ -32,6 +32,13 @@ static bool check_prologue(const struct task *task, struct error *err)
            error_input(err, "its input must come to %s, not %s", shape_label(&wanted).text, shape_label(&given).text);
 }
 
+bool task_too_large(struct error *err, const char *what)
+{
+    (void)error_input(err, "%s is too large: a tensor must stay under 2 GiB", what);
+    err->is_unsupported = true;
+    return false;
+}
+
 bool task_check(const struct task *task, struct error *err)
 {
     if (!task->kind->check(task, err) || (task->prologue && !check_prologue(task, err)))
@@ -41,8 +48,8 @@ bool task_check(const struct task *task, struct error *err)
     for (int i = 0; i < COUNT_OF(sized); i++) {
         int64_t elements = task_elements(task, sized[i]);
         if ((elements < 1 && (sized[i] != OPERAND_W || !task->kind->lacks_weights)) || elements >= MAX_ELEMENTS)
-            return error_input(err, "%s is %s", operand_names[sized[i]],
-                               elements < 1 ? "empty" : "too large: a tensor must stay under 2 GiB");
+            return elements < 1 ? error_input(err, "%s is empty", operand_names[sized[i]])
+                                : task_too_large(err, operand_names[sized[i]]);
     }
     return true;
 }

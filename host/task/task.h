@@ -242,6 +242,8 @@ extern const int task_kind_count;
 /* Refuses a task whose parts disagree or are too large. Everything below needs one that has passed. */
 MUST_USE bool task_check(const struct task *, struct error *);
 
+/* For a kind's check. Returns false. */
+bool task_too_large(struct error *, const char *what);
 /* Refuses one that has passed, but cannot be tuned. */
 MUST_USE bool task_check_trials(const struct task *, struct error *);
 

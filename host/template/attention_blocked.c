@@ -27,7 +27,8 @@ struct attender {
     const struct array *scores, *inverses, *packed_keys, *packed_values;
     struct extent batches, rows, tokens; /* of the queries, and of the keys */
     struct extent steps[ATTENTION_NUMBERS];
-    struct blocks strips;
+    struct strips strips;
+    struct blocks blocks;
     int64_t score_pitch;
 
     /* Where the loops are. */
@@ -119,7 +120,8 @@ static void find_sizes(struct builder *b, struct attender *t)
     t->keys = panels_of(arithmetic, products, keys, 1, a->k, vectors);
     t->values = panels_of(arithmetic, products, a->v, 1, a->n, t->knobs[KNOB_VALUE_VECTORS]);
     t->score_pitch = score_pitch(a->live_n ? round_up(keys, t->knobs[KNOB_SOFTMAX_VECTORS] * b->lanes) : keys);
-    t->strips = blocks_of_size(b, extent_pieces(b, t->rows, t->knobs[KNOB_TILE_ROWS]), t->knobs[KNOB_BLOCK_STRIPS]);
+    t->strips = strips_of(b, t->rows, t->knobs[KNOB_TILE_ROWS]);
+    t->blocks = blocks_of_size(b, t->strips.count, t->knobs[KNOB_BLOCK_STRIPS]);
 }
 
 /* Opens a stage, with `parts` items for each head of each batch. Returns the part. */
@@ -294,11 +296,10 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
 
 static void emit_strips(struct builder *b, struct attender *t, expr column, int columns, piece_emitter *emit)
 {
-    int64_t rows = t->knobs[KNOB_TILE_ROWS];
     t->column = column;
     t->columns = columns;
-    expr strip = ir_loop_over_block(b, "strip", t->block, &t->strips);
-    ir_piece_of(b, strip, t->rows, (int)rows, LAST_EXACT, emit, t);
+    expr strip = ir_loop_over_block(b, "strip", t->block, &t->blocks);
+    ir_strip(b, &t->strips, strip, emit, t);
     ir_end(b);
 }
 
@@ -449,7 +450,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     const struct attention *a = t.a;
     declare_operands(b, problem->task, &arithmetic, NULL, &t.operands);
     find_sizes(b, &t);
-    int64_t block_rows = t.strips.size.most * knobs[KNOB_TILE_ROWS];
+    int64_t block_rows = t.blocks.size.most * knobs[KNOB_TILE_ROWS];
     t.scores = ir_array(b, STORAGE_THREAD, "scores", DTYPE_F32, block_rows * t.score_pitch);
     t.inverses = ir_array(b, STORAGE_THREAD, "inverses", DTYPE_F32, block_rows);
     if (knobs[KNOB_PACK_KEYS])
@@ -461,12 +462,11 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
         ir_end(b);
     }
 
-    t.block = loop_over_heads(b, &t, "attend", t.strips.count);
-    t.first_row = ir_let(b, "first_row", ir_scale(b, t.block, block_rows));
+    t.block = loop_over_heads(b, &t, "attend", t.blocks.count);
+    t.first_row = ir_let(b, "first_row", ir_strip_start(b, &t.strips, ir_scale(b, t.block, t.blocks.size.most)));
     if (t.packed_keys)
         ir_pieces_of(b, "panel", t.tokens, t.keys.width, LAST_MASKED, score_panel, &t);
-    expr row =
-        ir_loop_over_block(b, "row", t.block, &(struct blocks){t.rows, t.strips.count, extent_fixed(b, block_rows)});
+    expr row = ir_loop_over_rows(b, &t.strips, t.block, &t.blocks);
     if (!t.packed_keys)
         score_row_in_place(b, &t, row);
     emit_softmax(b, &t, row);

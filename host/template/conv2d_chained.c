@@ -126,7 +126,7 @@ static void emit_first_rows(struct builder *b, struct chain *chain, expr done)
     first->row = ir_loop_between(b, "first_row", ir_let(b, "begin", ir_binary(b, OP_MAX, origin, done)), end, trips);
     nest->strip = ir_digit(b, first->row, 1, chain->second.ring_rows);
     nest->turn = first->row;
-    nest->turns = down->input;
+    nest->turns = chain->second.images.down.input;
     rows_emit_row(b, first);
     ir_end(b);
     ir_assign(b, done, end);

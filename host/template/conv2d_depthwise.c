@@ -29,7 +29,7 @@ static bool accepts(const struct task *task)
     return conv_is_depthwise(&task->conv);
 }
 
-static int64_t strips_of(const struct conv2d *conv)
+static int64_t strip_count(const struct conv2d *conv)
 {
     return conv->batch * window_outputs(&conv->vertical);
 }
@@ -40,7 +40,7 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     int lanes = problem->target->lanes;
     space_add_range(arena, space, "tile_pixels", 1, MIN(window_outputs(&conv->horizontal), 14));
     space_add_range(arena, space, "tile_vectors", 1, MIN(divide_up(conv->channels, lanes), 4));
-    space_add_blocks(arena, space, "row_block", 1, strips_of(conv));
+    space_add_blocks(arena, space, "row_block", 1, strip_count(conv));
     space_add_blocks(arena, space, "channel_block", MAX(lanes, 16), conv->channels);
     space_add_range(arena, space, "channels_inner", 0, 1);
     space_add_range(arena, space, "pad_copy", 0, conv_is_padded(conv));
@@ -75,7 +75,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, KNOB_TILE_VECTORS, roomy || target->arch == ARCH_X86_64 ? 2 : 1);
     int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS);
     config_set_at_most(space, config, KNOB_TILE_PIXELS, channelwise_usual_pixels(target, &conv->horizontal, vectors));
-    config_set_at_most(space, config, KNOB_ROW_BLOCK, strips_of(conv) / (4 * (int64_t)problem->threads));
+    config_set_at_most(space, config, KNOB_ROW_BLOCK, strip_count(conv) / (4 * (int64_t)problem->threads));
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, conv->channels);
     config->choices[KNOB_PREFETCH] = target->needs_prefetch;
     config->choices[KNOB_CHANNELS_INNER] = vectors * target->lanes < conv->channels && !groups_taps;

@@ -68,6 +68,14 @@ expr ir_exp_of_negative(struct builder *b, expr x)
     return times(b, small_exp(b, remainder_of(b, x, parts.n)), real_of(b, parts.power));
 }
 
+expr ir_lifted_exp_of_negative(struct builder *b, expr x)
+{
+    x = with(b, OP_MAX, x, -exp_reach(x->dtype));
+    struct reduced parts = reduce(b, x, precision_of(x->dtype)->headroom);
+    expr r = scale_add(b, parts.n, -M_LN2, x); /* x is a rounded difference, which errs more than this */
+    return times(b, small_exp(b, r), real_of(b, parts.power));
+}
+
 expr exp_of_sum(struct builder *b, struct sum x)
 {
     const struct precision *precision = precision_of(x.high->dtype);

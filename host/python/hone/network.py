@@ -21,9 +21,12 @@ from .turns import Turns
 
 Array = NDArray[Any]
 
+_Shapes = tuple[tuple[int, ...], ...]
+_MOST_KNOWN_SHAPES = 4096
 _MAX_RANK = 8
 _HALF_WRITTEN = "a fork cut off the run before it, and left the state half written; call reset()"
 _POINTER, _INT, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_char_p
+_view_of_buffer = ctypes.c_char.from_buffer
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "create": (_POINTER, [_INT]),
     "run": (_INT, [_POINTER, _POINTER, _POINTER]),
@@ -88,7 +91,7 @@ def _end_context(library: Library, name: str, context: int) -> None:
 
 def _as_tensor(port: Port, value: ArrayLike) -> Array:
     array = np.asarray(value)
-    if array.dtype != port.dtype:
+    if array.dtype is not port.dtype and array.dtype != port.dtype:
         is_plain_python = not isinstance(value, (np.ndarray, np.generic))
         converts = is_plain_python and (port.dtype.kind == "f" and array.dtype.kind in "fiu")
         converts |= is_plain_python and array.dtype.kind in "iu" and np.array_equal(array, array.astype(port.dtype))
@@ -101,8 +104,10 @@ def _as_tensor(port: Port, value: ArrayLike) -> Array:
 
 
 def _address(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+    try:
+        return ctypes.addressof(_view_of_buffer(array))  # three times as fast, for an array that can be written
+    except (TypeError, ValueError):
+        return array.ctypes.data
 
 
 class Network:
@@ -121,6 +126,7 @@ class Network:
         self.inputs = tuple(map(_port, facts["inputs"]))
         self.outputs = tuple(map(_port, facts["outputs"]))
         self.states = tuple(map(_port, facts["states"]))
+        self._names = dict.fromkeys(port.name for port in self.inputs)
         self._checks: list[str] = facts["checks"]
         self._bounds = {size["name"]: (size["least"], size["greatest"]) for size in facts["sizes"]}
         self._kept = [size["name"] for size in facts["sizes"] if size["kept"]]
@@ -128,7 +134,12 @@ class Network:
         self._sums = sorted((entry for entry in sums if entry[2]), key=lambda entry: len(entry[2]["terms"]))
         self._fixed_axes = [[axis for axis, size in enumerate(port.varying) if not size] for port in self.inputs]
 
-        self._room = [np.empty(math.prod(p.shape), p.dtype) if any(p.varying) else None for p in self.outputs]
+        # An output whose shape is not known before a run is written to room for its greatest, and copied from there.
+        self._room = [np.empty(math.prod(p.shape) if any(p.varying) else 0, p.dtype) for p in self.outputs]
+        self._fixed_shapes = [None if any(port.varying) else port.shape for port in self.outputs]
+        self._follows_inputs = [port.get("follows_inputs", False) for port in facts["outputs"]]
+        self._known_shapes: dict[_Shapes, list[tuple[int, ...] | None]] = {}
+        self._given: _Shapes | None = None
         self._sources, self._targets = (_POINTER * len(self.inputs))(), (_POINTER * len(self.outputs))()
         self._shape = (_SIZE * _MAX_RANK)()
         self._turns = Turns(guards_state=bool(self.states))
@@ -140,27 +151,24 @@ class Network:
 
     def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
         """Takes arrays in the model's order, or one dict of them by name. Returns new arrays, in the model's order."""
-        arrays = [_as_tensor(port, value) for port, value in zip(self.inputs, self._in_order(inputs))]
-        for port, array, axes in zip(self.inputs, arrays, self._fixed_axes):
-            shape = array.shape
-            if shape != port.shape and (len(shape) != len(port.shape) or any(shape[a] != port.shape[a] for a in axes)):
-                wanted = ", ".join(str(name or size) for name, size in zip(port.varying, port.shape))
-                raise ValueError(f"the input '{port.name}' must have the shape ({wanted}), not {shape}")
-
+        arrays = list(map(_as_tensor, self.inputs, self._in_order(inputs)))
+        given = tuple([array.shape for array in arrays])
         with self._turns.lock:
             context = self._open_context()
-            if self._sums:
-                self._set_sizes(arrays)
+            if given != self._given or self._kept:
+                self._take_shapes(given)
+            shapes = self._known_shapes.get(given, self._fixed_shapes)
             results = [
-                np.empty(p.shape, p.dtype) if room is None else room for p, room in zip(self.outputs, self._room)
+                room if shape is None else np.empty(shape, room.dtype) for shape, room in zip(shapes, self._room)
             ]
-            self._sources[:], self._targets[:] = list(map(_address, arrays)), list(map(_address, results))
+            for index, array in enumerate(arrays):
+                self._sources[index] = _address(array)
+            for index, array in enumerate(results):
+                self._targets[index] = _address(array)
             if status := self._call["run"](context, self._sources, self._targets):
                 raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else _HALF_WRITTEN}", status)
-            for index, room in enumerate(self._room):
-                if room is not None:
-                    shape = tuple(self._shape[: self._call["output_shape"](context, index, self._shape)])
-                    results[index] = room[: math.prod(shape)].reshape(shape).copy()
+            if None in shapes:
+                self._take_from_room(results, given)
         return results
 
     def reset(self) -> None:
@@ -197,9 +205,9 @@ class Network:
 
     def _in_order(self, given: Sequence[Any]) -> Sequence[ArrayLike]:
         first = given[0] if len(given) == 1 else None
-        if type(first) is not np.ndarray and isinstance(first, Mapping):
-            if len(first) == len(self.inputs) and all(port.name in first for port in self.inputs):
-                return [first[port.name] for port in self.inputs]
+        if type(first) is dict or (type(first) is not np.ndarray and isinstance(first, Mapping)):
+            if first.keys() == self._names.keys():
+                return [first[name] for name in self._names]
             raise ValueError(f"the model's inputs are {[port.name for port in self.inputs]}, not {list(first)}")
         if isinstance(first, (list, tuple)) and len(self.inputs) != 1:
             given = first
@@ -207,11 +215,32 @@ class Network:
             raise ValueError(f"the model takes {[port.name for port in self.inputs]}, and got {len(given)} arrays")
         return given
 
-    def _set_sizes(self, arrays: list[Array]) -> None:
+    def _take_from_room(self, results: list[Array], given: _Shapes) -> None:
+        for index, room in enumerate(self._room):
+            if results[index] is room:
+                shape = tuple(self._shape[: self._call["output_shape"](self._context, index, self._shape)])
+                results[index] = room[: math.prod(shape)].reshape(shape).copy()
+        if len(self._known_shapes) >= _MOST_KNOWN_SHAPES:
+            self._known_shapes.clear()
+        self._known_shapes[given] = [
+            result.shape if follows else fixed
+            for result, follows, fixed in zip(results, self._follows_inputs, self._fixed_shapes)
+        ]
+
+    def _take_shapes(self, given: _Shapes) -> None:
+        for port, shape, axes in zip(self.inputs, given, self._fixed_axes):
+            if len(shape) != len(port.shape) or any(shape[axis] != port.shape[axis] for axis in axes):
+                wanted = ", ".join(str(name or size) for name, size in zip(port.varying, port.shape))
+                raise ValueError(f"the input '{port.name}' must have the shape ({wanted}), not {shape}")
+        self._given = None
+        self._set_sizes(given)
+        self._given = given
+
+    def _set_sizes(self, given: _Shapes) -> None:
         """An axis settles the one size in its sum that no earlier axis has, and must agree with the others."""
         known = {name: self._call["get_size"](self._context, name.encode()) for name in self._kept}
         for index, axis, total in self._sums:
-            port, length = self.inputs[index], arrays[index].shape[axis]
+            port, length = self.inputs[index], given[index][axis]
             rest = length - total["constant"]
             for factor, name in sorted(total["terms"], key=lambda term: term[1] not in known):
                 if name not in known:

@@ -58,7 +58,7 @@ static bool check(const struct task *task, struct error *err)
         return error_input(err, "rows and keys vary by live_m and live_n");
     for (enum operand operand = OPERAND_KEYS; operand <= OPERAND_MASK; operand++)
         if (task_elements(task, operand) >= MAX_ELEMENTS)
-            return error_input(err, "%s is too large: a tensor must stay under 2 GiB", operand_names[operand]);
+            return task_too_large(err, operand_names[operand]);
     return check_table(a, &a->fill, "fill", err) && check_table(a, &a->mask, "mask", err);
 }
 

@@ -42,8 +42,7 @@ static bool check_conv(const struct conv2d *conv, struct error *err)
     struct shape padded = {4,
                            {conv->batch, v->input + v->pad_before + v->pad_after,
                             h->input + h->pad_before + h->pad_after, conv->channels}};
-    return shape_elements(&padded) < MAX_ELEMENTS ||
-           error_input(err, "x is too large with its padding: a tensor must stay under 2 GiB");
+    return shape_elements(&padded) < MAX_ELEMENTS || task_too_large(err, "x with its padding");
 }
 
 static bool check_layout(const struct task *task, struct error *err)

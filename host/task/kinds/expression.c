@@ -198,12 +198,12 @@ static bool check(const struct task *task, struct error *err)
 {
     const struct expression *e = task->expression;
     if (!shape_fits(&e->shape))
-        return error_input(err, "its shape is too large: a tensor must stay under 2 GiB");
+        return task_too_large(err, "its shape");
     if (expression_reduces(e) && e->shape.rank != 2 && e->shape.rank != 3)
         return error_input(err, "to reduce, it needs a shape of two or three axes");
     for (int i = 1; i < e->input_count; i++)
         if (task_elements(task, expression_operand(i)) >= MAX_ELEMENTS)
-            return error_input(err, "x%d is too large: a tensor must stay under 2 GiB", i);
+            return task_too_large(err, operand_names[expression_operand(i)]);
     return true;
 }
 

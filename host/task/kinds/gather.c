@@ -13,8 +13,7 @@ static bool check(const struct task *task, struct error *err)
     const struct gather *gather = &task->gather;
     if (gather->taps > MAX_GATHER_TAPS || gather->long_indices > 1)
         return error_input(err, "taps is at most %d, and long_indices is 0 or 1", MAX_GATHER_TAPS);
-    return gather->count * gather->taps < MAX_ELEMENTS ||
-           error_input(err, "x1 is too large: a tensor must stay under 2 GiB");
+    return gather->count * gather->taps < MAX_ELEMENTS || task_too_large(err, "x1");
 }
 
 static struct operand_type operand(const struct task *task, enum operand which)

@@ -7,7 +7,8 @@ enum { LINE_BYTES = 64, LEAST_STREAM_DISTANCE = 2048 };
 struct lowering {
     const struct bilinear *bilinear;
     struct plan plan; /* for the most rows */
-    struct blocks strips, rows;
+    struct strips strips;
+    struct blocks blocks;
     const struct array *v, *m, *totals;
     const struct array *balances; /* [row][point], if steps are crossed */
     struct guard guard;
@@ -157,7 +158,7 @@ static void multiply_tile(struct builder *b, void *context, expr first, int rows
     tile.b_start = ir_step(b, ir_scale(b, l->column, depth), l->point, point_weights);
     if (knobs[BILINEAR_STREAM_W])
         tile_stream_weights(b, &tile, stream_distance(b, l, point_weights), ir_step(b, l->strip, l->first_strip, -1),
-                            l->strips.size.usual);
+                            l->blocks.size);
     if (knobs[BILINEAR_PREFETCH_X]) {
         tile_prefetch_rows(&tile, rows * l->plan.v_pitch);
         for (int r = 0; r < rows; r++)
@@ -188,8 +189,8 @@ static void multiply_panel(struct builder *b, void *context, expr column, int co
     l->column = column;
     l->columns = columns;
 
-    l->strip = ir_loop_over_block(b, "strip", l->block, &l->strips);
-    ir_piece_of(b, l->strip, l->bilinear->rows, (int)l->plan.tile_rows, LAST_EXACT, multiply_tile, l);
+    l->strip = ir_loop_over_block(b, "strip", l->block, &l->blocks);
+    ir_strip(b, &l->strips, l->strip, multiply_tile, l);
     ir_end(b);
 }
 
@@ -207,7 +208,7 @@ static void end_guard(struct builder *b, const struct lowering *l, expr part)
     int64_t part_vectors = plan->part_groups * plan->m_pitch / b->lanes;
     expr first = ir_scale(b, part, part_vectors);
     expr end = ir_with(b, OP_MIN, ir_offset(b, first, part_vectors), (double)divide_up(sizes->columns, b->lanes));
-    expr row = ir_loop_over_block(b, "row", l->block, &l->rows);
+    expr row = ir_loop_over_rows(b, &l->strips, l->block, &l->blocks);
     guard_end_row(b, &l->guard, ir_step(b, row, l->m_first_row, -1), row, first, end);
     ir_end(b);
 }
@@ -220,12 +221,12 @@ static void plan_blocks(struct builder *b, struct lowering *l)
     greatest.rows = bilinear->rows.most;
     l->plan = bilinear_plan(&greatest, bilinear->knobs);
 
-    struct extent strips = extent_pieces(b, bilinear->rows, l->plan.tile_rows);
+    l->strips = strips_of(b, bilinear->rows, l->plan.tile_rows);
+    struct extent strips = l->strips.count;
     struct extent count = l->plan.blocks > 1 ? extent_pieces(b, strips, l->plan.block_strips) : extent_fixed(b, 1);
     if (extent_varies(strips) && l->plan.parts == 1)
         count = extent_round_up(b, count, bilinear->threads);
-    l->strips = blocks_by_count(b, strips, count, l->plan.block_strips);
-    l->rows = (struct blocks){bilinear->rows, l->strips.count, extent_times(b, l->strips.size, l->plan.tile_rows)};
+    l->blocks = blocks_by_count(b, strips, count, l->plan.block_strips);
 }
 
 void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
@@ -249,15 +250,15 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
         ir_end(b);
     }
 
-    expr item = ir_stage_over(b, "multiply", extent_times(b, l.strips.count, plan->parts)), at[2];
-    ir_unravel(b, item, (struct extent[]){extent_fixed(b, plan->parts), l.strips.count}, 2, at);
+    expr item = ir_stage_over(b, "multiply", extent_times(b, l.blocks.count, plan->parts)), at[2];
+    ir_unravel(b, item, (struct extent[]){extent_fixed(b, plan->parts), l.blocks.count}, 2, at);
     expr part = at[0];
     l.block = at[1];
-    l.first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), l.block, l.strips.size));
-    l.m_first_row = ir_let(b, "first_row", ir_scale(b, l.first_strip, plan->tile_rows));
+    l.first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), l.block, l.blocks.size));
+    l.m_first_row = ir_let(b, "first_row", ir_strip_start(b, &l.strips, l.first_strip));
     if (!shared) {
         l.v_first_row = l.m_first_row;
-        input_row(b, &l, ir_loop_over_block(b, "row", l.block, &l.rows));
+        input_row(b, &l, ir_loop_over_rows(b, &l.strips, l.block, &l.blocks));
         ir_end(b);
     }
     if (bilinear->direct)
@@ -270,7 +271,7 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
     ir_end(b);
     ir_end(b);
 
-    l.row = ir_loop_over_block(b, "row", l.block, &l.rows);
+    l.row = ir_loop_over_rows(b, &l.strips, l.block, &l.blocks);
     if (bilinear->begin_output_row)
         bilinear->begin_output_row(b, bilinear->context, l.row);
     expr vector = ir_loop_in_block(b, "vector", group, plan->m_pitch / b->lanes, divide_up(sizes->columns, b->lanes));

@@ -151,7 +151,7 @@ static void pack_strip(struct builder *b, void *context, expr first, int rows)
 static void pack_block(struct builder *b, struct nest *nest)
 {
     nest_loop_over_strips(b, nest);
-    ir_piece_of(b, nest->strip, nest->rows, (int)nest->strip_rows, LAST_EXACT, pack_strip, nest);
+    ir_strip(b, &nest->strips, nest->strip, pack_strip, nest);
     ir_end(b);
 }
 
@@ -170,7 +170,7 @@ static int64_t staged_pitch(const struct nest *nest)
 
 static expr staged_start(struct builder *b, const struct nest *nest, expr row)
 {
-    expr in_block = ir_step(b, row, nest->first_strip, -nest->strip_rows);
+    expr in_block = ir_step(b, row, nest->first_row, -1);
     return ir_let(b, "staged", ir_scale(b, in_block, staged_pitch(nest)));
 }
 
@@ -283,7 +283,7 @@ static void emit_tile(struct builder *b, void *context, expr first, int rows)
 
 static void emit_strip(struct builder *b, struct nest *nest)
 {
-    ir_piece_of(b, nest->strip, nest->rows, (int)nest->strip_rows, LAST_EXACT, emit_tile, nest);
+    ir_strip(b, &nest->strips, nest->strip, emit_tile, nest);
 }
 
 void flat_lower(struct builder *b, struct flat *flat)

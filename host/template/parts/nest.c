@@ -60,6 +60,7 @@ void nest_plan_blocks(struct builder *b, struct nest *nest, int64_t strip_rows)
 {
     enum { ITEMS_FOR_A_THREAD = 2 };
     nest->strip_rows = strip_rows;
+    nest->strips = strips_of(b, nest->rows, strip_rows);
     nest->panel_blocks = blocks_of_pieces(b, nest->all_columns, nest->panels.width, nest->knobs[KNOB_COLUMN_BLOCK], 1);
     int64_t others = nest->batches.usual * nest->panel_blocks.count.usual;
     int64_t least = others < (int64_t)ITEMS_FOR_A_THREAD * nest->threads ? nest->threads : 1;
@@ -101,9 +102,7 @@ void nest_loop_over_strips(struct builder *b, struct nest *nest)
 
 expr nest_loop_over_rows(struct builder *b, const struct nest *nest)
 {
-    const struct blocks *strips = &nest->strip_blocks;
-    struct blocks rows = {nest->rows, strips->count, extent_times(b, strips->size, nest->strip_rows)};
-    return ir_loop_over_block(b, "row", nest->row_block, &rows);
+    return ir_loop_over_rows(b, &nest->strips, nest->row_block, &nest->strip_blocks);
 }
 
 static void open_stage(struct builder *b, struct nest *nest)
@@ -122,6 +121,7 @@ static void open_stage(struct builder *b, struct nest *nest)
     nest->row_block = at[columns_outer ? 2 : 1];
     nest->column_block = at[columns_outer ? 1 : 2];
     nest->first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), nest->row_block, nest->strip_blocks.size));
+    nest->first_row = ir_strip_start(b, &nest->strips, nest->first_strip);
 }
 
 void nest_lower(struct builder *b, struct nest *nest)
@@ -136,7 +136,7 @@ void nest_lower(struct builder *b, struct nest *nest)
         nest_loop_over_strips(b, nest);
 
     nest->turn = ir_step(b, nest->strip, nest->first_strip, -1);
-    nest->turns = nest->strip_blocks.size.usual;
+    nest->turns = nest->strip_blocks.size;
     ir_piece_of(b, panel, nest->all_columns, nest->panels.width, LAST_MASKED, emit_panel, nest);
     while (b->open_count)
         ir_end(b);
@@ -164,7 +164,7 @@ static struct destination place_of_partial_sums(struct builder *b, const struct 
     int64_t pitch = nest->panel_blocks.size.most * nest->panels.width;
     expr first_panel = ir_along(b, ir_index(b, 0), nest->column_block, nest->panel_blocks.size);
     expr column = ir_step(b, nest->column, first_panel, -nest->panels.width);
-    expr corner = ir_step(b, column, ir_step(b, row, nest->first_strip, -nest->strip_rows), pitch);
+    expr corner = ir_step(b, column, ir_step(b, row, nest->first_row, -1), pitch);
     return (struct destination){nest->partial_sums, ir_let(b, "partial", corner), ir_index(b, pitch)};
 }
 

@@ -28,6 +28,7 @@ struct nest {
     void (*emit_strip)(struct builder *, struct nest *);
 
     /* What nest_plan_blocks() makes of them. */
+    struct strips strips;
     struct blocks strip_blocks, panel_blocks;
     struct extent channel_blocks;
     const struct array *partial_sums; /* between blocks of channels, unless y has the sums' type and holds them */
@@ -35,9 +36,9 @@ struct nest {
 
     /* Where the loops are. */
     expr batch, row_block, column_block, channel_block, strip;
-    expr first_strip; /* of the block */
-    expr turn;        /* which of the `turns` strips that share the panel this is, for streaming the next */
-    int64_t turns;
+    expr first_strip, first_row; /* of the block */
+    expr turn;                   /* which of the `turns` strips that share the panel this is, for streaming the next */
+    struct extent turns;
     expr channel, channels; /* the first of this block, and how many */
     expr column;
     int columns;

@@ -116,9 +116,12 @@ int64_t usual_prefetch(const struct arithmetic *arithmetic)
     return target->needs_prefetch ? (int64_t)MAX(target->memory_latency / usual_step_cycles, 16) : 0;
 }
 
-void tile_stream_weights(struct builder *b, struct tile *tile, expr distance, expr strip, int64_t strips)
+void tile_stream_weights(struct builder *b, struct tile *tile, expr distance, expr strip, struct extent strips)
 {
-    tile->ahead_step = divide_up(tile->b_step, strips);
+    enum { FEWER_BY = 4 }; /* where they vary, a run with far fewer than usual must still fetch it all */
+    int64_t shares = extent_varies(strips) ? divide_up(strips.usual, FEWER_BY) : strips.most;
+    strip = extent_varies(strips) ? ir_with(b, OP_MIN, strip, (double)shares - 1) : strip;
+    tile->ahead_step = divide_up(tile->b_step, shares);
     tile->ahead = ir_step(b, ir_step(b, tile->b_start, distance, 1), strip, tile->ahead_step * tile->usual_depth);
 }
 

@@ -1,6 +1,7 @@
 /* Register tiles: their knobs, which sizes fit a target, and which is best by estimate. */
 #pragma once
 
+#include "host/loop/extents.h"
 #include "host/template/parts/arithmetic.h"
 #include "host/template/parts/operands.h"
 
@@ -29,7 +30,7 @@ int64_t usual_prefetch(const struct arithmetic *);
 
 /* Makes a tile fetch its share of the weights `distance` elements on. The `strips` tiles that read the same weights
  * each take one part, so that memory is busy evenly; this is number `strip`. */
-void tile_stream_weights(struct builder *, struct tile *, expr distance, expr strip, int64_t strips);
+void tile_stream_weights(struct builder *, struct tile *, expr distance, expr strip, struct extent strips);
 
 /* Makes a tile fetch x early: its rows' own next lines if they are long, and else the rows of the next tile, which are
  * `next_tile` elements on. */

@@ -5,7 +5,7 @@
 struct walker {
     const struct plain *plain;
     expr x_start, y_start;
-    struct strips sizes;
+    struct slabs sizes;
 };
 
 static void run_down_columns(struct builder *b, void *context, expr column, int columns)
@@ -25,7 +25,7 @@ static void run_down_columns(struct builder *b, void *context, expr column, int 
 
 void lower_running(struct builder *b, const struct plain *plain)
 {
-    struct strips s = loop_over_own_strips(b, plain, "running", b->lanes);
+    struct slabs s = loop_over_own_strips(b, plain, "running", b->lanes);
     expr start = ir_let(b, "start", ir_along(b, ir_index(b, 0), s.slab, extent_product(b, s.length, s.inner)));
     ir_piece_of(b, s.piece, s.inner, b->lanes, LAST_SPLIT, run_down_columns, &(struct walker){plain, start, start, s});
 }
@@ -33,7 +33,7 @@ void lower_running(struct builder *b, const struct plain *plain)
 /* A merge sort of positions, which keeps only as many of each run as are wanted in the end. */
 struct ranker {
     const struct plain *plain;
-    struct strips sizes;
+    struct slabs sizes;
     const struct array *from, *to;
     expr x_start;
 };
@@ -86,7 +86,7 @@ static void merge_runs(struct builder *b, const struct ranker *r, int64_t width)
 void lower_ranking(struct builder *b, const struct plain *plain)
 {
     int64_t count = plain->task->along.count;
-    struct strips s = loop_over_own_strips(b, plain, "rank", 1);
+    struct slabs s = loop_over_own_strips(b, plain, "rank", 1);
     struct ranker r = {plain, s};
     r.from = ir_array(b, STORAGE_THREAD, "positions", DTYPE_I32, s.length.most);
     r.to = ir_array(b, STORAGE_THREAD, "merged", DTYPE_I32, s.length.most);

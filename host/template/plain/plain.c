@@ -53,10 +53,10 @@ expr loop_over_rows(struct builder *b, const struct plain *plain, const char *st
     return ir_loop_over_block(b, "row", ir_stage_over(b, stage, blocks.count), &blocks);
 }
 
-struct strips loop_over_strips(struct builder *b, const struct plain *plain, const char *stage,
-                               const struct extent sizes[AXIS_NUMBERS], int width)
+struct slabs loop_over_strips(struct builder *b, const struct plain *plain, const char *stage,
+                              const struct extent sizes[AXIS_NUMBERS], int width)
 {
-    struct strips s = {sizes[AXIS_OUTER], sizes[AXIS_LENGTH], sizes[AXIS_INNER]};
+    struct slabs s = {sizes[AXIS_OUTER], sizes[AXIS_LENGTH], sizes[AXIS_INNER]};
     struct extent pieces = extent_pieces(b, s.inner, width);
     int64_t work = s.length.usual * MIN(s.inner.usual, width);
     expr at[2], row = loop_over_rows(b, plain, stage, extent_product(b, s.outer, pieces), work);
@@ -66,7 +66,7 @@ struct strips loop_over_strips(struct builder *b, const struct plain *plain, con
     return s;
 }
 
-struct strips loop_over_own_strips(struct builder *b, const struct plain *plain, const char *stage, int width)
+struct slabs loop_over_own_strips(struct builder *b, const struct plain *plain, const char *stage, int width)
 {
     struct extent sizes[AXIS_NUMBERS];
     for (int i = 0; i < AXIS_NUMBERS; i++)

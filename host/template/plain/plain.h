@@ -32,14 +32,14 @@ static inline struct extent plain_number(struct builder *b, const struct plain *
 expr loop_over_rows(struct builder *, const struct plain *, const char *stage, struct extent count, int64_t work);
 
 /* A task along an axis, by strips of its inner one. */
-struct strips {
+struct slabs {
     struct extent outer, length, inner;
     expr slab, piece; /* where the loops are */
 };
-struct strips loop_over_strips(struct builder *, const struct plain *, const char *stage,
-                               const struct extent sizes[AXIS_NUMBERS], int width);
+struct slabs loop_over_strips(struct builder *, const struct plain *, const char *stage,
+                              const struct extent sizes[AXIS_NUMBERS], int width);
 /* The same, for a kind whose numbers are those. */
-struct strips loop_over_own_strips(struct builder *, const struct plain *, const char *stage, int width);
+struct slabs loop_over_own_strips(struct builder *, const struct plain *, const char *stage, int width);
 
 /* The lanes for `count` elements: no more than it takes, but at least a vector of floats. */
 int plain_lanes(const struct builder *, const struct plain *, int64_t count);

@@ -3,7 +3,7 @@
 
 struct reducer {
     const struct plain *plain;
-    struct strips sizes;
+    struct slabs sizes;
     enum op op;
     expr x_start, y_start;
 };
@@ -152,7 +152,7 @@ void lower_reduction(struct builder *b, const struct plain *plain)
 {
     bool finds_index = how_of(plain) >= REDUCE_ARGMAX;
     int width = plain_vectors(b, plain, finds_index ? DTYPE_I32 : plain->working) * b->lanes;
-    struct strips s = loop_over_own_strips(b, plain, "reduce", width);
+    struct slabs s = loop_over_own_strips(b, plain, "reduce", width);
     struct reducer r = {plain, s, reduction_op(how_of(plain))};
     r.y_start = ir_along(b, ir_index(b, 0), s.slab, s.inner);
     r.x_start = ir_let(b, "x_start", ir_along(b, ir_index(b, 0), r.y_start, s.length));

@@ -5,20 +5,36 @@
 #include "host/template/parts/operands.h"
 #include "host/template/plain/plain.h"
 
+enum { GROUP_ROWS = 8, GROUP_ELEMENTS = 1024 };
+
+/* The terms of exp(t - highest(t)) / sum(exp(t - highest(t))), or all -1. What is known of them saves work: the
+ * exponents are not positive, a common factor cancels, the sum has an inverse, and a NaN comes through the sum if the
+ * maximum loses it. */
+struct softmax {
+    int top, power, sum, share;
+};
+
 struct rower {
     const struct plain *plain;
     const struct expression *e;
     struct extent length, inner, strides[MAX_EXPRESSION_INPUTS][AXIS_NUMBERS];
     int most_vectors;
     term_set varying, kept;
+    struct softmax softmax;
     const struct array *scratch[MAX_TERMS]; /* of the kept terms */
     expr outer;
     expr y_start; /* NULL where rows lie one after another */
+
+    /* Where a group of rows takes each pass together. */
+    int goal;                   /* the reduction that this pass is for, or the last term */
+    term_set done, stored;      /* by earlier passes */
+    const struct array *totals; /* [row of the group][term][lane] */
+    expr slot, kept_start;      /* of the row */
 };
 
 /* The rows that are done together, and what is known of them so far. */
 struct strip {
-    const struct rower *r;
+    struct rower *r;
     int columns, lanes, vectors;
     expr starts[MAX_EXPRESSION_INPUTS], y_start;
     term_set prepared, stored;
@@ -29,6 +45,7 @@ struct strip {
 struct spot {
     expr step;
     int vector, count;
+    expr ahead, back; /* in a row's tail, or NULL: how far beyond the step it begins, and how far it is moved back */
     expr values[MAX_TERMS];
 };
 
@@ -37,6 +54,42 @@ struct pass {
     int term;
     term_set *met; /* the terms that it has computed */
 };
+
+static bool applies(const struct term *term, int kind, enum op op)
+{
+    return (int)term->kind == kind && term->op == op;
+}
+
+static int uses_of(const struct formula *formula, int position)
+{
+    int uses = 0;
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++)
+        for (int i = 0; i < term_arity(term); i++)
+            uses += term->operands[i] == position;
+    return uses;
+}
+
+static struct softmax find_softmax(const struct formula *formula)
+{
+    const struct term *terms = formula->terms;
+    for (int share = 0; share < formula->count; share++) {
+        int power = terms[share].operands[0], sum = terms[share].operands[1];
+        if (!applies(&terms[share], TERM_APPLY, OP_DIVIDE) || !applies(&terms[power], TERM_APPLY, OP_EXP) ||
+            !applies(&terms[sum], TERM_REDUCE, OP_ADD) || terms[sum].operands[0] != power)
+            continue;
+        int shifted = terms[power].operands[0], top = terms[shifted].operands[1];
+        if (applies(&terms[shifted], TERM_APPLY, OP_SUBTRACT) && applies(&terms[top], TERM_REDUCE, OP_MAX) &&
+            terms[top].operands[0] == terms[shifted].operands[0] && uses_of(formula, top) == 1 &&
+            uses_of(formula, shifted) == 1 && uses_of(formula, power) == 2 && uses_of(formula, sum) == 1)
+            return (struct softmax){top, power, sum, share};
+    }
+    return (struct softmax){-1, -1, -1, -1};
+}
+
+static enum op op_of_reduction(const struct rower *r, int position)
+{
+    return position == r->softmax.top ? OP_AT_LEAST : r->e->formula.terms[position].op;
+}
 
 static bool goes_across(const struct rower *r)
 {
@@ -50,6 +103,7 @@ static struct access access_of(struct builder *b, const struct strip *s, const s
     struct extent lane = goes_across(s->r) ? across : along;
     int64_t skipped = (int64_t)spot->vector * s->lanes;
     expr step = goes_across(s->r) ? spot->step : ir_scale(b, spot->step, (int64_t)s->vectors * s->lanes);
+    step = spot->ahead ? ir_step(b, ir_step(b, step, spot->ahead, 1), spot->back, -1) : step;
     expr index = ir_along(b, ir_along(b, start, step, along), ir_index(b, skipped), lane);
     return ir_masked(b, access_by(array, index, spot->count, lane), skipped);
 }
@@ -69,6 +123,10 @@ static expr compute(struct builder *b, const struct strip *s, struct spot *spot,
     expr operands[3] = {0};
     for (int i = 0; i < term_arity(term); i++)
         operands[i] = value_at(b, s, spot, term->operands[i], met);
+    if (position == s->r->softmax.power)
+        return ir_let(b, "power", ir_lifted_exp_of_negative(b, ir_let(b, "below", operands[0])));
+    if (position == s->r->softmax.share) /* the sum has been inverted */
+        return ir_binary(b, OP_MULTIPLY, operands[0], operands[1]);
     return ir_term(b, term, operands, s->lanes);
 }
 
@@ -81,6 +139,8 @@ static expr value_at(struct builder *b, const struct strip *s, struct spot *spot
         return spot->values[position];
 
     expr place = ir_step(b, ir_index(b, (int64_t)spot->vector * s->lanes), spot->step, (int64_t)s->vectors * s->lanes);
+    place = r->kept_start ? ir_step(b, place, r->kept_start, 1) : place;
+    place = spot->ahead ? ir_step(b, place, spot->ahead, 1) : place;
     if (s->stored & term_bit(position)) {
         spot->values[position] =
             ir_let(b, "kept", ir_load_strided(b, (struct access){r->scratch[position], place, s->lanes, 1}, s->lanes));
@@ -95,28 +155,37 @@ static expr value_at(struct builder *b, const struct strip *s, struct spot *spot
 
 static expr identity(struct builder *b, enum op op, int lanes)
 {
-    enum reduction how = op == OP_ADD ? REDUCE_SUM : op == OP_MAX ? REDUCE_MAX : REDUCE_MIN;
+    enum reduction how = op == OP_ADD ? REDUCE_SUM : op == OP_MIN ? REDUCE_MIN : REDUCE_MAX;
     return ir_constant(b, DTYPE_F32, lanes, reduction_identity(how, DTYPE_F32));
 }
 
-/* `elements` fill the step's vectors in order. They go into the sums; or into y, if there are none. */
-static void take_elements(struct builder *b, const struct pass *pass, const expr sums[], expr step, int elements)
+/* Into the sum; or into y, if that is NULL. */
+static void take_vector(struct builder *b, const struct pass *pass, expr sum, struct spot *spot)
 {
     const struct strip *s = pass->strip;
-    const struct term *term = &s->r->e->formula.terms[pass->term];
-    for (int v = 0; v * s->lanes < elements; v++) {
-        struct spot spot = {step, v, .count = lanes_used(elements, v, s->lanes)};
-        expr value = value_at(b, s, &spot, sums ? term->operands[0] : pass->term, pass->met);
-        if (!sums) {
-            const struct array *y = s->r->plain->output;
-            ir_store_strided(b, access_of(b, s, &spot, y, s->y_start, s->r->inner, extent_fixed(b, 1)), value);
-            continue;
-        }
-        if (spot.count < s->lanes && !goes_across(s->r))
-            value = first_lanes_or(b, value, spot.count, identity(b, term->op, s->lanes));
-        value = ir_live_lanes_or(b, value, (int64_t)v * s->lanes, identity(b, term->op, s->lanes));
-        ir_assign(b, sums[v], ir_binary(b, term->op, sums[v], value));
+    const struct rower *r = s->r;
+    expr value = value_at(b, s, spot, sum ? r->e->formula.terms[pass->term].operands[0] : pass->term, pass->met);
+    if (!sum) {
+        ir_store_strided(b, access_of(b, s, spot, r->plain->output, s->y_start, r->inner, extent_fixed(b, 1)), value);
+        return;
     }
+    enum op op = op_of_reduction(r, pass->term);
+    expr neutral = identity(b, op, s->lanes);
+    if (spot->back && op == OP_ADD)
+        value = ir_first_lanes_or(b, neutral, spot->back, value);
+    else if (!goes_across(r) && spot->count < s->lanes)
+        value = first_lanes_or(b, value, spot->count, neutral);
+    else if (!goes_across(r))
+        value = ir_live_lanes_or(b, value, 0, neutral);
+    ir_assign(b, sum, ir_binary(b, op, sum, value));
+}
+
+/* `elements` fill the step's vectors in order. */
+static void take_elements(struct builder *b, const struct pass *pass, const expr sums[], expr step, int elements)
+{
+    int lanes = pass->strip->lanes;
+    for (int v = 0; v * lanes < elements; v++)
+        take_vector(b, pass, sums ? sums[v] : NULL, &(struct spot){step, v, lanes_used(elements, v, lanes)});
 }
 
 static int step_elements(const struct strip *s)
@@ -130,19 +199,20 @@ static void take_step(struct builder *b, const void *context, const expr sums[],
     take_elements(b, pass, sums, step, step_elements(pass->strip));
 }
 
-/* The elements after the last whole step. */
+/* The elements after the last whole step. Where their number varies, the last vector ends with the row, and so overlaps
+ * the one before: masks are slow on most processors. */
 static void take_rest(struct builder *b, const struct pass *pass, const expr sums[], struct extent steps, int each)
 {
     struct extent length = pass->strip->r->length;
+    int lanes = pass->strip->lanes;
     if (!extent_varies(length) || each == 1) {
         take_elements(b, pass, sums, steps.value, (int)(length.most % each));
         return;
     }
-    expr rest = ir_let(b, "rest", ir_step(b, length.value, steps.value, -each));
-    ir_if(b, ir_binary(b, OP_LESS, ir_index(b, 0), rest), length.usual % each != 0);
-    b->live = rest;
-    take_elements(b, pass, sums, steps.value, each);
-    b->live = NULL;
+    struct extent rest = {ir_step(b, length.value, steps.value, -each), length.usual % each, each - 1};
+    expr ahead = ir_let(b, "ahead", ir_scale(b, ir_loop_over(b, "rest", extent_pieces(b, rest, lanes)), lanes));
+    expr back = ir_let(b, "back", ir_with(b, OP_MAX, ir_step(b, ir_offset(b, ahead, lanes), rest.value, -1), 0));
+    take_vector(b, pass, sums ? sums[0] : NULL, &(struct spot){steps.value, 0, lanes, ahead, back});
     ir_end(b);
 }
 
@@ -155,7 +225,7 @@ static void run_pass(struct builder *b, struct strip *s, int position, expr sums
     int each = goes_across(r) ? 1 : step_elements(s);
     struct extent steps = extent_whole_pieces(b, r->length, each);
     if (sums) {
-        enum op op = r->e->formula.terms[position].op;
+        enum op op = op_of_reduction(r, position);
         struct folding folding = {op, identity(b, op, s->lanes), s->vectors, take_step, &pass};
         fold_terms(b, &folding, steps, sums);
     } else {
@@ -168,17 +238,18 @@ static void run_pass(struct builder *b, struct strip *s, int position, expr sums
 
 static void reduce(struct builder *b, struct strip *s, int position)
 {
-    enum op op = s->r->e->formula.terms[position].op;
+    enum op op = op_of_reduction(s->r, position);
     expr sums[PLAIN_VECTORS];
     run_pass(b, s, position, sums);
-    for (int v = 0; v < s->vectors; v++)
-        s->of_row[v][position] = sums[v];
-    if (goes_across(s->r))
-        return;
-    for (int count = s->vectors; count > 1; count--)
+    int results = goes_across(s->r) ? s->vectors : 1;
+    for (int count = s->vectors; count > results; count--)
         sums[(count - 2) / 2] = ir_binary(b, op, sums[(count - 2) / 2], sums[count - 1]);
-    s->of_row[0][position] =
-        ir_let(b, "total", ir_spread(b, ir_fold_lanes(b, op, ir_let(b, "sums", sums[0])), s->lanes));
+
+    for (int v = 0; v < results; v++) {
+        expr total = goes_across(s->r) ? sums[v] : ir_fold_lanes(b, op, ir_let(b, "sums", sums[0]));
+        total = position == s->r->softmax.sum ? ir_binary(b, OP_DIVIDE, ir_like(b, total, 1), total) : total;
+        s->of_row[v][position] = ir_let(b, "total", goes_across(s->r) ? total : ir_spread(b, total, s->lanes));
+    }
 }
 
 /* Computes all that the term needs and that does not vary along the row. */
@@ -200,32 +271,79 @@ static void prepare(struct builder *b, struct strip *s, int position)
     }
 }
 
+static struct access total_of(struct builder *b, const struct strip *s, int position)
+{
+    expr number = ir_offset(b, ir_scale(b, s->r->slot, s->r->e->formula.count), position);
+    return (struct access){s->r->totals, ir_scale(b, number, s->lanes), s->lanes, 1};
+}
+
+/* Returns the terms that are then in scratch. */
+static term_set emit_passes(struct builder *b, struct strip s)
+{
+    const struct rower *r = s.r;
+    int root = r->e->formula.count - 1;
+    s.prepared = r->done;
+    s.stored = r->stored;
+    for (int i = 0; i < root; i++)
+        if (r->done & term_bit(i))
+            s.of_row[0][i] = ir_let(b, "total", ir_load_strided(b, total_of(b, &s, i), s.lanes));
+
+    prepare(b, &s, r->goal);
+    if (r->goal != root) {
+        ir_store_strided(b, total_of(b, &s, r->goal), s.of_row[0][r->goal]);
+        return s.stored;
+    }
+    if (r->varying & term_bit(root)) {
+        run_pass(b, &s, root, NULL);
+        return s.stored;
+    }
+    for (int v = 0; v * s.lanes < s.columns; v++) {
+        int64_t first = (int64_t)v * s.lanes;
+        struct access to = {r->plain->output, ir_offset(b, s.y_start, first), lanes_used(s.columns, v, s.lanes), 1};
+        ir_store_strided(b, goes_across(r) ? ir_masked(b, to, first) : to, s.of_row[v][root]);
+    }
+    return s.stored;
+}
+
+/* A row that fills no vector is one masked vector. */
+static void emit_short_row(struct builder *b, struct strip s)
+{
+    struct rower whole = *s.r;
+    b->live = whole.length.value;
+    whole.length = extent_fixed(b, s.lanes);
+    s.r = &whole;
+    s.vectors = 1;
+    emit_passes(b, s);
+    b->live = NULL;
+}
+
 static void emit_strip(struct builder *b, void *context, expr column, int columns)
 {
-    const struct rower *r = context;
+    struct rower *r = context;
     struct strip s = {r, columns, b->lanes, .vectors = (int)divide_up(columns, b->lanes)};
     if (!goes_across(r)) {
         while (s.lanes > r->length.most)
             s.lanes /= 2;
         s.vectors = (int)MIN(r->most_vectors, MAX(r->length.usual / s.lanes, 1));
     }
-    int root = r->e->formula.count - 1;
-    bool y_varies = r->varying & term_bit(root);
     for (int i = 0; i < r->e->input_count; i++) {
         expr slab = ir_along(b, ir_index(b, 0), r->outer, r->strides[i][AXIS_OUTER]);
         s.starts[i] = ir_let(b, "start", ir_along(b, slab, column, r->strides[i][AXIS_INNER]));
     }
+    bool y_varies = r->varying & term_bit(r->e->formula.count - 1);
     struct extent y_step = y_varies ? extent_product(b, r->length, r->inner) : r->inner;
     s.y_start = r->y_start ? r->y_start : ir_let(b, "y_start", ir_along(b, column, r->outer, y_step));
 
-    prepare(b, &s, root);
-    if (y_varies)
-        run_pass(b, &s, root, NULL);
-    for (int v = 0; v * s.lanes < columns && !y_varies; v++) {
-        int64_t first = (int64_t)v * s.lanes;
-        struct access to = {r->plain->output, ir_offset(b, s.y_start, first), lanes_used(columns, v, s.lanes), 1};
-        ir_store_strided(b, ir_masked(b, to, first), s.of_row[v][root]);
+    bool may_be_short = !goes_across(r) && extent_varies(r->length);
+    if (may_be_short) {
+        ir_if(b, ir_with(b, OP_LESS, r->length.value, s.lanes), r->length.usual < s.lanes);
+        emit_short_row(b, s);
+        ir_else(b);
     }
+    term_set stored = emit_passes(b, s);
+    r->stored = r->totals ? stored : 0;
+    if (may_be_short)
+        ir_end(b);
 }
 
 term_set rows_worth_keeping(const struct expression *e)
@@ -262,6 +380,8 @@ static struct rower rower_of(struct builder *b, const struct plain *plain, int v
 {
     const struct expression *e = plain->task->expression;
     struct rower r = {plain, e, plain_number(b, plain, AXIS_LENGTH), .most_vectors = vectors, expression_varying(e)};
+    r.goal = e->formula.count - 1;
+    r.softmax = find_softmax(&e->formula);
     r.inner = e->shape.rank > AXIS_INNER ? plain_number(b, plain, AXIS_INNER) : extent_fixed(b, 1);
     for (int i = 0; i < e->input_count; i++)
         for (int axis = 0; axis < AXIS_NUMBERS; axis++)
@@ -270,18 +390,48 @@ static struct rower rower_of(struct builder *b, const struct plain *plain, int v
     return r;
 }
 
+/* Each pass ends in a chain of slow steps that the next must wait for. So short rows go in groups, which take one pass
+ * after the other, and the processor overlaps their rows. */
+static void emit_groups(struct builder *b, struct rower *r, struct extent rows)
+{
+    const struct formula *formula = &r->e->formula;
+    struct extent pitch = extent_round_up(b, r->length, b->lanes);
+    expr fitting = ir_binary(b, OP_DIVIDE, ir_index(b, GROUP_ELEMENTS), ir_with(b, OP_MAX, pitch.value, 1));
+    expr size = ir_with(b, OP_MAX, ir_with(b, OP_MIN, fitting, GROUP_ROWS), 1);
+    struct blocks groups = blocks_of_extent(
+        b, rows, extent_of(b, "group", size, MAX(MIN(GROUP_ELEMENTS / pitch.usual, GROUP_ROWS), 1), GROUP_ROWS));
+    r->totals = ir_array(b, STORAGE_THREAD, "totals", DTYPE_F32, (int64_t)GROUP_ROWS * formula->count * b->lanes);
+
+    expr group = loop_over_rows(b, r->plain, "rows", groups.count, groups.size.usual * r->length.usual);
+    expr first = ir_let(b, "first", ir_along(b, ir_index(b, 0), group, groups.size));
+    for (r->goal = 0; r->goal < formula->count; r->goal++) {
+        if (formula->terms[r->goal].kind != TERM_REDUCE && r->goal + 1 < formula->count)
+            continue;
+        r->outer = ir_loop_over_block(b, "row", group, &groups);
+        r->slot = ir_let(b, "slot", ir_step(b, r->outer, first, -1));
+        r->kept_start = ir_let(b, "kept", ir_along(b, ir_index(b, 0), r->slot, pitch));
+        emit_strip(b, r, ir_index(b, 0), 1);
+        ir_end(b);
+        r->done |= term_bit(r->goal);
+    }
+}
+
 void lower_rows(struct builder *b, const struct plain *plain, term_set kept)
 {
     struct rower r = rower_of(b, plain, plain->vectors);
     int width = plain->vectors * b->lanes;
-    int64_t room = goes_across(&r) ? r.length.most * width : r.length.most + width;
+    int64_t room = goes_across(&r) ? r.length.most * width : MAX(r.length.most, GROUP_ELEMENTS) + width;
     r.kept = kept;
     for (int i = 0, count = 0; i < r.e->formula.count; i++)
         if (kept & term_bit(i))
             r.scratch[i] = ir_array(b, STORAGE_THREAD, arena_printf(b->arena, "kept%d", count++), DTYPE_F32, room);
 
     const struct extent sizes[] = {plain_number(b, plain, AXIS_OUTER), r.length, r.inner};
-    struct strips strips = loop_over_strips(b, plain, "rows", sizes, width);
+    if (!goes_across(&r) && (extent_varies(r.length) || 2 * r.length.most <= GROUP_ELEMENTS)) {
+        emit_groups(b, &r, sizes[AXIS_OUTER]);
+        return;
+    }
+    struct slabs strips = loop_over_strips(b, plain, "rows", sizes, width);
     r.outer = strips.slab;
     ir_piece_of(b, strips.piece, r.inner, width, LAST_MASKED, emit_strip, &r);
 }
