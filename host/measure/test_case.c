@@ -39,7 +39,7 @@ static void describe_layer(struct test_case *test_case, const struct task *task)
     job->buffers[PACKED_BUFFER].reuse = wire_Reuse_ONCE_A_RUN;
     job->has_prepare = test_case->is_layer = true;
     job->prepare.entry = ENTRY_PACK;
-    job->tolerance = task_types_of(task)->tolerance;
+    job->tolerance = task_tolerance(task);
     call_add_argument(&job->prepare, wire_Argument_Kind_SERVICES, DTYPE_F32, 0);
     call_add_argument(&job->call, wire_Argument_Kind_SERVICES, DTYPE_F32, 0);
     for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {

@@ -117,16 +117,16 @@ void reference_max_pool(const struct conv2d *pool, enum dtype dtype, const void 
     int64_t taps = pool->vertical.size * pool->horizontal.size;
     int64_t pitch = conv_y_pitch(pool);
     for (int64_t pixel = 0; pixel < conv_pixels(pool) && !interrupted(); pixel++) {
-        bool first = true;
+        for (int64_t channel = 0; channel < pool->channels; channel++) /* a window may lie wholly in the padding */
+            dtype_store(dtype, y, pixel * pitch + channel, reduction_identity(REDUCE_MAX, dtype));
         for (int64_t tap = 0; tap < taps; tap++) {
             int64_t offset = input_offset(pool, pixel, tap);
             for (int64_t channel = 0; offset >= 0 && channel < pool->channels; channel++) {
                 union scalar value = dtype_load(dtype, x, offset + channel);
                 union scalar best = dtype_load(dtype, y, pixel * pitch + channel);
-                if (first || (dtype_is_float(dtype) ? value.real > best.real : value.integer > best.integer))
+                if (dtype_is_float(dtype) ? value.real > best.real : value.integer > best.integer)
                     dtype_store(dtype, y, pixel * pitch + channel, value);
             }
-            first &= offset < 0;
         }
     }
 }

@@ -24,6 +24,8 @@ static bool check_prologue(const struct task *task, struct error *err)
     if (!task->kind->takes_prologue || !task->kind->takes_prologue(task) || task->type != TYPE_F32)
         return error_input(
             err, "an input can be computed only for one plain product of floats: a dense layer, or a 1x1 conv2d");
+    if (!formula_is_in_floats(&task->prologue->formula))
+        return error_input(err, "its input must be computed in f32 throughout");
     if (!task_check(&prologue, err))
         return false;
     struct product_sizes sizes = task->kind->sizes(task);
@@ -56,8 +58,7 @@ bool task_check(const struct task *task, struct error *err)
 
 bool task_check_trials(const struct task *task, struct error *err)
 {
-    const struct conversions *own = &task->conversions;
-    if (!task->kind->compute || own->x != DTYPE_F32 || own->y != DTYPE_F32 || own->load || own->store)
+    if (!task->kind->compute)
         return error_input(err, "it has nothing to tune");
     struct task prologue = task_prologue(task);
     return (!task->kind->check_trials || task->kind->check_trials(task, err)) &&
@@ -74,6 +75,41 @@ struct operand_type task_operand(const struct task *task, enum operand operand)
     return task_operand(&prologue, operand);
 }
 
+/* Applies a load or store to rows that lie `pitch` apart, and leaves the gaps. */
+static void convert(const struct formula *formula, struct operand_type from, const void *x, void *y, int64_t columns,
+                    int64_t pitch)
+{
+    struct expression e = expression_of_conversion(formula, from.dtype);
+    for (int64_t i = 0, count = shape_elements(&from.shape); i < count; i++) {
+        union scalar value = dtype_load(from.dtype, x, i);
+        if (i % pitch < columns)
+            dtype_store(formula_dtype(formula), y, i, formula_evaluate(&e.formula, &value));
+    }
+}
+
+/* The kind computes in one type, between the conversions. */
+static void compute_converted(struct arena *arena, const struct task *task, void *operands[OPERAND_COUNT])
+{
+    const struct conversions *conversions = &task->conversions;
+    struct task inner = *task;
+    inner.conversions = (struct conversions){loaded_type(conversions), loaded_type(conversions)};
+    void *x = operands[OPERAND_X], *y = operands[OPERAND_Y];
+    if (conversions->load) {
+        operands[OPERAND_X] = arena_alloc(arena, (size_t)task_bytes(&inner, OPERAND_X), 1);
+        convert(conversions->load, task_operand(task, OPERAND_X), x, operands[OPERAND_X], 1, 1);
+    }
+    if (conversions->store)
+        operands[OPERAND_Y] = arena_alloc(arena, (size_t)task_bytes(&inner, OPERAND_Y), 1);
+    task->kind->compute(arena, &inner, operands);
+    if (!conversions->store)
+        return;
+
+    struct product_sizes sizes = task->kind->sizes(task);
+    int64_t before_last_row = task_elements(task, OPERAND_Y) - sizes.columns;
+    int64_t pitch = sizes.rows > 1 ? before_last_row / (sizes.rows - 1) : sizes.columns;
+    convert(conversions->store, task_operand(&inner, OPERAND_Y), operands[OPERAND_Y], y, sizes.columns, pitch);
+}
+
 void task_compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
 {
     void *own[OPERAND_COUNT];
@@ -87,7 +123,13 @@ void task_compute(struct arena *arena, const struct task *task, void *const oper
         own[OPERAND_Y] = operands[OPERAND_Y];
         rest.prologue = NULL;
     }
-    task->kind->compute(arena, &rest, own);
+    compute_converted(arena, &rest, own);
+}
+
+double task_tolerance(const struct task *task)
+{
+    const double half_step = 0x1p-10; /* from one f16 to the next */
+    return task_types_of(task)->tolerance + (task_operand(task, OPERAND_Y).dtype == DTYPE_F16 ? half_step : 0);
 }
 
 int64_t task_elements(const struct task *task, enum operand operand)

@@ -205,6 +205,7 @@ struct task_kind {
     const char *name, *example;
     bool lacks_weights;
     bool lacks_epilogue;             /* and types: it takes only floats, and nothing can be fused into its end */
+    bool converts;                   /* its spelling includes its conversions */
     const struct task_kind *follows; /* for a pair: its first layer's kind, and the rest describes the second */
     const struct task_field *fields;
     int field_count;
@@ -265,6 +266,9 @@ static inline bool operand_is_prologues(const struct task *task, enum operand op
 
 /* The right answer, in plain C. */
 void task_compute(struct arena *, const struct task *, void *const operands[OPERAND_COUNT]);
+
+/* By how much a float of y may differ from that, as a share of the largest. */
+double task_tolerance(const struct task *);
 
 struct operand_type task_operand(const struct task *, enum operand);
 /* Both are 0 for an operand that the task lacks. */

@@ -83,6 +83,8 @@ static struct trial_values of_layer(const struct task *task, enum operand operan
         double scale = operand == OPERAND_SCALE ? typical_scale(task) : 1;
         fill.low = scale / 2;
         fill.high = scale;
+    } else if (dtype == DTYPE_U8) {
+        fill.high = UINT8_MAX;
     } else {
         double bound = bound_of(task, operand, dtype);
         fill.low = -bound;
@@ -115,7 +117,7 @@ void task_trial_operands(struct arena *arena, const struct task *task, void *ope
             continue;
         struct trial_values values = task_trial_values(task, operand);
         if (operand == OPERAND_Y)
-            memset(operands[operand], dtype_poison_byte(task_types_of(task)->y), size);
+            memset(operands[operand], dtype_poison_byte(task_operand(task, operand).dtype), size);
         else if (values.data)
             memcpy(operands[operand], values.data, size);
         else

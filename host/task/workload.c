@@ -13,6 +13,8 @@
 
 enum { MAX_FIELDS = 32 };
 #define PROLOGUE_MARK "+input:"
+#define LOAD_MARK "+load:"
+#define STORE_MARK "+store:"
 
 /* The fields that every kind has. A pair's second layer has those before TYPE. */
 enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
@@ -28,7 +30,7 @@ static int common_count(const struct task_kind *kind)
 struct given {
     const char *numbers[MAX_FIELDS];
     const char *common[COMMON_FIELDS];
-    const char *varying;
+    const char *varying, *x_type;
 };
 
 static int64_t *number_at(const struct task *task, size_t offset)
@@ -46,6 +48,8 @@ static bool unknown_field(const struct task_kind *kind, const char *name, struct
         text_join(&names, ", ", common_names[i]);
     if (!kind->follows)
         text_join(&names, ", ", "varying");
+    if (kind->converts)
+        text_join(&names, ", ", "x_type");
     (void)error_input(err, "unknown field '%s'; %s has %s", name, kind->name, text_string(&names));
     arena_free(&scratch);
     return false;
@@ -61,6 +65,8 @@ static bool collect(const struct task_kind *kind, char *list, struct given *give
         const char **slot = in_common < 0 ? NULL : &given->common[in_common];
         if (text_equal(name, "varying") && !kind->follows)
             slot = &given->varying;
+        if (text_equal(name, "x_type") && kind->converts)
+            slot = &given->x_type;
         for (int i = 0; i < kind->field_count; i++)
             if (text_equal(kind->fields[i].name, name))
                 slot = &given->numbers[i];
@@ -162,6 +168,9 @@ static bool parse_fields(const struct task_kind *kind, char *list, struct task *
     if (!collect(kind, list, &given, err))
         return false;
     *varying = given.varying;
+    out->conversions.x = given.x_type ? dtype_named(given.x_type) : DTYPE_F32;
+    if (!dtype_is_storable(out->conversions.x))
+        return error_input(err, "the field 'x_type' needs " STORABLE_TYPES ", not '%s'", given.x_type);
     return assign_numbers(kind, &given, out, err) && assign_type(given.common[TYPE], &out->type, err) &&
            assign_flag(given.common, W_ZERO, &out->w_zero, err) &&
            assign_w_max(given.common[W_MAX], &out->w_max, err) &&
@@ -201,19 +210,19 @@ static bool parse_pair(const struct task_kind *pair, char *fields, struct task *
 static const struct task_kind *kind_named(const char *name)
 {
     for (int i = 0; i < task_kind_count; i++)
-        if (!task_kinds[i]->follows && task_kinds[i]->compute && text_equal(task_kinds[i]->name, name))
+        if (!task_kinds[i]->follows && text_equal(task_kinds[i]->name, name))
             return task_kinds[i];
     return NULL;
 }
 
-/* Ends `list` where a prologue begins, and gives that one's fields. NULL if there is none. */
-static const char *split_prologue(char *list)
+/* Ends `list` at the mark, and gives the fields after it. NULL if there is none. */
+static const char *split_at(char *list, const char *mark)
 {
-    char *start = list ? strstr(list, PROLOGUE_MARK) : NULL;
+    char *start = list ? strstr(list, mark) : NULL;
     if (!start)
         return NULL;
     *start = '\0';
-    return start + strlen(PROLOGUE_MARK);
+    return start + strlen(mark);
 }
 
 static bool parse_prologue(struct arena *arena, const char *fields, struct task *task, struct error *err)
@@ -222,6 +231,20 @@ static bool parse_prologue(struct arena *arena, const char *fields, struct task 
     if (!expression_parse(arena, fields, &prologue, err))
         return error_wrap(err, "its input");
     task->prologue = prologue.expression;
+    return (!prologue.box && !task->box) || error_input(err, "a computed input does not go with 'varying'");
+}
+
+static bool parse_conversions(struct arena *arena, const char *load, const char *store, struct task *task,
+                              struct error *err)
+{
+    struct conversions *own = &task->conversions;
+    if ((load || store) && !task->kind->converts)
+        return error_input(err, "only a pool or a gather takes a load or a store");
+    if (load && !conversion_parse(arena, load, own->x, &own->load, err))
+        return error_wrap(err, "its load");
+    if (store && !conversion_parse(arena, store, loaded_type(own), &own->store, err))
+        return error_wrap(err, "its store");
+    own->y = own->store ? formula_dtype(own->store) : loaded_type(own);
     return true;
 }
 
@@ -239,18 +262,34 @@ bool workload_parse(struct arena *arena, const char *text, struct task *out, str
     if (!kind)
         return error_input(err, "workload '%s': unknown operator '%s'\nexamples: %s or %s", text, name,
                            task_kinds[0]->example, task_kinds[1]->example);
+    if (!kind->compute)
+        return error_input(err, "workload '%s': a %s task has nothing to tune, and runs only as a part of a model",
+                           text, name);
 
-    const char *prologue = split_prologue(fields);
+    const char *prologue = split_at(fields, PROLOGUE_MARK);
+    const char *store = split_at(fields, STORE_MARK);
+    const char *load = split_at(fields, LOAD_MARK);
     const struct task_kind *pair = split_pair(fields, &pair_fields);
     const char *varying = NULL;
     bool parsed = kind->parse ? kind->parse(arena, fields, out, err) : parse_fields(kind, fields, out, &varying, err);
     parsed = parsed && (!pair || parse_pair(pair, pair_fields, out, err));
     parsed = parsed && (kind->parse || box_parse(arena, varying, out, err));
+    parsed = parsed && parse_conversions(arena, load, store, out, err);
     parsed = parsed && (!prologue || parse_prologue(arena, prologue, out, err));
     if (parsed && task_check(out, err) && task_check_trials(out, err))
         return true;
     (void)error_wrap(err, "workload '%s'", text);
     return error_hint(err, "example: %s", (pair ? pair : kind)->example);
+}
+
+static void spell_conversions(struct text *text, const struct conversions *own)
+{
+    if (own->x != DTYPE_F32)
+        text_add(text, ",x_type=%s", dtype_names[own->x]);
+    if (own->load)
+        text_add(text, LOAD_MARK "%s", conversion_spell(text->arena, own->load, own->x));
+    if (own->store)
+        text_add(text, STORE_MARK "%s", conversion_spell(text->arena, own->store, loaded_type(own)));
 }
 
 static const char *spell(struct arena *arena, const struct task_kind *kind, const struct task *task)
@@ -275,6 +314,8 @@ static const char *spell(struct arena *arena, const struct task_kind *kind, cons
     const char *varying = box_spell(arena, task);
     if (varying)
         text_add(&text, ",varying=%s", varying);
+    if (kind->converts)
+        spell_conversions(&text, &task->conversions);
     if (!kind->follows && task->type != TYPE_F32)
         text_add(&text, ",type=%s%s", task_types_of(task)->name, task->w_zero ? ",w_zero=1" : "");
     if (task->w_max)

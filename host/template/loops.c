@@ -34,7 +34,8 @@ static void declare_loop_knobs(struct arena *arena, int widths, bool grain_matte
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
 {
     const struct expression *e = problem->task->expression;
-    int widths = expression_reduces(e) ? 3 : transposes(e) ? 1 : formula_survey(&e->formula).functions ? 2 : 3;
+    bool calls_functions = formula_survey(&e->formula).functions && !formula_is_tabled(&e->formula);
+    int widths = expression_reduces(e) ? 3 : transposes(e) ? 1 : calls_functions ? 2 : 3;
     declare_loop_knobs(arena, widths, problem->threads > 1 || transposes(e), space);
     space_add_range(arena, space, "keep", 0, keepable(problem) != 0);
 }
@@ -48,15 +49,27 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, KNOB_KEEP, 1);
 }
 
-static bool valid(const struct problem *problem, const int64_t knobs[])
+/* Whether `vectors` counts those of the task's narrowest type, rather than of floats. */
+static bool counts_own_vectors(const struct task *task)
 {
-    return knobs[KNOB_VECTORS] * problem->target->lanes <= MAX_LANES;
+    return task->kind == &expression_kind || (task->kind == &gather_kind && task->conversions.y != DTYPE_F32);
 }
 
-/* A longer vector spans several registers, unless narrow types already make it so. */
+static bool valid(const struct problem *problem, const int64_t knobs[])
+{
+    int narrowest = dtype_size(DTYPE_F32);
+    for (enum operand operand = 0; operand < OPERAND_COUNT && counts_own_vectors(problem->task); operand++) {
+        enum dtype dtype = task_operand(problem->task, operand).dtype;
+        narrowest = dtype_is_narrow(dtype) ? MIN(narrowest, dtype_size(dtype)) : narrowest;
+    }
+    return knobs[KNOB_VECTORS] * problem->target->lanes * dtype_size(DTYPE_F32) / narrowest <= MAX_LANES;
+}
+
+/* A longer vector spans several registers. */
 static void lengthen_vectors(struct builder *b, const struct plain *plain)
 {
-    b->lanes = MAX(b->lanes, plain->target->lanes * plain->vectors);
+    int unit = counts_own_vectors(plain->task) ? b->lanes : plain->target->lanes;
+    b->lanes = MAX(b->lanes, unit * plain->vectors);
 }
 
 static void lower_expression(struct builder *b, const struct problem *problem, const int64_t knobs[])
@@ -93,8 +106,7 @@ static void declare_other_knobs(struct arena *arena, const struct problem *probl
 
 static void choose_other_default(const struct problem *problem, const struct space *space, struct config *config)
 {
-    (void)problem;
-    config_set_at_most(space, config, KNOB_VECTORS, PLAIN_VECTORS);
+    config_set_at_most(space, config, KNOB_VECTORS, counts_own_vectors(problem->task) ? 1 : PLAIN_VECTORS);
     config_set_at_most(space, config, KNOB_GRAIN, PLAIN_GRAIN);
 }
 
@@ -102,7 +114,7 @@ static void lower_other(struct builder *b, const struct problem *problem, const 
                         void (*lower)(struct builder *, const struct plain *))
 {
     struct plain plain = plain_begin(b, problem, (int)knobs[KNOB_VECTORS], knobs[KNOB_GRAIN]);
-    if (lower == lower_gather && plain.output->dtype == DTYPE_F32)
+    if (lower == lower_gather)
         lengthen_vectors(b, &plain);
     lower(b, &plain);
     while (b->open_count)

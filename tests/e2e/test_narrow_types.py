@@ -1,4 +1,4 @@
-"""Nodes that are not tuned, on 8-bit and 16-bit tensors: their results, and that no floats pass between them."""
+"""Tasks without weights, on 8-bit and 16-bit tensors: their results, and that no floats pass between them."""
 
 import platform
 import re
@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from harness import QUICK
 from models import node, port, run, save
 
 MACHINES = {
@@ -181,6 +182,27 @@ def test_results_are_numpys(hone, parts, machine):
         assert (got.dtype, got.shape) == (wanted.array.dtype, wanted.array.shape), number
         errors = np.abs(got.astype(float) - wanted.array)
         assert errors.max() <= steps and errors.mean() < 0.02, number
+
+
+def test_large_tasks_are_tuned_in_their_own_types(hone):
+    m = Model(0)
+    levels = m.quantize(m.input(F32, 1, 16, 16, 32))
+    x = m.dequantize(m.pool("MaxPool", m.transpose(levels, 0, 3, 1, 2), 2, 1))
+    gate = m.quantize(m.sigmoid(x), np.int8, 1 / 256, -128)
+    y, z = m.dequantize(gate, -128), m.dequantize(m.image(np.uint8, 15, 15, 32))
+    m.output(m.quantize(m.apply("Add", [y, z], y.array + z.array), np.int16))
+    m.output(m.apply("Gather", [levels, np.arange(15, 0, -1)], levels.array[:, :0:-1], axis=1))
+    m.output(gate)
+    model = m.save(hone)
+
+    tasks = [task["task"] for task in hone.json("tasks", model)]
+    assert {task.split(":")[0] for task in tasks if "x_type=i8" in task} == {"expression", "pool", "gather"}
+    hone.run("build", model, "-o", "out", "--strict", status=1)
+    hone.run("tune", model, "--trials", 2 * len(tasks), *QUICK)
+    assert {trial["status"] for trial in hone.trials()} <= {"ok", "too_slow"}
+    hone.run("build", model, "-o", "out", "--strict")
+    for got, (wanted, _) in zip(run(hone, model, *(value.array for value in m.inputs)), m.outputs, strict=True):
+        assert np.array_equal(got, wanted.array)
 
 
 def nodes_of(hone, parts):

@@ -78,15 +78,15 @@ static void make_extreme(const struct task *task, void *const operands[], struct
 
 static int64_t first_difference(const struct task *task, const void *got, const void *wanted)
 {
-    const struct types *types = task_types_of(task);
+    enum dtype dtype = task_operand(task, OPERAND_Y).dtype;
     int64_t count = task_elements(task, OPERAND_Y);
     double largest = 0;
-    for (int64_t i = 0; i < count && dtype_is_float(types->y); i++)
-        largest = fmax(largest, fabs(dtype_load(types->y, wanted, i).real));
+    for (int64_t i = 0; i < count && dtype_is_float(dtype); i++)
+        largest = fmax(largest, fabs(dtype_load(dtype, wanted, i).real));
     for (int64_t i = 0; i < count; i++) {
-        union scalar a = dtype_load(types->y, got, i), b = dtype_load(types->y, wanted, i);
+        union scalar a = dtype_load(dtype, got, i), b = dtype_load(dtype, wanted, i);
         if (a.integer != b.integer &&
-            !(dtype_is_float(types->y) && fabs(a.real - b.real) <= types->tolerance * largest))
+            !(dtype_is_float(dtype) && fabs(a.real - b.real) <= task_tolerance(task) * largest))
             return i;
     }
     return -1;

@@ -68,6 +68,41 @@ static void check_workload(const char *text, const char *target, const char *tem
     arena_free(&test_arena);
 }
 
+#define QUANTIZED(value) "i8(at_most(at_least((" value ")/0.037+12582912+-12582915,-128),127))"
+
+TEST(so_do_tasks_of_narrow_types)
+{
+    static const char *const around_length[][2] = {
+        {"expression:shape=3x", ",y=" QUANTIZED("x*5+x1")},
+        {"expression:shape=3x", ",x_type=u8,y=(f32(x)-131)*0.02"},
+        {"expression:shape=3x", ",x1=0:1,x_type=i8,x1_type=i16,y=" QUANTIZED("f32(x)*0.03+f32(x1)*0.0001")},
+        {"expression:shape=3x", ",x_type=i8,y=u8(tanh(f32(x)*0.02)*127+128)"},
+        {"expression:shape=3x", ",x_type=u8,y=i8(xor(x,128u8))"},
+        {"expression:shape=3x", ",x_type=i16,x1_type=i16,y=i16(max(i32(x)+i32(x1),-7i32)/2i32)"},
+        {"expression:shape=3x", ",x_type=f16,y=f16(exp(f32(x)))"},
+        {"expression:shape=19x", ",x=1:19,x_type=i8,y=x"},
+        {"expression:shape=3x", ",varying=0:1,x_type=i16,y=f16(x)"},
+        {"pool:c=", ",h=5,w=4,k=3,pad=1,x_type=i8"},
+        {"pool:c=", ",h=5,w=4,k=2,pad=2,x_type=u8"},
+        {"pool:c=", ",h=5,w=4,k=2,x_type=f16"},
+        {"pool:c=", ",h=5,w=4,k=2,y_pitch=400,x_type=i16+load:y=f32(x)*0.0001+store:y=" QUANTIZED("x+1")},
+        {"pool:c=", ",h=5,w=4,k=2,mean=1,x_type=i8+load:y=(f32(x)-3)*0.02"},
+        {"gather:length=5,inner=", ",count=7,x_type=i8"},
+        {"gather:length=5,inner=", ",count=7,x_type=f16"},
+        {"gather:length=5,inner=", ",count=7+store:y=" QUANTIZED("x+1")},
+        {"gather:length=5,inner=", ",count=7,taps=2,x_type=u8+load:y=f32(x)*0.02"},
+    };
+    static const int lengths[] = {3, 16, 37, 64, 131, 300};
+    struct random random = {24};
+    for (int i = 0; i < 6 * COUNT_OF(around_length); i++) {
+        const char *const *parts = around_length[i % COUNT_OF(around_length)];
+        int length = lengths[random_below(&random, COUNT_OF(lengths))];
+        const char *text = arena_printf(&test_arena, "%s%d%s", parts[0], length, parts[1]);
+        check_workload(text, test_targets[random_below(&random, TEST_TARGETS)], NULL, &random);
+        arena_free(&test_arena);
+    }
+}
+
 TEST(so_do_prologues_pools_and_gathers)
 {
     static const char *const workloads[] = {
@@ -247,6 +282,7 @@ int run_template_tests(void)
                                        UNIT_TEST(every_type_on_every_target_gives_the_right_answer),
                                        UNIT_TEST(so_does_attention),
                                        UNIT_TEST(so_do_expressions),
+                                       UNIT_TEST(so_do_tasks_of_narrow_types),
                                        UNIT_TEST(so_do_prologues_pools_and_gathers),
                                        UNIT_TEST(so_do_crossed_steps),
                                        UNIT_TEST(a_result_of_a_fast_method_depends_only_on_its_own_inputs),

@@ -87,7 +87,22 @@ TEST(mistakes_name_the_field)
         {"expression:shape=4x8,y=max(x)", "another operand at ')'"},
         {"expression:shape=4x8,y=x1", "must depend on x"},
         {"expression:shape=4x8,t1=x*x,y=x+1", "does not depend on all"},
-        {"expression:shape=4x8,y=less(x,1)", "must be floats"},
+        {"expression:shape=4x8,y=less(x,1)", "must be f32, f16, i8, u8 or i16"},
+        {"expression:shape=8,x_type=i64,y=x", "expected f32, f16, i8, u8 or i16"},
+        {"expression:shape=8,t1=x*x,x_type=i8,y=t1", "types before all terms"},
+        {"expression:shape=8,x_type=i8,y=x+1", "'+' does not take"},
+        {"expression:shape=8,x_type=i8,y=x+128i8", "that its type holds at '128i8'"},
+        {"expression:shape=8,y=i8(exp(x))", "'i8' would magnify"},
+        {"expression:shape=8,y=i8(x*1e10)", "too large a number"},
+        {"expression:shape=4x8,x_type=i8,y=sum(f32(x))", "needs f32 throughout"},
+        {"expression:shape=4x8,varying=1,x=1:4,y=sum(x)", "a fixed stride of 0 or 1"},
+        {"expression:shape=4x8,varying=1:3,y=sum(x)", "a fixed stride of 0 or 1"},
+        {"dense:m=4,n=4,k=8+input:shape=4x8,varying=0,y=x*x", "does not go with 'varying'"},
+        {"dense:m=4,n=4,k=8+input:shape=4x8,x_type=i8,y=f32(x)", "in f32 throughout"},
+        {"dense:m=4,n=4,k=8+load:y=x*x", "only a pool or a gather"},
+        {"pool:c=4,h=8,w=8,k=2,mean=1,x_type=i8", "it sums in f32"},
+        {"pool:c=4,h=8,w=8,k=2,mean=1+store:y=i8(x)", "the rounding of a sum"},
+        {"gather:length=4,count=4+load:y=x+x1", "of one element"},
         {"expression:shape=4x8,y=less(x,1)+1", "does not take an operand of that type"},
         {"expression:shape=8,y=sum(x)", "two or three axes"},
         {"expression:shape=4x8,y=sum(sum(x))", "does not vary"},
@@ -99,6 +114,7 @@ TEST(mistakes_name_the_field)
         assert_fails(workload_parse(&test_arena, cases[i][0], &(struct task){0}, &test_error), cases[i][1]);
         assert_contains(test_error.text, "example");
     }
+    assert_fails(workload_parse(&test_arena, "reduction:length=8", &(struct task){0}, &test_error), "nothing to tune");
 }
 
 /* Straight from the definition. */

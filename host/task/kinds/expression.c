@@ -4,7 +4,6 @@
 #include "host/task/box.h"
 #include "host/task/kinds/layer.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +22,38 @@ int expression_add(struct expression *e, struct term term)
         if (same_term(&e->formula.terms[i], &term))
             return i;
     return e->formula.count < MAX_TERMS ? formula_term(&e->formula, term) : -1;
+}
+
+int expression_append(struct expression *e, const struct formula *formula, int x)
+{
+    int places[MAX_TERMS], last = x;
+    for (int i = 0; i < formula->count; i++) {
+        const struct term *own = &formula->terms[i];
+        struct term term = {.kind = own->kind, .dtype = own->dtype, .op = own->op, .value = own->value};
+        if (own->kind == TERM_CONSTANT && own->dtype == DTYPE_F32)
+            term.value.real = (float)own->value.real;
+        for (int j = 0; j < term_arity(own); j++)
+            term.operands[j] = places[own->operands[j]];
+        last = places[i] = own->kind == TERM_INPUT ? x : expression_add(e, term);
+    }
+    return last;
+}
+
+struct expression expression_of_conversion(const struct formula *formula, enum dtype from)
+{
+    struct expression e = {.shape = {1, {1}}, .input_count = 1};
+    int x = formula_input(&e.formula, 0, from);
+    if (formula)
+        expression_append(&e, formula, x);
+    return e;
+}
+
+bool formula_is_in_floats(const struct formula *formula)
+{
+    for (int i = 0; i < formula->count; i++)
+        if (formula->terms[i].dtype != DTYPE_F32 && formula->terms[i].dtype != DTYPE_BOOL)
+            return false;
+    return true;
 }
 
 bool expression_reduces(const struct expression *e)
@@ -54,144 +85,18 @@ void expression_plain_strides(const struct expression *e, int64_t strides[MAX_RA
     }
 }
 
-/* What rounding may do to a term. */
-struct nature {
-    bool inexact;  /* generated code and the reference may round it differently */
-    bool cancels;  /* and near 0 they then differ by any factor */
-    bool positive; /* or 0 */
-    bool counts;   /* it is 0 or 1, so that its sums are exact */
-};
-
-static bool magnifies(const struct term *term, int operand)
+/* The last vector along an axis that varies is loaded through a mask, which has no stride. */
+static bool check_masked_axis(const struct task *task, struct error *err)
 {
-    return term->op == OP_SQRT || term->op == OP_LOG || term->op == OP_LOG1P || term->op == OP_POWER ||
-           (term->op == OP_DIVIDE && operand == 1);
-}
-
-static bool has_steps(const struct term *term)
-{
-    return term->op == OP_CAST || term->op == OP_ROUND || term->op == OP_FLOOR || term->op == OP_SIN ||
-           term->op == OP_COS || op_compares(term->op);
-}
-
-static struct nature nature_of(const struct term *term, const struct nature known[], bool positive_inputs)
-{
-    if (!term_arity(term))
-        return (struct nature){.positive = term->kind == TERM_INPUT ? positive_inputs : term->value.real >= 0};
-    struct nature all = {.positive = true};
-    for (int i = 0; i < term_arity(term); i++) {
-        const struct nature *own = &known[term->operands[i]];
-        all = (struct nature){all.inexact || own->inexact, all.cancels || own->cancels,
-                              .positive = all.positive && own->positive};
-    }
-    if (term->kind == TERM_REDUCE)
-        return term->op == OP_ADD ? (struct nature){.inexact = !known[term->operands[0]].counts,
-                                                    .cancels = !all.positive,
-                                                    .positive = all.positive}
-                                  : all;
-
-    all.inexact |=
-        op_is_function(term->op) || term->op == OP_DIVIDE || term->op == OP_SQRT || term->op == OP_MULTIPLY_ADD;
-    if (term->op == OP_CAST || term->dtype == DTYPE_BOOL)
-        return (struct nature){.positive = true, .counts = true};
-    switch (term->op) {
-    case OP_MAX:
-    case OP_AT_LEAST:
-        all.positive = known[term->operands[0]].positive || known[term->operands[1]].positive;
-        return all;
-    case OP_EXP:
-        return (struct nature){.inexact = true, .positive = true};
-    case OP_ABS:
-    case OP_SQRT:
-        return (struct nature){all.inexact, all.cancels, .positive = true};
-    case OP_MULTIPLY:
-        return (struct nature){all.inexact, all.cancels,
-                               .positive = all.positive || term->operands[0] == term->operands[1]};
-    case OP_ADD:
-    case OP_MULTIPLY_ADD:
-        return (struct nature){all.inexact, all.positive ? all.cancels : all.inexact, .positive = all.positive};
-    case OP_SUBTRACT:
-    case OP_NEGATE:
-    case OP_LOG:
-    case OP_SIN:
-    case OP_COS:
-        return (struct nature){all.inexact, all.inexact, .positive = false};
-    default:
-        return all;
-    }
-}
-
-/* Whether trials' inputs are, which keeps roots and logarithms real. */
-static bool needs_positive_inputs(const struct task *task)
-{
-    const struct formula *formula = &task->expression->formula;
-    struct nature natures[MAX_TERMS];
-    for (int i = 0; i < formula->count; i++) {
-        const struct term *term = &formula->terms[i];
-        for (int j = 0; j < term_arity(term); j++)
-            if (magnifies(term, j) && !natures[term->operands[j]].positive)
-                return true;
-        natures[i] = nature_of(term, natures, false);
-    }
-    return false;
-}
-
-static void narrow_trial_values(const struct task *task, enum operand operand, struct fill *fill)
-{
-    (void)operand;
-    fill->low = needs_positive_inputs(task) ? fill->high / 4 : fill->low;
-}
-
-static bool check_rounding(const struct task *task, struct error *err)
-{
-    const struct formula *formula = &task->expression->formula;
-    struct nature natures[MAX_TERMS];
-    bool positive_inputs = needs_positive_inputs(task);
-    for (int i = 0; i < formula->count; i++) {
-        const struct term *term = &formula->terms[i];
-        for (int j = 0; j < term_arity(term); j++) {
-            const struct nature *own = &natures[term->operands[j]];
-            if ((has_steps(term) && own->inexact) || (magnifies(term, j) && own->cancels))
-                return error_input(err, "no trial could be checked, since '%s' would magnify a rounding error",
-                                   op_names[term->op]);
-        }
-        natures[i] = nature_of(term, natures, positive_inputs);
-    }
+    const struct expression *e = task->expression;
+    bool goes_across =
+        e->shape.rank > AXIS_INNER && (e->shape.sizes[AXIS_INNER] > 1 || task_varies_in(task, AXIS_INNER));
+    int axis = goes_across ? AXIS_INNER : REDUCED_AXIS;
+    for (int i = 0; i < e->input_count && task_varies_in(task, axis); i++)
+        if (e->strides[i][axis] > 1 || e->strides[i][axis] < 0 || task_varies_in(task, stride_number(e, i, axis)))
+            return error_input(err, "it reduces and its last axis varies, so %s needs a fixed stride of 0 or 1 there",
+                               operand_names[expression_operand(i)]);
     return true;
-}
-
-static bool takes(const struct term *term, int operand, enum dtype dtype)
-{
-    if (term->op == OP_CAST)
-        return dtype != term->dtype;
-    bool logical = term->op == OP_AND || term->op == OP_OR || term->op == OP_XOR;
-    bool is_for_integers = term->op == OP_REINTERPRET || term->op == OP_REMAINDER || term->op == OP_LEVEL ||
-                           (term->op >= OP_SHIFT_LEFT && term->op <= OP_NARROW_SUM);
-    return !is_for_integers && dtype == (logical || (term->op == OP_SELECT && operand == 0) ? DTYPE_BOOL : DTYPE_F32);
-}
-
-static bool check_terms(const struct expression *e, struct error *err)
-{
-    const struct formula *formula = &e->formula;
-    term_set used = term_bit(formula->count - 1), varying = expression_varying(e);
-    int inputs = 0;
-    for (int i = formula->count - 1; i >= 0; i--) {
-        const struct term *term = &formula->terms[i];
-        if (!(used & term_bit(i)))
-            return error_input(err, "y does not depend on all of its terms");
-        if (term->dtype != DTYPE_F32 && (term->dtype != DTYPE_BOOL || !term_arity(term) || i == formula->count - 1))
-            return error_input(err, "its inputs, numbers and y must be floats");
-        if (term->kind == TERM_REDUCE && !(varying & term_bit(term->operands[0])))
-            return error_input(err, "it reduces a term that does not vary along the second axis");
-        for (int j = 0; j < term_arity(term); j++) {
-            if (!takes(term, j, formula->terms[term->operands[j]].dtype))
-                return error_input(err, "'%s' does not take an operand of that type", op_names[term->op]);
-            used |= term_bit(term->operands[j]);
-        }
-        inputs += term->kind == TERM_INPUT;
-    }
-    return (inputs && inputs == e->input_count) ||
-           error_input(err, "y must depend on x, and on each input up to the last");
 }
 
 static bool check(const struct task *task, struct error *err)
@@ -204,18 +109,7 @@ static bool check(const struct task *task, struct error *err)
     for (int i = 1; i < e->input_count; i++)
         if (task_elements(task, expression_operand(i)) >= MAX_ELEMENTS)
             return task_too_large(err, operand_names[expression_operand(i)]);
-    return true;
-}
-
-static bool check_trials(const struct task *task, struct error *err)
-{
-    const struct expression *e = task->expression;
-    bool steps_back = false;
-    for (int i = 0; i < e->input_count * MAX_RANK; i++)
-        steps_back |= e->strides[i / MAX_RANK][i % MAX_RANK] < 0;
-    if (e->has_y_strides || steps_back || e->input_count > MAX_SPELLED_INPUTS)
-        return error_input(err, "it has nothing to tune");
-    return check_terms(e, err) && check_rounding(task, err);
+    return !expression_reduces(e) || check_masked_axis(task, err);
 }
 
 static int numbers(struct task *task, int64_t *out[MAX_BOX])
@@ -259,7 +153,7 @@ static struct shape reach_of(const struct shape *shape, const int64_t strides[],
     return (struct shape){1, {reach}};
 }
 
-static enum dtype type_of_input(const struct expression *e, int input)
+enum dtype expression_input_type(const struct expression *e, int input)
 {
     for (const struct term *term = e->formula.terms; term < e->formula.terms + e->formula.count; term++)
         if (term->kind == TERM_INPUT && (term->operands[0] == input || e->interleaves))
@@ -280,7 +174,7 @@ static struct operand_type operand(const struct task *task, enum operand which)
     int input = which == OPERAND_X ? 0 : (int)which - OPERAND_X1 + 1;
     if (input >= e->input_count || (which != OPERAND_X && which < OPERAND_X1))
         return ABSENT_OPERAND;
-    return (struct operand_type){type_of_input(e, input), reach_of(&e->shape, e->strides[input], 1)};
+    return (struct operand_type){expression_input_type(e, input), reach_of(&e->shape, e->strides[input], 1)};
 }
 
 static struct product_sizes sizes(const struct task *task)
@@ -320,7 +214,7 @@ static void evaluate(struct evaluator *v, term_set set, int end)
             int64_t offset = 0;
             for (int axis = 0; axis < v->e->shape.rank; axis++)
                 offset += v->position[axis] * v->e->strides[term->operands[0]][axis];
-            v->values[i].real = ((const float *)v->operands[expression_operand(term->operands[0])])[offset];
+            v->values[i] = dtype_load(term->dtype, v->operands[expression_operand(term->operands[0])], offset);
         } else if (term->kind == TERM_APPLY) {
             const int *at = term->operands;
             v->values[i] = op_evaluate(term->op, terms[at[term_arity(term) - 1]].dtype, term->dtype,
@@ -351,16 +245,16 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 {
     const struct expression *e = task->expression;
     struct evaluator v = {.e = e, .operands = operands};
-    float *y = operands[OPERAND_Y];
     int last = e->formula.count - 1;
     (void)arena;
     if (!expression_reduces(e)) {
         for (int64_t i = 0; i < shape_elements(&e->shape); i++, shape_advance(&e->shape, v.position)) {
             evaluate(&v, ~(term_set)0, last + 1);
-            y[i] = (float)v.values[last].real;
+            dtype_store(formula_dtype(&e->formula), operands[OPERAND_Y], i, v.values[last]);
         }
         return;
     }
+    float *y = operands[OPERAND_Y];
     term_set varying = expression_varying(e);
     int64_t inner = shape_product(&e->shape, 2, e->shape.rank),
             length = keeps_length(e) ? e->shape.sizes[REDUCED_AXIS] : 1;
@@ -383,11 +277,11 @@ const struct task_kind expression_kind = {
     .lacks_epilogue = true,
     .parse = expression_parse,
     .spell = expression_spell,
-    .narrow_trial_values = narrow_trial_values,
+    .narrow_trial_values = expression_narrow_trial_values,
     .numbers = numbers,
     .implies_varying = implies_varying,
     .check = check,
-    .check_trials = check_trials,
+    .check_trials = expression_check_trials,
     .operand = operand,
     .sizes = sizes,
     .flops = flops,

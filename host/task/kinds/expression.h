@@ -26,6 +26,13 @@ static inline bool shuffles_well(enum dtype dtype)
     return dtype == DTYPE_F32 || dtype_is_narrow(dtype);
 }
 
+/* The types in which a task that is tuned may store x and y. */
+#define STORABLE_TYPES "f32, f16, i8, u8 or i16"
+static inline bool dtype_is_storable(enum dtype dtype)
+{
+    return dtype == DTYPE_F32 || dtype == DTYPE_F16 || dtype_is_narrow(dtype);
+}
+
 /* Its numbers are the sizes of its axes, and then the strides of each input. y counts as the input after the last. */
 static inline int stride_number(const struct expression *e, int input, int axis)
 {
@@ -52,16 +59,36 @@ static inline int term_arity(const struct term *term)
 
 /* The position of the term, which is added unless it is there. -1 if there is no room, or an operand is -1. */
 int expression_add(struct expression *, struct term);
+/* Likewise for a whole formula of one input, for which the term `x` stands. */
+int expression_append(struct expression *, const struct formula *, int x);
+/* A load or store as an expression of one element. NULL gives a copy. */
+struct expression expression_of_conversion(const struct formula *, enum dtype from);
+
 static inline bool expression_only_copies(const struct expression *e)
 {
     return e->formula.count == 1;
 }
 
+/* Whether it has only f32 and conditions. */
+bool formula_is_in_floats(const struct formula *);
+enum dtype expression_input_type(const struct expression *, int input);
 bool expression_reduces(const struct expression *);
 /* The terms that vary along the reduced axis. */
 term_set expression_varying(const struct expression *);
 /* The strides of a tensor that is contiguous in its shape. */
 void expression_plain_strides(const struct expression *, int64_t strides[MAX_RANK]);
 
+void expression_narrow_trial_values(const struct task *, enum operand, struct fill *);
+MUST_USE bool expression_check_trials(const struct task *, struct error *);
+/* For a task that picks among the elements that it loads, or `sums` them. */
+MUST_USE bool conversions_check_trials(const struct conversions *, bool sums, struct error *);
+
+const char *expression_function_name(const struct formula *, const struct term *);
+/* DTYPE_COUNT if there is none. */
+enum dtype dtype_named(const char *name);
+/* A load or store is spelled as the terms of an expression: "y=f32(x)*0.5". */
+MUST_USE bool conversion_parse(struct arena *, const char *fields, enum dtype from, const struct formula **,
+                               struct error *);
+const char *conversion_spell(struct arena *, const struct formula *, enum dtype from);
 MUST_USE bool expression_parse(struct arena *, const char *fields, struct task *, struct error *);
 const char *expression_spell(struct arena *, const struct task *);

@@ -10,6 +10,7 @@
 
 enum rank { RANK_SUM, RANK_PRODUCT, RANK_ATOM };
 enum { LONGEST_WORD = 24 };
+#define TYPE_SUFFIX "_type"
 
 static const char *const reduction_names[OP_COUNT] = {[OP_ADD] = "sum", [OP_MAX] = "highest", [OP_MIN] = "lowest"};
 
@@ -19,6 +20,23 @@ static const char *function_name(enum op op)
         [OP_AND] = "and",    [OP_OR] = "or", [OP_XOR] = "xor", [OP_LESS] = "less", [OP_LESS_EQUAL] = "less_equal",
         [OP_EQUAL] = "equal"};
     return words[op] ? words[op] : op_names[op];
+}
+
+const char *expression_function_name(const struct formula *formula, const struct term *term)
+{
+    if (term->kind == TERM_REDUCE)
+        return reduction_names[term->op];
+    if (term->op != OP_CAST)
+        return function_name(term->op);
+    enum dtype from = formula->terms[term->operands[0]].dtype, to = term->dtype;
+    bool is_of_condition = (from == DTYPE_BOOL && to == DTYPE_F32) || (from == DTYPE_F32 && to == DTYPE_BOOL);
+    return is_of_condition ? op_names[OP_CAST] : dtype_names[to];
+}
+
+enum dtype dtype_named(const char *name)
+{
+    int dtype = text_index(dtype_names, DTYPE_COUNT, name);
+    return dtype < 0 ? DTYPE_COUNT : (enum dtype)dtype;
 }
 
 static enum rank rank_of(const struct term *term)
@@ -43,7 +61,11 @@ static void spell_term(struct speller *s, int position, enum rank least)
     } else if (term->kind == TERM_INPUT) {
         text_add(&s->out, "%s", operand_names[expression_operand(term->operands[0])]);
     } else if (term->kind == TERM_CONSTANT) {
-        text_add(&s->out, "%s", label_float((float)term->value.real).text);
+        if (dtype_is_float(term->dtype))
+            text_add(&s->out, "%s", label_float((float)term->value.real).text);
+        else
+            text_add(&s->out, "%lld", (long long)term->value.integer);
+        text_add(&s->out, "%s", term->dtype == DTYPE_F32 ? "" : dtype_names[term->dtype]);
     } else if (rank != RANK_ATOM) {
         text_add(&s->out, "%s", rank < least ? "(" : "");
         spell_term(s, term->operands[0], rank);
@@ -51,7 +73,7 @@ static void spell_term(struct speller *s, int position, enum rank least)
         spell_term(s, term->operands[1], rank + 1);
         text_add(&s->out, "%s", rank < least ? ")" : "");
     } else {
-        text_add(&s->out, "%s", term->kind == TERM_REDUCE ? reduction_names[term->op] : function_name(term->op));
+        text_add(&s->out, "%s", expression_function_name(&s->e->formula, term));
         for (int i = 0; i < term_arity(term); i++) {
             text_add(&s->out, "%c", i ? ',' : '(');
             spell_term(s, term->operands[i], RANK_SUM);
@@ -75,6 +97,25 @@ static void name_shared_terms(struct speller *s, int position)
     }
 }
 
+/* Each field comes after a comma. */
+static const char *spell_terms(struct speller *s)
+{
+    const struct formula *formula = &s->e->formula;
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++)
+        for (int i = 0; i < term_arity(term); i++)
+            s->uses[term->operands[i]]++;
+    name_shared_terms(s, formula->count - 1);
+    text_add(&s->out, ",y=");
+    spell_term(s, formula->count - 1, RANK_SUM);
+    return text_string(&s->out);
+}
+
+const char *conversion_spell(struct arena *arena, const struct formula *formula, enum dtype from)
+{
+    struct expression e = expression_of_conversion(formula, from);
+    return spell_terms(&(struct speller){&e, .out = {.arena = arena}}) + 1;
+}
+
 const char *expression_spell(struct arena *arena, const struct task *task)
 {
     const struct expression *e = task->expression;
@@ -92,13 +133,11 @@ const char *expression_spell(struct arena *arena, const struct task *task)
         for (int axis = 0; axis < e->shape.rank; axis++)
             text_add(&s.out, "%c%lld", axis ? ':' : '=', (long long)e->strides[i][axis]);
     }
-    for (const struct term *term = e->formula.terms; term < e->formula.terms + e->formula.count; term++)
-        for (int i = 0; i < term_arity(term); i++)
-            s.uses[term->operands[i]]++;
-    name_shared_terms(&s, e->formula.count - 1);
-    text_add(&s.out, ",y=");
-    spell_term(&s, e->formula.count - 1, RANK_SUM);
-    return text_string(&s.out);
+    for (int i = 0; i < e->input_count; i++)
+        if (expression_input_type(e, i) != DTYPE_F32)
+            text_add(&s.out, ",%s" TYPE_SUFFIX "=%s", operand_names[expression_operand(i)],
+                     dtype_names[expression_input_type(e, i)]);
+    return spell_terms(&s);
 }
 
 /* After the first mistake, which stands, terms are -1 and nothing more is read. */
@@ -107,6 +146,7 @@ struct parser {
     const char *at;
     const char *wanted;  /* at the mistake */
     const char *varying; /* the value of that field, and what follows it */
+    enum dtype types[MAX_SPELLED_INPUTS];
     struct word {
         char text[LONGEST_WORD];
     } names[MAX_TERMS];
@@ -152,11 +192,13 @@ static struct word read_word(struct parser *p)
     return word;
 }
 
-static int input_named(const char *name)
+static int input_named(const char *name, const char *suffix)
 {
-    for (int i = 0; i < MAX_SPELLED_INPUTS; i++)
-        if (text_equal(name, operand_names[expression_operand(i)]))
+    for (int i = 0; i < MAX_SPELLED_INPUTS; i++) {
+        const char *own = operand_names[expression_operand(i)];
+        if (strncmp(name, own, strlen(own)) == 0 && text_equal(name + strlen(own), suffix))
             return i;
+    }
     return -1;
 }
 
@@ -168,7 +210,13 @@ static int add(struct parser *p, struct term term)
 
 static int read_term(struct parser *, enum rank);
 
-static int read_call(struct parser *p, struct term term)
+static enum dtype type_at(const struct parser *p, int position)
+{
+    return position < 0 ? DTYPE_F32 : p->e->formula.terms[position].dtype;
+}
+
+/* `to` is the type that a cast names, or DTYPE_COUNT. */
+static int read_call(struct parser *p, struct term term, enum dtype to)
 {
     expect(p, '(', "'('");
     for (int i = 0; i < term_arity(&term); i++) {
@@ -176,10 +224,31 @@ static int read_call(struct parser *p, struct term term)
         bool is_last = i + 1 == term_arity(&term);
         expect(p, is_last ? ')' : ',', is_last ? "')'" : "another operand");
     }
-    bool casts_floats = term.op == OP_CAST && !p->wanted && p->e->formula.terms[term.operands[0]].dtype == DTYPE_F32;
-    bool logical = term.op >= OP_AND && term.op <= OP_XOR;
-    term.dtype = casts_floats || logical || op_compares(term.op) ? DTYPE_BOOL : DTYPE_F32;
+    enum dtype last = type_at(p, term.operands[term_arity(&term) - 1]);
+    if (term.op == OP_CAST)
+        term.dtype = to != DTYPE_COUNT ? to : last == DTYPE_F32 ? DTYPE_BOOL : DTYPE_F32;
+    else
+        term.dtype = op_compares(term.op) ? DTYPE_BOOL : last;
     return add(p, term);
+}
+
+/* Its digits have been read. Its type follows them, unless that is f32. */
+static int read_constant(struct parser *p, const char *digits)
+{
+    enum dtype dtype = isalpha((unsigned char)*p->at) ? dtype_named(read_word(p).text) : DTYPE_F32;
+    if (dtype == DTYPE_COUNT) {
+        p->at = digits;
+        return mistake(p, "a number, an input, an earlier name or a function");
+    }
+    double number = dtype == DTYPE_F32 ? strtof(digits, NULL) : strtod(digits, NULL);
+    uint64_t bits = 0;
+    dtype_store(dtype, &bits, 0, scalar_of(dtype, number));
+    union scalar value = dtype_load(dtype, &bits, 0);
+    if (!dtype_is_float(dtype) && (double)value.integer != number) {
+        p->at = digits;
+        return mistake(p, "a whole number that its type holds");
+    }
+    return add(p, (struct term){.kind = TERM_CONSTANT, .dtype = dtype, .value = value});
 }
 
 static int read_atom(struct parser *p)
@@ -191,25 +260,28 @@ static int read_atom(struct parser *p)
     }
     char *end;
     const char *start = p->at;
-    float number = strtof(start, &end);
-    if (end > start && !p->wanted && !isalpha((unsigned char)*end)) {
+    (void)strtod(start, &end);
+    bool is_name = isalpha((unsigned char)*start) && isalpha((unsigned char)*end); /* such as "info" */
+    if (end > start && !p->wanted && !is_name) {
         p->at = end;
-        return add(p, (struct term){.kind = TERM_CONSTANT, .dtype = DTYPE_F32, .value.real = number});
+        return read_constant(p, start);
     }
     struct word word = read_word(p);
-    int input = input_named(word.text);
+    int input = input_named(word.text, "");
     if (input >= 0) {
         p->e->input_count = MAX(p->e->input_count, input + 1);
-        return add(p, (struct term){.kind = TERM_INPUT, .dtype = DTYPE_F32, .operands = {input}});
+        return add(p, (struct term){.kind = TERM_INPUT, .dtype = p->types[input], .operands = {input}});
     }
     for (int i = p->name_count - 1; i >= 0; i--)
         if (text_equal(word.text, p->names[i].text))
             return p->named[i];
+    if (dtype_named(word.text) != DTYPE_COUNT)
+        return read_call(p, (struct term){.kind = TERM_APPLY, .op = OP_CAST}, dtype_named(word.text));
     for (enum op op = 0; op < OP_COUNT; op++) {
         if (reduction_names[op] && text_equal(word.text, reduction_names[op]))
-            return read_call(p, (struct term){.kind = TERM_REDUCE, .op = op});
+            return read_call(p, (struct term){.kind = TERM_REDUCE, .op = op}, DTYPE_COUNT);
         if (text_equal(word.text, function_name(op)))
-            return read_call(p, (struct term){.kind = TERM_APPLY, .op = op});
+            return read_call(p, (struct term){.kind = TERM_APPLY, .op = op}, DTYPE_COUNT);
     }
     p->at = start;
     return mistake(p, "a number, an input, an earlier name or a function");
@@ -225,7 +297,8 @@ static int read_term(struct parser *p, enum rank rank)
         if (!is_first && !accept(p, *op_names[first + 1]))
             return left;
         int right = read_term(p, rank + 1);
-        left = add(p, (struct term){TERM_APPLY, DTYPE_F32, is_first ? first : first + 1, .operands = {left, right}});
+        enum op op = is_first ? first : first + 1;
+        left = add(p, (struct term){TERM_APPLY, type_at(p, right), op, .operands = {left, right}});
     }
 }
 
@@ -248,13 +321,22 @@ static bool read_field(struct parser *p)
 {
     struct expression *e = p->e;
     struct word name = read_word(p);
-    int input = input_named(name.text);
+    int input = input_named(name.text, ""), typed = input_named(name.text, TYPE_SUFFIX);
     if (!isalpha((unsigned char)*name.text) || p->name_count == MAX_TERMS)
         mistake(p, "a name, and y last of all");
     expect(p, '=', "'='");
     if (text_equal(name.text, "varying")) {
+        if (p->varying)
+            mistake(p, "'varying' only once");
         p->varying = p->at;
-        p->at += strcspn(p->at, ",");
+        p->at += p->wanted ? 0 : strcspn(p->at, ",");
+    } else if (typed >= 0) {
+        if (e->formula.count)
+            mistake(p, "types before all terms");
+        p->types[typed] = dtype_named(read_word(p).text);
+        if (!dtype_is_storable(p->types[typed]))
+            mistake(p, STORABLE_TYPES);
+        e->input_count = MAX(e->input_count, typed + 1);
     } else if (input >= 0) {
         if (read_numbers(p, ':', 0, e->strides[input]) != e->shape.rank)
             mistake(p, "a stride for each axis");
@@ -292,4 +374,18 @@ bool expression_parse(struct arena *arena, const char *fields, struct task *task
         return error_input(err, "y does not depend on all of its terms");
     const char *varying = p.varying ? arena_printf(arena, "%.*s", (int)strcspn(p.varying, ","), p.varying) : NULL;
     return box_parse(arena, varying, task, err);
+}
+
+bool conversion_parse(struct arena *arena, const char *fields, enum dtype from, const struct formula **out,
+                      struct error *err)
+{
+    struct task task;
+    if (!dtype_is_storable(from))
+        return error_input(err, "it must be given " STORABLE_TYPES);
+    if (!expression_parse(arena, arena_printf(arena, "shape=1,x_type=%s,%s", dtype_names[from], fields), &task, err))
+        return false;
+    const struct expression *e = task.expression;
+    *out = expression_only_copies(e) ? NULL : &e->formula;
+    return (e->input_count == 1 && !task.box && !expression_reduces(e) && formula_survey(&e->formula).input_count) ||
+           error_input(err, "y must be a formula of one element, x");
 }

@@ -1,3 +1,4 @@
+#include "host/task/kinds/expression.h"
 #include "host/task/kinds/layer.h"
 
 #define AT(member) offsetof(struct task, gather.member)
@@ -14,6 +15,11 @@ static bool check(const struct task *task, struct error *err)
     if (gather->taps > MAX_GATHER_TAPS || gather->long_indices > 1)
         return error_input(err, "taps is at most %d, and long_indices is 0 or 1", MAX_GATHER_TAPS);
     return gather->count * gather->taps < MAX_ELEMENTS || task_too_large(err, "x1");
+}
+
+static bool check_trials(const struct task *task, struct error *err)
+{
+    return conversions_check_trials(&task->conversions, task->gather.taps > 1, err);
 }
 
 static struct operand_type operand(const struct task *task, enum operand which)
@@ -47,19 +53,19 @@ static struct product_sizes sizes(const struct task *task)
 static void compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
 {
     const struct gather *g = &task->gather;
-    const float *x = operands[OPERAND_X], *weights = operands[OPERAND_X1 + 1];
-    float *y = operands[OPERAND_Y];
-    enum dtype index_type = operand(task, OPERAND_X1).dtype;
+    const float *weights = operands[OPERAND_X1 + 1];
+    enum dtype dtype = task->conversions.x, index_type = operand(task, OPERAND_X1).dtype;
     (void)arena;
     for (int64_t i = 0; i < g->outer * g->count * g->inner; i++) {
         int64_t row = i / g->inner, first = row % g->count * g->taps;
-        double sum = 0;
+        union scalar y = {.real = 0};
         for (int64_t tap = first; tap < first + g->taps; tap++) {
             int64_t picked = (dtype_load(index_type, operands[OPERAND_X1], tap).integer + g->length) % g->length;
-            sum += (double)x[(row / g->count * g->length + picked) * g->inner + i % g->inner] *
-                   (weights ? weights[tap] : 1);
+            int64_t place = (row / g->count * g->length + picked) * g->inner + i % g->inner;
+            union scalar x = dtype_load(dtype, operands[OPERAND_X], place);
+            y = weights ? (union scalar){.real = y.real + x.real * weights[tap]} : x;
         }
-        y[i] = (float)sum;
+        dtype_store(dtype, operands[OPERAND_Y], i, y);
     }
 }
 
@@ -77,11 +83,13 @@ const struct task_kind gather_kind = {
     .example = "gather:outer=40,length=40,inner=64,count=80,taps=2",
     .lacks_weights = true,
     .lacks_epilogue = true,
+    .converts = true,
     .fields = fields,
     .field_count = COUNT_OF(fields),
     .narrow_trial_values = narrow_trial_values,
     .numbers = numbers,
     .check = check,
+    .check_trials = check_trials,
     .operand = operand,
     .sizes = sizes,
     .flops = layer_flops,

@@ -1,3 +1,4 @@
+#include "host/task/kinds/expression.h"
 #include "host/task/kinds/layer.h"
 #include "host/task/reference.h"
 
@@ -22,6 +23,11 @@ static bool check(const struct task *task, struct error *err)
 {
     struct task conv = as_depthwise(task);
     return task->pool.mean > 1 ? error_input(err, "mean is 0 or 1") : task_check(&conv, err);
+}
+
+static bool check_trials(const struct task *task, struct error *err)
+{
+    return conversions_check_trials(&task->conversions, task->pool.mean, err);
 }
 
 static struct operand_type operand(const struct task *task, enum operand which)
@@ -57,7 +63,7 @@ static void compute(struct arena *arena, const struct task *task, void *const op
 {
     const struct conv2d *conv = &task->pool.conv;
     if (!task->pool.mean) {
-        reference_max_pool(conv, DTYPE_F32, operands[OPERAND_X], operands[OPERAND_Y]);
+        reference_max_pool(conv, task->conversions.x, operands[OPERAND_X], operands[OPERAND_Y]);
         return;
     }
     int64_t weights = conv->channels * task_depth(task), pixels = conv_pixels(conv);
@@ -85,11 +91,13 @@ const struct task_kind pool_kind = {
     .example = "pool:c=64,h=112,w=112,k=3,stride=2,pad=1",
     .lacks_weights = true,
     .lacks_epilogue = true,
+    .converts = true,
     .fields = fields,
     .field_count = COUNT_OF(fields),
     .narrow_trial_values = narrow_trial_values,
     .numbers = numbers,
     .check = check,
+    .check_trials = check_trials,
     .operand = operand,
     .sizes = sizes,
     .flops = flops,
