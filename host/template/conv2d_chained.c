@@ -29,7 +29,8 @@ static struct product product_of(const struct problem *problem)
     return product_of_problem(problem, USE_FASTEST);
 }
 
-/* Floats are read where they lie, if the dot takes those, and if the code can know where their padding is. */
+/* Floats are read where they lie, if the dot takes those. A pair has many short tiles, so it copies an image
+ * whose edges vary. */
 static bool stages_x(const struct problem *problem)
 {
     const struct window *across = &problem->task->conv.horizontal;
@@ -206,12 +207,12 @@ static void join_layers(struct builder *b, struct chain *chain, const struct pro
         second->tap_dot = channelwise_tap_dot(problem->target, &tail);
     task_epilogue(&head, second->tap_dot ? AS_STORED : AS_DISTANCE, &nest->operands.epilogue);
 
-    nest->strip_rows = second->images.across.input.most;
+    nest->strip_rows = extent_fixed(b, second->images.across.input.most);
     nest->y_row_step = extent_fixed(b, nest->panels.width);
     nest->y_holds_one_panel = true;
     nest->operands.y = second->operands.x =
         ir_array(b, STORAGE_THREAD, "ring", (second->tap_dot ? second->tap_dot : second->operands.arithmetic.dot)->a,
-                 second->ring_rows * nest->strip_rows * nest->panels.width);
+                 second->ring_rows * nest->strip_rows.most * nest->panels.width);
     nest->batch = nest->channel_block = nest->channel = ir_index(b, 0);
     nest->channels = ir_index(b, nest->product.channels);
 }

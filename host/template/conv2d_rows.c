@@ -10,7 +10,7 @@ static bool accepts(const struct task *task)
 {
     const struct conv2d *conv = &task->conv;
     return conv_is_padded(conv) && !conv_is_depthwise(conv) && conv->horizontal.size <= MAX_KERNEL_WIDTH &&
-           !sums_integers(task_types_of(task)) && !width_varies(task);
+           !sums_integers(task_types_of(task));
 }
 
 static struct product product_of(const struct problem *problem)
@@ -37,7 +37,8 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
 {
     struct product product = product_of(problem);
     return product_valid(&product, problem, knobs) &&
-           span_variants(&problem->task->conv.horizontal, (int)knobs[KNOB_TILE_ROWS]) <= MAX_SPAN_VARIANTS;
+           (width_varies(problem->task) ||
+            span_variants(&problem->task->conv.horizontal, (int)knobs[KNOB_TILE_ROWS]) <= MAX_SPAN_VARIANTS);
 }
 
 static void lower_packing(struct builder *b, const struct problem *problem, const int64_t knobs[])
@@ -61,7 +62,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     struct product product = product_of(problem);
     struct rows rows = {0};
     nest_init(b, &rows.nest, problem, &product, knobs);
-    nest_plan_blocks(b, &rows.nest, product.row_run);
+    nest_plan_blocks(b, &rows.nest, rows.nest.images.across.outputs);
     rows.nest.emit_strip = emit_strip;
     nest_lower(b, &rows.nest);
 }

@@ -69,6 +69,8 @@ TEST(so_do_fast_methods_pools_and_gathers)
     static const char *const cases[][2] = {
         {"conv2d:c=19,h=9,w=10,o=21,k=3,pad=1,bias=1", "conv2d.winograd"},
         {"conv2d:n=2,c=6,h=12,w=14,o=24,k=3,stride=2,pad=1", "conv2d.winograd"},
+        {"conv2d:n=2,c=5,h=6,w=9,o=20,k=3,stride=2,pad=1,bias=1", "conv2d.rows"},
+        {"conv2d:c=40,h=4,w=7,o=9,k=5,pad=2,type=half", "conv2d.rows"},
         {"pool:n=2,c=37,h=9,w=8,k=3,stride=2,pad=1"},
         {"pool:c=20,h=9,w=8,kh=2,kw=3,pad_w=1,y_pitch=23,mean=1"},
         {"gather:outer=3,length=5,inner=45,count=9,taps=4"},

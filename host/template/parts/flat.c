@@ -5,7 +5,7 @@ void flat_init(struct builder *b, struct flat *flat, const struct problem *probl
 {
     struct product product = product_of_problem(problem, USE_FASTEST);
     nest_init(b, &flat->nest, problem, &product, knobs);
-    nest_plan_blocks(b, &flat->nest, knobs[KNOB_TILE_ROWS]);
+    nest_plan_blocks(b, &flat->nest, extent_fixed(b, knobs[KNOB_TILE_ROWS]));
     flat->prologue = problem->task->prologue;
 }
 
@@ -80,7 +80,7 @@ static void locate_rows(struct builder *b, const struct flat *flat, expr first, 
     expr base =
         ir_along(b, ir_scale(b, flat->nest.channel, source->channel_step), flat->nest.batch, source->batch_step);
     bool share_a_line =
-        source->evenly_spaced || (!extent_varies(source->width) && source->width.most % flat->nest.strip_rows == 0);
+        source->evenly_spaced || (!extent_varies(source->width) && source->width.most % flat->nest.strips.size == 0);
     expr at[AT_COUNT];
 
     for (int r = 0; r < rows; r++) {
@@ -125,7 +125,7 @@ static expr packed_start(struct builder *b, const struct nest *nest, expr tap, i
 {
     int64_t channels = nest->block_channels;
     expr strip_in_block = ir_step(b, nest->strip, nest->first_strip, -1);
-    expr strip_start = ir_scale(b, strip_in_block, nest->product.taps * channels * nest->strip_rows);
+    expr strip_start = ir_scale(b, strip_in_block, nest->product.taps * channels * nest->strips.size);
     return ir_let(b, "packed", ir_step(b, strip_start, tap, channels * rows));
 }
 
@@ -235,7 +235,7 @@ static void prefetch_next_block(struct builder *b, const struct flat *flat, expr
     enum { LINE_BYTES = 64, MOST_LINES = 16 };
     const struct nest *nest = &flat->nest;
     const struct flat_source *source = &flat->source;
-    int64_t block_rows = nest->strip_blocks.size.usual * nest->strip_rows,
+    int64_t block_rows = nest->strip_blocks.size.usual * nest->strips.size,
             per_line = LINE_BYTES / dtype_size(source->x->dtype);
     if (!extent_is(source->pixel_step, nest->product.real_channels) || source->channel_step != 1 ||
         block_rows >= nest->product.rows)
@@ -297,11 +297,11 @@ void flat_lower(struct builder *b, struct flat *flat)
     bool is_staged = flat->source.x != nest->operands.given[OPERAND_X];
     bool scattered = flat->source.channel_step != 1 && arithmetic->dot->products > 1;
     if (flat->prologue || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
-        int64_t block = nest_block_rows(nest) * staged_pitch(nest);
+        int64_t block = nest->block_rows * staged_pitch(nest);
         flat->staged_x = ir_array(b, STORAGE_THREAD, "staged_x", arithmetic->dot->a, block);
         nest->begin_block = flat->prologue ? produce_block : stage_block;
     } else if (nest->knobs[KNOB_PACK_X]) {
-        int64_t block = nest_block_rows(nest) * nest->product.taps * nest->block_channels;
+        int64_t block = nest->block_rows * nest->product.taps * nest->block_channels;
         flat->packed_x = ir_array(b, STORAGE_THREAD, "packed_x", DTYPE_F32,
                                   block + b->lanes); /* the last rows are read as a vector */
         nest->begin_block = pack_block;

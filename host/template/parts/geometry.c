@@ -42,6 +42,16 @@ expr slide_origin(struct builder *b, const struct slide *slide, expr output)
     return ir_step(b, ir_scale(b, output, slide->window.stride), slide->pad_before.value, -1);
 }
 
+struct extent slide_clear_outputs(struct builder *b, const struct slide *slide, struct extent *first)
+{
+    struct slide unended = *slide;
+    unended.pad_after = extent_fixed(b, 0);
+    struct extent end = with_outputs(b, unended).outputs;
+    *first = extent_pieces(b, slide->pad_before, slide->window.stride);
+    expr count = ir_with(b, OP_MAX, ir_step(b, end.value, first->value, -1), 0);
+    return extent_of(b, "clear", count, MAX(end.usual - first->usual, 1), MAX(end.most, 1));
+}
+
 struct extent slide_used_input(struct builder *b, const struct slide *slide)
 {
     const struct window *window = &slide->window;

@@ -43,6 +43,8 @@ static inline bool slide_varies(const struct slide *slide)
 
 /* The position that an output's first tap reads, which may be in the padding. */
 expr slide_origin(struct builder *, const struct slide *, expr output);
+/* How many outputs read no padding, and the first of them. */
+struct extent slide_clear_outputs(struct builder *, const struct slide *, struct extent *first);
 /* The input, without the end that no output reads. */
 struct extent slide_used_input(struct builder *, const struct slide *);
 

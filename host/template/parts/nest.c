@@ -47,30 +47,40 @@ void nest_init(struct builder *b, struct nest *nest, const struct problem *probl
 }
 
 /* Blocks of about `block` elements, in whole pieces. Where the size varies, there are at least `least` if it allows. */
-static struct blocks blocks_of_pieces(struct builder *b, struct extent total, int64_t piece, int64_t block,
-                                      int64_t least)
+static struct blocks blocks_of_pieces(struct builder *b, struct extent total, struct extent pieces, int64_t block,
+                                      int64_t most_pieces, int64_t least)
 {
     struct extent count = extent_pieces(b, total, block);
     if (extent_varies(total))
         count = extent_round_up(b, count, least);
-    return blocks_by_count(b, extent_pieces(b, total, piece), count, divide_up(block, piece));
+    return blocks_by_count(b, pieces, count, most_pieces);
 }
 
-void nest_plan_blocks(struct builder *b, struct nest *nest, int64_t strip_rows)
+static struct strips lines_as_strips(struct builder *b, const struct nest *nest, struct extent width)
+{
+    return (struct strips){nest->rows, output_rows(b, &nest->images), width.most, width.value, ir_index(b, 0)};
+}
+
+void nest_plan_blocks(struct builder *b, struct nest *nest, struct extent strip_rows)
 {
     enum { ITEMS_FOR_A_THREAD = 2 };
-    nest->strip_rows = strip_rows;
-    nest->strips = strips_of(b, nest->rows, strip_rows);
-    nest->panel_blocks = blocks_of_pieces(b, nest->all_columns, nest->panels.width, nest->knobs[KNOB_COLUMN_BLOCK], 1);
+    int64_t width = nest->panels.width, columns = nest->knobs[KNOB_COLUMN_BLOCK], rows = nest->knobs[KNOB_ROW_BLOCK];
+    struct extent panels = extent_pieces(b, nest->all_columns, width);
+    nest->panel_blocks = blocks_of_pieces(b, nest->all_columns, panels, columns, divide_up(columns, width), 1);
+
+    bool by_lines = extent_varies(strip_rows);
     int64_t others = nest->batches.usual * nest->panel_blocks.count.usual;
     int64_t least = others < (int64_t)ITEMS_FOR_A_THREAD * nest->threads ? nest->threads : 1;
-    nest->strip_blocks = blocks_of_pieces(b, nest->rows, strip_rows, nest->knobs[KNOB_ROW_BLOCK], least);
+    nest->strip_rows = strip_rows;
+    nest->strips = by_lines ? lines_as_strips(b, nest, strip_rows) : strips_of(b, nest->rows, strip_rows.most);
+    nest->strip_blocks = blocks_of_pieces(b, nest->rows, nest->strips.count, rows,
+                                          by_lines ? rows : divide_up(rows, strip_rows.most), least);
+    nest->block_rows = by_lines ? rows + strip_rows.most : nest->strip_blocks.size.most * strip_rows.most;
 
     enum dtype sum_type = nest->totals ? nest->totals->dtype : nest->product.arithmetic.dot->sum;
     int64_t block_columns = nest->panel_blocks.size.most * nest->panels.width;
     if (!nest_has_all_channels(nest) && nest->operands.y->dtype != sum_type)
-        nest->partial_sums =
-            ir_array(b, STORAGE_THREAD, "partial_sums", sum_type, nest_block_rows(nest) * block_columns);
+        nest->partial_sums = ir_array(b, STORAGE_THREAD, "partial_sums", sum_type, nest->block_rows * block_columns);
 }
 
 static void emit_panel(struct builder *b, void *context, expr column, int columns)

@@ -22,13 +22,14 @@ struct nest {
     int64_t block_channels;
 
     /* The template sets these. */
-    int64_t strip_rows;
+    struct extent strip_rows;
     bool y_holds_one_panel;
     void (*begin_block)(struct builder *, struct nest *); /* may be NULL */
     void (*emit_strip)(struct builder *, struct nest *);
 
     /* What nest_plan_blocks() makes of them. */
     struct strips strips;
+    int64_t block_rows; /* the most that a block has */
     struct blocks strip_blocks, panel_blocks;
     struct extent channel_blocks;
     const struct array *partial_sums; /* between blocks of channels, unless y has the sums' type and holds them */
@@ -46,18 +47,13 @@ struct nest {
 };
 
 void nest_init(struct builder *, struct nest *, const struct problem *, const struct product *, const int64_t knobs[]);
-void nest_plan_blocks(struct builder *, struct nest *, int64_t strip_rows);
+/* A strip is the rows of a tile or, where their number varies, a line of the image. */
+void nest_plan_blocks(struct builder *, struct nest *, struct extent strip_rows);
 void nest_lower(struct builder *, struct nest *);
 /* Opens a loop over the current block's strips. */
 void nest_loop_over_strips(struct builder *, struct nest *);
 /* And over its rows. */
 expr nest_loop_over_rows(struct builder *, const struct nest *);
-
-/* The most that a block has. */
-static inline int64_t nest_block_rows(const struct nest *nest)
-{
-    return nest->strip_blocks.size.most * nest->strip_rows;
-}
 
 static inline bool nest_has_all_channels(const struct nest *nest)
 {

@@ -46,14 +46,20 @@ static void emit_span(struct builder *b, void *context, const struct span *span)
     const struct nest *nest = &rows->nest;
     const struct images *images = &nest->images;
     const struct window *across = &images->across.window;
-    expr first = ir_let(b, "first", ir_step(b, span->first, nest->strip, nest->strip_rows)), input_row;
+    expr first = ir_let(b, "first", ir_along(b, span->first, nest->strip, nest->strip_rows)), input_row;
     struct tile tile = nest_begin_tile(b, nest, first, span->count);
 
     expr down = loop_over_valid_taps(b, "kh", &images->down, rows->row, &input_row);
     expr pixel = pixel_start(b, images, rows->image, input_row, slide_origin(b, &images->across, span->first));
     expr channel = ir_step(b, nest->channel, nest->batch, nest->product.channels);
     expr x_start = ir_step(b, pixel, channel, images->channel_step);
-    for (int64_t tap = 0, end; tap < across->size; tap = end) {
+    if (span->is_checked) {
+        expr input_column, tap = loop_over_valid_taps(b, "kw", &images->across, span->first, &input_column);
+        accumulate(b, rows, &tile, 1, ir_step(b, x_start, tap, across->dilation * images->pixel_step),
+                   ir_step(b, tap, down, across->size), 1);
+        ir_end(b);
+    }
+    for (int64_t tap = 0, end; !span->is_checked && tap < across->size; tap = end) {
         unsigned readers = readers_of(across, span, tap);
         for (end = tap + 1; end < across->size && readers_of(across, span, end) == readers;)
             end++;
@@ -66,17 +72,43 @@ static void emit_span(struct builder *b, void *context, const struct span *span)
     nest_finish_tile(b, nest, &tile, first);
 }
 
+struct middle {
+    struct rows *rows;
+    struct extent first;
+};
+
 static void emit_unpadded(struct builder *b, void *context, expr first, int count)
 {
-    emit_span(b, context, &(struct span){.first = first, .count = count, .known_first = -1});
+    const struct middle *middle = context;
+    first = ir_let(b, "column", ir_step(b, first, middle->first.value, 1));
+    emit_span(b, middle->rows, &(struct span){.first = first, .count = count, .known_first = -1});
+}
+
+/* The outputs that read padding are tiles of one each. */
+static void emit_varying_row(struct builder *b, struct rows *rows)
+{
+    const struct slide *across = &rows->nest.images.across;
+    struct middle middle = {rows};
+    struct extent count = slide_clear_outputs(b, across, &middle.first);
+    struct strips strips = strips_of(b, count, rows->nest.knobs[KNOB_TILE_ROWS]);
+    ir_strip(b, &strips, ir_loop_over(b, "span", strips.count), emit_unpadded, &middle);
+    ir_end(b);
+    if (!across->pad_before.most && !across->pad_after.most)
+        return;
+
+    expr edges = ir_step(b, across->outputs.value, count.value, -1);
+    expr edge = ir_loop_between(b, "edge", ir_index(b, 0), edges, (double)(across->outputs.usual - count.usual));
+    expr is_left = ir_binary(b, OP_LESS, edge, middle.first.value);
+    expr column = ir_let(b, "column", ir_ternary(b, OP_SELECT, is_left, edge, ir_step(b, edge, count.value, 1)));
+    emit_span(b, rows, &(struct span){.first = column, .count = 1, .known_first = -1, .is_checked = true});
+    ir_end(b);
 }
 
 void rows_emit_row(struct builder *b, struct rows *rows)
 {
     const struct slide *across = &rows->nest.images.across;
-    int size = (int)rows->nest.knobs[KNOB_TILE_ROWS];
     if (slide_varies(across))
-        ir_pieces_of(b, "span", across->outputs, size, LAST_EXACT, emit_unpadded, rows);
+        emit_varying_row(b, rows);
     else
-        emit_spans(b, across, size, emit_span, rows);
+        emit_spans(b, across, (int)rows->nest.knobs[KNOB_TILE_ROWS], emit_span, rows);
 }
