@@ -16,23 +16,37 @@ static int own_depth(const struct node *node, int input)
     return w->tensor && view_is_constant(w) ? 1 : DEPTH_OF_ATTENTION;
 }
 
-/* By tensor: how many products its errors still have to pass. Where a tensor has several readers, as beside a residual,
- * each takes its share of them, so the mean counts. */
-static const double *depths_ahead(struct arena *arena, const struct graph *graph)
+/* How many products a tensor's errors still have to pass, by each of its readers. */
+struct ways {
+    double total, longest;
+    int count;
+    bool has_shortcut; /* it is a residual */
+};
+
+/* A residual passes its errors on as they are, beside the branch that magnifies them, so there the mean counts. */
+static double depth_of(const struct ways *ways)
 {
-    double *depths = ARENA_ARRAY(arena, double, graph->tensor_count);
-    int *readers = ARENA_ARRAY(arena, int, graph->tensor_count);
+    return ways->has_shortcut ? ways->total / ways->count : ways->longest;
+}
+
+/* By tensor. */
+static const struct ways *ways_ahead(struct arena *arena, const struct graph *graph)
+{
+    struct ways *all = ARENA_ARRAY(arena, struct ways, graph->tensor_count);
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         const struct node *node = graph->nodes.items[i];
         for (int j = 0; j < node->input_count; j++) {
             if (!node->inputs[j].tensor)
                 continue;
-            int id = tensor_owner(node->inputs[j].tensor)->id;
-            double through_node = depths[tensor_owner(node->output)->id] + own_depth(node, j);
-            depths[id] += (through_node - depths[id]) / ++readers[id];
+            double depth = depth_of(&all[tensor_owner(node->output)->id]) + own_depth(node, j);
+            struct ways *ways = &all[tensor_owner(node->inputs[j].tensor)->id];
+            ways->total += depth;
+            ways->longest = MAX(ways->longest, depth);
+            ways->count++;
+            ways->has_shortcut |= node->kind == NODE_TASK && j == OPERAND_RESIDUAL;
         }
     }
-    return depths;
+    return all;
 }
 
 /* A matrix that selects, as a filter bank does, says that a result does not depend on most of its row. Only direct sums
@@ -55,14 +69,14 @@ static bool is_sparse_matrix(const struct node *product)
 void choose_accuracies(struct graph *graph)
 {
     struct arena scratch = {0};
-    const double *depths = depths_ahead(&scratch, graph);
+    const struct ways *ways = ways_ahead(&scratch, graph);
     for (int i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
         if (!node_is_product(node) || sums_integers(task_types_of(&node->task)))
             continue;
         if (graph->precision == PRECISION_EXACT || has_sensitive_sums(node) || is_sparse_matrix(node))
             node->task.accuracy = ACCURACY_EXACT;
-        else if (node->task.kind == &conv2d_kind && depths[node->output->id] > DEEP)
+        else if (node->task.kind == &conv2d_kind && depth_of(&ways[node->output->id]) > DEEP)
             node->task.accuracy = ACCURACY_DEEP;
     }
     arena_free(&scratch);

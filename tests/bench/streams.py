@@ -1,4 +1,4 @@
-"""Sizes that vary, and state: MiniLM at any length, a decoder with a cache, and Whisper from sound to text.
+"""Sizes that vary, and state: MiniLM at any length, OCR at any width, a decoder with a cache, and Whisper from sound to text.
 
 The models are as Hugging Face's exporter writes them.
 """
@@ -27,7 +27,7 @@ import hone
 Array = NDArray[Any]
 Step = Callable[[list[int]], Array]
 
-LENGTHS = (1, 9, 37, 128, 509)
+LENGTHS, WIDTHS = (1, 9, 37, 128, 509), (97, 320, 1000)
 PROMPT, NEW_TOKENS, ROUNDS = "The small computer on the shelf had been running for", 48, 9
 SENTENCE = "Please turn on the light in the kitchen, and tell me what time it is."
 CACHE = ("--state", "present.*=past_key_values.*")
@@ -150,6 +150,16 @@ class Bench:
             peer = result.peers()[0]
             print(f"  {length:3} tokens: {result.gain('hone', peer):.2f}x {peer}")
 
+    def widths(self) -> None:
+        model = zoo.write("ocr-read", self.folder)
+        varying = self.built(model, "ocr", "--shape", "x=1x3x48x16..1280")
+        print("PP-OCRv4's reader for widths of 16..1280:")
+        for width in WIDTHS:
+            fixed = self.built(model, f"ocr-{width}", "--shape", f"x=1x3x48x{width}")
+            result = race_peers(model, {"varying": varying, "fixed": fixed}, 1, {"x": [1, 3, 48, width]})
+            peer, share = result.peers()[0], result.gain("fixed", "varying")
+            print(f"  {width:4}: {share:.2f} of the fixed library's time, {result.gain('varying', peer):.2f}x {peer}")
+
     def generate(self, model: Path, name: str) -> None:
         shapes = ("--shape", "sequence_length=1..16", "--shape", "past_sequence_length=0..256")
         library = self.built(model, name, *shapes, *CACHE)
@@ -232,7 +242,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["lengths", "decoder", "nibbles", "whisper"]
+    parts = ["lengths", "widths", "decoder", "nibbles", "whisper"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)

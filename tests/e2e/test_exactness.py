@@ -172,6 +172,15 @@ def test_the_first_layers_of_a_deep_network_round_no_more_than_direct_sums(hone)
     assert ["(deep)" in line for line in tasks[:36]] == [True] * 3 + [False] * 33
 
 
+def test_a_short_way_to_an_output_makes_a_layer_no_less_deep(hone):
+    steps = [CONV, *[("Conv", [".", "w"], {"pads": [1] * 4})] * 35]
+    nodes = [node(op, [f"t{i}", "w"], [f"t{i + 1}"], **attributes) for i, (op, _, attributes) in enumerate(steps)]
+    nodes.append(node("Concat", ["t3", "t36"], ["y"], axis=1))
+    model = save(hone.folder / "net.onnx", nodes, [port("t0", IMAGE)], [port("y")], {"w": random(64, 64, 3, 3) / 24})
+    tasks = [line for line in hone.run("tasks", model, "--emit", "graph").stdout.splitlines() if "task conv2d" in line]
+    assert ["(deep)" in line for line in tasks[:4]] == [True] * 3 + [False]
+
+
 def test_the_root_of_a_sum_of_squares_is_never_nan(hone):
     x = 10 * random(*IMAGE)
     x[:, :, :, 13:] = 0
