@@ -38,8 +38,8 @@ static bool fuse_layout(struct arena *arena, const struct node *node, struct fus
 {
     const struct node *source = is_conv(node) ? sole_source(node) : NULL;
     const struct conv2d *conv = &node->task.conv;
-    if (!node_is_copying_task(source) || conv->groups != 1 || conv->x_pitch || view_is_constant(source->inputs) ||
-        node->task.box || source->task.box)
+    if (!source || !node_is_copying_task(source) || conv->groups != 1 || conv->x_pitch ||
+        view_is_constant(source->inputs) || node->task.box || source->task.box)
         return false;
     struct shape image = {4, {conv->batch, conv->vertical.input, conv->horizontal.input, conv->channels}};
     struct view planes;

@@ -1,4 +1,4 @@
-"""Sizes that vary, and state: MiniLM at any length, OCR at any width, a decoder with a cache, and Whisper from sound to text.
+"""Sizes that vary, and state: MiniLM and OCR at any length, a decoder with a cache, and Whisper from sound to text.
 
 The models are as Hugging Face's exporter writes them.
 """

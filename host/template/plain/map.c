@@ -4,6 +4,8 @@
 #include "host/template/parts/shuffles.h"
 #include "host/template/plain/plain.h"
 
+#include <assert.h>
+
 /* A transposition does this many squares in a line, so that the processor's prefetcher finds their streams. */
 enum { LEAST_BAND = 64, MAX_SWEPT = MAX_EXPRESSION_INPUTS + 1 };
 
@@ -73,6 +75,7 @@ static void simplify_axes(struct builder *b, struct sweep *sweep)
 
 static bool is_adjacent(struct extent stride)
 {
+    assert(stride.value);
     return extent_is(stride, 0) || extent_is(stride, 1);
 }
 
@@ -250,7 +253,7 @@ static bool split_strands(struct builder *b, struct sweep *sweep)
 static void lower_rows_of_elements(struct builder *b, struct sweep *sweep)
 {
     struct extent length = last_axis(sweep)->size;
-    int64_t grain = sweep->plain->grain, usual_chunk = MIN(length.usual, grain);
+    int64_t grain = sweep->plain->grain, usual_chunk = MAX(MIN(length.usual, grain), 1);
     struct blocks rows = blocks_of_size(b, row_axis(sweep)->size, divide_up(grain, usual_chunk));
     struct blocks chunks = blocks_of_size(b, length, grain);
     expr part[2];
@@ -279,6 +282,7 @@ static struct sweep sweep_of(struct builder *b, const struct plain *plain)
 {
     const struct expression *e = plain->task->expression;
     struct sweep sweep = {plain, &e->formula, .rank = e->shape.rank, e->input_count, e->interleaves};
+    assert(sweep.rank > 0);
     struct extent y_stride = extent_fixed(b, 1);
     for (int axis = sweep.rank - 1; axis >= 0; axis--) {
         struct sweep_axis *own = &sweep.axes[axis];

@@ -5,6 +5,8 @@
 #include "host/template/parts/operands.h"
 #include "host/template/plain/plain.h"
 
+#include <assert.h>
+
 enum { GROUP_ROWS = 8, GROUP_ELEMENTS = 1024 };
 
 /* The terms of exp(t - highest(t)) / sum(exp(t - highest(t))), or all -1. What is known of them saves work: the
@@ -330,6 +332,7 @@ static void emit_strip(struct builder *b, void *context, expr column, int column
         expr slab = ir_along(b, ir_index(b, 0), r->outer, r->strides[i][AXIS_OUTER]);
         s.starts[i] = ir_let(b, "start", ir_along(b, slab, column, r->strides[i][AXIS_INNER]));
     }
+    assert(r->e->formula.count > 0);
     bool y_varies = r->varying & term_bit(r->e->formula.count - 1);
     struct extent y_step = y_varies ? extent_product(b, r->length, r->inner) : r->inner;
     s.y_start = r->y_start ? r->y_start : ir_let(b, "y_start", ir_along(b, column, r->outer, y_step));
