@@ -26,7 +26,7 @@ _MOST_KNOWN_SHAPES = 4096
 _MAX_RANK = 8
 _HALF_WRITTEN = "a fork cut off the run before it, and left the state half written; call reset()"
 _POINTER, _INT, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_char_p
-_view_of_buffer = ctypes.c_char.from_buffer
+_view_of_buffer: Any = ctypes.c_char.from_buffer
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "create": (_POINTER, [_INT]),
     "run": (_INT, [_POINTER, _POINTER, _POINTER]),
