@@ -37,7 +37,8 @@ static struct loop open_with_room(struct graph *graph, struct growth *g)
 {
     const struct loop_plan *plan = g->plan;
     struct view *initial = arena_copy(graph->arena, plan->initial, (size_t)plan->count * sizeof *initial);
-    for (struct growing_axis *grown = g->axes.items; grown < g->axes.items + g->axes.count; grown++) {
+    for (int number = 0; number < g->axes.count; number++) {
+        struct growing_axis *grown = &g->axes.items[number];
         struct view first = initial[grown->value];
         struct shape shape = first.shape;
         grown->kept = graph_new_slot(graph, "size", 0, grown->room);
@@ -48,7 +49,8 @@ static struct loop open_with_room(struct graph *graph, struct growth *g)
     }
 
     struct loop loop = graph_open_loop(graph, plan->trips, initial, plan->stays, plan->count, true);
-    for (struct growing_axis *grown = g->axes.items; grown < g->axes.items + g->axes.count; grown++) {
+    for (int number = 0; number < g->axes.count; number++) {
+        struct growing_axis *grown = &g->axes.items[number];
         struct view *value = &loop.values[grown->value];
         grown->current = graph_new_slot(graph, "size", 0, grown->room);
         graph_set_slot(graph, grown->current, grown->kept);
@@ -126,7 +128,8 @@ static bool add_room(struct graph *graph, struct growth *g, const struct view ne
 {
     bool lacked = false;
     find_needs(graph, g, next);
-    for (struct growing_axis *grown = g->axes.items; grown < g->axes.items + g->axes.count; grown++) {
+    for (int number = 0; number < g->axes.count; number++) {
+        struct growing_axis *grown = &g->axes.items[number];
         GRAPH_REQUIRE_SUPPORTED(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || !is_endless(g->plan),
                                 "a value grows on every trip, and nothing bounds their number");
         lacked |= grown->needed > grown->room;

@@ -96,10 +96,12 @@ static void raise_multiple(struct graph *graph, struct size *slot, int64_t perio
     const char *old = arena_printf(graph->arena, "%s (", multiple_text(graph->arena, slot));
     int64_t known = MAX(slot->multiple, 1);
     slot->multiple = MIN(known / common_divisor(known, period) * period, MAX_ELEMENTS);
-    for (struct check *check = graph->checks.items; check < graph->checks.items + graph->checks.count; check++)
+    for (int i = 0; i < graph->checks.count; i++) {
+        struct check *check = &graph->checks.items[i];
         if (text_starts(check->reason, old))
             check->reason =
                 arena_printf(graph->arena, "%s (%s", multiple_text(graph->arena, slot), check->reason + strlen(old));
+    }
 }
 
 /* NULL unless the difference is 0 at multiples of the user's sizes, or at a fixed distance from those. */
