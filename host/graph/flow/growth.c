@@ -106,7 +106,7 @@ static void find_needs(struct graph *graph, struct growth *g, const struct view 
     int64_t *slots = ARENA_ARRAY(graph->arena, int64_t, graph->sizes->slots.count);
     for (int i = 0; i < graph->sizes->slots.count; i++)
         slots[i] = graph->sizes->slots.items[i]->most;
-    struct growing_axis *begin = g->axes.items, *end = begin + g->axes.count;
+    struct growing_axis *begin = g->axes.items, *end = begin ? begin + g->axes.count : NULL;
     for (struct growing_axis *grown = begin; grown < end; grown++)
         grown->needed = g->plan->initial[grown->value].shape.sizes[grown->axis];
 
@@ -140,7 +140,7 @@ static bool add_room(struct graph *graph, struct growth *g, const struct view ne
 
 static void close_with_room(struct graph *graph, struct growth *g, struct loop *loop, struct view next[])
 {
-    struct growing_axis *begin = g->axes.items, *end = begin + g->axes.count;
+    struct growing_axis *begin = g->axes.items, *end = begin ? begin + g->axes.count : NULL;
     for (struct growing_axis *grown = begin; grown < end; grown++) {
         const struct size *size = graph_extent(graph, &next[grown->value].shape, grown->axis);
         graph_require_at_most(
