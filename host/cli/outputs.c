@@ -84,16 +84,15 @@ static bool is_expected(const struct context *context, const char *path)
 
 const char **choose_array_files(struct context *context, int count, struct error *err)
 {
-    /* NumPy ends a shape without the space. It spells that of a single number as hone does. */
-    static const struct mark array = {"an output", .start = "\x93NUMPY", .inside = ", ), }"};
-    static const struct mark number = {"an output", .start = "\x93NUMPY", .inside = "'shape': (), }"};
+    /* NumPy ends a shape without the space. */
+    static const struct mark array = {"an output", .start = "\x93NUMPY", .inside = " ), }"};
     const char *folder = context->arguments.output_folder ? context->arguments.output_folder : ".";
     const char **paths = ARENA_ARRAY(context->arena, const char *, count + 1);
     for (int i = 0; i < count; i++) {
         const char *path = arena_printf(context->arena, "%s/output%d.npy", folder, i);
         if (is_expected(context, path)) {
             listener_note(context->listener, "keeping %s, which --expect names; --output-dir saves this run's", path);
-        } else if (file_has_mark(path, &number) || check_replaceable(path, &array, err)) {
+        } else if (check_replaceable(path, &array, err)) {
             paths[i] = path;
         } else {
             (void)advise("--output-dir", err);

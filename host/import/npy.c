@@ -118,7 +118,7 @@ bool npy_write(const char *path, const struct npy *array, struct error *err)
              dtype_size(array->dtype) == 1 ? '|' : '<', descriptors[array->dtype]);
     for (int i = 0; i < array->shape.rank; i++)
         text_add(&header, "%lld, ", (long long)array->shape.sizes[i]);
-    text_add(&header, "), }");
+    text_add(&header, "%s), }", array->shape.rank ? "" : " "); /* NumPy has no space there, which marks it as hone's */
     text_add(&header, "%*s\n",
              (int)(round_up((int64_t)header.length + 1, HEADER_ALIGNMENT) - (int64_t)header.length - 1), "");
     const uint16_t version_and_length[] = {1, (uint16_t)(header.length - MAGIC_SIZE - 4)};

@@ -206,3 +206,18 @@ def test_a_library_with_large_weights_can_be_built_again(hone):
     for _ in range(2):
         hone.run("build", model, "-o", "out")
     assert (hone.folder / "out/libnet.so").stat().st_size > 2 * 2**20
+
+
+def test_a_single_number_is_replaced_only_if_hone_saved_it(hone):
+    nodes = [node("ReduceMax", ["x"], ["y"], keepdims=0)]
+    model, x = save(hone.folder / "net.onnx", nodes, [port("x", [8])], [port("y")]), random(8)
+    np.save(hone.folder / "x.npy", x)
+    run, output = ("run", model, "--input", "x.npy", *QUICK), hone.folder / "output0.npy"
+    hone.run(*run)
+    hone.run(*run)
+    assert np.load(output).shape == () and np.load(output) == x.max()
+    hone.run(*run, "--expect", "output0.npy")
+
+    np.save(output, np.float32(7))
+    assert "would overwrite ./output0.npy" in hone.run(*run, status=2).stderr
+    assert np.load(output) == 7
