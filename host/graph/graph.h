@@ -165,6 +165,7 @@ struct check {
 struct graph {
     struct arena *arena;
     enum precision precision;
+    const struct recipe *recipe; /* or NULL; see precision/recipe.h */
     LIST(struct node *) nodes;
     port_list inputs, outputs, states;
     struct sizes *sizes;

@@ -61,6 +61,9 @@ struct level_range {
 struct level_range level_range_of(enum dtype);
 /* Rounds halves to even. `zero` has the range's type. */
 struct view graph_quantize(struct graph *, struct view, struct view scale, struct view zero, struct level_range);
+/* The same, to all levels of `zero`'s signed type, for constant scales and zero points that hone has chosen itself. What
+ * computes the view may then err by a fraction of a step. */
+struct view graph_quantize_coarsely(struct graph *, struct view, struct view scale, struct view zero);
 /* To i8 at run time, with a scale for each run of the `axes` that spans its values and zero. */
 struct quantized graph_quantize_to_fit(struct graph *, struct view, unsigned axes, bool symmetric);
 

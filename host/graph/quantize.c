@@ -155,6 +155,12 @@ struct view graph_quantize(struct graph *graph, struct view x, struct view scale
     return levels;
 }
 
+struct view graph_quantize_coarsely(struct graph *graph, struct view x, struct view scale, struct view zero)
+{
+    struct view inverse = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scale);
+    return round_to_levels(graph, x, OP_MULTIPLY, inverse, zero, level_range_of(view_dtype(&zero)));
+}
+
 struct quantized graph_quantize_to_fit(struct graph *graph, struct view x, unsigned axes, bool symmetric)
 {
     const char *label = graph->label;

@@ -22,7 +22,14 @@ struct replacement {
     int uses; /* filled in */
 };
 
+/* Sees each value of a model outside its loops and branches, as it is made, and gives what later nodes read instead. */
+struct reviser {
+    struct view (*revise)(void *context, struct graph *, const char *value, struct view);
+    void *context;
+};
+
 struct import_options {
+    struct reviser reviser; /* or all NULL */
     LIST(struct replacement) replacements;
     LIST(struct shape_hint) hints;
     const char *signature; /* which function of a TFLite model; NULL for the usual one */

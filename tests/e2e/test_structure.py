@@ -27,6 +27,7 @@ HOST_ORDER = [
     "network",
     "measure",
     "tune",
+    "quantize",
     "report",
     "cli",
 ]

@@ -22,10 +22,22 @@ static void open_file(struct graph *graph, void *context)
     choose_nodes(importer);
 }
 
+static void revise(struct importer *importer, struct value *value)
+{
+    const struct reviser *reviser = &importer->options->reviser;
+    if (reviser->revise && !importer->depth && value->view.tensor)
+        value->view = reviser->revise(reviser->context, importer->graph, value->name, value->view);
+}
+
 static void open_inputs(struct graph *graph, void *context)
 {
-    (void)graph;
-    add_inputs(context);
+    struct importer *importer = context;
+    add_inputs(importer);
+    for (int i = 0; i < importer->inputs.count; i++) {
+        graph->name = importer->inputs.items[i]->name;
+        if (!importer->inputs.items[i]->state)
+            revise(importer, importer->inputs.items[i]);
+    }
 }
 
 struct view view_of(struct importer *importer, struct value *value)
@@ -140,6 +152,7 @@ static void import_node(struct graph *graph, void *context)
             output->view = quantize_declared(graph, importer->source.format, graph_simplify_sizes(graph, outputs[i]),
                                              output->type);
         output->guessed = op.guessed;
+        revise(importer, output);
     }
 }
 
