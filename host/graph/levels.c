@@ -178,6 +178,25 @@ bool graph_uniform_levels(struct graph *graph, struct view x, struct quantized *
     return true;
 }
 
+bool graph_levels_across(struct graph *graph, struct view x, unsigned axes, struct quantized *out)
+{
+    if (graph_uniform_levels(graph, x, out))
+        return true;
+    if (!graph_levels(graph, x, out) || view_is_constant(&out->levels) || !out->scale.tensor)
+        return false;
+
+    struct view *parts[] = {&out->scale, &out->zero};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        if (!view_is_constant(parts[i]))
+            return false;
+        for (int axis = 0; axis < x.shape.rank; axis++)
+            if (view_varies_along(parts[i], axis) && (axes >> axis & 1 || x.shape.varying[axis]))
+                return false;
+        *parts[i] = graph_contiguous(graph, view_without_repeats(*parts[i]));
+    }
+    return true;
+}
+
 static bool levels_in_blocks_of(struct graph *graph, struct view x, int64_t block, struct quantized *out)
 {
     int last = x.shape.rank - 1;
@@ -217,7 +236,12 @@ bool levels_agree(const struct quantized *a, const struct quantized *b)
 
 bool levels_ascend(const struct quantized *q)
 {
-    return !q->scale.tensor || (view_is_constant(&q->scale) && view_number(&q->scale, 0) > 0);
+    if (!q->scale.tensor)
+        return true;
+    bool ascend = view_is_constant(&q->scale);
+    for (int64_t i = 0; ascend && i < shape_elements(&q->scale.shape); i++)
+        ascend = view_number(&q->scale, i) > 0;
+    return ascend;
 }
 
 bool graph_level_of(struct graph *graph, const struct quantized *q, struct view value, struct view *out)

@@ -31,7 +31,7 @@ struct view graph_dequantize(struct graph *, struct view levels, struct view sca
 /* level - zero, as i32. A convolution or matmul of two of these gives its sums as i32. */
 struct view graph_centre(struct graph *, struct view levels, struct view zero);
 struct view graph_expand(struct graph *, struct quantized);
-/* What other levels stand for, given the one scale and zero point of `like`. */
+/* What other levels stand for, given the scales and zero points of `like`. */
 struct view graph_expand_like(struct graph *, const struct quantized *like, struct view levels);
 /* A large constant stays as its levels until something needs its values. This gives those; any other view stays. */
 struct view graph_settle(struct graph *, struct view);
@@ -42,11 +42,14 @@ bool view_is_known(const struct view *);
 bool graph_levels(struct graph *, struct view, struct quantized *out);
 /* With one scale and one zero point, which come as scalars. */
 bool graph_uniform_levels(struct graph *, struct view, struct quantized *out);
+/* The same; or of a computed tensor, with constant scales and zero points that vary along none of the `axes`. Those
+ * have a size of 1 wherever they do not vary. */
+bool graph_levels_across(struct graph *, struct view, unsigned axes, struct quantized *out);
 /* With the last axis split in two, so that scales and zero points do not vary along the new last one. */
 bool graph_blocked_levels(struct graph *, struct view, struct quantized *out);
 /* Of uniform levels: whether both stand for the same values. */
 bool levels_agree(const struct quantized *, const struct quantized *);
-/* Of uniform levels: whether a larger one is known to stand for more. */
+/* Whether a larger level is known to stand for more. */
 bool levels_ascend(const struct quantized *);
 /* Of uniform levels: the one that stands for exactly this scalar. */
 bool graph_level_of(struct graph *, const struct quantized *, struct view value, struct view *out);

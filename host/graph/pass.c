@@ -7,6 +7,8 @@
 struct visit {
     bool *is_listed;  /* by tensor: whether its producer is back in a list */
     int tensor_count; /* later ones are listed as they are made */
+    void (*look_at)(struct graph *, struct node *, void *context);
+    void *context;
 };
 
 static bool is_listed(const struct visit *visit, const struct tensor *tensor)
@@ -27,12 +29,12 @@ void graph_list_producers(struct graph *graph, const struct node *node)
     }
 }
 
-static void visit_node(struct graph *graph, struct node *node, void (*look_at)(struct graph *, struct node *))
+static void visit_node(struct graph *graph, struct node *node)
 {
     graph->visit->is_listed[node->output->id] = true;
     graph->name = node->name;
     graph->label = node->label;
-    look_at(graph, node);
+    graph->visit->look_at(graph, node, graph->visit->context);
     graph_list_producers(graph, node);
 
     if (node_is_control(node, CONTROL_BEGIN))
@@ -42,7 +44,7 @@ static void visit_node(struct graph *graph, struct node *node, void (*look_at)(s
         graph_leave_scope(graph);
 }
 
-void graph_visit(struct graph *graph, void (*look_at)(struct graph *, struct node *))
+void graph_visit_with(struct graph *graph, void (*look_at)(struct graph *, struct node *, void *), void *context)
 {
     int count = graph->nodes.count;
     struct node **nodes = ARENA_ARRAY(graph->arena, struct node *, count);
@@ -51,12 +53,25 @@ void graph_visit(struct graph *graph, void (*look_at)(struct graph *, struct nod
 
     graph->nodes.count = 0;
     graph->visit = ARENA_NEW(graph->arena, struct visit);
-    graph->visit->is_listed = ARENA_ARRAY(graph->arena, bool, graph->tensor_count);
-    graph->visit->tensor_count = graph->tensor_count;
+    *graph->visit = (struct visit){.is_listed = ARENA_ARRAY(graph->arena, bool, graph->tensor_count),
+                                   .tensor_count = graph->tensor_count,
+                                   .look_at = look_at,
+                                   .context = context};
     for (int i = 0; i < count; i++)
         if (!is_listed(graph->visit, nodes[i]->output))
-            visit_node(graph, nodes[i], look_at);
+            visit_node(graph, nodes[i]);
     graph->visit = NULL;
+}
+
+static void look_without_context(struct graph *graph, struct node *node, void *context)
+{
+    void (**look_at)(struct graph *, struct node *) = (void (**)(struct graph *, struct node *))context;
+    (*look_at)(graph, node);
+}
+
+void graph_visit(struct graph *graph, void (*look_at)(struct graph *, struct node *))
+{
+    graph_visit_with(graph, look_without_context, (void *)&look_at);
 }
 
 void graph_replace(struct graph *graph, struct node *node, struct node *earlier)

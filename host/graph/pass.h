@@ -6,6 +6,8 @@
 /* Calls `look_at` on each node in order. The nodes that it adds take that node's name, and stand before it: in its
  * loop or branch, or before the loop if they need nothing of it. They are not looked at themselves. */
 void graph_visit(struct graph *, void (*look_at)(struct graph *, struct node *));
+/* The same, for a pass that keeps something from one node to the next. */
+void graph_visit_with(struct graph *, void (*look_at)(struct graph *, struct node *, void *context), void *context);
 /* For graph_append(). A pass may reuse a copy that was made for a later node, which must then come first. */
 void graph_list_producers(struct graph *, const struct node *);
 

@@ -212,7 +212,7 @@ void halve_constants(struct graph *graph)
 {
     struct arena scratch = {0};
     struct halver h = {graph, {.arena = &scratch}, ARENA_ARRAY(&scratch, double, graph->tensor_count), false};
-    const struct norms *norms = graph->precision == PRECISION_HALF ? survey(&h) : NULL;
+    const struct norms *norms = graph->precision == PRECISION_HALF || graph->recipe ? survey(&h) : NULL;
     for (int i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
         h.scalings[node->output->id] = scaling_of_inputs(&h, node);

@@ -3,16 +3,18 @@
 #include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
+#include "host/precision/recipe_layers.h"
 #include "host/precision/typing.h"
 
 #include <stdlib.h>
 
 static bool type_as_floats(struct graph *graph, const struct node *product, struct typing *out)
 {
+    bool wants_half = graph->precision == PRECISION_HALF || product->may_halve;
     *out = (struct typing){
         .task = product->task,
         .inputs = {[OPERAND_X] = product->inputs[OPERAND_X], [OPERAND_W] = product->inputs[OPERAND_W]},
-        .may_halve = graph->precision == PRECISION_HALF && !task_packs(&product->task, OPERAND_BOX),
+        .may_halve = wants_half && !task_packs(&product->task, OPERAND_BOX),
     };
     return product->output->dtype == DTYPE_F32;
 }
@@ -121,6 +123,8 @@ static void type_product(struct graph *graph, struct node *node)
 static void type_products(struct graph *graph, void *context)
 {
     (void)context;
+    if (graph->recipe)
+        apply_layer_recipes(graph);
     graph_visit(graph, type_product);
     graph_prune(graph);
 }

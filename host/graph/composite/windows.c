@@ -108,7 +108,7 @@ struct view graph_pool_windows(struct graph *graph, struct view x, struct poolin
                                enum same_padding same)
 {
     struct quantized q;
-    if (!plane.mean && graph_uniform_levels(graph, x, &q) && levels_ascend(&q))
+    if (!plane.mean && graph_levels_across(graph, x, ~(1U << 1), &q) && levels_ascend(&q))
         return graph_expand_like(graph, &q, graph_pool_windows(graph, q.levels, depth, plane, same));
 
     int height = x.shape.rank - 2;

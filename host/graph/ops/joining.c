@@ -56,6 +56,36 @@ static bool share_levels(struct graph *graph, const struct view pieces[], int co
     return count > 1;
 }
 
+/* The same where they have scales along the axis, which are then joined too. */
+static bool join_levels(struct graph *graph, const struct view pieces[], int count, int axis, struct view levels[],
+                        struct quantized *common)
+{
+    struct view *scales = ARENA_ARRAY(graph->arena, struct view, count);
+    struct view *zeros = ARENA_ARRAY(graph->arena, struct view, count);
+    bool has_many_scales = false;
+    for (int i = 0; i < count; i++) {
+        struct quantized q;
+        if (pieces[i].shape.varying[axis] || !graph_levels_across(graph, pieces[i], ~(1U << axis), &q) ||
+            !q.scale.tensor || !view_is_constant(&q.scale) || !view_is_constant(&q.zero) ||
+            (i && view_dtype(&q.levels) != view_dtype(levels)))
+            return false;
+
+        struct shape line = {.rank = pieces[i].shape.rank};
+        for (int own = 0; own < line.rank; own++)
+            line.sizes[own] = own == axis ? pieces[i].shape.sizes[axis] : 1;
+        scales[i] = graph_broadcast(graph, q.scale, &line);
+        zeros[i] = graph_broadcast(graph, q.zero, &line);
+        levels[i] = q.levels;
+        has_many_scales |= !view_is_uniform(&q.scale);
+    }
+    if (!has_many_scales) /* the quantize after the concatenation moves before it instead */
+        return false;
+    *common = (struct quantized){.scale = graph_concat(graph, scales, count, axis),
+                                 .zero = graph_concat(graph, zeros, count, axis),
+                                 .dtype = DTYPE_F32};
+    return true;
+}
+
 /* Gives the pieces the same sizes along all other axes. Returns the shape of the result. */
 static struct shape match_pieces(struct graph *graph, struct view pieces[], int count, int axis, struct shape shape)
 {
@@ -115,7 +145,7 @@ struct view graph_concat(struct graph *graph, const struct view given[], int cou
 {
     struct quantized q;
     struct view *levels = ARENA_ARRAY(graph->arena, struct view, count);
-    if (share_levels(graph, given, count, levels, &q))
+    if (share_levels(graph, given, count, levels, &q) || join_levels(graph, given, count, axis, levels, &q))
         return graph_expand_like(graph, &q, graph_concat(graph, levels, count, axis));
 
     struct view *pieces = arena_copy(graph->arena, given, (size_t)count * sizeof *given),

@@ -95,7 +95,7 @@ struct view graph_broadcast(struct graph *graph, struct view view, const struct 
 struct view graph_copy(struct graph *graph, struct view view)
 {
     struct quantized q;
-    if (graph_uniform_levels(graph, view, &q))
+    if (graph_levels_across(graph, view, 0, &q))
         return graph_expand_like(graph, &q, graph_copy(graph, q.levels));
     struct formula identity = {0};
     formula_input(&identity, 0, view_dtype(&view));

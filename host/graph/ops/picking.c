@@ -78,7 +78,8 @@ static struct view within(struct graph *graph, struct view indices, const struct
 struct view graph_gather(struct graph *graph, struct view data, struct view indices, int axis)
 {
     struct quantized q;
-    if (graph_uniform_levels(graph, data, &q))
+    bool keeps_axes = indices.shape.rank == 1;
+    if (graph_levels_across(graph, data, keeps_axes ? 1U << axis : ~0U, &q))
         return graph_expand_like(graph, &q, graph_gather(graph, q.levels, indices, axis));
     if (axis < data.shape.rank - 1 && data.shape.rank + indices.shape.rank <= MAX_RANK &&
         graph_blocked_levels(graph, data, &q) && view_varies_along(&q.scale, axis) &&

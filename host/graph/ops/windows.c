@@ -222,7 +222,7 @@ static double lowest_of(enum dtype dtype)
 struct view graph_pool(struct graph *graph, struct view x, const struct pooling *pooling)
 {
     struct quantized q;
-    if (!pooling->mean && graph_uniform_levels(graph, x, &q) && levels_ascend(&q))
+    if (!pooling->mean && graph_levels_across(graph, x, ~(1U << 1), &q) && levels_ascend(&q))
         return graph_expand_like(graph, &q, graph_pool(graph, q.levels, pooling));
 
     enum dtype dtype = view_dtype(&x);

@@ -1,0 +1,19 @@
+/* The products that a recipe names become those of a quantized model, which precision.c then types as any other's. */
+#pragma once
+
+#include "common/base/table.h"
+#include "host/graph/graph.h"
+#include "host/precision/recipe.h"
+
+/* Fails through graph_fail if the recipe does not fit the graph. */
+void apply_layer_recipes(struct graph *);
+
+/* Call it for each of a graph's products in turn. `counts` starts from {.arena = ...}. */
+int next_product_ordinal(struct table *counts, const struct node *product);
+
+/* The length of the last axis of a product's x. */
+int64_t product_channels(const struct task *);
+/* Which of those channels a weight multiplies. */
+int64_t channel_of_weight(const struct task *, int64_t column, int64_t position);
+/* Whether a product's x needs one zero point for all channels, to pad with. */
+bool product_may_pad(const struct task *);
