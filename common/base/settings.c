@@ -118,12 +118,18 @@ static bool read_text(struct reader *reader, char *text, const char *path, struc
     return true;
 }
 
-bool settings_read(const char *path, int version, const struct setting *settings, int count, struct error *err)
+bool settings_parse(const char *path, const char *content, int version, const struct setting *settings, int count,
+                    struct error *err)
 {
     struct arena scratch = {0};
     struct reader reader = {.settings = settings, .count = count, .version = version};
-    char *text = file_read_text(&scratch, path, MAX_FILE_SIZE, err);
+    char *text = content ? arena_printf(&scratch, "%s", content) : file_read_text(&scratch, path, MAX_FILE_SIZE, err);
     bool ok = text && read_text(&reader, text_plain_spaces(text), path, err);
     arena_free(&scratch);
     return ok;
+}
+
+bool settings_read(const char *path, int version, const struct setting *settings, int count, struct error *err)
+{
+    return settings_parse(path, NULL, version, settings, count, err);
 }

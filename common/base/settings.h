@@ -22,5 +22,8 @@ struct setting {
 
 /* Refuses unknown and repeated keys, and a "version" line above `version`. Errors name the file and line. */
 MUST_USE bool settings_read(const char *path, int version, const struct setting *, int count, struct error *);
+/* The same, with the file's content if that is not NULL. */
+MUST_USE bool settings_parse(const char *path, const char *content, int version, const struct setting *, int count,
+                             struct error *);
 /* How to write `value` so that it reads back the same: bare, or in quotes. NULL if there is no way. */
 const char *setting_spelling(struct arena *, const char *value);

@@ -69,14 +69,57 @@ static key_list without_refined(struct arena *arena, key_list machines)
     return kept;
 }
 
+static bool load_intended_target(const struct intended_machine *intended, struct target *out, struct error *err)
+{
+    if (intended->profile)
+        return target_parse(intended->target, intended->profile, out, err) ||
+               error_wrap(err, "the profile that the model was quantized for");
+    if (!target_is_shipped(intended->target))
+        return error_input(err, "the model was quantized for the target %s, which this hone lacks\ngive --target",
+                           intended->target);
+    return target_load(intended->target, out, err);
+}
+
+/* What --target and --threads say, or else a .hone file. */
+struct wish {
+    const struct target *target; /* or NULL */
+    int usual_threads;           /* or 0 */
+};
+
+/* A file's threads belong to its target. */
+static bool read_wish(struct context *context, struct wish *out, struct error *err)
+{
+    const struct intended_machine *intended = &context->import.intended;
+    const char *flag = context->arguments.target;
+    struct target *target = ARENA_NEW(context->arena, struct target), own;
+    struct error ignored;
+    *out = (struct wish){.target = flag || intended->target ? target : NULL, .usual_threads = intended->threads};
+    if (!flag)
+        return !intended->target || load_intended_target(intended, target, err);
+    if (!target_load(flag, target, err))
+        return false;
+
+    bool is_own =
+        intended->target && load_intended_target(intended, &own, &ignored) && text_equal(own.name, target->name);
+    out->usual_threads = is_own ? intended->threads : 0;
+    return true;
+}
+
 static bool choose_machine(struct context *context, const struct log *log, const tunable_list *tunables,
                            struct machine *out, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
-    if (arguments->target && !target_load(arguments->target, &out->target, err))
+    struct wish wish;
+    if (!read_wish(context, &wish, err))
         return false;
-    const struct target *target = arguments->target ? &out->target : NULL;
-    key_list found = machines_in(context->arena, log, tunables, target, arguments->threads);
+    const struct target *target = wish.target;
+    if (target)
+        out->target = *target;
+
+    int64_t threads = arguments->threads ? arguments->threads : wish.usual_threads;
+    key_list found = machines_in(context->arena, log, tunables, target, threads);
+    if (!found.count && !arguments->threads) /* tuning with other threads is a later word than the file's */
+        found = machines_in(context->arena, log, tunables, target, 0);
     if (!found.count && !target) /* other threads are no reason to build for another processor */
         found = machines_in(context->arena, log, tunables, NULL, 0);
     found = without_refined(context->arena, found);
@@ -96,9 +139,10 @@ static bool choose_machine(struct context *context, const struct log *log, const
                    ? error_hint(err,
                                 "the log's records are for that target; give the path of its profile with --target")
                    : false;
-    out->threads = arguments->threads ? (int)arguments->threads
-                   : found.count      ? MIN(found.items[0].threads, POOL_MAX_THREADS)
-                                      : out->target.cores;
+    out->threads = arguments->threads   ? (int)arguments->threads
+                   : found.count        ? MIN(found.items[0].threads, POOL_MAX_THREADS)
+                   : wish.usual_threads ? wish.usual_threads
+                                        : out->target.cores;
     return true;
 }
 

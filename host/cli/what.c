@@ -18,35 +18,6 @@ static bool is_workload(const char *text)
     return !file_exists(text) && !may_be_path && (strpbrk(text, ":=") || !strchr(text, '.'));
 }
 
-/* "128", or "1..512" */
-static bool parse_range(char *text, int64_t *least, int64_t *most)
-{
-    char *dots = strstr(text, "..");
-    if (dots)
-        *dots = '\0';
-    return parse_integer(text_trim(text), 0, MAX_ELEMENTS - 1, least) &&
-           parse_integer(dots ? text_trim(dots + 2) : text_trim(text), *least, MAX_ELEMENTS - 1, most);
-}
-
-/* "NAME=1x3x224x224". Only a size by itself may be 0, as an empty cache's is. */
-static bool parse_shape_flag(struct arena *arena, const char *given, struct shape_hint *out, struct error *err)
-{
-    const char *equals = strrchr(given, '=');
-    char *sizes = arena_printf(arena, "%s", equals ? equals + 1 : given);
-    *out = (struct shape_hint){.name = equals ? arena_string(arena, given, (size_t)(equals - given)) : NULL,
-                               .source = arena_printf(arena, "--shape %s", given)};
-
-    struct shape *shape = &out->shape;
-    for (char *size; (size = strsep(&sizes, "xX,")); shape->rank++)
-        if (shape->rank == MAX_RANK || !parse_range(size, &out->least[shape->rank], &shape->sizes[shape->rank]) ||
-            (!shape->sizes[shape->rank] && (shape->rank || sizes || !equals)))
-            return error_input(err,
-                               "--shape needs up to %d positive sizes, each a number or a rising range, not '%s'\n"
-                               "examples: --shape image=1x3x224x224, or --shape sequence_length=1..512",
-                               MAX_RANK, given);
-    return true;
-}
-
 /* "Softmax=softmax.c" */
 static bool add_replacement(struct context *context, const char *given, struct error *err)
 {
@@ -95,12 +66,8 @@ static struct graph *import_model(struct context *context, const char *path, str
     options->to = arguments->to;
     options->states = arguments->states;
     options->hints.count = arguments->inputs.count;
-    for (int i = 0; i < arguments->shapes.count; i++) {
-        struct shape_hint hint;
-        if (!parse_shape_flag(context->arena, arguments->shapes.items[i], &hint, err))
-            return NULL;
-        LIST_PUSH(context->arena, options->hints, hint);
-    }
+    if (!shape_hints_parse(context->arena, arguments->shapes, &options->hints, err))
+        return NULL;
     return model_import(context->arena, path, options, err);
 }
 

@@ -121,6 +121,7 @@ struct view graph_constant(struct graph *graph, enum dtype dtype, const struct s
     graph_check_shape(graph, shape);
     struct view view = graph_new_tensor(graph, dtype, shape);
     view.tensor->data = data ? data : "";
+    LIST_PUSH(graph->arena, graph->constants, view.tensor);
     return view;
 }
 
@@ -212,6 +213,9 @@ struct view graph_add_node(struct graph *graph, const struct node *plan, enum dt
     } else if (node_fold_cost(&node) <= graph->constant_budget) {
         graph->constant_budget -= node_fold_cost(&node);
         result.tensor->data = node_fold(graph->arena, &node);
+        result.tensor->folded_from = node.inputs;
+        result.tensor->folded_count = node.input_count;
+        LIST_PUSH(graph->arena, graph->constants, result.tensor);
     } else {
         if (node.kind == NODE_MAP)
             node.map.formula = arena_copy(graph->arena, plan->map.formula, sizeof *plan->map.formula);

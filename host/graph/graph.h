@@ -37,6 +37,10 @@ struct tensor {
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
     struct meaning meaning;
+    /* Of a constant; see holes.h. */
+    const struct view *folded_from;
+    int folded_count;
+    bool was_inspected; /* its values may have shaped the graph */
     /* Set if its producer writes it straight into a concatenation. It then has no memory of its own. */
     const struct tensor *whole;
     int64_t offset_in_whole; /* or in the cell that it shares */
@@ -149,6 +153,7 @@ struct port {
 };
 
 typedef LIST(struct port) port_list;
+typedef LIST(struct bytes) range_list;
 
 enum precision {
     PRECISION_USUAL,
@@ -167,6 +172,8 @@ struct graph {
     enum precision precision;
     const struct recipe *recipe; /* or NULL; see precision/recipe.h */
     LIST(struct node *) nodes;
+    LIST(const struct tensor *) constants; /* each after those that it was folded from */
+    range_list holes;                      /* see holes.h */
     port_list inputs, outputs, states;
     struct sizes *sizes;
     LIST(const struct size *) named_sizes; /* the slots that --shape has given bounds */

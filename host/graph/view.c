@@ -211,6 +211,7 @@ int64_t view_offset_of(const struct view *view, int64_t index)
 
 union scalar view_element(const struct view *view, int64_t index)
 {
+    view->tensor->was_inspected = true;
     return dtype_load(view_dtype(view), view->tensor->data, view_offset_of(view, index));
 }
 

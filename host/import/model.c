@@ -5,13 +5,14 @@
 #include "common/base/file.h"
 #include "host/import/core/protobuf.h"
 #include "host/import/graphdef/graphdef.h"
+#include "host/import/hone/container.h"
+#include "host/import/hone/quantized_file.h"
 #include "host/import/onnx/onnx.h"
 #include "host/import/tflite/tflite.h"
 
 #include <ctype.h>
 #include <string.h>
 
-#define MAX_MODEL_SIZE (2 * GIB)
 #define EXPORT_FROM_TORCH "export it with torch.onnx.export"
 #define CONVERT_KERAS                                                                                                  \
     "\nconvert it to TFLite: tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model(PATH)).convert()"
@@ -103,7 +104,7 @@ static const char *impostor_of(struct bytes file)
                                : NULL;
 }
 
-struct graph *model_import_bytes(struct arena *arena, struct bytes file, const char *path,
+struct graph *model_import_plain(struct arena *arena, struct bytes file, const char *path,
                                  struct import_options *options, struct error *err)
 {
     if (matches(file, &(struct signature){SIGNATURE(4, "TFL3"), NULL}))
@@ -121,6 +122,14 @@ struct graph *model_import_bytes(struct arena *arena, struct bytes file, const c
     return NULL;
 }
 
+struct graph *model_import_bytes(struct arena *arena, struct bytes file, const char *path,
+                                 struct import_options *options, struct error *err)
+{
+    options->intended = (struct intended_machine){0};
+    return begins_as_container(file) ? quantized_file_import(arena, file, options, err)
+                                     : model_import_plain(arena, file, path, options, err);
+}
+
 static bool check_not_folder(struct arena *arena, const char *path, struct error *err)
 {
     if (file_exists(arena_printf(arena, "%s/saved_model.pb", path)) ||
@@ -133,7 +142,8 @@ static bool check_not_folder(struct arena *arena, const char *path, struct error
 struct graph *model_import(struct arena *arena, const char *path, struct import_options *options, struct error *err)
 {
     struct bytes file;
-    if (!check_not_folder(arena, path, err) || !file_read(arena, path, MAX_MODEL_SIZE, &file, err))
+    int64_t limit = is_quantized_file(path) ? MAX_CONTAINER_SIZE : MAX_MODEL_SIZE;
+    if (!check_not_folder(arena, path, err) || !file_read(arena, path, limit, &file, err))
         return NULL;
     struct graph *graph = model_import_bytes(arena, file, path, options, err);
     if (!graph)

@@ -4,6 +4,8 @@
 #include "host/graph/graph.h"
 #include "host/op/argument.h"
 
+#define MAX_MODEL_SIZE (2 * GIB)
+
 /* The shape that the user gives an input, by flag or by file. */
 struct shape_hint {
     const char *name;   /* NULL: the next input that no hint names */
@@ -13,6 +15,11 @@ struct shape_hint {
     bool is_file;
     int input; /* filled in: which of the graph's inputs it went to */
 };
+
+typedef LIST(struct shape_hint) hint_list;
+
+/* Adds a hint for each value of --shape. */
+MUST_USE bool shape_hints_parse(struct arena *, string_list flags, hint_list *, struct error *);
 
 /* A user's kernel, in the place of every node of one type. */
 struct replacement {
@@ -28,18 +35,39 @@ struct reviser {
     void *context;
 };
 
+/* A model's own file, or one that holds its external data. */
+struct model_part {
+    const char *name;
+    struct bytes content; /* a NUL follows it */
+};
+
+typedef LIST(struct model_part) model_part_list;
+
+/* What a .hone file was made for. */
+struct intended_machine {
+    const char *target;  /* the name of one of hone's, or of the profile's file; NULL for any other model */
+    const char *profile; /* the text of a user's own, or NULL */
+    int threads;
+};
+
 struct import_options {
     struct reviser reviser; /* or all NULL */
     LIST(struct replacement) replacements;
-    LIST(struct shape_hint) hints;
-    const char *signature; /* which function of a TFLite model; NULL for the usual one */
+    hint_list hints;
+    hint_list default_shapes; /* for what the hints leave unsaid */
+    const char *signature;    /* which function of a TFLite model; NULL for the usual one */
     string_list from, to;
-    string_list states; /* each OUTPUT=INPUT */
+    string_list states;        /* each OUTPUT=INPUT */
+    model_part_list *external; /* NULL, or where files of external data are looked for first, and listed once read */
+    struct intended_machine intended; /* filled in */
 };
 
 /* Reads a model into the graph that it states. NULL on failure, with an error that says what the file is instead,
  * or lists all that is unsupported in it. */
 struct graph *model_import(struct arena *, const char *path, struct import_options *, struct error *);
-/* The same, for a file that has been read. `path` says where its external data is; NULL forbids any. */
+/* The same, for a file that has been read. `path` says where its external data is; NULL forbids reading any. */
 struct graph *model_import_bytes(struct arena *, struct bytes file, const char *path, struct import_options *,
+                                 struct error *);
+/* The same, for any but a .hone file. */
+struct graph *model_import_plain(struct arena *, struct bytes file, const char *path, struct import_options *,
                                  struct error *);

@@ -1,5 +1,6 @@
 #include "host/rewrite/optimize.h"
 
+#include "host/graph/holes.h"
 #include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/accuracy.h"
@@ -42,6 +43,7 @@ static const struct rewrite {
 static void optimize(struct graph *graph, void *context)
 {
     (void)context;
+    graph_check_holes(graph);
     /* Scores may be too large for a tensor, so attention comes before the check of sizes. */
     graph_visit(graph, fuse_attention);
     graph_prune(graph);

@@ -80,7 +80,8 @@ static void set_memory(struct target *target, int64_t megahertz, int64_t mb_per_
     target->memory_latency = (double)nanoseconds * clock / 1000;
 }
 
-static bool read_profile(const char *path, struct target *out, struct error *err)
+/* `content` is NULL unless the file has been read. */
+static bool read_profile(const char *path, const char *content, struct target *out, struct error *err)
 {
     char arch[16], features[128];
     int64_t vector_bytes = 0, registers = 0, multiply_adds = 4, cores = 1, cpu_part = 0;
@@ -112,7 +113,7 @@ static bool read_profile(const char *path, struct target *out, struct error *err
         {"cpu_part", SETTING_INTEGER, &cpu_part, 0, 0xFFF, false},
     };
     costs_declare(&costs, settings);
-    if (!settings_read(path, PROFILE_VERSION, settings, COUNT_OF(settings), err))
+    if (!settings_parse(path, content, PROFILE_VERSION, settings, COUNT_OF(settings), err))
         return false;
     int arch_index = text_index(arch_names, ARCH_COUNT, arch);
     if (arch_index < 0)
@@ -177,7 +178,7 @@ static bool read_shipped_profiles(struct arena *arena, profile_list *out, struct
         const char *file = entries[i]->d_name;
         int stem = (int)(strlen(file) - strlen(PROFILE_SUFFIX));
         LIST_PUSH(arena, *out, (struct profile){.file_name = arena_printf(arena, "%.*s", stem, file)});
-        ok = ok && read_profile(arena_printf(arena, "%s/%s", folder, file), &out->items[i].target, err);
+        ok = ok && read_profile(arena_printf(arena, "%s/%s", folder, file), NULL, &out->items[i].target, err);
         free(entries[i]);
     }
     free((void *)entries);
@@ -231,9 +232,10 @@ static struct processor own_processor(void)
                               usable_cores()};
 }
 
-static bool read_own_profile(const char *path, const profile_list *shipped, struct target *out, struct error *err)
+static bool read_own_profile(const char *path, const char *content, const profile_list *shipped, struct target *out,
+                             struct error *err)
 {
-    if (!read_profile(path, out, err))
+    if (!read_profile(path, content, out, err))
         return false;
     find_relatives(out, shipped);
     return !*out->refines || target_relative(out, out->refines) ||
@@ -258,9 +260,28 @@ bool target_load(const char *name, struct target *out, struct error *err)
     }
     if (ok && !found)
         ok = strpbrk(name, "/.") || file_exists(name)
-                 ? read_own_profile(name, &all, out, err)
+                 ? read_own_profile(name, NULL, &all, out, err)
                  : error_input(err, "unknown target '%s'; give native, %s, or the path of a profile", name,
                                text_string(&names));
+    arena_free(&scratch);
+    return ok;
+}
+
+bool target_is_shipped(const char *name)
+{
+    struct arena scratch = {0};
+    struct error ignored;
+    const char *folder = strchr(name, '/') ? NULL : support_path(&scratch, "boards", &ignored);
+    bool found = folder && file_exists(arena_printf(&scratch, "%s/%s" PROFILE_SUFFIX, folder, name));
+    arena_free(&scratch);
+    return found;
+}
+
+bool target_parse(const char *file_name, const char *profile, struct target *out, struct error *err)
+{
+    struct arena scratch = {0};
+    profile_list all = {0};
+    bool ok = read_shipped_profiles(&scratch, &all, err) && read_own_profile(file_name, profile, &all, out, err);
     arena_free(&scratch);
     return ok;
 }

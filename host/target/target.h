@@ -68,6 +68,10 @@ struct processor {
 
 /* `name` is "native", a profile in boards/, or the path of one. */
 MUST_USE bool target_load(const char *name, struct target *out, struct error *);
+/* Whether boards/ has a profile of that name. */
+bool target_is_shipped(const char *name);
+/* From the text of a profile. */
+MUST_USE bool target_parse(const char *file_name, const char *profile, struct target *out, struct error *);
 /* The profile that fits a processor most closely. */
 MUST_USE bool target_detect(const struct processor *, struct target *out, struct error *);
 /* Whether code for the target belongs on this processor; if not, says why. */

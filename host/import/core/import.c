@@ -260,7 +260,11 @@ struct value infer_value(const struct importer *whole, const char *name)
 {
     struct arena *arena = whole->graph->arena;
     struct import_options options = {
-        .replacements = whole->options->replacements, .signature = whole->options->signature, .to = {&name, 1, 1}};
+        .replacements = whole->options->replacements,
+        .signature = whole->options->signature,
+        .to = {&name, 1, 1},
+        .external = whole->options->external,
+    };
     for (int i = 0; i < whole->options->hints.count; i++)
         if (whole->options->hints.items[i].input < 0)
             LIST_PUSH(arena, options.hints, whole->options->hints.items[i]);

@@ -72,6 +72,8 @@ void update_states(struct importer *);
 
 /* The sizes that a model names and leaves open (symbols.c). */
 
+/* NULL unless the axis is open and has a name. */
+const char *symbol_of(const struct declaration *, int axis);
 /* Each once. */
 string_list size_names(const struct importer *);
 bool names_a_size(const string_list *names, const struct shape_hint *);
@@ -82,6 +84,13 @@ const struct size *size_of_axis(struct importer *, const struct value *input, co
 /* "1x[length]x80" */
 const char *declared_shape(struct arena *, const struct declaration *);
 _Noreturn void ask_for_shape(struct importer *, const struct value *input);
+
+/* The hints that the user gave (hints.c), which know their inputs by now. */
+
+/* Whether a file's shape is within a flag's. */
+bool hint_admits(const struct shape_hint *flag, const struct shape *);
+/* Adds to them the default shapes that they do not override. */
+void add_default_shapes(struct importer *);
 
 /* A value as it is when the whole model before it is imported. Its view has no tensor if that fails. */
 struct value infer_value(const struct importer *, const char *name);

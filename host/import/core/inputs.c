@@ -95,10 +95,7 @@ static const struct shape_hint *hint_for(const struct importer *importer, int po
     const struct shape_hint *flag = given[0], *file = given[1];
     if (!flag || !file)
         return flag ? flag : file;
-    bool fits = flag->shape.rank == file->shape.rank;
-    for (int axis = 0; fits && axis < flag->shape.rank; axis++)
-        fits = file->shape.sizes[axis] >= flag->least[axis] && file->shape.sizes[axis] <= flag->shape.sizes[axis];
-    GRAPH_REQUIRE(importer->graph, fits, "%s has the shape %s, but %s has %s", flag->source,
+    GRAPH_REQUIRE(importer->graph, hint_admits(flag, &file->shape), "%s has the shape %s, but %s has %s", flag->source,
                   shape_label(&flag->shape).text, file->source, shape_label(&file->shape).text);
     return flag;
 }
@@ -134,6 +131,7 @@ void add_inputs(struct importer *importer)
 {
     string_list sizes = size_names(importer);
     assign_hints(importer, &sizes);
+    add_default_shapes(importer);
     bind_symbols(importer, &sizes);
     for (int i = 0; i < importer->inputs.count; i++)
         add_input(importer, i);

@@ -6,8 +6,7 @@
 
 enum { MOST_NAMES_SHOWN = 16, LONGEST_SUM = 200 };
 
-/* NULL unless the axis is open and has a name. */
-static const char *symbol_of(const struct declaration *type, int axis)
+const char *symbol_of(const struct declaration *type, int axis)
 {
     bool is_open = type && type->has_shape && axis < type->shape.rank && type->shape.sizes[axis] < 0;
     return is_open && type->symbols[axis] && *type->symbols[axis] && !text_equal(type->symbols[axis], "?")

@@ -23,6 +23,11 @@ extern const struct mark quantized_file_mark;
 /* Leaves `path` whole or as it was. */
 MUST_USE bool quantized_file_write(const char *path, const struct quantized_model *, struct error *);
 
+/* The embedded model, with the file's recipe. What the options leave unsaid is as the file has it. NULL on failure. */
+struct graph *quantized_file_import(struct arena *, struct bytes file, struct import_options *, struct error *);
+/* The summary's JSON, once the whole file has been checked. NULL on failure. */
+const char *quantized_file_summary(struct arena *, const char *path, struct error *);
+
 /* By its content. */
 bool is_quantized_file(const char *path);
 /* For `hone quantize`, which cannot start from its own result. */

@@ -56,11 +56,8 @@ enum dtype onnx_dtype(struct graph *graph, int64_t element_type)
 }
 
 /* A model must not reach the user's other files, by "..", an absolute path or a link. */
-static struct bytes external_file(struct graph *graph, struct source *file, const char *location)
+static struct bytes read_beside(struct graph *graph, const struct source *file, const char *location)
 {
-    void **known = table_insert(&file->memo, location, strlen(location));
-    if (*known)
-        return *(struct bytes *)*known;
     char folder[PATH_MAX], path[PATH_MAX];
     bool plain =
         file->path && *location && *location != '/' && !strstr(arena_printf(graph->arena, "/%s/", location), "/../");
@@ -75,9 +72,34 @@ static struct bytes external_file(struct graph *graph, struct source *file, cons
                         text_equal(path_folder(graph->arena, folder), path_folder(graph->arena, path)));
     GRAPH_REQUIRE(graph, inside, "its external data '%s' is a link that leads out of the model's own folder", location);
 
-    struct bytes *content = ARENA_NEW(graph->arena, struct bytes);
+    struct bytes content;
     struct error why;
-    GRAPH_REQUIRE(graph, file_read(graph->arena, path, 2 * GIB, content, &why), "%s", why.text);
+    GRAPH_REQUIRE(graph, file_read(graph->arena, path, MAX_MODEL_SIZE, &content, &why), "%s", why.text);
+    return content;
+}
+
+static struct bytes find_or_read(struct graph *graph, const struct source *file, const char *location)
+{
+    model_part_list *listed = file->options->external;
+    for (int i = 0; listed && i < listed->count; i++)
+        if (text_equal(listed->items[i].name, location))
+            return listed->items[i].content;
+    GRAPH_REQUIRE(graph, file->path || !listed, "its external data '%s' was not stored with it", location);
+
+    struct bytes content = read_beside(graph, file, location);
+    if (listed)
+        LIST_PUSH(graph->arena, *listed, (struct model_part){location, content});
+    return content;
+}
+
+static struct bytes external_file(struct graph *graph, struct source *file, const char *location)
+{
+    void **known = table_insert(&file->memo, location, strlen(location));
+    if (*known)
+        return *(struct bytes *)*known;
+
+    struct bytes *content = ARENA_NEW(graph->arena, struct bytes);
+    *content = find_or_read(graph, file, location);
     graph->source_bytes += (int64_t)content->size;
     graph->constant_budget += 4 * (int64_t)content->size;
     *known = content;
@@ -115,6 +137,11 @@ static struct bytes listed_data(struct graph *graph, struct bytes message, enum 
                    : dtype == DTYPE_U32 || dtype == DTYPE_U64 ? TENSOR_UINT64S
                                                               : TENSOR_INT32S;
     size_t width = (size_t)dtype_size(dtype), room = MIN((size_t)count, message.size);
+    struct bytes packed = find_field(graph, message, TENSOR_FLOATS, NULL);
+    if (dtype == DTYPE_F32 && packed.size == (size_t)count * width &&
+        read_elements(graph, message, tag, dtype, NULL, 0) == (size_t)count)
+        return packed; /* one run of floats lies as it does in memory */
+
     uint8_t *data = arena_alloc(graph->arena, room, width);
     return (struct bytes){data, read_elements(graph, message, tag, dtype, data, room) * width};
 }
