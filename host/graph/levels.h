@@ -64,14 +64,21 @@ struct level_range {
 struct level_range level_range_of(enum dtype);
 /* Rounds halves to even. `zero` has the range's type. */
 struct view graph_quantize(struct graph *, struct view, struct view scale, struct view zero, struct level_range);
-/* The same, to all levels of `zero`'s signed type, for constant scales and zero points that hone has chosen itself. What
- * computes the view may then err by a fraction of a step. */
+/* The same, to all levels of `zero`'s signed type, for constant scales and zero points that hone has chosen itself.
+ * What computes the view may then err by a fraction of a step. */
 struct view graph_quantize_coarsely(struct graph *, struct view, struct view scale, struct view zero);
 /* To i8 at run time, with a scale for each run of the `axes` that spans its values and zero. */
 struct quantized graph_quantize_to_fit(struct graph *, struct view, unsigned axes, bool symmetric);
 
-/* A quantize whose scale and zero point are single constants, as its node records it. */
+/* Adds the terms that round an f32 to the nearest of all levels of i8 or i16. */
+int formula_nearest_level(struct formula *, int x, enum dtype);
+
+/* A quantize whose scales and zero points are constants, as its node records it. */
 struct level_grid {
     float scale;
     int zero, low, high;
+    bool
+        is_coarse; /* the scale and zero point are then 0 here, and are inputs of the node, which may vary by channel */
 };
+
+enum coarse_input { COARSE_VALUES, COARSE_INVERSE_SCALES, COARSE_ZEROS, COARSE_INPUTS };

@@ -49,15 +49,13 @@ static struct view absorb_clamp(struct view x, struct level_grid *grid)
     const struct node *map = x.tensor->producer;
     if (!map || map->kind != NODE_MAP)
         return x;
-    const struct activation *clamp = &map->map.activation;
-    bool is_clip = clamp->kind == ACTIVATION_CLIP;
+    float least, most;
     struct view unclamped;
-    if ((!is_clip && clamp->kind != ACTIVATION_RELU && clamp->kind != ACTIVATION_RELU6) ||
-        !view_compose(&map->inputs[0], &x, &unclamped))
+    if (!activation_clamps(&map->map.activation, &least, &most) || !view_compose(&map->inputs[0], &x, &unclamped))
         return x;
 
-    int low = nearest_level(grid, is_clip ? clamp->alpha : 0);
-    grid->high = nearest_level(grid, is_clip ? clamp->beta : clamp->kind == ACTIVATION_RELU6 ? 6 : INFINITY);
+    int low = nearest_level(grid, least);
+    grid->high = nearest_level(grid, most);
     grid->low = MIN(low, grid->high);
     return unclamped;
 }
@@ -142,7 +140,7 @@ struct view graph_quantize(struct graph *graph, struct view x, struct view scale
 
     struct view levels;
     if (meaning.scale > 0) {
-        struct level_grid grid = {meaning.scale, meaning.zero_point + shift, shifted.low, shifted.high};
+        struct level_grid grid = {meaning.scale, meaning.zero_point + shift, shifted.low, .high = shifted.high};
         levels = quantize_on_grid(graph, x, grid, dtype, 0);
     } else {
         zero = graph_with(graph, OP_ADD, graph_cast(graph, zero, DTYPE_F32), shift);
@@ -155,10 +153,37 @@ struct view graph_quantize(struct graph *graph, struct view x, struct view scale
     return levels;
 }
 
+int formula_nearest_level(struct formula *f, int x, enum dtype dtype)
+{
+    struct level_range range = level_range_of(dtype);
+    int low = formula_constant(f, dtype, range.low), high = formula_constant(f, dtype, range.high);
+    return formula_level(f, x, low, high);
+}
+
 struct view graph_quantize_coarsely(struct graph *graph, struct view x, struct view scale, struct view zero)
 {
-    struct view inverse = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scale);
-    return round_to_levels(graph, x, OP_MULTIPLY, inverse, zero, level_range_of(view_dtype(&zero)));
+    struct level_range range = level_range_of(view_dtype(&zero));
+    struct view inputs[COARSE_INPUTS] = {
+        [COARSE_VALUES] = x,
+        [COARSE_INVERSE_SCALES] = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scale),
+        [COARSE_ZEROS] = graph_cast(graph, zero, DTYPE_F32),
+    };
+    struct formula f = {0};
+    int value = formula_input(&f, COARSE_VALUES, DTYPE_F32);
+    value = formula_binary(&f, OP_MULTIPLY, value, formula_input(&f, COARSE_INVERSE_SCALES, DTYPE_F32));
+    value = formula_binary(&f, OP_ADD, value, formula_input(&f, COARSE_ZEROS, DTYPE_F32));
+    formula_nearest_level(&f, value, range.dtype);
+
+    const char *label = graph->label;
+    graph->label = QUANTIZE_LABEL;
+    struct view levels = graph_map(graph, &f, inputs, COARSE_INPUTS);
+    graph->label = label;
+
+    struct level_grid grid = {.low = range.low, .high = range.high, .is_coarse = true};
+    bool is_known = view_is_constant(&inputs[COARSE_INVERSE_SCALES]) && view_is_constant(&inputs[COARSE_ZEROS]);
+    if (levels.tensor->producer && is_known)
+        levels.tensor->producer->map.grid = arena_copy(graph->arena, &grid, sizeof grid);
+    return levels;
 }
 
 struct quantized graph_quantize_to_fit(struct graph *graph, struct view x, unsigned axes, bool symmetric)

@@ -24,10 +24,20 @@ expr ir_math(struct builder *b, enum op op, const expr operands[])
     return op == OP_POWER ? math_power(b, x, y) : op == OP_GATE ? math_gate(b, x, y) : ir_binary(b, op, x, y);
 }
 
+static expr narrow_level(struct builder *b, enum dtype dtype, const expr operands[], int lanes)
+{
+    expr low = ir_convert(b, OP_CAST, DTYPE_F32, operands[1]), high = ir_convert(b, OP_CAST, DTYPE_F32, operands[2]);
+    expr level = hold(b, ir_apply_as(b, OP_LEVEL, DTYPE_I32, (expr[]){operands[0], low, high}));
+    expr zero = ir_constant(b, DTYPE_I32, lanes, scalar_of(DTYPE_I32, 0));
+    return hold(b, ir_apply_as(b, OP_NARROW_SUM, dtype, (expr[]){level, zero}));
+}
+
 expr ir_term(struct builder *b, const struct term *term, const expr operands[], int lanes)
 {
     if (term->kind == TERM_CONSTANT)
         return ir_constant(b, term->dtype, lanes, term->value);
+    if (term->op == OP_LEVEL && term->dtype != DTYPE_I32)
+        return narrow_level(b, term->dtype, operands, lanes);
     bool converts = term->op == OP_CAST || term->op == OP_REINTERPRET;
     bool retypes = term->op == OP_LEVEL || term->op == OP_NARROW_SUM;
     return hold(b, converts  ? ir_convert(b, term->op, term->dtype, operands[0])

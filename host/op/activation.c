@@ -16,6 +16,14 @@ bool activation_is_piecewise(enum activation_kind kind)
     return kind <= ACTIVATION_HARD_SWISH;
 }
 
+bool activation_clamps(const struct activation *activation, float *least, float *most)
+{
+    enum activation_kind kind = activation->kind;
+    *least = kind == ACTIVATION_CLIP ? activation->alpha : 0;
+    *most = kind == ACTIVATION_CLIP ? activation->beta : kind == ACTIVATION_RELU6 ? 6 : INFINITY;
+    return kind == ACTIVATION_RELU || kind == ACTIVATION_RELU6 || kind == ACTIVATION_CLIP;
+}
+
 struct activation activation_clip(float low, float high)
 {
     if (low == 0 && (high == 6 || high == INFINITY))
@@ -68,4 +76,50 @@ int activation_formula(struct formula *f, const struct activation *activation, i
     default:
         return x;
     }
+}
+
+const struct approximation *activation_approximation(enum activation_kind kind)
+{
+    /* Minimax fits, which err by less than 7e-4 and 3e-4. Squaring raises the degree at half the cost of Horner's rule.
+     */
+    static const struct approximation silu = {9.729234F,
+                                              {{THEN_SCALE, 0.02973878F},
+                                               {THEN_ADD, -0.3415942F},
+                                               {.kind = THEN_SQUARE},
+                                               {THEN_ADD, 0.06314817F},
+                                               {.kind = THEN_TIMES_DISTANCE},
+                                               {THEN_ADD, 0.304271F},
+                                               {.kind = THEN_SQUARE},
+                                               {THEN_ADD, -0.935698F},
+                                               {.kind = THEN_SQUARE},
+                                               {.kind = THEN_SQUARE},
+                                               {.kind = THEN_TIMES_DISTANCE}}};
+    static const struct approximation gelu = {4.256164F,
+                                              {{THEN_SCALE, 0.1841437F},
+                                               {THEN_ADD, -0.801784F},
+                                               {.kind = THEN_SQUARE},
+                                               {THEN_ADD, -0.911391F},
+                                               {.kind = THEN_SQUARE},
+                                               {THEN_ADD, -0.911754F},
+                                               {.kind = THEN_SQUARE},
+                                               {.kind = THEN_SQUARE},
+                                               {.kind = THEN_TIMES_DISTANCE}}};
+    return kind == ACTIVATION_SILU ? &silu : kind == ACTIVATION_GELU ? &gelu : NULL;
+}
+
+int activation_portable_formula(struct formula *f, const struct activation *activation, int x)
+{
+    const struct approximation *approximation = activation_approximation(activation->kind);
+    if (!approximation)
+        return activation_formula(f, activation, x);
+
+    int distance = formula_with(f, OP_AT_MOST, formula_unary(f, OP_ABS, x), approximation->reach);
+    int shortfall = distance;
+    for (const struct approximation_step *step = approximation->steps; step->kind != THEN_STOP; step++) {
+        if (step->kind == THEN_ADD || step->kind == THEN_SCALE)
+            shortfall = formula_with(f, step->kind == THEN_ADD ? OP_ADD : OP_MULTIPLY, shortfall, step->constant);
+        else
+            shortfall = formula_binary(f, OP_MULTIPLY, shortfall, step->kind == THEN_SQUARE ? shortfall : distance);
+    }
+    return formula_binary(f, OP_SUBTRACT, formula_with(f, OP_AT_LEAST, x, 0), shortfall);
 }

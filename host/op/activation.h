@@ -27,7 +27,24 @@ extern const char *const activation_names[ACTIVATION_COUNT];
 int activation_parameter_count(enum activation_kind);
 /* Whether it needs no math function, and so has the same bits on every processor. */
 bool activation_is_piecewise(enum activation_kind);
+/* Whether it only holds x between two bounds. */
+bool activation_clamps(const struct activation *, float *least, float *most);
 /* A clip under its simplest name, so that equal layers are one task. */
 struct activation activation_clip(float low, float high);
 /* Adds the activation of term `x` to a formula. */
 int activation_formula(struct formula *, const struct activation *, int x);
+
+/* A smooth activation as max(x, 0), less a polynomial of the distance min(|x|, reach). The polynomial starts as that
+ * distance, and goes through the steps. Each is one rounded operation, so every processor gives the same bits. */
+struct approximation {
+    float reach;
+    struct approximation_step {
+        enum { THEN_STOP, THEN_ADD, THEN_SCALE, THEN_SQUARE, THEN_TIMES_DISTANCE } kind;
+        float constant;
+    } steps[12];
+};
+
+/* NULL if it has none. */
+const struct approximation *activation_approximation(enum activation_kind);
+/* As activation_formula, but by its approximation if it has one. */
+int activation_portable_formula(struct formula *, const struct activation *, int x);

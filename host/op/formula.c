@@ -52,7 +52,8 @@ int formula_select(struct formula *formula, int condition, int if_true, int if_f
 
 int formula_level(struct formula *formula, int x, int low, int high)
 {
-    return apply(formula, OP_LEVEL, DTYPE_I32, x, low, high);
+    enum dtype bounds = formula->terms[high].dtype;
+    return apply(formula, OP_LEVEL, dtype_is_float(bounds) ? DTYPE_I32 : bounds, x, low, high);
 }
 
 int formula_narrow_sum(struct formula *formula, int x, int y, enum dtype to)

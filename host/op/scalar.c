@@ -182,6 +182,8 @@ union scalar op_evaluate(enum op op, enum dtype operand, enum dtype result, cons
     union scalar x = arguments[0], y = arguments[MIN(1, op_arity(op) - 1)], z = arguments[op_arity(op) - 1], value;
     if (dtype_is_float(operand))
         value = scalar_of(result, evaluate_real(op, x.real, y.real, z.real));
+    else if (op == OP_LEVEL)
+        value = scalar_of(result, evaluate_real(op, x.real, (double)y.integer, (double)z.integer));
     else if (dtype_is_float(result) || (op == OP_CAST && result == DTYPE_BOOL))
         value = scalar_of(result, operand == DTYPE_U64 ? (double)(uint64_t)x.integer : (double)x.integer);
     else

@@ -3,7 +3,7 @@
 #include "common/base/dtype.h"
 
 /* Operations on single elements, shared by networks and the loop IR. Operands have one type,
- * but for the first of OP_SELECT. */
+ * but for the first of OP_SELECT and OP_LEVEL. */
 enum op {
     OP_CAST,
     OP_REINTERPRET, /* the same bits as another type */
@@ -47,7 +47,9 @@ enum op {
 
     OP_SELECT,
     OP_MULTIPLY_ADD,
-    OP_LEVEL, /* an f32 as the nearest i32 between two whole bounds, which are below 2^22. Halves go to even */
+    /* An f32 as the nearest i32 between two whole f32, which are below 2^22. Halves go to even. In a formula, the
+     * bounds may instead be i8 or i16, and the result then has their type. */
+    OP_LEVEL,
     OP_COUNT,
 };
 

@@ -70,6 +70,8 @@ static unsigned through_term(const struct formula *formula, const struct term *t
         bool among_floats = dtype_is_float(term->dtype) && dtype_is_float(formula->terms[term->operands[0]].dtype);
         return own | (among_floats ? 0 : SENSITIVE_AT_STEPS);
     }
+    case OP_LEVEL: /* only hone's own grids round so, and no tie matters on those */
+        return 0;
     case OP_SELECT:
         return operand > 0 ? own : is_seamless(formula, term) ? 0 : SENSITIVE_AT_STEPS;
     default:

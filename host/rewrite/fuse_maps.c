@@ -86,6 +86,8 @@ static bool merge_producer(const struct node *map, int input, struct merger *out
     const struct node *producer = read->tensor->producer;
     if (!producer || producer->kind != NODE_MAP || producer->map.formula->count + map->map.formula->count > MAX_TERMS)
         return false;
+    if (node_quantizes_coarsely(producer))
+        return false;
     bool repeats = may_repeat(producer, map);
     if (read->tensor->readers != 1 && !repeats)
         return false;
@@ -139,7 +141,7 @@ static bool stays_narrow(const struct node *map)
 
 void fuse_maps(struct graph *graph, struct node *node)
 {
-    if (node->kind != NODE_MAP)
+    if (node->kind != NODE_MAP || node_quantizes_coarsely(node))
         return;
     inline_scalars(graph, node);
     while (absorb_any(graph, node, stays_narrow(node) ? ALL_INPUTS : WIDE_INPUTS))

@@ -22,8 +22,7 @@ static struct node *open_task(const struct view *input)
                                                                                                          : NULL;
 }
 
-/* The operand as one value for each of the task's columns, if that is all that it varies with. */
-static bool as_column_vector(const struct view *operand, int64_t columns, struct view *out)
+bool as_column_vector(const struct view *operand, int64_t columns, struct view *out)
 {
     struct view matrix;
     if (!view_reshape(operand, &(struct shape){2, {shape_elements(&operand->shape) / columns, columns}}, &matrix) ||

@@ -27,6 +27,8 @@ static const struct rewrite {
     {NAMED(requantize_in_task)},
     {NAMED(add_second_stage)},
     {NAMED(fuse_maps)},
+    {NAMED(round_once)}, /* once activations that are spelled out have gone into their tasks */
+    {NAMED(fuse_maps)},
     {NAMED(drop_zero_bias)},
     {NAMED(fuse_prologue)},
     {NAMED(fuse_epilogue)},

@@ -13,7 +13,7 @@
 
 static const struct level_grid *grid_of(const struct node *node)
 {
-    return node->kind == NODE_MAP ? node->map.grid : NULL;
+    return node->kind == NODE_MAP && !node_quantizes_coarsely(node) ? node->map.grid : NULL;
 }
 
 /* The node of this kind that makes all of the view, for one reader. */
@@ -25,7 +25,8 @@ static struct node *sole_producer(const struct view *view, enum node_kind kind)
 
 static bool has_plain_epilogue(const struct task *task)
 {
-    return !task->epilogue.residual && task->epilogue.activation.kind == ACTIVATION_NONE;
+    const struct epilogue *epilogue = &task->epilogue;
+    return !epilogue->residual && epilogue->activation.kind == ACTIVATION_NONE && !epilogue->round_once;
 }
 
 static void set_levels(struct graph *graph, struct node *task, float levels[LEVEL_COUNT], const struct level_grid *grid)
@@ -37,8 +38,13 @@ static void set_levels(struct graph *graph, struct node *task, float levels[LEVE
     task->inputs[OPERAND_LEVELS] = graph_constant(graph, DTYPE_F32, &(struct shape){1, {LEVEL_COUNT}}, kept);
 }
 
-/* Turns the scales into multipliers from sums to levels, and the bias into a sum. False if either is out of range. */
-static bool rescale(struct graph *graph, struct node *task, float y_scale)
+void give_levels(struct graph *graph, struct node *task, const struct level_grid *grid)
+{
+    task->task.type = task_types_of(&task->task)->x == DTYPE_I8 ? TYPE_I8 : TYPE_I16;
+    set_levels(graph, task, (float[LEVEL_COUNT]){0}, grid);
+}
+
+bool rescale_to_levels(struct graph *graph, struct node *task, float y_scale, double bias_error)
 {
     struct view *scales = &task->inputs[OPERAND_SCALE], *bias = &task->inputs[OPERAND_BIAS];
     struct shape shape = {1, {task_columns(&task->task)}};
@@ -51,7 +57,7 @@ static bool rescale(struct graph *graph, struct node *task, float y_scale)
         float unit = (float)view_number(&task->inputs[OPERAND_X_SCALE], 0) * (float)view_number(scales, i);
         double wanted = bias->tensor ? view_number(bias, i) : 0, sum = wanted != 0 ? rint(wanted / unit) : 0;
         multipliers[i] = unit / y_scale;
-        if (!isfinite(multipliers[i]) || !(fabs(sum) <= INT32_MAX) || fabs(sum * unit - wanted) > BIAS_ERROR * y_scale)
+        if (!isfinite(multipliers[i]) || !(fabs(sum) <= INT32_MAX) || fabs(sum * unit - wanted) > bias_error * y_scale)
             return false;
         sums[i] = (int32_t)sum;
         largest = fmax(largest, fabs(sum));
@@ -78,11 +84,10 @@ void requantize_in_task(struct graph *graph, struct node *quantize)
         return;
     bool known = view_is_constant(&inputs[OPERAND_SCALE]) && view_is_constant(&inputs[OPERAND_X_SCALE]) &&
                  (!inputs[OPERAND_BIAS].tensor || view_is_constant(&inputs[OPERAND_BIAS]));
-    if (!known || !rescale(graph, task, grid->scale))
+    if (!known || !rescale_to_levels(graph, task, grid->scale, BIAS_ERROR))
         return;
 
-    task->task.type = types->x == DTYPE_I8 ? TYPE_I8 : TYPE_I16;
-    set_levels(graph, task, (float[LEVEL_COUNT]){0}, grid);
+    give_levels(graph, task, grid);
     take_over(quantize, task);
 }
 

@@ -17,6 +17,8 @@ void read_heads_in_place(struct graph *, struct node *);
 void fuse_into_task(struct graph *, struct node *);
 /* Puts a task in the place of a map whose work it has taken on. */
 void take_over(struct node *map, struct node *task);
+/* The operand as one value for each of a task's columns, if that is all that it varies with. */
+bool as_column_vector(const struct view *operand, int64_t columns, struct view *out);
 
 /* Makes a cast of a task's integer sums to floats part of the task. */
 void convert_sums_in_task(struct graph *, struct node *);
@@ -24,6 +26,17 @@ void convert_sums_in_task(struct graph *, struct node *);
 void requantize_in_task(struct graph *, struct node *);
 /* Makes a residual or activation between those levels and the next quantize part of the task too. */
 void add_second_stage(struct graph *, struct node *);
+/* Turns a task's scales into multipliers from sums to levels, and its bias into a sum, which may move a result by
+ * `bias_error` steps. False, with nothing changed, if either is out of range. */
+bool rescale_to_levels(struct graph *, struct node *task, float y_scale, double bias_error);
+/* Makes an integer task give levels of x's type, with the grid's bounds and zero point. */
+void give_levels(struct graph *, struct node *task, const struct level_grid *);
+
+/* Whether graph_quantize_coarsely() has made it. fuse_maps leaves such a node alone, until round_once has seen it. */
+bool node_quantizes_coarsely(const struct node *);
+/* Makes such a quantize part of the integer task before it, with the residual, activation, scale and bias between them.
+ * Where there is no such task, it combines the factors and offsets before it with its own. */
+void round_once(struct graph *, struct node *);
 
 /* A map takes in the maps that only it reads, those that widen cheaply, and its constants that have one value.
  * Tensors of 8 or 16 bits stay, so that the maps on either side can still become prologues and epilogues. */

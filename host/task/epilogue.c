@@ -60,11 +60,38 @@ static int second_stage(struct epilogue_formula *e, const struct task *task, int
     return with_level(e, task, OP_MULTIPLY, x, LEVEL_INVERSE_SCALE);
 }
 
+static int add_residual_levels(struct epilogue_formula *e, const struct task *task, int x)
+{
+    int levels = input(e, task, (struct epilogue_input){OPERAND_RESIDUAL, EXTENT_ELEMENT, 0});
+    int residual = formula_cast(&e->formula, levels, DTYPE_F32);
+    residual = with_operand(e, task, OP_MULTIPLY, residual, OPERAND_RESIDUAL_SCALE, EXTENT_COLUMN);
+    return formula_binary(&e->formula, OP_ADD, x, residual);
+}
+
+/* From scaled sums to steps of y, with no rounding between. The bias and the offset hold all zero points. */
+static int unrounded_steps(struct epilogue_formula *e, const struct task *task, int x)
+{
+    const struct epilogue *epilogue = &task->epilogue;
+    if (epilogue->bias)
+        x = with_operand(e, task, OP_ADD, x, OPERAND_BIAS, EXTENT_COLUMN);
+    if (epilogue->residual && !epilogue->residual_last)
+        x = add_residual_levels(e, task, x);
+    if (epilogue->activation.kind == ACTIVATION_NONE)
+        return x;
+
+    x = activation_portable_formula(&e->formula, &epilogue->activation, x);
+    x = with_operand(e, task, OP_MULTIPLY, x, OPERAND_Y_SCALE, EXTENT_COLUMN);
+    x = with_operand(e, task, OP_ADD, x, OPERAND_Y_OFFSET, EXTENT_COLUMN);
+    return epilogue->residual_last ? add_residual_levels(e, task, x) : x;
+}
+
 static void requantize(struct epilogue_formula *e, const struct task *task, int sum, enum epilogue_form form)
 {
     struct formula *f = &e->formula;
     int x = with_operand(e, task, OP_MULTIPLY, formula_cast(f, sum, DTYPE_F32), OPERAND_SCALE, EXTENT_COLUMN);
-    if (task->epilogue.residual || task->epilogue.activation.kind != ACTIVATION_NONE)
+    if (task->epilogue.round_once)
+        x = unrounded_steps(e, task, x);
+    else if (task->epilogue.residual || task->epilogue.activation.kind != ACTIVATION_NONE)
         x = second_stage(e, task, x);
     x = round_between(e, task, x, LEVEL_LOW);
     if (form == AS_STORED)
@@ -85,7 +112,7 @@ void task_epilogue(const struct task *task, enum epilogue_form form, struct epil
     const struct types *types = task_types_of(task);
     bool becomes_float = sums_integers(types) && dtype_is_float(types->y);
     int x = begin(out, types->sum);
-    out->starts_from_bias = task->epilogue.bias && !becomes_float;
+    out->starts_from_bias = task->epilogue.bias && !becomes_float && !task->epilogue.round_once;
     if (requantizes(types)) {
         requantize(out, task, x, form);
         return;

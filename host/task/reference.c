@@ -76,9 +76,21 @@ static double activate(const struct activation *activation, double x)
     }
 }
 
-/* The piecewise ones, with the roundings of generated code. */
+static float approximate(const struct approximation *approximation, float x)
+{
+    float distance = fminf(fabsf(x), approximation->reach), shortfall = distance;
+    for (const struct approximation_step *step = approximation->steps; step->kind != THEN_STOP; step++) {
+        float factor = step->kind == THEN_SQUARE ? shortfall : step->kind == THEN_SCALE ? step->constant : distance;
+        shortfall = step->kind == THEN_ADD ? shortfall + step->constant : shortfall * factor;
+    }
+    return fmaxf(x, 0) - shortfall;
+}
+
+/* Those that lead to levels, with the roundings of generated code. */
 static float activate_in_floats(const struct activation *activation, float x)
 {
+    if (activation_approximation(activation->kind))
+        return approximate(activation_approximation(activation->kind), x);
     if (activation->kind == ACTIVATION_HARD_SIGMOID)
         return (float)clamp(activation->alpha * x + activation->beta, 0, 1);
     if (activation->kind == ACTIVATION_HARD_SWISH)
@@ -89,21 +101,43 @@ static float activate_in_floats(const struct activation *activation, float x)
 /* One element's share of each operand, or 0. */
 struct element {
     double sum, bias, residual;
-    float scale;
+    float scale, residual_scale, y_scale, y_offset;
 };
 
-/* Every step is rounded to a float, since the last bit can decide a level. */
-static int64_t requantized(const struct task *task, const float levels[], const struct element *element)
+static int32_t wrapped(double sum)
+{
+    return (int32_t)(uint32_t)(int64_t)sum;
+}
+
+static float unrounded_steps(const struct epilogue *epilogue, const struct element *element)
+{
+    float x = (float)wrapped(element->sum) * element->scale + (float)element->bias;
+    float residual = (float)element->residual * element->residual_scale;
+    if (epilogue->activation.kind == ACTIVATION_NONE)
+        return x + residual;
+    x = activate_in_floats(&epilogue->activation, epilogue->residual_last ? x : x + residual);
+    x = x * element->y_scale + element->y_offset;
+    return epilogue->residual_last ? x + residual : x;
+}
+
+static float steps_as_modelled(const struct task *task, const float levels[], const struct element *element)
 {
     const struct activation *activation = &task->epilogue.activation;
-    int32_t sum = (int32_t)(uint32_t)(int64_t)(element->sum + element->bias);
-    float x = (float)sum * element->scale;
+    float x = (float)wrapped(element->sum + element->bias) * element->scale;
     if (task->epilogue.residual || activation->kind != ACTIVATION_NONE) {
         x = (float)clamp(rintf(x), levels[LEVEL_SUM_LOW], levels[LEVEL_SUM_HIGH]) * levels[LEVEL_SUM_SCALE];
         if (task->epilogue.residual)
             x += ((float)element->residual - levels[LEVEL_RESIDUAL_ZERO]) * levels[LEVEL_RESIDUAL_SCALE];
         x = activate_in_floats(activation, x) * levels[LEVEL_INVERSE_SCALE];
     }
+    return x;
+}
+
+/* Every step is rounded to a float, since the last bit can decide a level. */
+static int64_t requantized(const struct task *task, const float levels[], const struct element *element)
+{
+    float x = task->epilogue.round_once ? unrounded_steps(&task->epilogue, element)
+                                        : steps_as_modelled(task, levels, element);
     return (int64_t)(clamp(rintf(x), levels[LEVEL_LOW], levels[LEVEL_HIGH]) + levels[LEVEL_ZERO]);
 }
 
@@ -118,6 +152,12 @@ static union scalar finish_element(const struct task *task, const float levels[]
     return (union scalar){.real = activate(&task->epilogue.activation, x)};
 }
 
+/* NULL if the task lacks it. */
+static const float *floats_of(const struct task *task, void *const operands[OPERAND_COUNT], enum operand operand)
+{
+    return task_elements(task, operand) ? operands[operand] : NULL;
+}
+
 void reference_finish(const struct task *task, void *const operands[OPERAND_COUNT], const double *sums, int64_t pitch)
 {
     struct product_sizes sizes = task->kind->sizes(task);
@@ -125,6 +165,9 @@ void reference_finish(const struct task *task, void *const operands[OPERAND_COUN
     const float *scales = sums_integers(task_types_of(task)) ? operands[OPERAND_SCALE] : NULL;
     const float *x_scales = operands[OPERAND_X_SCALE];
     int64_t x_scale_count = task_elements(task, OPERAND_X_SCALE);
+    const float *residual_scales = floats_of(task, operands, OPERAND_RESIDUAL_SCALE);
+    const float *y_scales = floats_of(task, operands, OPERAND_Y_SCALE);
+    const float *y_offsets = floats_of(task, operands, OPERAND_Y_OFFSET);
 
     for (int64_t row = 0; row < sizes.rows && !interrupted(); row++) {
         float x_scale = x_scale_count ? x_scales[row % x_scale_count] : 1;
@@ -135,6 +178,9 @@ void reference_finish(const struct task *task, void *const operands[OPERAND_COUN
                 .bias = task->epilogue.bias ? number_at(&bias, operands[OPERAND_BIAS], column) : 0,
                 .residual = task->epilogue.residual ? number_at(&y, operands[OPERAND_RESIDUAL], place) : 0,
                 .scale = scales ? scales[column] * x_scale : 1,
+                .residual_scale = residual_scales ? residual_scales[column] : 0,
+                .y_scale = y_scales ? y_scales[column] : 0,
+                .y_offset = y_offsets ? y_offsets[column] : 0,
             };
             dtype_store(y.dtype, operands[OPERAND_Y], place, finish_element(task, operands[OPERAND_LEVELS], &element));
         }

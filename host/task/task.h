@@ -97,6 +97,9 @@ static inline enum dtype loaded_type(const struct conversions *conversions)
 struct epilogue {
     bool bias, residual;
     struct activation activation;
+    /* Sums become levels by way of floats, with a grid for each column, and are rounded only at the end. */
+    bool round_once;
+    bool residual_last; /* with that and an activation: the residual is added after it */
 };
 
 /* The second layer of a pair: a window over each channel of the first's result, which never reaches memory. */
@@ -141,18 +144,23 @@ struct task {
 enum operand {
     OPERAND_X,
     OPERAND_W,
-    OPERAND_BIAS,     /* [column] */
-    OPERAND_RESIDUAL, /* like y */
-    OPERAND_W_ZERO,   /* [block][column] */
-    OPERAND_SCALE,    /* [block][column]: of the sums if those are integers, and else of the weights */
-    OPERAND_X_ZERO,   /* one, or [row] */
-    OPERAND_X_SCALE,  /* likewise, where integer sums become floats */
-    OPERAND_LEVELS,   /* by enum level_parameter */
-    OPERAND_NEXT_W,   /* [kh][kw][column]. This and the next four are those of a pair's second layer */
+    OPERAND_BIAS,           /* [column] */
+    OPERAND_RESIDUAL,       /* like y */
+    OPERAND_W_ZERO,         /* [block][column] */
+    OPERAND_SCALE,          /* [block][column]: of the sums if those are integers, and else of the weights */
+    OPERAND_X_ZERO,         /* one, or [row] */
+    OPERAND_X_SCALE,        /* likewise, where integer sums become floats */
+    OPERAND_LEVELS,         /* by enum level_parameter */
+    OPERAND_RESIDUAL_SCALE, /* [column]. This and the next two go with round_once */
+    OPERAND_Y_SCALE,        /* [column]: from an activation's result to steps of y */
+    OPERAND_Y_OFFSET,
+    OPERAND_NEXT_W, /* [kh][kw][column]. This and the next six are those of a pair's second layer */
     OPERAND_NEXT_BIAS,
     OPERAND_NEXT_W_ZERO,
     OPERAND_NEXT_SCALE,
     OPERAND_NEXT_LEVELS,
+    OPERAND_NEXT_Y_SCALE,
+    OPERAND_NEXT_Y_OFFSET,
     OPERAND_KEYS, /* this and the next three are attention's */
     OPERAND_VALUES,
     OPERAND_FILL,
@@ -169,7 +177,8 @@ enum level_parameter {
     LEVEL_LOW,
     LEVEL_HIGH,
     LEVEL_ZERO,
-    /* With a residual or an activation, the sums are first rounded to levels of their own, as the model does. */
+    /* With a residual or an activation, the sums are first rounded to levels of their own, as the model does. An
+       epilogue that rounds once reads none of these. */
     LEVEL_SUM_LOW,
     LEVEL_SUM_HIGH,
     LEVEL_SUM_SCALE,

@@ -42,6 +42,21 @@ static double typical_sum(const struct task *task)
     return sqrt((double)task_depth(task)) * half_range(8 * dtype_size(types->x)) * weight_bound(task) / 3;
 }
 
+/* About how far the levels of y lie from its zero point. */
+static double typical_steps(const struct task *task)
+{
+    return half_range(8 * dtype_size(task_types_of(task)->y)) / 3;
+}
+
+/* The same for scaled sums. An activation must meet them where it bends. */
+static double typical_value(const struct task *task)
+{
+    const double bending_range = 4;
+    if (!requantizes(task_types_of(task)))
+        return 1;
+    return task_elements(task, OPERAND_Y_SCALE) ? bending_range : typical_steps(task);
+}
+
 static double typical_scale(const struct task *task)
 {
     const struct types *types = task_types_of(task);
@@ -49,7 +64,24 @@ static double typical_scale(const struct task *task)
         return 1;
     if (expands_weights(types))
         return 4 / sqrt((double)task_depth(task)) / half_range(types->w_bits);
-    return (requantizes(types) ? half_range(8 * dtype_size(types->y)) / 3 : 1) / typical_sum(task);
+    return typical_value(task) / typical_sum(task);
+}
+
+/* 0 for an operand that is no scale. */
+static double largest_scale(const struct task *task, enum operand operand)
+{
+    switch (operand) {
+    case OPERAND_SCALE:
+        return typical_scale(task);
+    case OPERAND_X_SCALE:
+        return 1;
+    case OPERAND_RESIDUAL_SCALE:
+        return (task->epilogue.residual_last ? 1 : typical_value(task) / typical_steps(task)) / 2;
+    case OPERAND_Y_SCALE:
+        return typical_steps(task) / typical_value(task);
+    default:
+        return 0;
+    }
 }
 
 /* Values are drawn from [-bound, bound). */
@@ -79,8 +111,8 @@ static struct trial_values of_layer(const struct task *task, enum operand operan
     if (operand == OPERAND_X_ZERO && dtype == DTYPE_I16) /* it would not fit 16 bits to subtract one */
         return (struct trial_values){.fill = fill};
 
-    if (operand == OPERAND_SCALE || operand == OPERAND_X_SCALE) {
-        double scale = operand == OPERAND_SCALE ? typical_scale(task) : 1;
+    double scale = largest_scale(task, operand);
+    if (scale > 0) {
         fill.low = scale / 2;
         fill.high = scale;
     } else if (dtype == DTYPE_U8) {

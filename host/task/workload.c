@@ -17,9 +17,9 @@ enum { MAX_FIELDS = 32 };
 #define STORE_MARK "+store:"
 
 /* The fields that every kind has. A pair's second layer has those before TYPE. */
-enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
-static const char *const common_names[COMMON_FIELDS] = {"bias", "residual", "act",    "alpha",
-                                                        "beta", "type",     "w_zero", "w_max"};
+enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, ROUND_ONCE, RESIDUAL_LAST, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
+static const char *const common_names[COMMON_FIELDS] = {"bias",       "residual",      "act",  "alpha",  "beta",
+                                                        "round_once", "residual_last", "type", "w_zero", "w_max"};
 
 static int common_count(const struct task_kind *kind)
 {
@@ -176,6 +176,8 @@ static bool parse_fields(const struct task_kind *kind, char *list, struct task *
            assign_w_max(given.common[W_MAX], &out->w_max, err) &&
            assign_flag(given.common, BIAS, &out->epilogue.bias, err) &&
            assign_flag(given.common, RESIDUAL, &out->epilogue.residual, err) &&
+           assign_flag(given.common, ROUND_ONCE, &out->epilogue.round_once, err) &&
+           assign_flag(given.common, RESIDUAL_LAST, &out->epilogue.residual_last, err) &&
            assign_activation(given.common, &out->epilogue.activation, err);
 }
 
@@ -329,6 +331,8 @@ static const char *spell(struct arena *arena, const struct task_kind *kind, cons
         text_add(&text, ",%s=%s", common_names[ALPHA], label_float(activation->alpha).text);
     if (activation_parameter_count(activation->kind) > 1)
         text_add(&text, ",%s=%s", common_names[BETA], label_float(activation->beta).text);
+    if (task->epilogue.round_once)
+        text_add(&text, ",round_once=1%s", task->epilogue.residual_last ? ",residual_last=1" : "");
     return text_string(&text);
 }
 

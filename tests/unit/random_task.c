@@ -33,9 +33,8 @@ static struct conv2d random_conv(struct random *random)
 
 static struct epilogue random_epilogue(struct random *random)
 {
-    struct epilogue epilogue = {random_below(random, 2),
-                                random_below(random, 2),
-                                {.kind = (enum activation_kind)random_below(random, ACTIVATION_COUNT)}};
+    struct epilogue epilogue = {random_below(random, 2), random_below(random, 2),
+                                .activation = {.kind = (enum activation_kind)random_below(random, ACTIVATION_COUNT)}};
     int parameters = activation_parameter_count(epilogue.activation.kind);
     epilogue.activation.alpha = parameters > 0 ? 0.01F + (float)random_unit(random) / 4 : 0;
     epilogue.activation.beta = parameters > 1 ? 0.5F : 0;
@@ -59,6 +58,13 @@ static void add_layouts_and_follower(struct random *random, struct task *task)
     }
     if (task->kind == &depthwise_pair_kind)
         task->follower.epilogue = random_epilogue(random);
+}
+
+static void round_only_once(struct random *random, struct task *task)
+{
+    task->epilogue.round_once = true;
+    task->epilogue.residual_last = task->epilogue.residual && random_below(random, 2);
+    task->follower.epilogue.round_once = task->kind == &depthwise_pair_kind && random_below(random, 2);
 }
 
 static struct score_table random_table(struct random *random, const struct attention *a)
@@ -106,6 +112,8 @@ struct task random_task(struct random *random)
         }
         if (task.kind == &conv2d_kind)
             add_layouts_and_follower(random, &task);
+        if (requantizes(task_types_of(&task)) && random_below(random, 2))
+            round_only_once(random, &task);
         if (task_check(&task, &why) && task_flops(&task) < 2e7)
             return task;
     }

@@ -50,5 +50,6 @@ int run_pragma_tests(void);
 int run_graph_tests(void);
 int run_template_tests(void);
 int run_box_tests(void);
+int run_round_once_tests(void);
 int run_memory_tests(void);
 int run_quota_tests(void);

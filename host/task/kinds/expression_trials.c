@@ -20,7 +20,7 @@ static bool magnifies(const struct term *term, int operand)
 static bool has_steps(const struct term *term)
 {
     return term->op == OP_CAST || term->op == OP_ROUND || term->op == OP_FLOOR || term->op == OP_SIN ||
-           term->op == OP_COS || op_compares(term->op);
+           term->op == OP_COS || term->op == OP_LEVEL || op_compares(term->op);
 }
 
 static struct nature nature_of(const struct formula *formula, const struct term *term, const struct nature known[],
@@ -146,6 +146,8 @@ static bool check_casts(const struct formula *formula, bool positive_inputs, str
             !(from->low >= INT32_MIN && from->high <= INT32_MAX))
             return error_input(err, "no trial could be checked, since '%s' might meet a NaN or too large a number",
                                dtype_names[term->dtype]);
+        if (term->kind == TERM_APPLY && term->op == OP_LEVEL && isnan(from->low))
+            return error_input(err, "no trial could be checked, since 'level' might meet a NaN");
         ranges[i] = range_of(term, ranges, positive_inputs);
     }
     return true;
@@ -176,7 +178,9 @@ static bool takes(const struct formula *formula, const struct term *term, int op
         return dtype != term->dtype;
     if (term->op == OP_SELECT)
         return operand ? dtype == last && dtype != DTYPE_BOOL : dtype == DTYPE_BOOL;
-    bool is_unspelled = term->op == OP_REINTERPRET || term->op == OP_REMAINDER || term->op == OP_LEVEL ||
+    if (term->op == OP_LEVEL)
+        return operand ? dtype == last && (dtype == DTYPE_I8 || dtype == DTYPE_I16) : dtype == DTYPE_F32;
+    bool is_unspelled = term->op == OP_REINTERPRET || term->op == OP_REMAINDER ||
                         (term->op >= OP_SHIFT_LEFT && term->op <= OP_NARROW_SUM);
     if (is_unspelled || dtype != last || dtype == DTYPE_F16)
         return false;

@@ -10,15 +10,16 @@ struct operand_type layer_operand(const struct task *task, const struct layer_sh
     const struct types *types = task_types_of(task);
     int64_t columns = task_columns(task);
     bool floats_out = dtype_is_float(types->y);
+    const struct epilogue *epilogue = &task->epilogue;
     switch (operand) {
     case OPERAND_X:
         return (struct operand_type){types->x, shapes->x};
     case OPERAND_W:
         return (struct operand_type){types->w, shapes->w};
     case OPERAND_BIAS:
-        return vector_if(task->epilogue.bias, floats_out ? types->y : types->sum, columns);
+        return vector_if(epilogue->bias, floats_out || epilogue->round_once ? DTYPE_F32 : types->sum, columns);
     case OPERAND_RESIDUAL:
-        return task->epilogue.residual ? (struct operand_type){types->y, shapes->y} : ABSENT_OPERAND;
+        return epilogue->residual ? (struct operand_type){types->y, shapes->y} : ABSENT_OPERAND;
     case OPERAND_W_ZERO:
         return vector_if(task->w_zero, types->w, shapes->blocks * columns);
     case OPERAND_SCALE:
@@ -29,6 +30,11 @@ struct operand_type layer_operand(const struct task *task, const struct layer_sh
         return vector_if(sums_integers(types) && floats_out, DTYPE_F32, shapes->scaled_rows);
     case OPERAND_LEVELS:
         return vector_if(requantizes(types), DTYPE_F32, LEVEL_COUNT);
+    case OPERAND_RESIDUAL_SCALE:
+        return vector_if(epilogue->round_once && epilogue->residual, DTYPE_F32, columns);
+    case OPERAND_Y_SCALE:
+    case OPERAND_Y_OFFSET:
+        return vector_if(epilogue->round_once && epilogue->activation.kind != ACTIVATION_NONE, DTYPE_F32, columns);
     case OPERAND_Y:
         return (struct operand_type){types->y, shapes->y};
     default:
@@ -42,6 +48,24 @@ double layer_flops(const struct task *task)
     return 2.0 * (double)(sizes.rows * sizes.columns) * (double)sizes.depth;
 }
 
+static bool check_rounding(const struct epilogue *epilogue, const struct types *types, struct error *err)
+{
+    enum activation_kind activation = epilogue->activation.kind;
+    if (epilogue->round_once && !requantizes(types))
+        return error_input(err, "round_once needs type=i8 or type=i16");
+    if (epilogue->residual_last && (!epilogue->round_once || !epilogue->residual || activation == ACTIVATION_NONE))
+        return error_input(err, "residual_last needs round_once, a residual and an act");
+
+    /* A smooth function's last bit differs among processors, and levels are checked exactly. */
+    if (!requantizes(types) || activation_is_piecewise(activation))
+        return true;
+    if (!activation_approximation(activation))
+        return error_input(err, "type=%s cannot have act=%s, which a model looks up in a table", types->name,
+                           activation_names[activation]);
+    return epilogue->round_once || error_input(err, "type=%s cannot have act=%s without round_once=1", types->name,
+                                               activation_names[activation]);
+}
+
 bool layer_check(const struct task *task, struct error *err)
 {
     const struct types *types = task_types_of(task);
@@ -52,8 +76,5 @@ bool layer_check(const struct task *task, struct error *err)
         return error_input(err, "w_max needs 8-bit x, and weights with no zero point");
     if (types->y == DTYPE_I32 && (task->epilogue.residual || activation != ACTIVATION_NONE))
         return error_input(err, "type=%s gives the sums as they are, with no residual and no act", types->name);
-    /* A smooth function's last bit differs among processors, and levels are checked exactly. */
-    return !requantizes(types) || activation_is_piecewise(activation) ||
-           error_input(err, "type=%s cannot have act=%s, which a model looks up in a table", types->name,
-                       activation_names[activation]);
+    return check_rounding(&task->epilogue, types, err);
 }

@@ -47,9 +47,14 @@ const struct box *pair_box(struct arena *arena, const struct task *pair, const s
 enum operand pair_operand(enum operand of_tail)
 {
     static const enum operand names[OPERAND_COUNT] = {
-        [OPERAND_W] = OPERAND_NEXT_W,           [OPERAND_BIAS] = OPERAND_NEXT_BIAS,
-        [OPERAND_W_ZERO] = OPERAND_NEXT_W_ZERO, [OPERAND_SCALE] = OPERAND_NEXT_SCALE,
-        [OPERAND_LEVELS] = OPERAND_NEXT_LEVELS, [OPERAND_Y] = OPERAND_Y,
+        [OPERAND_W] = OPERAND_NEXT_W,
+        [OPERAND_BIAS] = OPERAND_NEXT_BIAS,
+        [OPERAND_W_ZERO] = OPERAND_NEXT_W_ZERO,
+        [OPERAND_SCALE] = OPERAND_NEXT_SCALE,
+        [OPERAND_LEVELS] = OPERAND_NEXT_LEVELS,
+        [OPERAND_Y_SCALE] = OPERAND_NEXT_Y_SCALE,
+        [OPERAND_Y_OFFSET] = OPERAND_NEXT_Y_OFFSET,
+        [OPERAND_Y] = OPERAND_Y,
     };
     return names[of_tail] ? names[of_tail] : OPERAND_COUNT;
 }
@@ -62,6 +67,8 @@ static bool check(const struct task *task, struct error *err)
         return error_input(err, "a second layer can follow only a conv2d, with no groups and no residual in either");
     if (task->kind == &max_pool_pair_kind && (after->bias || after->activation.kind != ACTIVATION_NONE))
         return error_input(err, "max_pool takes no bias and no act");
+    if (task->kind == &max_pool_pair_kind && after->round_once)
+        return error_input(err, "max_pool rounds nothing, so round_once goes before it");
     if (types->x != types->y || expands_weights(types))
         return error_input(err, "no second layer can follow type=%s", types->name);
 
