@@ -13,7 +13,7 @@ endif
 with_rpath = $(1) $(patsubst -L%,-Wl$(comma)-rpath$(comma)%,$(filter-out -L/usr/lib%,$(filter -L%,$(1))))
 HOST_FLAGS := -g -isystem $(call llvm,--includedir) $(XGBOOST_FLAGS) -DHONE_CLANG='"$(CLANG)"' -DHONE_LLD='"$(LLD)"' \
 	-DHONE_LLVM_BIN='"$(call llvm,--bindir)"' $(CPPFLAGS) $(CFLAGS)
-HOST_LIBS := $(call with_rpath,$(LDFLAGS) $(call llvm,--ldflags --libs) $(XGBOOST_LIBS)) -ljansson -lz -lm -pthread
+HOST_LIBS := $(call with_rpath,$(LDFLAGS) $(call llvm,--ldflags --libs) $(XGBOOST_LIBS)) -ljansson -lzip -lz -lm -pthread
 
 # It changes, and so builds everything again, only when other tools are named.
 TOOLS := $(LLVM_CONFIG) $(CLANG) $(LLD) $(XGBOOST_FLAGS) $(CPPFLAGS) $(call with_rpath,$(LDFLAGS) $(XGBOOST_LIBS))

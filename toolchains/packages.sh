@@ -12,7 +12,7 @@ packages_for() {
     build)
         [ -n "${LLVM_CONFIG:-}" ] || echo clang-19 lld-19 llvm-19 llvm-19-dev
         has_own_xgboost || echo libxgboost-dev
-        echo libc6-dev libjansson-dev zlib1g-dev nanopb \
+        echo libc6-dev libjansson-dev libzip-dev zlib1g-dev nanopb \
             protobuf-compiler python3-protobuf qemu-user debian-archive-keyring python-apt-common xz-utils bzip2 \
             patch device-tree-compiler
         ;;

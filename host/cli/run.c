@@ -46,38 +46,6 @@ static bool read_inputs(struct context *context, struct npy arrays[], struct err
     return true;
 }
 
-/* Each size that varies takes its value from the files, which must then all agree with it. */
-static bool bind_sizes(struct context *context, const struct graph *graph, struct inference *inference,
-                       struct error *err)
-{
-    const struct shape_hint *hints = context->import.hints.items, *end = hints + context->arguments.inputs.count;
-    int64_t *slots = network_first_slots(context->arena, graph);
-    for (const struct shape_hint *hint = end; hint-- > hints;) {
-        for (int axis = 0; axis < hint->shape.rank; axis++) {
-            const struct size *size = graph->inputs.items[hint->input].view.shape.varying[axis];
-            if (size && size->kind == SIZE_SLOT && !size->is_kept)
-                slots[size->constant] = hint->shape.sizes[axis];
-        }
-    }
-
-    for (const struct shape_hint *hint = hints; hint < end; hint++) {
-        for (int axis = 0; axis < hint->shape.rank; axis++) {
-            const struct size *size = graph->inputs.items[hint->input].view.shape.varying[axis];
-            int64_t given = hint->shape.sizes[axis];
-            if (size && (given < size->least || given > size->most))
-                return error_input(err, "%s has the shape %s, but %s is from %lld to %lld", hint->source,
-                                   shape_label(&hint->shape).text, size_text(context->arena, size),
-                                   (long long)size->least, (long long)size->most);
-            if (size && given != size_value(size, slots))
-                return error_input(err, "%s has the shape %s, but %s is %lld in this run", hint->source,
-                                   shape_label(&hint->shape).text, size_text(context->arena, size),
-                                   (long long)size_value(size, slots));
-        }
-    }
-    inference->slots = slots;
-    return true;
-}
-
 static bool bind_inputs(struct context *context, const struct graph *graph, struct npy arrays[],
                         struct inference *inference, struct error *err)
 {
@@ -99,7 +67,9 @@ static bool bind_inputs(struct context *context, const struct graph *graph, stru
             return error_input(err, "the input '%s' (%s) has no file; add --input %s=FILE.npy",
                                graph->inputs.items[i].name, shape_label(&graph->inputs.items[i].view.shape).text,
                                graph->inputs.items[i].name);
-    return bind_sizes(context, graph, inference, err);
+    inference->slots = network_slots_of_files(context->arena, graph, context->import.hints.items,
+                                              context->arguments.inputs.count, STATE_EMPTY, err);
+    return inference->slots != NULL;
 }
 
 static bool read_expectations(struct context *context, const struct graph *graph, struct outcome *outcome,

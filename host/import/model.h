@@ -50,7 +50,27 @@ struct intended_machine {
     int threads;
 };
 
+/* What the model and the hints say of an input, before any size that they leave open is settled. */
+struct open_input {
+    const char *name;
+    const char *flag; /* the source of a hint that settles some of it, or NULL */
+    bool is_state;
+    int rank; /* or -1 */
+    struct open_axis {
+        enum { AXIS_KNOWN, AXIS_OPEN, AXIS_DERIVED /* by its name, as "past + length" is */ } kind;
+        int64_t least, most; /* if it is known */
+        const char *name;    /* or NULL */
+    } axes[MAX_RANK];
+};
+
+/* May add hints to the options, once it has seen the inputs. The states are last. It may fail through graph_fail. */
+struct shaper {
+    void (*add_hints)(void *context, struct graph *, const struct open_input[], int count);
+    void *context;
+};
+
 struct import_options {
+    struct shaper shaper;   /* or all NULL */
     struct reviser reviser; /* or all NULL */
     LIST(struct replacement) replacements;
     hint_list hints;

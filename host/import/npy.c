@@ -9,14 +9,10 @@
 #include <string.h>
 
 #define NPY_MAGIC "\x93NUMPY"
-enum { MAGIC_SIZE = 6, MAX_HEADER_SIZE = 64 * 1024, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_SIZE = 6, HEADER_ALIGNMENT = 64 };
 
 static const char *const descriptors[DTYPE_COUNT] = {"f4", "f8", "i1", "u1", "i2", "i4",
                                                      "i8", "b1", "f2", "u2", "u4", "u8"};
-
-struct layout {
-    bool big_endian, fortran_order;
-};
 
 /* The text after 'key': in the header's dictionary, or "". */
 static const char *value_of(const char *header, const char *key)
@@ -38,13 +34,14 @@ static bool parse_shape(const char *text, struct shape *out, struct error *err)
         out->sizes[out->rank++] = size;
         text = end;
     }
-    return shape_fits(out) || error_input(err, "the array is too large: the limit is 2^29 elements");
+    return true;
 }
 
-static bool parse_header(const char *header, struct npy *out, struct layout *layout, struct error *err)
+static bool parse_dictionary(const char *header, struct npy_header *out, struct error *err)
 {
     const char *descriptor = value_of(header, "descr"), *order = value_of(header, "fortran_order");
-    *layout = (struct layout){*descriptor == '>', text_starts(order, "True")};
+    out->big_endian = *descriptor == '>';
+    out->fortran_order = text_starts(order, "True");
     char name[8];
     descriptor += *descriptor && strchr("<>|=", *descriptor);
     text_copy(name, MIN(sizeof name, strcspn(descriptor, "'\"") + 1), descriptor);
@@ -55,25 +52,31 @@ static bool parse_header(const char *header, struct npy *out, struct layout *lay
             err, "its type '%s' is not supported; save it as float16, 32 or 64, an integer of 8 to 64 bits, or bool",
             name);
     out->dtype = (enum dtype)dtype;
-    if (!layout->fortran_order && !text_starts(order, "False"))
+    if (!out->fortran_order && !text_starts(order, "False"))
         return error_input(err, "its header gives no memory order");
     return parse_shape(value_of(header, "shape"), &out->shape, err);
 }
 
-static void copy_elements(const uint8_t *from, const struct npy *to, struct layout layout)
+void npy_decode(const struct npy_header *header, const uint8_t *from, uint8_t *to)
 {
-    int64_t count = shape_elements(&to->shape), width = dtype_size(to->dtype), position[MAX_RANK] = {0};
-    for (int64_t i = 0; i < count; i++, shape_advance(&to->shape, position)) {
-        int64_t source = layout.fortran_order ? 0 : i;
-        for (int axis = to->shape.rank - 1; layout.fortran_order && axis >= 0; axis--)
-            source = source * to->shape.sizes[axis] + position[axis];
+    const struct shape *shape = &header->shape;
+    int64_t count = shape_elements(shape), width = dtype_size(header->dtype), position[MAX_RANK] = {0};
+    if (!header->fortran_order && !header->big_endian) {
+        memcpy(to, from, (size_t)(count * width));
+        return;
+    }
+
+    for (int64_t i = 0; i < count; i++, shape_advance(shape, position)) {
+        int64_t source = header->fortran_order ? 0 : i;
+        for (int axis = shape->rank - 1; header->fortran_order && axis >= 0; axis--)
+            source = source * shape->sizes[axis] + position[axis];
         for (int byte = 0; byte < width; byte++)
-            ((uint8_t *)to->data)[i * width + byte] =
-                from[source * width + (layout.big_endian ? width - 1 - byte : byte)];
+            to[i * width + byte] = from[source * width + (header->big_endian ? width - 1 - byte : byte)];
     }
 }
 
-bool npy_parse(struct arena *arena, struct bytes file, struct npy *out, struct error *err)
+bool npy_parse_header(struct arena *arena, struct bytes file, int64_t file_size, struct npy_header *out,
+                      struct error *err)
 {
     if (file.size < MAGIC_SIZE + 6 || memcmp(file.data, NPY_MAGIC, MAGIC_SIZE) != 0)
         return error_input(err, file.size > 2 && memcmp(file.data, "PK", 2) == 0
@@ -85,18 +88,31 @@ bool npy_parse(struct arena *arena, struct bytes file, struct npy *out, struct e
     uint32_t header_size = 0;
     size_t length_size = version == 1 ? 2 : 4, header_start = MAGIC_SIZE + 2 + length_size;
     memcpy(&header_size, file.data + MAGIC_SIZE + 2, length_size);
-    if (header_size > MAX_HEADER_SIZE || !range_fits(header_start, header_size, file.size))
+    if (header_start + header_size > NPY_MOST_HEADER_BYTES || !range_fits(header_start, header_size, file.size))
         return error_input(err, "its header is cut short, or longer than 64 KiB");
 
-    struct layout layout;
-    if (!parse_header(arena_string(arena, (const char *)file.data + header_start, header_size), out, &layout, err))
+    if (!parse_dictionary(arena_string(arena, (const char *)file.data + header_start, header_size), out, err))
         return false;
-    size_t needed = (size_t)(shape_elements(&out->shape) * dtype_size(out->dtype)),
-           present = file.size - header_start - header_size;
-    if (present < needed)
-        return error_input(err, "the file is cut short: its shape needs %zu bytes, and it has %zu", needed, present);
-    out->data = arena_alloc(arena, needed, 1);
-    copy_elements(file.data + header_start + header_size, out, layout);
+    out->data_offset = (int64_t)(header_start + header_size);
+    int64_t needed = checked_product(shape_elements(&out->shape), dtype_size(out->dtype));
+    int64_t present = file_size - out->data_offset;
+    if (needed == INT64_MAX)
+        return error_input(err, "the array is too large for any file");
+    return present >= needed || error_input(err, "the file is cut short: its shape needs %lld bytes, and it has %lld",
+                                            (long long)needed, (long long)present);
+}
+
+bool npy_parse(struct arena *arena, struct bytes file, struct npy *out, struct error *err)
+{
+    struct npy_header header;
+    if (!npy_parse_header(arena, file, (int64_t)file.size, &header, err))
+        return false;
+    if (!shape_fits(&header.shape))
+        return error_input(err, "the array is too large: the limit is 2^29 elements");
+
+    void *data = arena_alloc(arena, (size_t)shape_elements(&header.shape), (size_t)dtype_size(header.dtype));
+    npy_decode(&header, file.data + header.data_offset, data);
+    *out = (struct npy){header.dtype, header.shape, data};
     return true;
 }
 

@@ -17,6 +17,50 @@ int64_t *network_first_slots(struct arena *arena, const struct graph *graph)
     return slots;
 }
 
+static bool can_check(const struct graph *graph, const struct size *size, enum state_length state)
+{
+    for (int i = 0; state == STATE_UNKNOWN && i < graph->named_sizes.count; i++)
+        if (graph->named_sizes.items[i]->is_kept && size_contains(size, graph->named_sizes.items[i]))
+            return false;
+    return true;
+}
+
+static bool check_file(struct arena *arena, const struct graph *graph, const struct shape_hint *file,
+                       const int64_t slots[], enum state_length state, struct error *err)
+{
+    for (int axis = 0; axis < file->shape.rank; axis++) {
+        const struct size *size = graph->inputs.items[file->input].view.shape.varying[axis];
+        int64_t given = file->shape.sizes[axis];
+        if (size && (given < size->least || given > size->most))
+            return error_input(err, "%s has the shape %s, but %s is from %lld to %lld", file->source,
+                               shape_label(&file->shape).text, size_text(arena, size), (long long)size->least,
+                               (long long)size->most);
+        if (size && can_check(graph, size, state) && given != size_value(size, slots))
+            return error_input(err, "%s has the shape %s, but %s is %lld in this run", file->source,
+                               shape_label(&file->shape).text, size_text(arena, size),
+                               (long long)size_value(size, slots));
+    }
+    return true;
+}
+
+int64_t *network_slots_of_files(struct arena *arena, const struct graph *graph, const struct shape_hint files[],
+                                int count, enum state_length state, struct error *err)
+{
+    int64_t *slots = network_first_slots(arena, graph);
+    for (int i = count - 1; i >= 0; i--) {
+        for (int axis = 0; axis < files[i].shape.rank; axis++) {
+            const struct size *size = graph->inputs.items[files[i].input].view.shape.varying[axis];
+            if (size && size->kind == SIZE_SLOT && !size->is_kept)
+                slots[size->constant] = files[i].shape.sizes[axis];
+        }
+    }
+
+    for (int i = 0; i < count; i++)
+        if (!check_file(arena, graph, &files[i], slots, state, err))
+            return NULL;
+    return slots;
+}
+
 const int64_t *port_offsets(struct arena *arena, const struct graph *graph, const port_list *ports)
 {
     int64_t *offsets = ARENA_ARRAY(arena, int64_t, ports->count + 1);

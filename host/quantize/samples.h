@@ -14,7 +14,10 @@ struct sample {
 
 /* `given` holds the values of --samples. Reads only headers. NULL on failure. */
 struct samples *samples_open(struct arena *, const string_list *given, struct error *);
+/* Known once samples_import() has succeeded. Repeats are left out, unless the model has state. */
 int samples_count(const struct samples *);
+/* Frees the temporary copy of any array whose rows could not be read where they lay. The process's end does so too. */
+void samples_close(struct samples *);
 
 /* Imports the model once. Sizes that the model and `options` leave open are settled by the samples: one in which they
  * all agree is fixed, and another varies from their least to their greatest. `shapes` gains a value of --shape for

@@ -54,10 +54,10 @@ int main(int argc, char **argv)
     if (!mkdtemp(folder))
         return 1;
     int failures = run_base_tests() + run_workload_tests() + run_agent_part_tests() + run_sensor_tests() +
-                   run_core_tests() + run_refusal_tests() + run_revocation_tests() + run_code_tests() +
-                   run_search_tests() + run_tuning_tests() + run_log_tests() + run_pragma_tests() + run_graph_tests() +
-                   run_template_tests() + run_box_tests() + run_round_once_tests() + run_memory_tests() +
-                   run_quota_tests() + run_estimate_tests();
+                   run_core_tests() + run_refusal_tests() + run_revocation_tests() + run_sample_tests() +
+                   run_code_tests() + run_search_tests() + run_tuning_tests() + run_log_tests() + run_pragma_tests() +
+                   run_graph_tests() + run_template_tests() + run_box_tests() + run_round_once_tests() +
+                   run_memory_tests() + run_quota_tests() + run_estimate_tests();
     remove_tree(folder);
     return failures != 0;
 }

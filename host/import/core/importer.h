@@ -81,6 +81,9 @@ bool names_a_size(const string_list *names, const struct shape_hint *);
 void bind_symbols(struct importer *, const string_list *names);
 /* What an input's axis is by those, and by its own hint if it has one. NULL if nothing says. */
 const struct size *size_of_axis(struct importer *, const struct value *input, const struct shape_hint *, int axis);
+/* The same, for a shaper. */
+struct open_axis describe_axis(struct importer *, const string_list *names, const struct value *input,
+                               const struct shape_hint *, int axis);
 /* "1x[length]x80" */
 const char *declared_shape(struct arena *, const struct declaration *);
 _Noreturn void ask_for_shape(struct importer *, const struct value *input);

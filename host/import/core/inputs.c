@@ -100,6 +100,16 @@ static const struct shape_hint *hint_for(const struct importer *importer, int po
     return flag;
 }
 
+static bool is_made(const struct importer *importer, const struct value *input)
+{
+    return input->producer >= 0 || table_find(&importer->source.constants, input->name, strlen(input->name));
+}
+
+static bool has_sure_shape(const struct value *inferred)
+{
+    return inferred->view.tensor && !inferred->guessed && !shape_varies(&inferred->view.shape);
+}
+
 static void add_input(struct importer *importer, int position)
 {
     struct graph *graph = importer->graph;
@@ -107,13 +117,13 @@ static void add_input(struct importer *importer, int position)
     const struct shape_hint *given = hint_for(importer, position);
     bool has_type = input->type && input->type->has_type;
     GRAPH_REQUIRE(graph, has_type || input->is_cut || !input->type, "the input '%s' is not a tensor", input->name);
-    bool is_made = input->producer >= 0 || table_find(&importer->source.constants, input->name, strlen(input->name));
-    struct value inferred = is_made && (!given || !has_type) ? infer_value(importer, input->name) : (struct value){0};
+    struct value inferred =
+        is_made(importer, input) && (!given || !has_type) ? infer_value(importer, input->name) : (struct value){0};
     enum dtype dtype = has_type               ? importer->source.format->dtype(graph, input->type->element_type)
                        : inferred.view.tensor ? view_dtype(&inferred.view)
                                               : DTYPE_F32;
     struct shape shape;
-    if (!given && inferred.view.tensor && !inferred.guessed && !shape_varies(&inferred.view.shape))
+    if (!given && has_sure_shape(&inferred))
         shape = inferred.view.shape;
     else if (!settle_shape(importer, input, given, &shape))
         ask_for_shape(importer, input);
@@ -127,12 +137,58 @@ static void add_input(struct importer *importer, int position)
         input->view = graph_f32(graph, input->view);
 }
 
+static const char *flag_for_size(const struct import_options *options, const char *name)
+{
+    for (int i = 0; name && i < options->hints.count; i++)
+        if (options->hints.items[i].name && text_equal(options->hints.items[i].name, name))
+            return options->hints.items[i].source;
+    return NULL;
+}
+
+static struct open_input describe_input(struct importer *importer, const string_list *sizes, int position)
+{
+    const struct value *input = importer->inputs.items[position];
+    const struct shape_hint *given = hint_for(importer, position);
+    struct open_input open = {input->name, .flag = given ? given->source : NULL, .is_state = input->state, .rank = -1};
+
+    struct value inferred = is_made(importer, input) && !given ? infer_value(importer, input->name) : (struct value){0};
+    if (has_sure_shape(&inferred)) {
+        const struct shape *shape = &inferred.view.shape;
+        open.rank = shape->rank;
+        for (int axis = 0; axis < open.rank; axis++)
+            open.axes[axis] = (struct open_axis){AXIS_KNOWN, .least = shape->sizes[axis], .most = shape->sizes[axis]};
+        return open;
+    }
+
+    if (given || (input->type && input->type->has_shape))
+        open.rank = given ? given->shape.rank : input->type->shape.rank;
+    for (int axis = 0; axis < open.rank; axis++) {
+        open.axes[axis] = describe_axis(importer, sizes, input, given, axis);
+        open.flag = open.flag ? open.flag : flag_for_size(importer->options, open.axes[axis].name);
+    }
+    return open;
+}
+
+static void consult_shaper(struct importer *importer, const string_list *sizes)
+{
+    const struct shaper *shaper = &importer->options->shaper;
+    struct open_input *inputs = ARENA_ARRAY(importer->graph->arena, struct open_input, importer->inputs.count);
+    for (int i = 0; i < importer->inputs.count; i++)
+        inputs[i] = describe_input(importer, sizes, i);
+
+    shaper->add_hints(shaper->context, importer->graph, inputs, importer->inputs.count);
+    assign_hints(importer, sizes);
+    bind_symbols(importer, sizes);
+}
+
 void add_inputs(struct importer *importer)
 {
     string_list sizes = size_names(importer);
     assign_hints(importer, &sizes);
     add_default_shapes(importer);
     bind_symbols(importer, &sizes);
+    if (importer->options->shaper.add_hints)
+        consult_shaper(importer, &sizes);
     for (int i = 0; i < importer->inputs.count; i++)
         add_input(importer, i);
 }

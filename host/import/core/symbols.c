@@ -194,6 +194,34 @@ const struct size *size_of_axis(struct importer *importer, const struct value *i
     return size_constant(importer->graph->sizes, input->type->shape.sizes[axis]);
 }
 
+static bool is_sum_of_names(struct arena *arena, const string_list *names, const char *symbol)
+{
+    static const char operators[] = "+-*";
+    if (!strpbrk(symbol, operators) || strlen(symbol) > LONGEST_SUM)
+        return false;
+
+    char *rest = arena_printf(arena, "%s", symbol);
+    for (char *term; (term = strsep(&rest, operators));) {
+        int64_t number;
+        term = text_trim(term);
+        if (!parse_integer(term, 0, MAX_ELEMENTS, &number) && text_index(names->items, names->count, term) < 0)
+            return false;
+    }
+    return true;
+}
+
+struct open_axis describe_axis(struct importer *importer, const string_list *names, const struct value *input,
+                               const struct shape_hint *hint, int axis)
+{
+    const char *symbol = symbol_of(input->type, axis);
+    const struct size *size = size_of_axis(importer, input, hint, axis);
+    if (!hint && symbol && is_sum_of_names(importer->graph->arena, names, symbol) && !value_of(importer, symbol))
+        return (struct open_axis){.kind = AXIS_DERIVED, .name = symbol};
+    if (!size)
+        return (struct open_axis){.kind = AXIS_OPEN, .name = symbol};
+    return (struct open_axis){.kind = AXIS_KNOWN, .least = size->least, .most = size->most, .name = symbol};
+}
+
 /* The flags for all the names that have no value, but for a batch's and for those that are sums of others. */
 static const char *flags_by_name(struct importer *importer)
 {
