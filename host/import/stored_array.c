@@ -61,13 +61,18 @@ static bool open_member(struct stream *stream, int64_t member, struct error *err
     return stream->member || error_input(err, "cannot read the .npz archive (%s)", zip_strerror(stream->archive));
 }
 
+static bool refuse_damage(const struct stream *stream, struct error *err)
+{
+    return error_input(err, "the .npz archive is damaged (%s)", zip_file_strerror(stream->member));
+}
+
 static bool stream_read(struct stream *stream, uint8_t *to, int64_t size, struct error *err)
 {
     while (size > 0) {
         int64_t got = stream->member ? zip_fread(stream->member, to, (zip_uint64_t)size)
                                      : pread(stream->fd, to, (size_t)size, stream->position);
         if (got < 0 && stream->member)
-            return error_input(err, "the .npz archive is damaged (%s)", zip_file_strerror(stream->member));
+            return refuse_damage(stream, err);
         if (got <= 0)
             return got ? error_errno(err, ERROR_INPUT, "cannot read it") : error_input(err, "the file is cut short");
         stream->position += got;
@@ -75,6 +80,13 @@ static bool stream_read(struct stream *stream, uint8_t *to, int64_t size, struct
         size -= got;
     }
     return true;
+}
+
+/* The library compares a member's checksum only when it is asked for more than there is. */
+static bool check_end(struct stream *stream, struct error *err)
+{
+    uint8_t beyond;
+    return !stream->member || zip_fread(stream->member, &beyond, 1) >= 0 || refuse_damage(stream, err);
 }
 
 /* A compressed array can be opened only at its start. */
@@ -228,7 +240,7 @@ bool stored_array_prepare_rows(struct stored_array *array, struct unpacked *unpa
     struct stream stream;
     int64_t runs = header->fortran_order ? MAX(header->shape.sizes[0], 1) : 1;
     bool ok = open_elements(array, 0, &stream, err) && (unpacked->is_open || open_unpacked(&scratch, unpacked, err)) &&
-              separate_runs(&scratch, &stream, header, runs, unpacked, err);
+              separate_runs(&scratch, &stream, header, runs, unpacked, err) && check_end(&stream, err);
     stream_close(&stream);
     arena_free(&scratch);
     if (!ok)
@@ -249,8 +261,8 @@ static bool read_stored_bytes(const struct stored_array *array, int64_t row, uin
         return stream_read(&stream, to, size, err);
     }
 
-    bool ok =
-        open_elements(array, row == WHOLE_ARRAY ? 0 : row * size, &stream, err) && stream_read(&stream, to, size, err);
+    bool ok = open_elements(array, row == WHOLE_ARRAY ? 0 : row * size, &stream, err) &&
+              stream_read(&stream, to, size, err) && (row != WHOLE_ARRAY || check_end(&stream, err));
     stream_close(&stream);
     return ok;
 }

@@ -206,8 +206,8 @@ TEST(samples_read_alike_however_they_are_stored)
 TEST(samples_may_lie_in_a_file_of_more_than_four_gibibytes)
 {
     int fd = create_with_header("huge.npy", "{'descr': '<f4', 'fortran_order': False, 'shape': (2000, 1048576), }",
-                                2000 * 4 * MIB);
-    assert_int_equal(pwrite(fd, &(float){5}, 4, HEADER_SIZE + 1999 * 4 * MIB), 4);
+                                4 * MIB * 2000);
+    assert_int_equal(pwrite(fd, &(float){5}, 4, HEADER_SIZE + 4 * MIB * 1999), 4);
     close(fd);
 
     stored_array_list arrays = {0};
@@ -354,6 +354,12 @@ TEST(samples_in_bad_files_and_folders_are_explained)
     assert_fails(load(path, WORDS(test_path("photos"))), "is empty");
     test_file("photos/cat.JPG", "picture");
     assert_fails(load(path, WORDS(test_path("photos"))), "numpy.save(");
+
+    for (int i = 0; i < 8; i++)
+        zipped = archive(FORMAT("damaged/%d.npz", i), ZIP_CM_STORE, WORDS("x", floats("a.npy", SHAPE(20))));
+    int fd = open(zipped, O_WRONLY);
+    assert_true(pwrite(fd, "!", 1, 180) == 1 && close(fd) == 0);
+    assert_fails(load(path, WORDS(test_path("damaged"))), "7.npz, 'x': the .npz archive is damaged");
 
     archive("mixed/1.npz", ZIP_CM_STORE, WORDS("x", floats("mixed/0.npy", SHAPE(20))));
     assert_fails(load(path, WORDS(test_path("mixed"))), "each sample needs the same inputs");
