@@ -9,16 +9,22 @@ Progress goes to standard error unless `quiet=True`. A failure raises `hone.Erro
 from __future__ import annotations
 
 import json
+import math
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Union
 
+from .network import Network, load
 from .process import call
+from .samples import SampleFiles
 
 Word = Union[str, "os.PathLike[str]"]
 Results = list[dict[str, Any]]
+Metric = Callable[[Network], Any]
 
 
 def _spell(value: object) -> str:
@@ -46,10 +52,13 @@ def _flag_words(keyword: str, value: object) -> list[str]:
     return [f"{flag}{'=' if len(keyword) > 1 else ''}{text}" for text in values]
 
 
+def _words(command: str, operands: Iterable[Word], flags: dict[str, Any]) -> list[str]:
+    given = [word for keyword, value in flags.items() if keyword != "quiet" for word in _flag_words(keyword, value)]
+    return [command, *given, "--", *(os.fspath(operand) for operand in operands)]
+
+
 def _text(command: str, operands: Iterable[Word], flags: dict[str, Any]) -> str:
-    quiet = bool(flags.pop("quiet", False))
-    words = [word for keyword, value in flags.items() for word in _flag_words(keyword, value)]
-    return call([command, *words, "--", *(os.fspath(operand) for operand in operands)], quiet)
+    return call(_words(command, operands, flags), bool(flags.get("quiet")))
 
 
 def _json(command: str, operands: Iterable[Word], flags: dict[str, Any]) -> Results:
@@ -78,6 +87,61 @@ def best(*logs: Word, **flags: Any) -> Results:
 def build(what: Word, folder: Word, **flags: Any) -> Results:
     """Writes a library into the folder, for `hone.load` or for C. Returns each layer's config."""
     return _json("build", [what], {**flags, "o": folder})
+
+
+def _check_bound(metric: Metric | None, max_drop: float | None, max_error: object) -> None:
+    if max_drop is not None and max_error is not None:
+        raise ValueError("max_drop bounds a metric in place of max_error; give only one of them")
+    if metric is None and max_drop is not None:
+        raise ValueError("max_drop needs a metric: a function from a loaded network to a number, higher being better")
+    if metric is not None and not callable(metric):
+        raise TypeError(f"metric must be a function from a loaded network to a number, not {type(metric).__name__}")
+    if metric is not None and max_drop is None:
+        raise ValueError("metric needs max_drop: how far it may fall from the float model's")
+
+
+def _ask_metric(metric: Metric, line: str) -> str | None:
+    """The command names each library on a line of its own."""
+    if not line.startswith('{"library":'):
+        return None
+    with load(json.loads(line)["library"]) as net:
+        score = metric(net)
+
+    try:
+        number = float(score.__float__())  # which text lacks
+    except (AttributeError, TypeError, ValueError):
+        raise TypeError(f"the metric must return one number, not {type(score).__name__}") from None
+    if not math.isfinite(number):
+        raise ValueError(f"the metric must return a finite number, not {number}")
+    return repr(number)
+
+
+def quantize(
+    model: Word,
+    output: Word,
+    samples: Any = None,
+    metric: Metric | None = None,
+    max_drop: float | None = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Writes the fastest mix of precisions that keeps the outputs within a bound, as a .hone file. Returns a summary.
+
+    `samples` is a path, or an iterable of arrays, of dicts of them, or of tuples in the inputs' order. Or it is a dict
+    with a path or an iterable for each input.
+    `metric` takes a loaded network and returns a number, higher being better. `max_drop` bounds its fall from the float
+    model's, in place of `max_error`.
+    """
+    _check_bound(metric, max_drop, flags.get("max_error"))
+    answer = None if metric is None else partial(_ask_metric, metric)
+    flags = {**flags, "o": output, "max_drop": max_drop, "ask_metric": metric is not None, "json": True}
+    command, *words = _words("quantize", [model], flags)  # fails before a generator is used up
+
+    with tempfile.TemporaryDirectory(prefix="hone-samples-") as folder:
+        files = SampleFiles(Path(folder))
+        given = _flag_words("samples", files.write(samples))
+        printed = call([command, *given, *words], bool(flags.get("quiet")), answer, files.reword)
+    summary: dict[str, Any] = json.loads(printed)[0]
+    return summary
 
 
 def run(model: Word, **flags: Any) -> Results:
