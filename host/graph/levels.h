@@ -69,6 +69,8 @@ struct view graph_quantize(struct graph *, struct view, struct view scale, struc
 struct view graph_quantize_coarsely(struct graph *, struct view, struct view scale, struct view zero);
 /* To i8 at run time, with a scale for each run of the `axes` that spans its values and zero. */
 struct quantized graph_quantize_to_fit(struct graph *, struct view, unsigned axes, bool symmetric);
+/* The same of x * factors, symmetric and by rows, with the freedom of graph_quantize_coarsely(). */
+struct quantized graph_quantize_rows_coarsely(struct graph *, struct view x, struct view factors);
 
 /* Adds the terms that round an f32 to the nearest of all levels of i8 or i16. */
 int formula_nearest_level(struct formula *, int x, enum dtype);

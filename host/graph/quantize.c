@@ -207,3 +207,24 @@ struct quantized graph_quantize_to_fit(struct graph *graph, struct view x, unsig
     graph->label = label;
     return q;
 }
+
+struct quantized graph_quantize_rows_coarsely(struct graph *graph, struct view x, struct view factors)
+{
+    const double least_span = 1e-30; /* whose inverse is finite */
+    const char *label = graph->label;
+    graph->label = QUANTIZE_LABEL;
+    struct view magnitudes = graph_unary(graph, OP_ABS, graph_binary(graph, OP_MULTIPLY, x, factors));
+    struct view span = graph_reduce(graph, REDUCE_MAX, magnitudes, 1U << (x.shape.rank - 1));
+    struct view step = graph_with(graph, OP_MULTIPLY, graph_with(graph, OP_MAX, span, least_span), 1.0 / INT8_MAX);
+    struct view inverse = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), step);
+
+    /* Multiplying again costs less than storing the products. */
+    struct formula f = {0};
+    int value = formula_input(&f, 0, DTYPE_F32);
+    value = formula_binary(&f, OP_MULTIPLY, value, formula_input(&f, 1, DTYPE_F32));
+    value = formula_binary(&f, OP_MULTIPLY, value, formula_input(&f, 2, DTYPE_F32));
+    formula_nearest_level(&f, value, DTYPE_I8);
+    struct view levels = graph_map(graph, &f, (struct view[]){x, factors, inverse}, 3);
+    graph->label = label;
+    return (struct quantized){levels, step, graph_scalar(graph, DTYPE_I8, 0), .dtype = DTYPE_F32};
+}

@@ -88,8 +88,7 @@ static struct view steps_by_row(struct graph *graph, struct view x, const struct
 {
     struct view scales = graph_constant(graph, DTYPE_F32, &(struct shape){1, {grid->channels}}, grid->scales);
     struct view inverses = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scales);
-    x = graph_binary(graph, OP_MULTIPLY, x, inverses);
-    return graph_expand(graph, graph_quantize_to_fit(graph, x, 1U << (x.shape.rank - 1), true));
+    return graph_expand(graph, graph_quantize_rows_coarsely(graph, x, inverses));
 }
 
 static struct view steps_of(struct graph *graph, struct application *a, struct view x, const struct layer_recipe *layer)
@@ -148,7 +147,8 @@ static void check_fit(struct graph *graph, const struct node *product, const str
                 shape_elements(&w->shape) == layer->columns * layer->depth &&
                 (!has_x_grid(layer->precision) || layer->x.channels == product_channels(task)) &&
                 (layer->precision != LAYER_ROWS || task->kind == &dense_kind);
-    GRAPH_REQUIRE(graph, fits, "the layer '%.100s' is not as it was when it was quantized; quantize it with these flags",
+    GRAPH_REQUIRE(graph, fits,
+                  "the layer '%.100s' is not as it was when it was quantized; quantize it with these flags",
                   layer->node);
 }
 

@@ -26,6 +26,7 @@ static const struct rewrite {
     {NAMED(fuse_into_task), .reads_sensitivity = true},
     {NAMED(requantize_in_task)},
     {NAMED(add_second_stage)},
+    {NAMED(sum_levels)},
     {NAMED(fuse_maps)},
     {NAMED(round_once)}, /* once activations that are spelled out have gone into their tasks */
     {NAMED(fuse_maps)},

@@ -1,7 +1,10 @@
 /* Rewrites that keep a quantized network in levels from one task to the next. */
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
+#include "host/graph/pass.h"
+#include "host/graph/strides.h"
 #include "host/precision/typing.h"
 #include "host/rewrite/rewrites.h"
 
@@ -205,4 +208,41 @@ void convert_sums_in_task(struct graph *graph, struct node *map)
     task->inputs[OPERAND_X_SCALE] = one;
     task->inputs[OPERAND_SCALE] = graph_broadcast(graph, one, &(struct shape){1, {task_columns(&task->task)}});
     take_over(map, task);
+}
+
+/* A part of a quantized tensor as [outer][1][inner], if it is the same all along the reduced axis. */
+static bool beside_reduction(struct view *part, const struct axis_split *split)
+{
+    struct shape shape = {3, {split->outer, split->length, split->inner}};
+    if (!view_reshape(part, &shape, part) || view_varies_along(part, AXIS_LENGTH))
+        return false;
+    shape_fix_axis(&part->shape, AXIS_LENGTH, 1);
+    return true;
+}
+
+void sum_levels(struct graph *graph, struct node *sum)
+{
+    struct quantized q;
+    if (sum->kind != NODE_REDUCE || sum->reduce.how != REDUCE_SUM || sum->output->dtype != DTYPE_F32 ||
+        !graph_levels(graph, sum->inputs[0], &q) || view_is_uniform(&q.scale) || !view_is_constant(&q.scale) ||
+        !view_is_constant(&q.zero))
+        return;
+    const struct axis_split *split = &sum->reduce.split;
+    const struct shape *shape = &sum->output->shape;
+    bool fits = split->length <= INT32_MAX / -level_range_of(view_dtype(&q.levels)).low;
+    if (!fits || !view_is_contiguous(&q.levels) || !beside_reduction(&q.scale, split) ||
+        !beside_reduction(&q.zero, split) || !view_regroup(&q.scale, shape, &q.scale) ||
+        !view_regroup(&q.zero, shape, &q.zero))
+        return;
+
+    struct node of_levels = *sum;
+    struct view integers = graph_cast(graph, q.levels, DTYPE_I32);
+    of_levels.inputs = &integers;
+    struct view total = graph_cast(graph, graph_add_node(graph, &of_levels, DTYPE_I32, shape), DTYPE_F32);
+    const struct size *length =
+        split->varying[AXIS_LENGTH] ? split->varying[AXIS_LENGTH] : size_constant(graph->sizes, split->length);
+    struct view zeros = graph_binary(graph, OP_MULTIPLY, graph_cast(graph, q.zero, DTYPE_F32),
+                                     graph_size_scalar(graph, length, DTYPE_F32));
+    struct view values = graph_binary(graph, OP_MULTIPLY, graph_binary(graph, OP_SUBTRACT, total, zeros), q.scale);
+    graph_replace(graph, sum, values.tensor->producer);
 }

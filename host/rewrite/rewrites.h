@@ -26,6 +26,8 @@ void convert_sums_in_task(struct graph *, struct node *);
 void requantize_in_task(struct graph *, struct node *);
 /* Makes a residual or activation between those levels and the next quantize part of the task too. */
 void add_second_stage(struct graph *, struct node *);
+/* A sum of floats that have levels with several scales sums the levels, and scales the result. */
+void sum_levels(struct graph *, struct node *);
 /* Turns a task's scales into multipliers from sums to levels, and its bias into a sum, which may move a result by
  * `bias_error` steps. False, with nothing changed, if either is out of range. */
 bool rescale_to_levels(struct graph *, struct node *task, float y_scale, double bias_error);
