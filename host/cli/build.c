@@ -5,6 +5,7 @@
 #include "host/cli/what.h"
 #include "host/graph/flow/varying.h"
 #include "host/network/choice/plan.h"
+#include "host/network/choice/prospects.h"
 #include "host/network/library/header.h"
 #include "host/network/library/library.h"
 #include "host/network/library/library_name.h"
@@ -200,6 +201,20 @@ static void note_growth(struct context *context, const struct network *network)
                   can_halve ? ", and --precision half halves float weights" : "");
 }
 
+static void note_prospects(struct context *context, const struct network *network)
+{
+    const double worth_saying = 1.25;
+    struct prospects gains = network_prospects(network);
+    const char *start = arena_printf(context->arena, "by estimate for %s,", network->target.name);
+    if (gains.quantized >= worth_saying && gains.half >= worth_saying)
+        listener_note(context->listener, "%s 'hone quantize' would make it %.1fx as fast, and --precision half %.1fx",
+                      start, gains.quantized, gains.half);
+    else if (gains.quantized >= worth_saying)
+        listener_note(context->listener, "%s 'hone quantize' would make it %.1fx as fast", start, gains.quantized);
+    else if (gains.half >= worth_saying)
+        listener_note(context->listener, "%s --precision half would make it %.1fx as fast", start, gains.half);
+}
+
 static bool run(struct context *context, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
@@ -243,6 +258,8 @@ static bool run(struct context *context, struct error *err)
         note_multiples(context, network->graph);
         note_growth(context, network);
     }
+    if (network && !what.task)
+        note_prospects(context, network);
     return true;
 }
 
