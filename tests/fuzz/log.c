@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (int i = 0; ok && i < log.autotvm.results.count; i++)
         if (!workload_parse(&arena, log.autotvm.results.items[i]->name, &(struct task){0}, &err))
             abort();
-    if (ok && strstr(report_page(&arena, &log, "log"), "<script"))
+    if (ok && strstr(report_page(&arena, &log, (quantized_list){0}, "log"), "<script"))
         abort();
     close(fd);
     arena_free(&arena);

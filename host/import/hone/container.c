@@ -100,11 +100,9 @@ void container_seal(uint8_t *file, size_t size)
     memcpy(file + offsetof(struct header, checksum), &checksum, sizeof checksum);
 }
 
-/* The line ends are left out, so that a file which was copied as text is still known. */
 bool begins_as_container(struct bytes file)
 {
-    size_t telling = strcspn(CONTAINER_MAGIC, "\r");
-    return file.size && memcmp(file.data, CONTAINER_MAGIC, MIN(file.size, telling)) == 0;
+    return file.size && memcmp(file.data, CONTAINER_NAME, MIN(file.size, strlen(CONTAINER_NAME))) == 0;
 }
 
 static bool read_header(struct bytes file, struct header *out, struct error *err)

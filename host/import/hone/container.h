@@ -7,7 +7,9 @@
 
 #include <jansson.h>
 
-#define CONTAINER_MAGIC "\x89HONE\r\n\x1a"
+/* The name alone tells the file, so that one whose line ends a copy has changed is still known. */
+#define CONTAINER_NAME "\x89HONE"
+#define CONTAINER_MAGIC CONTAINER_NAME "\r\n\x1a"
 #define MAX_CONTAINER_SIZE (64 * GIB)
 #define error_damaged(err, ...) (error_input(err, __VA_ARGS__) || error_wrap(err, "the file is damaged"))
 

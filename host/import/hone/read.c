@@ -5,7 +5,7 @@
 #include "host/import/hone/quantized_file.h"
 #include "host/precision/roundings.h"
 
-const struct mark quantized_file_mark = {"a quantized model", .start = CONTAINER_MAGIC};
+const struct mark quantized_file_mark = {"a quantized model", .start = CONTAINER_NAME};
 
 bool is_quantized_file(const char *path)
 {

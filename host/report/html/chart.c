@@ -25,6 +25,12 @@ void chart_begin(struct page *page, const struct chart *chart)
         text_add(html, "<path class=rule d='M%d %.1fH%d'/><text x=%d y=%.1f text-anchor=end>%s</text>", LEFT, y,
                  chart->width - RIGHT, LEFT - 6, y + 4, chart->label_y(value).text);
     }
+    for (int i = 1; i < chart->x_steps; i++) {
+        double value = chart->low.x + (chart->high.x - chart->low.x) * i / chart->x_steps;
+        double x = place_of(chart, (struct point){value, 0}).x;
+        text_add(html, "<path class=rule d='M%.1f %dV%d'/><text x=%.1f y=%d text-anchor=middle>%s</text>", x, TOP,
+                 chart->height - BOTTOM, x, chart->height - 4, chart->label_x(value).text);
+    }
     text_add(html, "<text x=%d y=%d>%s</text><text x=%d y=%d text-anchor=end>%s</text>", LEFT, chart->height - 4,
              chart->label_x(chart->low.x).text, chart->width - RIGHT, chart->height - 4,
              chart->label_x(chart->high.x).text);
@@ -40,6 +46,14 @@ void chart_line(struct page *page, const struct chart *chart, const point_list *
         text_add(&page->html, "%.1f,%.1f ", place.x, place.y);
     }
     text_add(&page->html, "'/>");
+}
+
+void chart_dot(struct page *page, const struct chart *chart, const struct dot *dot)
+{
+    struct point place = place_of(chart, dot->at);
+    text_add(&page->html,
+             "<circle cx=%.1f cy=%.1f r=%.1f style='stroke:var(--%s);fill:var(--%s)'><title>%s</title></circle>",
+             place.x, place.y, dot->radius, dot->colour, dot->is_hollow ? "paper" : dot->colour, dot->title);
 }
 
 void chart_end(struct page *page)

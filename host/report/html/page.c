@@ -1,6 +1,5 @@
 #include "host/report/html/page.h"
 
-#include "host/report/html/report.h"
 #include "host/report/progress.h"
 
 #include <stdlib.h>
@@ -67,25 +66,37 @@ static int by_machine_then_time(const void *first, const void *second)
                                               : strcmp(x->target, y->target);
 }
 
-const char *report_page(struct arena *arena, const struct log *log, const char *title)
+static void write_log(struct page *page)
 {
-    struct page page = {.arena = arena, .html.arena = arena, .log = log, .results = results_of_log(arena, log)};
-    if (page.results.count)
-        qsort(page.results.items, (size_t)page.results.count, sizeof *page.results.items, by_machine_then_time);
+    page->results = results_of_log(page->arena, page->log);
+    if (page->results.count)
+        qsort(page->results.items, (size_t)page->results.count, sizeof *page->results.items, by_machine_then_time);
+    text_add(&page->html, "<nav><a href=#models>Models</a> <a href=#failures>Failures</a> "
+                          "<a href=#tasks>Tasks</a></nav>\n");
+    write_summary(page);
+    write_models(page);
+    write_failures(page);
+    write_temperatures(page);
+    write_tasks(page);
+}
+
+const char *report_page(struct arena *arena, const struct log *log, quantized_list quantized, const char *title)
+{
+    struct page page = {.arena = arena, .html.arena = arena, .log = log};
+    const char *subject = !quantized.count ? "Tuning" : log ? "Quantizing and tuning" : "Quantizing";
     title = html_text(&page, title);
     text_add(&page.html,
              "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
              "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
              "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-             "<title>hone: %s</title>\n<style>%s</style>\n<h1>Tuning report</h1><p class=note>%s</p>\n"
-             "<nav><a href=#models>Models</a> <a href=#failures>Failures</a> "
-             "<a href=#tasks>Tasks</a></nav>\n",
-             title, style, title);
-    write_summary(&page);
-    write_models(&page);
-    write_failures(&page);
-    write_temperatures(&page);
-    write_tasks(&page);
+             "<title>hone: %s</title>\n<style>%s</style>\n<h1>%s report</h1><p class=note>%s</p>\n",
+             title, style, subject, title);
+    for (int i = 0; i < quantized.count; i++)
+        write_quantized(&page, &quantized.items[i]);
+    if (log && quantized.count)
+        text_add(&page.html, "<h2>Tuning</h2>\n");
+    if (log)
+        write_log(&page);
     text_add(&page.html, "</html>\n");
     return page.html.data;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/base/text.h"
+#include "host/report/html/report.h"
 #include "host/report/results.h"
 
 /* An HTML page that is being written. Whatever comes from a log goes in through html_text(). */
@@ -17,6 +18,7 @@ const char *html_text(struct page *, const char *text);
 const char *html_machine(struct page *, const struct record_key *);
 const char *html_task(struct page *, const char *task);
 
+void write_quantized(struct page *, const struct quantized_report *);
 void write_summary(struct page *);
 void write_models(struct page *);
 void write_tasks(struct page *);
