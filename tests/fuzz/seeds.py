@@ -8,15 +8,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
+import hone_file
 import quantized_cases
 import stream_cases
 import tensorflow_cases as cases
 import tflite
 from graphdef import constant, graph, node, placeholder
 from harness import operators_of
-from models import port
+from models import port, random
 
 ONNX_CASES = Path("/usr/share/libonnx-testdata/data")
 OPSETS = [helper.make_opsetid("", 24)]
@@ -124,9 +125,42 @@ def tflite_models():
             yield model.finish(y)
 
 
+def quantized_models():
+    """A convolution and a dense layer in each precision, with weights inside the model or beside it."""
+    weights = {"filters": random(4, 2, 3, 3), "columns": random(5, 4)}
+    nodes = [
+        helper.make_node("Conv", ["x", "filters"], ["c"], "conv", pads=[1] * 4),
+        helper.make_node("Relu", ["c"], ["r"]),
+        helper.make_node("ReduceMax", ["r"], ["m"], axes=[2, 3], keepdims=0),
+        helper.make_node("Gemm", ["m", "columns"], ["y"], "dense", transB=1),
+    ]
+    constants = [numpy_helper.from_array(value, name) for name, value in weights.items()]
+    whole = helper.make_graph(nodes, "", [port("x", [1, 2, "n", 4])], [port("y")], constants)
+    proto = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 13)])
+    inside = {"model": hone_file.part("m.onnx", proto.SerializeToString(), weights.values())}
+
+    external_data_helper.set_external_data(proto.graph.initializer[1], "data")
+    proto.graph.initializer[1].ClearField("raw_data")
+    data = hone_file.part("data", weights["columns"].tobytes(), [weights["columns"]])
+    beside = {"model": hone_file.part("m.onnx", proto.SerializeToString()), "external": [data]}
+
+    precisions = [("i8", "i8", "i8"), ("i16", "i16", "i16"), ("i8", "i8_rows", "i8"), ("w8", "w8", "i8")]
+    for (first, second, dtype), files, threads in itertools.product(precisions, (inside, beside), (1, 2)):
+        layers = [
+            hone_file.layer("conv", first, weights["filters"].reshape(4, -1), hone_file.grid(2, 0.1, dtype)),
+            hone_file.layer("dense", second, weights["columns"], hone_file.grid(4, 0.1, dtype)),
+        ]
+        roundings = [{"value": "r", "axis": 1, "grid": hone_file.grid(4, 0.1, dtype)}]
+        summary = hone_file.SUMMARY if threads == 1 else {"model": "<script>"}
+        members = {"shapes": ["x=1x2x4x4"], "layers": layers, "roundings": roundings, "summary": summary}
+        yield hone_file.pack(hone_file.manifest(**files, **members, threads=threads))
+    for case in (cases.FROZEN[1], cases.TFLITE[0]):
+        yield hone_file.pack(hone_file.manifest(hone_file.part("m", case().content), threads=2))
+
+
 def main():
     seeds = {"frame": frames(), "blob": blobs(), "log": logs(), "pragmas": [PRAGMAS], "npy": arrays(), "onnx": models()}
-    seeds |= {"graphdef": frozen_graphs(), "tflite": tflite_models()}
+    seeds |= {"graphdef": frozen_graphs(), "tflite": tflite_models(), "quantized": quantized_models()}
     for name, inputs in seeds.items():
         folder = Path(sys.argv[1]) / f"{name}.corpus"
         folder.mkdir(parents=True, exist_ok=True)
