@@ -57,7 +57,7 @@ int main(int argc, char **argv)
                    run_core_tests() + run_refusal_tests() + run_revocation_tests() + run_sample_tests() +
                    run_code_tests() + run_search_tests() + run_tuning_tests() + run_log_tests() + run_pragma_tests() +
                    run_graph_tests() + run_template_tests() + run_box_tests() + run_round_once_tests() +
-                   run_memory_tests() + run_quota_tests() + run_estimate_tests();
+                   run_memory_tests() + run_quota_tests() + run_estimate_tests() + run_quantized_file_tests();
     remove_tree(folder);
     return failures != 0;
 }

@@ -53,4 +53,5 @@ int run_box_tests(void);
 int run_round_once_tests(void);
 int run_memory_tests(void);
 int run_quota_tests(void);
+int run_quantized_file_tests(void);
 int run_sample_tests(void);
