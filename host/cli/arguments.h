@@ -11,12 +11,12 @@
 /* Every flag of every command. Text that was not given is NULL, and a number NOT_GIVEN. */
 struct arguments {
     string_list operands;
-    bool help, json, strict, profile, force, uninstall;
+    bool help, json, strict, profile, force, uninstall, ask_metric;
     const char *log, *target, *tuner, *signature, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
     string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware,
-        expected;
-    double wait_seconds, tolerance;
+        expected, samples;
+    double wait_seconds, tolerance, max_error, max_drop;
     int64_t threads, seed;
     enum precision precision;
     struct goal goal;
@@ -51,6 +51,7 @@ enum flag_group {
     FLAGS_REPORT = 1 << 23,
     FLAGS_TASKS = 1 << 24,
     FLAGS_MEMORY = 1 << 25,
+    FLAGS_QUANTIZE = 1 << 26,
     FLAGS_RACK = FLAGS_TRACKER | FLAGS_POOL,
     FLAGS_MEASURING = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_TIMING,
 };

@@ -8,11 +8,11 @@
 
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3 };
 
-extern const struct command tasks_command, tune_command, best_command, replay_command, build_command, run_command,
+extern const struct command tasks_command, quantize_command, tune_command, best_command, replay_command, build_command, run_command,
     report_command, doctor_command, enroll_command, revoke_command, tracker_command, boards_command, image_command,
     install_command, upgrade_command;
 
-static const struct command *const commands[] = {&tasks_command,  &tune_command,    &best_command,    &replay_command,
+static const struct command *const commands[] = {&tasks_command, &quantize_command, &tune_command,    &best_command,    &replay_command,
                                                  &build_command,  &run_command,     &report_command,  &doctor_command,
                                                  &enroll_command, &revoke_command,  &tracker_command, &boards_command,
                                                  &image_command,  &install_command, &upgrade_command};

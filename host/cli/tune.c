@@ -2,6 +2,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/cli/outputs.h"
+#include "host/cli/tuning.h"
 #include "host/cli/what.h"
 #include "host/measure/threads.h"
 #include "host/report/results.h"
@@ -56,7 +57,7 @@ static void print_counts(struct context *context, const struct tuning *tuning)
                      replay_command_of(context->arena, own_log_path(context), example));
     }
     listener_note(context->listener, "%d new trial%s in %s: %d ok, %d cut as too slow, %d failed%s", total,
-                  total == 1 ? "" : "s", label_seconds(clock_now() - context->start).text, total - failed - cut, cut,
+                  total == 1 ? "" : "s", label_seconds(clock_now() - tuning->start).text, total - failed - cut, cut,
                   failed, text_string(&causes));
 }
 
@@ -113,7 +114,7 @@ static bool tune_on_boards(struct context *context, struct tuning *tuning, struc
     struct measurers measurers;
     if (!log_writer_open(&writer, own_log_path(context), err))
         return false;
-    log_writer_time_run(&writer, context->start);
+    log_writer_time_run(&writer, tuning->start);
     tuning->writer = &writer;
     bool opened = open_measurers(context, false, &measurers, err);
     struct driver *driver = opened ? threads_start(context->arena, measurers.list, err) : NULL;
@@ -201,6 +202,25 @@ static bool run(struct context *context, struct error *err)
     print_doubts(context, &tuning);
     if (!ok && err->kind != ERROR_WORK && err->kind != ERROR_INPUT)
         return error_hint(err, "finished trials are in %s; the same command resumes", own_log_path(context));
+    return ok && check_outcome(context, &tuning, err);
+}
+
+bool tune_tasks(struct context *context, tunable_list tunables, struct goal goal, struct log *log, struct error *err)
+{
+    struct log no_history = log_create(context->arena);
+    struct transfer transfer = transfer_create(context->arena, log, &no_history);
+    struct tuning tuning = {.arena = context->arena,
+                            .tunables = tunables,
+                            .goal = goal,
+                            .log = log,
+                            .transfer = &transfer,
+                            .observer = &context->progress.observer,
+                            .start = clock_now()};
+    bool ok = choose_tuner(context, &tuning.goal, err) && tune_on_boards(context, &tuning, err);
+    transfer_free(&transfer);
+    progress_finish(&context->progress);
+    if (tuning.tasks.count)
+        print_counts(context, &tuning);
     return ok && check_outcome(context, &tuning, err);
 }
 

@@ -48,7 +48,7 @@ static bool load_replacements(struct context *context, struct error *err)
     return true;
 }
 
-static bool check_replacements(const struct context *context, struct error *err)
+bool check_replacements(const struct context *context, struct error *err)
 {
     for (int i = 0; i < context->import.replacements.count; i++)
         if (!context->import.replacements.items[i].uses)
@@ -57,7 +57,7 @@ static bool check_replacements(const struct context *context, struct error *err)
     return true;
 }
 
-static struct graph *import_model(struct context *context, const char *path, struct error *err)
+bool read_import_flags(struct context *context, struct error *err)
 {
     const struct arguments *arguments = &context->arguments;
     struct import_options *options = &context->import;
@@ -66,15 +66,13 @@ static struct graph *import_model(struct context *context, const char *path, str
     options->to = arguments->to;
     options->states = arguments->states;
     options->hints.count = arguments->inputs.count;
-    if (!shape_hints_parse(context->arena, arguments->shapes, &options->hints, err))
-        return NULL;
-    return model_import(context->arena, path, options, err);
+    return load_replacements(context, err) && shape_hints_parse(context->arena, arguments->shapes, &options->hints, err);
 }
 
 static const struct graph *load_model(struct context *context, const char *path, enum graph_step last,
                                       struct error *err)
 {
-    struct graph *graph = import_model(context, path, err);
+    struct graph *graph = read_import_flags(context, err) ? model_import(context->arena, path, &context->import, err) : NULL;
     if (!graph)
         return NULL;
     if ((last < STEP_PRECISION || graph_choose_precision(graph, context->arguments.precision, err)) &&

@@ -12,6 +12,10 @@ struct what {
 /* Refuses an AutoTVM log, which is many things. */
 MUST_USE bool what_load(struct context *, const char *text, struct what *out, struct error *);
 
+/* Fills in the context's import options. Once the models are imported, each --kernel must have been used. */
+MUST_USE bool read_import_flags(struct context *, struct error *);
+MUST_USE bool check_replacements(const struct context *, struct error *);
+
 /* What a model goes through, in order. */
 enum graph_step { STEP_IMPORT, STEP_PRECISION, STEP_OPTIMIZE };
 /* As what_load(). A graph that has not been through all steps can only be printed. */

@@ -237,13 +237,13 @@ static double layer_work(const struct layer *layer)
     return task_flops(&node->task) * (node->is_untuned ? FLOPS_FOR_A_PLAIN_ELEMENT / 2 : 1);
 }
 
-double network_flops(const struct network *network)
+double *graph_usual_trips(struct arena *arena, const struct graph *graph)
 {
     enum { USUAL_TRIPS = 1000 }; /* of a loop that ends when its data says so */
-    double flops = 0, trips[MAX_NESTING + 1] = {1};
+    double *of_nodes = ARENA_ARRAY(arena, double, graph->nodes.count), trips[MAX_NESTING + 1] = {1};
     int depth = 0;
-    for (const struct layer *layer = network->layers; layer < network->layers + network->graph->nodes.count; layer++) {
-        const struct node *node = layer->node;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
         if (node_is_control(node, CONTROL_BEGIN)) {
             int64_t most = node->control.value->most;
             trips[depth + 1] =
@@ -251,9 +251,20 @@ double network_flops(const struct network *network)
             depth++;
         } else if (depth && node_is_control(node, CONTROL_END)) {
             depth--;
-        } else if (node->kind != NODE_CONTROL) {
-            flops += trips[depth] * layer_work(layer);
         }
+        of_nodes[i] = trips[depth];
     }
+    return of_nodes;
+}
+
+double network_flops(const struct network *network)
+{
+    struct arena scratch = {0};
+    const double *trips = graph_usual_trips(&scratch, network->graph);
+    double flops = 0;
+    for (int i = 0; i < network->graph->nodes.count; i++)
+        if (network->layers[i].node->kind != NODE_CONTROL)
+            flops += trips[i] * layer_work(&network->layers[i]);
+    arena_free(&scratch);
     return flops;
 }

@@ -42,6 +42,8 @@ int64_t network_bytes(const struct network *);
 /* Whether it stores any layer's in 32 bits. */
 bool network_has_float_weights(const struct network *);
 double network_flops(const struct network *);
+/* How often a run takes each node. */
+double *graph_usual_trips(struct arena *, const struct graph *);
 
 /* These run LLVM, so they belong in a worker. */
 

@@ -31,13 +31,16 @@ int64_t product_channels(const struct task *task)
     return task->kind == &dense_kind ? task->dense.k : task->conv.channels;
 }
 
-int64_t channel_of_weight(const struct task *task, int64_t column, int64_t position)
+int64_t channels_per_column(const struct task *task)
+{
+    return task->kind == &dense_kind ? task->dense.k : task->conv.channels / task->conv.groups;
+}
+
+int64_t first_channel_of(const struct task *task, int64_t column)
 {
     if (task->kind == &dense_kind)
-        return position;
-    const struct conv2d *conv = &task->conv;
-    int64_t per_group = conv->channels / conv->groups, group = column / (conv->filters / conv->groups);
-    return group * per_group + position % per_group;
+        return 0;
+    return column / (task->conv.filters / task->conv.groups) * channels_per_column(task);
 }
 
 bool product_may_pad(const struct task *task)
@@ -103,7 +106,8 @@ static struct view steps_of(struct graph *graph, struct application *a, struct v
     }
 
     struct view steps = (layer->precision == LAYER_ROWS ? steps_by_row : steps_on_grid)(graph, x, &layer->x);
-    LIST_PUSH(graph->arena, a->rounded, (struct rounded_x){x, steps, layer});
+    if (!graph->scope) /* what a loop or branch makes is gone after it */
+        LIST_PUSH(graph->arena, a->rounded, (struct rounded_x){x, steps, layer});
     return steps;
 }
 
@@ -129,7 +133,7 @@ static struct view bias_of(struct graph *graph, const struct task *task, const s
         int64_t sum = 0;
         if (takes_off_zeros) {
             const int8_t *weights = layer->weights + column * layer->depth;
-            const int8_t *zeros = layer->x.zeros + channel_of_weight(task, column, 0);
+            const int8_t *zeros = layer->x.zeros + first_channel_of(task, column);
             for (int64_t i = 0; i < layer->depth; i++)
                 sum += (int64_t)weights[i] * zeros[i];
         }
@@ -152,7 +156,7 @@ static void check_fit(struct graph *graph, const struct node *product, const str
                   layer->node);
 }
 
-static const char *key_of(struct arena *arena, const char *node, int ordinal)
+const char *product_key(struct arena *arena, const char *node, int ordinal)
 {
     return arena_printf(arena, "%d %s", ordinal, node);
 }
@@ -162,7 +166,7 @@ static void apply(struct graph *graph, struct node *node, void *context)
     struct application *a = context;
     if (node->kind != NODE_PRODUCT)
         return;
-    const char *key = key_of(graph->arena, node->name, next_product_ordinal(&a->ordinals, node));
+    const char *key = product_key(graph->arena, node->name, next_product_ordinal(&a->ordinals, node));
     const struct layer_recipe *layer = table_find(&a->layers, key, strlen(key));
     if (!layer)
         return;
@@ -182,7 +186,7 @@ void apply_layer_recipes(struct graph *graph)
     struct application a = {.ordinals.arena = graph->arena, .layers.arena = graph->arena};
     for (int i = 0; i < graph->recipe->layers.count; i++) {
         struct layer_recipe *layer = &graph->recipe->layers.items[i];
-        const char *key = key_of(graph->arena, layer->node, layer->ordinal);
+        const char *key = product_key(graph->arena, layer->node, layer->ordinal);
         *table_insert(&a.layers, key, strlen(key)) = layer;
     }
     graph_visit_with(graph, apply, &a);

@@ -10,10 +10,13 @@ void apply_layer_recipes(struct graph *);
 
 /* Call it for each of a graph's products in turn. `counts` starts from {.arena = ...}. */
 int next_product_ordinal(struct table *counts, const struct node *product);
+/* Tells a model's products apart. */
+const char *product_key(struct arena *, const char *node, int ordinal);
 
 /* The length of the last axis of a product's x. */
 int64_t product_channels(const struct task *);
-/* Which of those channels a weight multiplies. */
-int64_t channel_of_weight(const struct task *, int64_t column, int64_t position);
+/* A column's weights multiply so many of those channels, from that one on, once for each tap. */
+int64_t channels_per_column(const struct task *);
+int64_t first_channel_of(const struct task *, int64_t column);
 /* Whether a product's x needs one zero point for all channels, to pad with. */
 bool product_may_pad(const struct task *);

@@ -107,11 +107,15 @@ static double seconds_left(const struct tuning *tuning)
     return left < 1e7 ? left : -1;
 }
 
+static bool is_time_to_show(const struct progress *progress)
+{
+    return clock_now() - progress->last_shown >= (progress->live ? LIVE_INTERVAL_SECONDS : PLAIN_INTERVAL_SECONDS);
+}
+
 static void on_tick(struct observer *observer, const struct tuning *tuning, const struct tuning_task *task)
 {
     struct progress *progress = (struct progress *)observer;
-    if (!tuning->tasks.count ||
-        clock_now() - progress->last_shown < (progress->live ? LIVE_INTERVAL_SECONDS : PLAIN_INTERVAL_SECONDS))
+    if (!tuning->tasks.count || !is_time_to_show(progress))
         return;
     progress->last_shown = clock_now();
     task = task ? task : tuning->tasks.items[0];
@@ -124,6 +128,23 @@ static void on_tick(struct observer *observer, const struct tuning *tuning, cons
         text_add(&facts, ", %d:%02d left", left / 60, left % 60);
     const char *title = task_title(&scratch, task->setup->search_space->tunable.name);
     show_status(progress, &scratch, title, text_string(&facts));
+    arena_free(&scratch);
+}
+
+void progress_stage(struct progress *progress, const char *stage, int done, int total)
+{
+    bool is_new = !progress->stage || !text_equal(progress->stage, stage);
+    if (!is_new && !is_time_to_show(progress))
+        return;
+    progress->stage = stage;
+    progress->last_shown = clock_now();
+
+    struct arena scratch = {0};
+    const char *count = total  ? arena_printf(&scratch, ": %d of %d", done, total)
+                        : done ? arena_printf(&scratch, ": %d so far", done)
+                               : "";
+    show(progress, arena_printf(&scratch, "%.*s", status_width(), arena_printf(&scratch, "%s%s", stage, count)),
+         !progress->live);
     arena_free(&scratch);
 }
 

@@ -69,13 +69,18 @@ static bool parse_features(char *list, uint32_t *out, struct error *err)
     return true;
 }
 
+double target_hertz(const struct target *target)
+{
+    return 1e6 * (target->megahertz ? target->megahertz : target->arch == ARCH_X86_64 ? 3000 : 1500);
+}
+
 /* A figure that is 0 was not given. */
 static void set_memory(struct target *target, int64_t megahertz, int64_t mb_per_s, int64_t nanoseconds)
 {
     target->megahertz = (int)megahertz;
     target->memory_mb_per_s = (int)mb_per_s;
     bool pc = target->arch == ARCH_X86_64;
-    double clock = megahertz ? (double)megahertz : pc ? 3000 : 1500;
+    double clock = target_hertz(target) / 1e6;
     target->memory_bytes_per_cycle = mb_per_s ? (double)mb_per_s / clock : pc ? 10 : 2;
     target->memory_latency = (double)nanoseconds * clock / 1000;
 }

@@ -85,5 +85,7 @@ int target_dot_features(const struct target *, const char *out[MAX_DOT_FEATURES]
 /* The triple that LLVM and clang know the architecture by. */
 const char *arch_triple(enum arch);
 
+/* The profile's clock, or a usual one. */
+double target_hertz(const struct target *);
 /* The bytes that each of these threads can keep out of main memory. */
 int64_t target_cache(const struct target *, int threads);

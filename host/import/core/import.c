@@ -227,7 +227,8 @@ static void finish(struct graph *graph, void *context)
             view = graph_cast(graph, view, importer->source.format->dtype(graph, output->type->element_type));
         graph_add_output(graph, output->name, graph_simplify_sizes(graph, view));
     }
-    for (int i = 0; i < graph->inputs.count; i++) /* a port that varies is read through a copy, which learns this */
+    int own_inputs = MIN(graph->inputs.count, importer->inputs.count); /* a reviser may have added more */
+    for (int i = 0; i < own_inputs; i++) /* a port that varies is read through a copy, which learns this */
         if (importer->inputs.items[i]->view.tensor->meaning.scale > 0)
             graph->inputs.items[i].view.tensor->meaning = importer->inputs.items[i]->view.tensor->meaning;
     update_states(importer);

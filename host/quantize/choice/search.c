@@ -1,0 +1,187 @@
+#include "host/quantize/choice/search.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A mix must take at most this share of the floats' time. The estimate cannot tell a smaller gain from none. */
+#define LEAST_GAIN 0.95
+/* A gain that is not worth another attempt. */
+#define CLOSE_ENOUGH 1.02
+/* So many attempts follow the predictions. The rest halve what is left. */
+enum { GUIDED_ATTEMPTS = 4 };
+
+/* The attempts up to `failed` miss the bound, and those from `passed` on are taken to meet it. */
+struct bracket {
+    int failed, passed;
+    double misjudgment; /* the latest attempt's outcome, over its predicted error */
+    int made;
+};
+
+static double outcome_of(const struct mix_search *search, const struct attempt *attempt)
+{
+    return search->bound.metric ? attempt->drop : attempt->findings.error;
+}
+
+static bool is_faster(const struct mix_search *search, const struct attempt *attempt)
+{
+    return attempt->cost.seconds <= LEAST_GAIN * search->float_cost.seconds;
+}
+
+/* A variant that fails a check of the model's own, where the floats do not, has missed any bound. */
+static bool compare_on_held_out(const struct study *study, struct runner *runner, struct findings *out,
+                                struct error *err)
+{
+    struct arena *arena = study->subject->arena;
+    struct tally_of_errors *tally = tally_create(arena, study->judge);
+    runner_reset(study->original);
+    bool ran = true;
+    for (int i = 0; ran && i < study->held_out.count; i++) {
+        if (!runner_run(study->original, study->held_out.items[i], err))
+            return false;
+        ran = runner_run(runner, study->held_out.items[i], err);
+        struct arena scratch = {0};
+        if (ran)
+            tally_compare(tally, runner_ends(&scratch, study->original), runner_ends(&scratch, runner));
+        arena_free(&scratch);
+    }
+    *out = tally_findings(arena, tally);
+    out->error = ran ? out->error : INFINITY;
+    return ran || err->kind != ERROR_INTERRUPTED;
+}
+
+static bool score_recipe(const struct mix_search *search, const struct recipe *recipe, double *out, struct error *err)
+{
+    struct arena scratch = {0};
+    struct metric *metric = search->bound.metric;
+    const struct graph *graph =
+        optimize_variant(&scratch, search->study->subject, &(struct variant){.recipe = recipe}, err);
+    bool ok = graph && metric->score(metric, graph, out, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool try_attempt(struct mix_search *search, struct attempt *attempt, struct error *err)
+{
+    struct study *study = search->study;
+    const struct recipe *recipe = recipe_of_mix(study->subject->arena, study->subject, &attempt->mix);
+    struct runner *runner = runner_open(&study->bench, &(struct variant){.recipe = recipe}, err);
+    bool ok = runner && compare_on_held_out(study, runner, &attempt->findings, err);
+    runner_close(runner);
+
+    double score = 0;
+    ok = ok && time_mix(&search->timer, &attempt->mix, &attempt->cost, err) &&
+         (!search->bound.metric || score_recipe(search, recipe, &score, err));
+    attempt->drop = search->float_score - score;
+    attempt->is_tried = true;
+    if (getenv("QDEBUG"))
+        fprintf(stderr, "attempt %d/%d: predicted %.4f %.3f ms; measured %.4f %.3f ms\n", (int)(attempt - search->attempts.items), search->attempts.count, attempt->mix.error, attempt->mix.seconds * 1e3, attempt->findings.error, attempt->cost.seconds * 1e3);
+    return ok;
+}
+
+/* The layers' own times miss what fusing gains, so the slow end is cut back until a whole plan is really faster. */
+static bool list_attempts(struct mix_search *search, struct error *err)
+{
+    const struct subject *subject = search->study->subject;
+    struct mix floats = uniform_mix(subject->arena, subject, LAYER_F32);
+    if (!time_forms(&search->timer, err) || !time_mix(&search->timer, &floats, &search->float_cost, err))
+        return false;
+
+    for (int l = 0; getenv("QTIMES") && l < subject->layers.count; l++) {
+        const struct subject_layer *layer = &subject->layers.items[l];
+        fprintf(stderr, "%-50s", layer->node);
+        for (int p = 0; p < LAYER_PRECISIONS; p++)
+            fprintf(stderr, " %7.1f", layer->forms[p].seconds * 1e6);
+        for (int p = 2; p < LAYER_PRECISIONS; p++)
+            fprintf(stderr, " %.4f", sqrt(layer->influence * layer->forms[p].noise));
+        fprintf(stderr, " noise %.4f %.4f\n", sqrt(layer->forms[LAYER_I16].noise), sqrt(layer->forms[LAYER_I8].noise));
+    }
+    double float_seconds = search->timer.overheads.seconds;
+    for (int l = 0; l < subject->layers.count; l++)
+        float_seconds += subject->layers.items[l].forms[LAYER_F32].seconds;
+    mix_list frontier = find_frontier(subject->arena, subject, search->timer.overheads, &search->fastest);
+    for (int i = 0; i < frontier.count && frontier.items[i].seconds <= LEAST_GAIN * float_seconds; i++) {
+        struct attempt attempt = {.mix = frontier.items[i]};
+        attempt.cost.seconds = attempt.mix.seconds * search->float_cost.seconds / float_seconds;
+        LIST_PUSH(subject->arena, search->attempts, attempt);
+    }
+    return true;
+}
+
+/* -1 once the search is over. */
+static int next_attempt(const struct mix_search *search, const struct bracket *bracket)
+{
+    const double first_leeway = 1.5; /* the fastest is tried unless it is far off */
+    const struct attempt *attempts = search->attempts.items;
+    int first = bracket->failed + 1, last = bracket->passed - 1;
+    bool has_passed = bracket->passed < search->attempts.count;
+    if (first > last || (has_passed && attempts[bracket->passed].mix.seconds <= CLOSE_ENOUGH * attempts[first].mix.seconds))
+        return -1;
+    if (search->bound.metric || bracket->made >= GUIDED_ATTEMPTS || !isfinite(bracket->misjudgment))
+        return bracket->made ? (first + last) / 2 : first;
+    if (!bracket->made && attempts[first].mix.error <= first_leeway * search->bound.most)
+        return first;
+
+    int next = first;
+    while (next <= last && attempts[next].mix.error * bracket->misjudgment > search->bound.most)
+        next++;
+    return next <= last ? next : has_passed ? -1 : last;
+}
+
+/* Two digits, rounded up. */
+static double least_bound_for(double outcome)
+{
+    double unit = pow(10, floor(log10(outcome)) - 1);
+    return ceil(outcome / unit) * unit;
+}
+
+static bool explain_failure(const struct mix_search *search, struct error *err)
+{
+    const char *flag = search->bound.metric ? "--max-drop" : "--max-error", *target = search->timer.request.target->name;
+    const struct attempt *best = NULL;
+    for (int i = 0; i < search->attempts.count; i++) {
+        const struct attempt *attempt = &search->attempts.items[i];
+        if (attempt->is_tried && is_faster(search, attempt) && isfinite(outcome_of(search, attempt)) &&
+            (!best || outcome_of(search, attempt) < outcome_of(search, best)))
+            best = attempt;
+    }
+    if (!best)
+        return error_set(err, ERROR_WORK,
+                         "no mix of precisions is both faster than the float model on %s and sound, whatever the bound\n"
+                         "build the float model as it is",
+                         target);
+    return error_set(err, ERROR_WORK,
+                     "nothing faster than the float model on %s meets %s %g\n"
+                     "the least bound that would is %s %g, for %.2f times the speed",
+                     target, flag, search->bound.most, flag, least_bound_for(outcome_of(search, best)),
+                     search->float_cost.seconds / best->cost.seconds);
+}
+
+bool search_mixes(struct mix_search *search, struct error *err)
+{
+    struct onlooker *onlooker = search->study->onlooker;
+    onlooker->advance(onlooker, "timing the layers", 0, 0);
+    if (!list_attempts(search, err) ||
+        (search->bound.metric && search->attempts.count && !score_recipe(search, NULL, &search->float_score, err)))
+        return false;
+
+    struct bracket bracket = {.failed = -1, .passed = search->attempts.count, .misjudgment = 1};
+    for (int next; (next = next_attempt(search, &bracket)) >= 0; bracket.made++) {
+        struct attempt *attempt = &search->attempts.items[next];
+        onlooker->advance(onlooker, "trying mixes on the held-out samples", bracket.made, 0);
+        if (!try_attempt(search, attempt, err))
+            return false;
+
+        bracket.misjudgment = attempt->findings.error / attempt->mix.error;
+        if (!is_faster(search, attempt)) {
+            search->attempts.count = bracket.passed = next;
+            search->chosen = NULL;
+        } else if (outcome_of(search, attempt) <= search->bound.most) {
+            bracket.passed = next;
+            search->chosen = attempt;
+        } else {
+            bracket.failed = next;
+        }
+    }
+    return search->chosen || explain_failure(search, err);
+}
