@@ -40,7 +40,7 @@ static void emit_block(struct emitter *e, const struct statement *statement);
 static void emit_loop(struct emitter *e, const struct statement *statement, LLVMValueRef begin, LLVMValueRef end)
 {
     LLVMValueRef *variable = &e->variables[statement->loop.variable->variable.id];
-    if (LLVMIsAConstantInt(begin) && LLVMIsAConstantInt(end) &&
+    if (!statement->loop.goes_on && LLVMIsAConstantInt(begin) && LLVMIsAConstantInt(end) &&
         LLVMConstIntGetSExtValue(end) - LLVMConstIntGetSExtValue(begin) == 1) {
         *variable = begin;
         emit_block(e, statement->loop.body);
@@ -48,6 +48,11 @@ static void emit_loop(struct emitter *e, const struct statement *statement, LLVM
     }
     struct counted_loop loop = begin_loop(e, begin, end, 1);
     *variable = loop.counter;
+    if (statement->loop.goes_on) {
+        LLVMBasicBlockRef trip = new_block(e, "trip");
+        LLVMBuildCondBr(e->builder, emit_expr(e, statement->loop.goes_on), trip, loop.exit);
+        enter_block(e, trip);
+    }
     emit_block(e, statement->loop.body);
     end_loop(e, &loop);
 }

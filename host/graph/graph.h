@@ -83,6 +83,7 @@ enum node_kind {
     NODE_STORE,   /* copies its input to its place in a cell */
     NODE_SCATTER, /* inputs: rows[count][inner], and the i32 indices[count] of those rows in a cell. Others are skipped
                    */
+    NODE_ROUTINE, /* a task that no rewrite looks into. Inputs: its x, x1 and so on, contiguous */
     NODE_TASK,    /* inputs: by enum operand, as the task says that they lie */
     NODE_USER,    /* inputs: what a user's kernel reads, contiguous. Its outputs lie in one tensor; see argument_room */
     NODE_CONTROL, /* runs no kernel */
@@ -137,7 +138,7 @@ struct node {
             const struct size *varying_count;
         } gather;
         struct control control;
-        struct task task; /* of a product, a pool and a scatter too */
+        struct task task; /* of a product, a pool, a scatter and a routine too */
         struct {
             const struct user_kernel *kernel;
             const union scalar *values; /* by argument */

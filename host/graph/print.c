@@ -174,6 +174,9 @@ static void print_operation(struct text *out, const struct node *node)
     case NODE_SCATTER:
         text_add(out, "scatter by %s", op_names[node->task.scatter.op]);
         break;
+    case NODE_ROUTINE:
+        text_add(out, "%s", workload_spell(out->arena, &node->task));
+        break;
     case NODE_CONTROL:
         print_control(out, node);
         break;

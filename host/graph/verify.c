@@ -130,6 +130,7 @@ static const char *check_node(const struct node *node, const bool computed[])
                    : "it has no row for each index";
     case NODE_PRODUCT:
         return view_dtype(&node->inputs[OPERAND_X]) == node->output->dtype ? NULL : "its output has another type";
+    case NODE_ROUTINE: /* until it is a task */
     case NODE_CONTROL:
     case NODE_USER:
         return NULL;

@@ -24,11 +24,15 @@ expr ir_stage(struct builder *, const char *name, int64_t count);
 expr ir_loop(struct builder *, const char *name, int64_t count);
 /* `usual_trips` and `likelihood` are for the cost model. */
 expr ir_loop_between(struct builder *, const char *name, expr begin, expr end, double usual_trips);
+/* One that also ends once the condition is false. It reads variables as they are before each trip. */
+expr ir_loop_while(struct builder *, const char *name, expr end, expr condition, double usual_trips);
 /* The part of [0, total) that is block number `block`. */
 expr ir_loop_in_block(struct builder *, const char *name, expr block, int64_t block_size, int64_t total);
 void ir_if(struct builder *, expr condition, double likelihood);
 void ir_else(struct builder *);
 void ir_end(struct builder *);
+/* With all that is open within it. */
+void ir_end_stage(struct builder *);
 /* Computes a value once, here. An expression that is used twice is otherwise computed twice. */
 expr ir_let(struct builder *, const char *name, expr value);
 /* The same for all stages, of a value that no loop changes. */
@@ -38,6 +42,7 @@ expr ir_let_in_prelude(struct builder *, const char *name, expr value);
 expr ir_in_turn(struct builder *, expr value);
 expr ir_variable(struct builder *, const char *name, expr initial);
 void ir_assign(struct builder *, expr variable, expr value);
+void ir_increase(struct builder *, expr variable, expr amount);
 void ir_store(struct builder *, const struct array *, expr index, int count, expr value);
 void ir_store_strided(struct builder *, struct access, expr value);
 void ir_prefetch(struct builder *, const struct array *, expr index);
@@ -65,6 +70,10 @@ expr ir_apply_as(struct builder *, enum op, enum dtype, const expr operands[]);
 expr ir_dot(struct builder *, const struct dot *, expr a, expr b, expr sum);
 /* Reinterpreting keeps the bytes, and so may change the number of lanes. */
 expr ir_convert(struct builder *, enum op cast_or_reinterpret, enum dtype to, expr x);
+static inline expr ir_cast(struct builder *b, enum dtype to, expr x)
+{
+    return ir_convert(b, OP_CAST, to, x);
+}
 /* base + x * factor */
 expr ir_step(struct builder *, expr base, expr x, int64_t factor);
 expr ir_scale(struct builder *, expr x, int64_t factor);
@@ -74,6 +83,8 @@ expr ir_digit(struct builder *, expr x, int64_t divisor, int64_t modulus);
 /* A full vector, of which `count` lanes are read. */
 expr ir_load(struct builder *, const struct array *, expr index, int count);
 expr ir_load_strided(struct builder *, struct access, int lanes);
+/* That many adjacent elements. */
+expr ir_load_vector(struct builder *, const struct array *, expr index, int lanes);
 expr ir_load_scalar(struct builder *, const struct array *, expr index);
 /* `table` has LOOKUP_ENTRIES bytes, and each lane of `bytes` picks one by its bits. */
 expr ir_lookup(struct builder *, const struct array *table, expr bytes);

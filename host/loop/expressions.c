@@ -144,6 +144,11 @@ expr ir_load(struct builder *b, const struct array *array, expr index, int count
     return ir_load_strided(b, (struct access){array, index, count, 1}, b->lanes);
 }
 
+expr ir_load_vector(struct builder *b, const struct array *array, expr index, int lanes)
+{
+    return ir_load_strided(b, (struct access){array, index, lanes, 1}, lanes);
+}
+
 expr ir_load_scalar(struct builder *b, const struct array *array, expr index)
 {
     return ir_load_strided(b, (struct access){array, index, 1, 1}, 1);

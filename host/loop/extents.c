@@ -273,7 +273,7 @@ expr ir_live_lanes_or(struct builder *b, expr vector, int64_t skipped, expr othe
     return b->live ? ir_first_lanes_or(b, vector, ir_offset(b, b->live, -skipped), others) : vector;
 }
 
-expr ir_first_lanes_or(struct builder *b, expr vector, expr count, expr others)
+expr ir_lane_numbers(struct builder *b, int lanes)
 {
     if (!b->lane_numbers) {
         int32_t numbers[MAX_LANES];
@@ -281,8 +281,12 @@ expr ir_first_lanes_or(struct builder *b, expr vector, expr count, expr others)
             numbers[i] = i;
         b->lane_numbers = ir_table(b, "lane_numbers", DTYPE_I32, numbers, MAX_LANES);
     }
-    int lanes = vector->lanes;
-    expr numbers = ir_load_strided(b, (struct access){b->lane_numbers, ir_index(b, 0), lanes, 1}, lanes);
-    expr live = ir_spread(b, ir_convert(b, OP_CAST, DTYPE_I32, count), lanes);
+    return ir_load_vector(b, b->lane_numbers, ir_index(b, 0), lanes);
+}
+
+expr ir_first_lanes_or(struct builder *b, expr vector, expr count, expr others)
+{
+    expr numbers = ir_lane_numbers(b, vector->lanes);
+    expr live = ir_spread(b, ir_cast(b, DTYPE_I32, count), vector->lanes);
     return ir_ternary(b, OP_SELECT, ir_binary(b, OP_LESS, numbers, live), vector, others);
 }

@@ -90,5 +90,7 @@ void ir_pieces_between(struct builder *, expr begin, expr end, double usual, int
 /* Within a masked piece, for a vector that begins `skipped` elements into it. Elsewhere they change nothing. */
 struct access ir_masked(struct builder *, struct access, int64_t skipped);
 expr ir_live_lanes_or(struct builder *, expr vector, int64_t skipped, expr others);
+/* 0, 1, 2 and so on, as i32. */
+expr ir_lane_numbers(struct builder *, int lanes);
 /* The first `count` lanes of the vector, and then those of `others`. */
 expr ir_first_lanes_or(struct builder *, expr vector, expr count, expr others);

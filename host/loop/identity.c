@@ -86,6 +86,7 @@ static void put_block(struct encoder *e, const struct statement *statement)
             put_expr(e, statement->loop.variable);
             put_expr(e, statement->loop.begin);
             put_expr(e, statement->loop.end);
+            put_expr(e, statement->loop.goes_on);
             put_block(e, statement->loop.body);
             break;
         case STATEMENT_IF:

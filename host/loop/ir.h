@@ -116,6 +116,7 @@ struct statement {
             expr variable, begin, end;
             double usual_trips;
             struct statement *body;
+            expr goes_on; /* NULL, or a condition that each trip begins by testing */
         } loop;
         struct {
             expr condition;

@@ -123,6 +123,8 @@ static void print_statement(struct text *out, const struct statement *statement,
         print_after(out, "for ", statement->loop.variable);
         print_after(out, " from ", statement->loop.begin);
         print_after(out, " below ", statement->loop.end);
+        if (statement->loop.goes_on)
+            print_after(out, " while ", statement->loop.goes_on);
         text_add(out, ":\n");
         print_block(out, statement->loop.body, indent + 2);
         return;

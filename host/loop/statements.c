@@ -64,6 +64,13 @@ expr ir_loop_between(struct builder *b, const char *name, expr begin, expr end, 
     return variable;
 }
 
+expr ir_loop_while(struct builder *b, const char *name, expr end, expr condition, double usual_trips)
+{
+    expr variable = ir_loop_between(b, name, ir_index(b, 0), end, usual_trips);
+    b->open[b->open_count - 1]->loop.goes_on = condition;
+    return variable;
+}
+
 expr ir_loop(struct builder *b, const char *name, int64_t count)
 {
     expr variable = ir_loop_between(b, name, ir_index(b, 0), ir_index(b, count), (double)count);
@@ -112,6 +119,12 @@ void ir_end(struct builder *b)
     b->tail = &closed->next;
 }
 
+void ir_end_stage(struct builder *b)
+{
+    while (b->open_count)
+        ir_end(b);
+}
+
 static expr define(struct builder *b, const char *name, expr value, bool changes, bool in_turn)
 {
     expr variable = new_variable(b, name, value, value->loops, changes);
@@ -148,6 +161,11 @@ expr ir_variable(struct builder *b, const char *name, expr initial)
 void ir_assign(struct builder *b, expr variable, expr value)
 {
     append(b, (struct statement){STATEMENT_ASSIGN, .set = {variable, value, false}});
+}
+
+void ir_increase(struct builder *b, expr variable, expr amount)
+{
+    ir_assign(b, variable, ir_binary(b, OP_ADD, variable, amount));
 }
 
 void ir_store_strided(struct builder *b, struct access to, expr value)

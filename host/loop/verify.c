@@ -25,6 +25,12 @@ static void verify_index(struct verifier *v, expr index)
     require(v, index->dtype == DTYPE_INDEX && index->lanes == 1, "an index has another type");
 }
 
+static void verify_condition(struct verifier *v, expr condition)
+{
+    verify_expr(v, condition);
+    require(v, condition->dtype == DTYPE_BOOL && condition->lanes == 1, "a condition is not one boolean");
+}
+
 static void verify_access(struct verifier *v, const struct access *access, expr value)
 {
     verify_index(v, access->index);
@@ -130,14 +136,14 @@ static void verify_statement(struct verifier *v, const struct statement *stateme
     case STATEMENT_LOOP:
         verify_index(v, statement->loop.begin);
         verify_index(v, statement->loop.end);
+        if (statement->loop.goes_on)
+            verify_condition(v, statement->loop.goes_on);
         v->in_scope[statement->loop.variable->variable.id] = true;
         verify_block(v, statement->loop.body);
         v->in_scope[statement->loop.variable->variable.id] = false;
         break;
     case STATEMENT_IF:
-        verify_expr(v, statement->branch.condition);
-        require(v, statement->branch.condition->dtype == DTYPE_BOOL && statement->branch.condition->lanes == 1,
-                "a condition is not one boolean");
+        verify_condition(v, statement->branch.condition);
         verify_block(v, statement->branch.then);
         verify_block(v, statement->branch.otherwise);
         break;

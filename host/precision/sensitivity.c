@@ -191,7 +191,7 @@ static void mark_inputs(const struct node *node)
 
     if (node->kind == NODE_USER) /* it may take a root, or round */
         own |= SENSITIVE_NEAR_ZERO | SENSITIVE_AT_STEPS;
-    if (node->kind == NODE_RANKING)
+    if (node->kind == NODE_RANKING || (node->kind == NODE_ROUTINE && node->task.kind == &suppression_kind))
         own |= SENSITIVE_AT_STEPS;
     own = node->epilogue ? through_formula(node->epilogue, 0, own) : own;
     unsigned passed = node->kind == NODE_TASK     ? through_task(node)

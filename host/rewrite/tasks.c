@@ -161,6 +161,7 @@ void make_task(struct graph *graph, struct node *node)
         break;
     case NODE_POOL:
     case NODE_SCATTER:
+    case NODE_ROUTINE:
         adopt(graph, node, node->task);
         break;
     default:

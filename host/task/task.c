@@ -75,7 +75,7 @@ bool task_too_large(struct error *err, const char *what)
 
 bool task_check(const struct task *task, struct error *err)
 {
-    if (!task->kind->check(task, err) || (task->prologue && !check_prologue(task, err)))
+    if ((task->kind->check && !task->kind->check(task, err)) || (task->prologue && !check_prologue(task, err)))
         return false;
 
     static const enum operand sized[] = {OPERAND_X, OPERAND_W, OPERAND_Y};

@@ -70,7 +70,8 @@ enum reduction { REDUCE_SUM, REDUCE_PRODUCT, REDUCE_MAX, REDUCE_MIN, REDUCE_ARGM
 enum op reduction_op(enum reduction);
 union scalar reduction_identity(enum reduction, enum dtype);
 
-/* Work along the middle axis of x[outer][length][inner]. A ranking keeps `count` positions. */
+/* Work along the middle axis of x[outer][length][inner]. A ranking keeps `count` positions. A selection gives how
+ * many of x are true, and then their positions. */
 struct along_axis {
     int64_t outer, length, inner, how, count;
 };
@@ -81,6 +82,34 @@ struct scatter {
     int64_t count, inner, rows, op;
 };
 enum scatter_number { SCATTER_COUNT, SCATTER_INNER, SCATTER_ROWS, SCATTER_NUMBERS };
+
+/* Non-maximum suppression within each class of x[batch][classes][boxes], of the boxes x1[batch][boxes][4]. A box takes
+ * part if its score is above x2, and goes if its overlap with a kept one is above x3. Each class keeps at most x4 and
+ * `most`. The first row of y[][3] begins with how many are kept; the others are each one's image, class and box. */
+struct suppression {
+    int64_t batch, classes, boxes, most;
+    int64_t form;      /* an enum box_form */
+    int64_t inclusive; /* 1: a score that equals x2 is enough */
+};
+enum box_form { BOX_LOW_AND_HIGH, BOX_ANY_CORNERS, BOX_CENTRE_AND_SIZE };
+enum suppression_number { SUPPRESSION_BATCH, SUPPRESSION_CLASSES, SUPPRESSION_BOXES, SUPPRESSION_NUMBERS };
+
+/* y[count][bins down][bins across][channels] pools linear samples of the images x[batch][height][width][channels]. A
+ * region x1[count][top, left, height of a bin, width of a bin] lies in the image x2[count]. */
+struct regions {
+    int64_t batch, sizes[2], channels, count, bins[2];
+    int64_t samples[2]; /* in a bin, along each axis */
+    int64_t adaptive;   /* 1: there is a sample for each pixel that a bin spans, and at most `samples` */
+    int64_t largest;    /* 1: the largest weighted pixel, in place of the mean */
+};
+enum regions_number { REGIONS_BATCH, REGIONS_HEIGHT, REGIONS_WIDTH, REGIONS_COUNT, REGIONS_NUMBERS };
+
+/* The Fourier transform of each row of x[rows][inputs][parts], with zeros up to `length`; see kinds/fourier.h. */
+struct fourier {
+    int64_t rows, inputs, parts, length, inverse;
+    int64_t one_sided; /* 1: the spectrum has only the frequencies up to half the length, and the signal is real */
+};
+enum fourier_number { FOURIER_ROWS, FOURIER_INPUTS, FOURIER_NUMBERS };
 
 /* How a task without weights stores x and y. Each element is converted as it is loaded, or before it is stored. */
 struct conversions {
@@ -126,6 +155,9 @@ struct task {
         struct gather gather;
         struct along_axis along;
         struct scatter scatter;
+        struct suppression suppression;
+        struct regions regions;
+        struct fourier fourier;
         const struct expression *expression;
     };
     enum task_type type;
@@ -233,7 +265,8 @@ struct task_kind {
      * the fewest rows up. False, or NULL, if one task serves all. */
     bool (*usual_in_class)(const struct task *, int size_class, struct box *);
 
-    /* Refuses sizes that disagree. The others may take that to have passed, but not that sizes are small. */
+    /* Refuses sizes that disagree. The others may take that to have passed, but not that sizes are small.
+     * NULL for a routine. */
     bool (*check)(const struct task *, struct error *);
     struct operand_type (*operand)(const struct task *, enum operand);
     struct product_sizes (*sizes)(const struct task *);
@@ -246,6 +279,8 @@ struct task_kind {
 
 extern const struct task_kind dense_kind, conv2d_kind, depthwise_pair_kind, max_pool_pair_kind, attention_kind,
     expression_kind, pool_kind, gather_kind, reduction_kind, running_kind, ranking_kind, scatter_kind;
+/* Routines, which have nothing to tune and are no workloads. */
+extern const struct task_kind selection_kind, suppression_kind, regions_kind, fourier_kind;
 extern const struct task_kind *const task_kinds[];
 extern const int task_kind_count;
 

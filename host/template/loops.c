@@ -81,8 +81,7 @@ static void lower_expression(struct builder *b, const struct problem *problem, c
         lengthen_vectors(b, &plain);
         lower_elements(b, &plain);
     }
-    while (b->open_count)
-        ir_end(b);
+    ir_end_stage(b);
 }
 
 const struct template expression_loops = {
@@ -117,8 +116,7 @@ static void lower_other(struct builder *b, const struct problem *problem, const 
     if (lower == lower_gather)
         lengthen_vectors(b, &plain);
     lower(b, &plain);
-    while (b->open_count)
-        ir_end(b);
+    ir_end_stage(b);
 }
 
 #define LOOPS(kind)                                                                                                    \
@@ -140,3 +138,7 @@ LOOPS(reduction);
 LOOPS(running);
 LOOPS(ranking);
 LOOPS(scatter);
+LOOPS(selection);
+LOOPS(suppression);
+LOOPS(regions);
+LOOPS(fourier);

@@ -5,13 +5,14 @@
 extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
     conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, conv2d_winograd_crossed, product_crossed,
     product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops, reduction_loops,
-    running_loops, ranking_loops, scatter_loops;
+    running_loops, ranking_loops, scatter_loops, selection_loops, suppression_loops, regions_loops, fourier_loops;
 
 const struct template *const templates[] = {
     &dense_tiled,     &dense_strassen,           &conv2d_pointwise,  &conv2d_depthwise, &conv2d_rows,
     &conv2d_padded,   &conv2d_winograd,          &conv2d_strassen,   &conv2d_chained,   &conv2d_winograd_crossed,
     &product_crossed, &product_strassen_crossed, &attention_blocked, &expression_loops, &pool_loops,
     &gather_loops,    &reduction_loops,          &running_loops,     &ranking_loops,    &scatter_loops,
+    &selection_loops, &suppression_loops,        &regions_loops,     &fourier_loops,
 };
 const int template_count = COUNT_OF(templates);
 

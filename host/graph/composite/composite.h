@@ -44,18 +44,18 @@ struct view graph_reverse_sequences(struct graph *, struct view, struct view len
 
 /* suppression.c */
 
-struct suppression {
-    struct view boxes;   /* [batch][box][4]: the low corner, and then the high one */
+struct box_choice {
+    struct view boxes; /* [batch][box][4] */
+    enum box_form form;
     struct view scores;  /* [batch][class][box] */
-    struct view counts;  /* bool, like the scores: whether a box takes part */
-    struct view overlap; /* a box goes if its intersection with a kept one is more than this share of their union */
-    int64_t most;        /* to keep in each class */
+    struct view least;   /* a box takes part if its score is above this scalar */
+    bool inclusive;      /* or equal to it */
+    struct view overlap; /* it goes if its intersection with a kept one is more than this share of their union */
+    struct view most;    /* to keep in each class */
 };
 
-/* The kept boxes of each class, best first, as i32 [batch][class][most]; -1 after the last. */
-struct view graph_suppress(struct graph *, struct suppression);
-/* From any two opposite corners. */
-struct view graph_order_corners(struct graph *, struct view boxes);
+/* The kept boxes, class by class and best first, as i32 [kept][image, class, box]. */
+struct view graph_suppress(struct graph *, struct box_choice);
 
 /* sampling.c */
 

@@ -1,53 +1,17 @@
-/* A Fourier transform is a product with a table. At the lengths of audio frames that is about as fast, and is tuned. */
+/* Fourier transforms. One of a fixed length is a routine; where the length varies, it is a product with a table. */
 
 #include <math.h>
 
 #include "host/graph/composite/composite.h"
+#include "host/task/kinds/fourier.h"
 
-enum { LONGEST_TRANSFORM = 4096 };
+enum { LONGEST_TRANSFORM = 1 << 20, LONGEST_VARYING = 4096 };
 
 struct transform {
-    int64_t length, inputs, outputs, input_parts, output_parts;
     bool inverse, from_one_side;
 };
 
-/* The cosine and sine of each whole step around the circle, with exact zeros. */
-static const double *circle_of(struct arena *arena, int64_t length)
-{
-    double *circle = ARENA_ARRAY(arena, double, 2 * length);
-    for (int64_t step = 0; step < length; step++) {
-        double angle = 2 * M_PI * (double)step / (double)length;
-        circle[2 * step] = 4 * step == length || 4 * step == 3 * length ? 0 : cos(angle);
-        circle[2 * step + 1] = 2 * step == length ? 0 : sin(angle);
-    }
-    return circle;
-}
-
-/* [input][part] by [output][part]. */
-static struct view table_of(struct graph *graph, const struct transform *t, enum dtype dtype)
-{
-    struct shape shape = {2, {t->inputs * t->input_parts, t->outputs * t->output_parts}};
-    graph->constant_budget += graph->has_fourier_table ? 0 : 4 * (int64_t)LONGEST_TRANSFORM * LONGEST_TRANSFORM;
-    graph->has_fourier_table = true;
-    void *table = graph_allocate(graph, dtype, shape_elements(&shape));
-    const double *circle = circle_of(graph->arena, t->length);
-
-    for (int64_t row = 0; row < shape.sizes[0]; row++) {
-        int64_t input = row / t->input_parts, input_part = row % t->input_parts;
-        bool has_twin = t->from_one_side && input && 2 * input != t->length;
-        double scale = (has_twin ? 2 : 1) / (t->inverse ? (double)t->length : 1);
-        for (int64_t column = 0; column < shape.sizes[1]; column++) {
-            int64_t part = column % t->output_parts;
-            const double *turn = &circle[2 * (input * (column / t->output_parts) % t->length)];
-            double sine = t->inverse ? turn[1] : -turn[1];
-            double entry = part == input_part ? turn[0] : part ? sine : -sine;
-            dtype_store(dtype, table, row * shape.sizes[1] + column, (union scalar){.real = scale * entry});
-        }
-    }
-    return graph_constant(graph, dtype, &shape, table);
-}
-
-/* The same table for a length that varies, which each run works out. The shape is [input][part][output][part]. */
+/* Each run works it out. The shape is [input][part][output][part]. */
 static struct view table_in_force(struct graph *graph, const struct transform *t, const struct size *length,
                                   const struct shape *shape, enum dtype dtype)
 {
@@ -71,6 +35,29 @@ static struct view table_in_force(struct graph *graph, const struct transform *t
     return graph_merge_axes(graph, graph_merge_axes(graph, table, 2, 4), 0, 2);
 }
 
+static struct view transform_quickly(struct graph *graph, struct view x, struct fourier fourier,
+                                     const struct shape *result)
+{
+    int axis = x.shape.rank - 2;
+    fourier.rows = shape_product(&x.shape, 0, axis);
+    fourier.inputs = x.shape.sizes[axis];
+    fourier.parts = x.shape.sizes[axis + 1];
+    if (!fourier.rows)
+        return graph_constant(graph, view_dtype(&x), result, NULL);
+
+    struct shape table_shape = {2, {fourier_plan(&fourier).table_entries, 2}};
+    graph->constant_budget += graph->has_fourier_table ? 0 : 16 * (int64_t)LONGEST_TRANSFORM;
+    graph->has_fourier_table = true;
+    void *table = graph_allocate(graph, view_dtype(&x), shape_elements(&table_shape));
+    fourier_fill_table(&fourier, view_dtype(&x), table);
+
+    struct view inputs[] = {x, graph_constant(graph, view_dtype(&x), &table_shape, table)};
+    const struct size *numbers[FOURIER_NUMBERS] = {graph_varying_extents(graph, &x.shape, 0, axis),
+                                                   x.shape.varying[axis]};
+    struct task task = {&fourier_kind, .fourier = fourier};
+    return graph_routine(graph, task, numbers, inputs, COUNT_OF(inputs), view_dtype(&x), result);
+}
+
 struct view graph_dft(struct graph *graph, struct view x, const struct size *length, bool inverse, bool one_sided)
 {
     struct sizes *sizes = graph->sizes;
@@ -78,17 +65,15 @@ struct view graph_dft(struct graph *graph, struct view x, const struct size *len
     GRAPH_REQUIRE(graph,
                   axis >= 0 && x.shape.sizes[axis] && (x.shape.sizes[axis + 1] == 1 || x.shape.sizes[axis + 1] == 2),
                   "its input is %s, and needs a last axis of 1 or 2", shape_label(&x.shape).text);
+    int longest = size_is_constant(length) ? LONGEST_TRANSFORM : LONGEST_VARYING;
     const char *reason = arena_printf(graph->arena, "its length is %s, and must be from 1 to %d",
-                                      size_text(graph->arena, length), LONGEST_TRANSFORM);
-    GRAPH_REQUIRE_SUPPORTED(graph, length->most <= LONGEST_TRANSFORM, "%s", reason);
+                                      size_text(graph->arena, length), longest);
+    GRAPH_REQUIRE_SUPPORTED(graph, length->most <= longest, "%s", reason);
+    GRAPH_REQUIRE(graph, length->most > 0, "%s", reason);
     graph_require_at_most(graph, size_constant(sizes, 1), length, reason);
     graph_require_fixed(graph, &x.shape, axis + 1);
 
-    struct transform t = {.length = length->most,
-                          .input_parts = x.shape.sizes[axis + 1],
-                          .output_parts = inverse && one_sided ? 1 : 2,
-                          .inverse = inverse,
-                          .from_one_side = inverse && one_sided};
+    struct transform t = {.inverse = inverse, .from_one_side = inverse && one_sided};
     const struct size *one_side = size_offset(sizes, size_divide(sizes, length, 2), 1), *zero = size_constant(sizes, 0);
     const struct size *inputs =
         size_lesser(sizes, graph_extent(graph, &x.shape, axis), t.from_one_side ? one_side : length);
@@ -96,15 +81,16 @@ struct view graph_dft(struct graph *graph, struct view x, const struct size *len
 
     struct shape result = x.shape, both = {0};
     graph_set_extent(graph, &result, axis, one_sided && !inverse ? one_side : length, MAX_ELEMENTS);
-    result.sizes[axis + 1] = t.output_parts;
+    result.sizes[axis + 1] = t.from_one_side ? 1 : 2;
+    if (size_is_constant(length)) {
+        struct fourier fourier = {.length = length->constant, .inverse = inverse, .one_sided = one_sided};
+        return transform_quickly(graph, x, fourier, &result);
+    }
+
     shape_append(&both, &x.shape, axis, axis + 2);
     shape_append(&both, &result, axis, axis + 2);
-    t.inputs = x.shape.sizes[axis];
-    t.outputs = result.sizes[axis];
-
     x = graph_merge_axes(graph, x, axis, axis + 2);
-    struct view table = size_is_constant(length) ? table_of(graph, &t, view_dtype(&x))
-                                                 : table_in_force(graph, &t, length, &both, view_dtype(&x));
+    struct view table = table_in_force(graph, &t, length, &both, view_dtype(&x));
     table = graph_slice(graph, table, 0, zero, graph_extent(graph, &x.shape, axis), 1);
     return graph_reshape(graph, graph_matmul(graph, x, table), result);
 }

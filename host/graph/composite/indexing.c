@@ -122,36 +122,32 @@ struct view graph_scatter_nd(struct graph *graph, struct view data, struct view 
 
 struct view graph_true_positions(struct graph *graph, struct view truths)
 {
-    struct view own = graph_positions(graph, DTYPE_I32, &truths.shape, 0);
     int64_t length = truths.shape.sizes[0];
     if (!length)
-        return own;
-
-    struct view ones = graph_cast(graph, truths, DTYPE_I32);
-    struct view counts = graph_running(graph, REDUCE_SUM, ones, 0), total = graph_reduce(graph, REDUCE_SUM, ones, 1);
-    struct view places =
-        graph_select(graph, truths, graph_with(graph, OP_SUBTRACT, counts, 1), graph_scalar(graph, DTYPE_I32, -1));
-    struct view positions = graph_scatter(graph, own, places, own, OP_SELECT);
-    return graph_slice(graph, positions, 0, size_constant(graph->sizes, 0), graph_size_at(graph, &total, 0, 0, length),
-                       1);
+        return graph_constant(graph, DTYPE_I32, &truths.shape, NULL);
+    struct task task = {&selection_kind, .along = {.outer = 1, .length = length, .inner = 1}};
+    const struct size *numbers[AXIS_NUMBERS] = {[AXIS_LENGTH] = truths.shape.varying[0]};
+    struct shape result = {1, {1 + length}};
+    return graph_counted_rows(graph, graph_routine(graph, task, numbers, &truths, 1, DTYPE_I32, &result));
 }
 
 struct view graph_nonzero(struct graph *graph, struct view x)
 {
     int rank = x.shape.rank;
     struct view truths = graph_merge_axes(graph, graph_cast(graph, x, DTYPE_BOOL), 0, rank);
-    struct view positions = graph_unsqueeze(graph, graph_true_positions(graph, truths), 1);
-
-    const struct size *units[MAX_RANK], *lengths[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        units[axis] = graph_extents(graph, &x.shape, axis + 1, rank);
-        lengths[axis] = graph_extent(graph, &x.shape, axis);
+    struct view positions = graph_unsqueeze(graph, graph_true_positions(graph, truths), 0), coordinates[MAX_RANK];
+    if (!rank || !positions.shape.sizes[1]) {
+        shape_fix_axis(&positions.shape, 0, rank);
+        return view_permute(graph_cast(graph, positions, DTYPE_I64), (const int[]){1, 0});
     }
-    struct view steps =
-        graph_binary(graph, OP_DIVIDE, positions, graph_cast(graph, graph_size_vector(graph, units, rank), DTYPE_I32));
-    struct view coordinates =
-        graph_binary(graph, OP_REMAINDER, steps, graph_cast(graph, graph_size_vector(graph, lengths, rank), DTYPE_I32));
-    return graph_cast(graph, coordinates, DTYPE_I64);
+
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        struct view length = graph_length(graph, DTYPE_I32, &x.shape, axis);
+        struct view own = axis ? graph_binary(graph, OP_REMAINDER, positions, length) : positions;
+        coordinates[axis] = graph_cast(graph, own, DTYPE_I64);
+        positions = graph_binary(graph, OP_DIVIDE, positions, length);
+    }
+    return view_permute(graph_concat(graph, coordinates, rank, 0), (const int[]){1, 0});
 }
 
 struct view graph_cumulate(struct graph *graph, enum reduction how, struct view x, int axis, bool exclusive,

@@ -137,63 +137,31 @@ struct view graph_grid_sample(struct graph *graph, struct view x, struct view gr
     return y;
 }
 
-/* A region's taps are [bin][bin][sample][sample][tap][tap], down and across in turn. Returns the samples in a bin. */
-static struct view align_axis(struct graph *graph, struct taps *taps, struct view *is_used, struct view region,
-                              int axis, const struct shape *image, const struct region_pooling *how)
+/* From [region][left, top, right, bottom] to where each begins, and the size of its bins: down, and then across. */
+static struct view bins_of(struct graph *graph, struct view regions, const struct region_pooling *how)
 {
-    struct view size = graph_length(graph, view_dtype(&region), image, 2 + axis);
-    struct view start = line_of(graph, view_slice(region, 0, 1 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
-    struct view end = line_of(graph, view_slice(region, 0, 3 - axis, 1, 1), how->scale, how->half_pixel ? -0.5 : 0);
-    struct view length = graph_binary(graph, OP_SUBTRACT, end, start),
-                samples = graph_scalar(graph, view_dtype(&region), (double)how->samples);
-    struct view bin = graph_with(graph, OP_DIVIDE, how->half_pixel ? length : graph_with(graph, OP_MAX, length, 1),
-                                 (double)how->sizes[axis]);
-    int64_t most = how->samples ? how->samples : divide_up(2 * image->sizes[2 + axis], how->sizes[axis]);
-    if (!how->samples) {
-        samples = graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, graph_unary(graph, OP_NEGATE, bin)));
-        struct view too_many = graph_scalar(graph, view_dtype(&samples), (double)most + 1);
-        struct view needed = graph_cast(graph, clamp(graph, samples, 0, too_many), DTYPE_I64);
-        graph_require_at_most(graph, graph_size_at(graph, &needed, 0, 0, most + 1), size_constant(graph->sizes, most),
-                              "a region is over twice as large as its image");
+    regions = line_of(graph, regions, how->scale, how->half_pixel ? -0.5 : 0);
+    struct view parts[4];
+    for (int axis = 0; axis < 2; axis++) {
+        parts[axis] = view_slice(regions, 1, 1 - axis, 1, 1);
+        struct view length = graph_binary(graph, OP_SUBTRACT, view_slice(regions, 1, 3 - axis, 1, 1), parts[axis]);
+        length = how->half_pixel ? length : graph_with(graph, OP_MAX, length, 1);
+        parts[2 + axis] = graph_with(graph, OP_DIVIDE, length, (double)how->sizes[axis]);
     }
-
-    struct view sample = numbers_along(graph, most, 3 - axis);
-    struct view within = graph_binary(graph, OP_DIVIDE, graph_with(graph, OP_ADD, sample, 0.5), samples);
-    struct view x = graph_binary(
-        graph, OP_MULTIPLY, graph_binary(graph, OP_ADD, numbers_along(graph, how->sizes[axis], 5 - axis), within), bin);
-    x = graph_binary(graph, OP_ADD, x, start);
-    struct view used = graph_binary(graph, OP_LESS, sample, samples);
-    struct view counts = graph_binary(graph, OP_AND, used, is_between(graph, x, -1, size));
-    *is_used = axis ? graph_binary(graph, OP_AND, *is_used, used) : used;
-
-    x = clamp(graph, x, 0, graph_with(graph, OP_SUBTRACT, size, 1));
-    struct view pixel = graph_binary(graph, OP_ADD, graph_unary(graph, OP_FLOOR, x), numbers_along(graph, 2, 1 - axis));
-    add_axis(graph, taps, size, pixel,
-             line_of(graph, graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel)), -1, 1), counts);
-    return graph_with(graph, OP_MAX, samples, 0);
+    return graph_concat(graph, parts, COUNT_OF(parts), 1);
 }
 
-static struct view pool_region(struct graph *graph, struct view rows, const struct shape *x, struct view region,
-                               struct view image, const struct region_pooling *how)
+/* The most that a bin has along the axis. */
+static int64_t samples_along(struct graph *graph, struct view bins, const struct shape *image, int axis,
+                             const struct region_pooling *how)
 {
-    enum { SAMPLES_AND_TAPS = 0xF << 2, CHANNEL_AXIS = 6 };
-    struct taps taps = {graph_cast(graph, image, DTYPE_I32)};
-    struct view is_used, down = align_axis(graph, &taps, &is_used, region, 0, x, how);
-    struct view count = graph_binary(graph, OP_MULTIPLY, down, align_axis(graph, &taps, &is_used, region, 1, x, how));
-    struct view y = weighted_pixels(graph, rows, &taps);
-
-    if (how->takes_largest) {
-        is_used = graph_binary(graph, OP_OR, graph_unsqueeze(graph, is_used, is_used.shape.rank),
-                               graph_with(graph, OP_EQUAL, count, 0));
-        y = graph_reduce(graph, REDUCE_MAX, graph_select(graph, is_used, y, graph_scalar(graph, DTYPE_F32, -INFINITY)),
-                         SAMPLES_AND_TAPS);
-    } else {
-        y = graph_binary(graph, OP_DIVIDE, graph_reduce(graph, REDUCE_SUM, y, SAMPLES_AND_TAPS),
-                         graph_with(graph, OP_MAX, count, 1));
-    }
-    struct shape bins = {2, {how->sizes[0], how->sizes[1]}};
-    shape_append(&bins, &y.shape, CHANNEL_AXIS, CHANNEL_AXIS + 1);
-    return graph_reshape(graph, y, bins);
+    if (how->samples)
+        return how->samples;
+    int64_t most = divide_up(2 * image->sizes[2 + axis], how->sizes[axis]);
+    struct view bound = graph_scalar(graph, view_dtype(&bins), (double)most);
+    graph_require_none(graph, graph_binary(graph, OP_LESS, bound, view_slice(bins, 1, 2 + axis, 1, 1)),
+                       "a region is over twice as large as its image");
+    return most;
 }
 
 struct view graph_roi_align(struct graph *graph, struct view x, struct view regions, struct view images,
@@ -203,7 +171,9 @@ struct view graph_roi_align(struct graph *graph, struct view x, struct view regi
                   x.shape.rank == 4 && regions.shape.rank == 2 && regions.shape.sizes[1] == 4 && images.shape.rank == 1,
                   "it needs images, and for each region 4 numbers and an image's number");
     GRAPH_REQUIRE(graph, MIN(how->sizes[0], how->sizes[1]) > 0 && how->samples >= 0, "its sizes must be positive");
+    graph_check_shape(graph, &(struct shape){3, {how->sizes[0], how->sizes[1], how->samples}});
     graph_require_fixed(graph, &regions.shape, 1);
+    graph_require_fixed(graph, &x.shape, 1);
     graph_match_axes(graph, &regions.shape, 0, &images.shape, 0);
     struct view rows = pixel_rows(graph, x);
     if (!regions.shape.sizes[0])
@@ -211,11 +181,23 @@ struct view graph_roi_align(struct graph *graph, struct view x, struct view regi
                               &(struct shape){4, {0, x.shape.sizes[1], how->sizes[0], how->sizes[1]}}, NULL);
 
     graph_require_indices(graph, images, &x.shape, 0, INDICES_FROM_START);
-    regions = graph_float(graph, regions);
-    struct loop loop = graph_open_loop(graph, graph_extent(graph, &regions.shape, 0), NULL, NULL, 0, false);
-    struct view region = graph_trip_slice(graph, &loop, regions, 0, false),
-                image = graph_trip_slice(graph, &loop, images, 0, false);
-    struct view stack = graph_stack(graph, &loop, pool_region(graph, rows, &x.shape, region, image, how), false);
-    graph_close_loop(graph, &loop, NULL);
-    return view_permute(graph_stacked(graph, &loop, stack), (const int[]){0, 3, 1, 2});
+    struct view bins = bins_of(graph, graph_cast(graph, graph_float(graph, regions), view_dtype(&rows)), how);
+    struct task task = {&regions_kind, .regions = {.batch = x.shape.sizes[0],
+                                                   .channels = x.shape.sizes[1],
+                                                   .count = regions.shape.sizes[0],
+                                                   .adaptive = !how->samples,
+                                                   .largest = how->takes_largest}};
+    for (int axis = 0; axis < 2; axis++) {
+        task.regions.sizes[axis] = x.shape.sizes[2 + axis];
+        task.regions.bins[axis] = how->sizes[axis];
+        task.regions.samples[axis] = samples_along(graph, bins, &x.shape, axis, how);
+    }
+
+    const struct size *const *varying = x.shape.varying;
+    const struct size *numbers[REGIONS_NUMBERS] = {varying[0], varying[2], varying[3], regions.shape.varying[0]};
+    struct view inputs[] = {rows, bins, graph_cast(graph, images, DTYPE_I32)};
+    struct shape result = {
+        4, {task.regions.count, how->sizes[0], how->sizes[1], x.shape.sizes[1]}, {numbers[REGIONS_COUNT]}};
+    struct view y = graph_routine(graph, task, numbers, inputs, COUNT_OF(inputs), view_dtype(&rows), &result);
+    return view_permute(y, (const int[]){0, 3, 1, 2});
 }

@@ -12,7 +12,7 @@ void graph_check_interim_shape(struct graph *, const struct shape *);
 /* Once the nodes that nothing needs are gone. */
 void graph_check_tensors(struct graph *);
 
-/* Moving elements (movement.c, joining.c and picking.c). */
+/* Moving elements (movement.c, joining.c, picking.c and routine.c). */
 struct view graph_broadcast(struct graph *, struct view, const struct shape *);
 struct shape graph_common_shape(struct graph *, const struct shape *, const struct shape *);
 /* A shape that does not vary stands for its greatest sizes, if the view's varies. */
@@ -56,6 +56,12 @@ struct view graph_pad_axis(struct graph *, struct view, int axis, const struct s
 /* Rows of `data`, seen as [row][inner], take in `rows` at the i32 `indices`, in order, by `op`. OP_SELECT replaces
  * them. Indices out of range are skipped. The rows have the indices' shape, and then the inner axes. */
 struct view graph_scatter(struct graph *, struct view data, struct view indices, struct view rows, enum op);
+
+/* A task of a kind that has nothing to tune, on its x, x1 and so on. `numbers` are the sizes of its box. */
+struct view graph_routine(struct graph *, struct task, const struct size *const numbers[], const struct view inputs[],
+                          int count, enum dtype, const struct shape *result);
+/* Of a routine's result whose first row begins with how many follow: those rows. */
+struct view graph_counted_rows(struct graph *, struct view);
 
 /* Arithmetic (arithmetic.c). Operands broadcast. f32 beside f64 becomes f64. */
 struct view graph_map(struct graph *, const struct formula *, const struct view inputs[], int count);

@@ -1,4 +1,5 @@
 #include "host/graph/flow/varying.h"
+#include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
 
 static struct view identity_of(struct graph *graph, enum reduction how, enum dtype dtype)
@@ -25,9 +26,17 @@ static struct view reduce_run(struct graph *graph, enum reduction how, struct vi
     return graph_add_node(graph, &node, finds_index ? DTYPE_I64 : view_dtype(&x), &shape);
 }
 
+/* The levels of a quantized tensor, if those are ordered along the axes as its values are. Else the tensor. */
+static struct view in_same_order(struct graph *graph, struct view x, unsigned axes)
+{
+    struct quantized q;
+    return graph_levels_across(graph, x, axes, &q) && levels_ascend(&q) ? q.levels : x;
+}
+
 struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
 {
     GRAPH_REQUIRE_SUPPORTED(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    x = how >= REDUCE_ARGMAX ? in_same_order(graph, x, axes) : x;
     int order[MAX_RANK];
     view_memory_order(&x, order);
     x = graph_contiguous(graph, view_permute(x, order));
@@ -71,6 +80,7 @@ struct view graph_rank(struct graph *graph, struct view x, int axis, int64_t cou
     enum reduction how = greatest ? REDUCE_MAX : REDUCE_MIN;
     GRAPH_REQUIRE(graph, count >= 0 && count <= x.shape.sizes[axis], "it picks %lld from an axis of %lld",
                   (long long)count, (long long)x.shape.sizes[axis]);
+    x = in_same_order(graph, x, 1U << axis);
     return along_axis(graph, (struct node){NODE_RANKING, .reduce = {.how = how, .count = count}}, x, axis, DTYPE_I32);
 }
 

@@ -21,8 +21,21 @@ static struct view is_kept(struct graph *graph, struct view positions)
 /* A vector of positions, with -1 added up to this length. */
 static struct view padded_to(struct graph *graph, struct view positions, int64_t length)
 {
-    const int64_t before[MAX_RANK] = {0}, after[MAX_RANK] = {length - positions.shape.sizes[0]};
-    return graph_pad(graph, positions, before, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_I32, -1));
+    struct sizes *sizes = graph->sizes;
+    const struct size *rest =
+        size_step(sizes, size_constant(sizes, length), graph_extent(graph, &positions.shape, 0), -1);
+    const struct size *amounts[] = {size_constant(sizes, 0), rest};
+    return graph_pad_axis(graph, positions, 0, amounts, PAD_CONSTANT, graph_scalar(graph, DTYPE_I32, -1));
+}
+
+enum kept_column { KEPT_IMAGE, KEPT_CLASS, KEPT_BOX };
+
+/* Of what graph_suppress() gives. */
+static struct view column_of(struct view kept, enum kept_column column)
+{
+    kept = view_slice(kept, 1, column, 1, 1);
+    kept.shape.rank = 1;
+    return kept;
 }
 
 /* Rows of `data`, or zeros where a position is -1. */
@@ -52,14 +65,16 @@ static struct view suppress(struct operation *op)
 
     struct view all_scores = graph_unsqueeze(graph, graph_unsqueeze(graph, scores, 0), 0);
     struct view least = has_input(op, 4) ? as_scalar(graph, op->inputs[4]) : graph_scalar(graph, DTYPE_F32, -INFINITY);
-    struct suppression how = {graph_unsqueeze(graph, graph_order_corners(graph, boxes), 0), all_scores,
-                              graph_binary(graph, OP_LESS, least, all_scores), overlap, most};
-    struct view kept = as_vector(graph, graph_suppress(graph, how)), count = count_kept(graph, kept);
+    struct box_choice choice = {.boxes = graph_unsqueeze(graph, boxes, 0),
+                                .form = BOX_ANY_CORNERS,
+                                .scores = all_scores,
+                                .least = least,
+                                .overlap = overlap,
+                                .most = graph_scalar(graph, DTYPE_I64, (double)most)};
+    struct view kept = column_of(graph_suppress(graph, choice), KEPT_BOX);
+    struct view count = graph_length(graph, DTYPE_I32, &kept.shape, 0);
     if (op->variant & IS_TFLITE || attribute_integer(op, "pad_to_max_output_size", 0))
         kept = padded_to(graph, kept, most);
-    else
-        kept = graph_slice(graph, kept, 0, size_constant(graph->sizes, 0),
-                           graph_size_at(graph, &count, 0, 0, kept.shape.sizes[0]), 1);
 
     op->outputs[1] = op->variant & GIVES_SCORES ? kept_rows(graph, scores, kept) : count;
     op->outputs[2] = count;
@@ -96,18 +111,20 @@ static int64_t option_count(struct operation *op, const char *name, int64_t othe
     return count;
 }
 
-/* The kept boxes of each row of scores, as [row][most]. */
+/* The kept boxes of each row of scores, which counts as a class. */
 static struct view suppress_rows(struct operation *op, struct view boxes, struct view scores, int64_t most)
 {
     struct graph *graph = op->graph;
-    scores = graph_unsqueeze(graph, scores, 0);
-    struct view counts = graph_binary(
-        graph, OP_LESS_EQUAL, graph_scalar(graph, DTYPE_F32, attribute_real(op, "nms_score_threshold", 0)), scores);
-    struct view overlap = graph_scalar(graph, DTYPE_F32, attribute_real(op, "nms_iou_threshold", 0));
-    return without_axes(
-        graph,
-        graph_suppress(graph, (struct suppression){graph_unsqueeze(graph, boxes, 0), scores, counts, overlap, most}),
-        1);
+    struct box_choice choice = {
+        .boxes = graph_unsqueeze(graph, boxes, 0),
+        .form = BOX_LOW_AND_HIGH,
+        .scores = graph_unsqueeze(graph, scores, 0),
+        .least = graph_scalar(graph, DTYPE_F32, attribute_real(op, "nms_score_threshold", 0)),
+        .inclusive = true,
+        .overlap = graph_scalar(graph, DTYPE_F32, attribute_real(op, "nms_iou_threshold", 0)),
+        .most = graph_scalar(graph, DTYPE_I64, (double)most),
+    };
+    return graph_suppress(graph, choice);
 }
 
 /* Detections are positions in the scores, which are [box][class], or -1. The variant that is called fast suppresses by
@@ -118,7 +135,7 @@ static struct view detect_by_best_class(struct operation *op, struct view boxes,
     struct graph *graph = op->graph;
     int64_t classes = scores.shape.sizes[1];
     struct view best = view_permute(graph_reduce(graph, REDUCE_MAX, scores, 1U << 1), (const int[]){1, 0});
-    struct view kept = as_vector(graph, suppress_rows(op, boxes, best, most));
+    struct view kept = padded_to(graph, column_of(suppress_rows(op, boxes, best, most), KEPT_BOX), most);
     op->outputs[3] = count_kept(graph, kept);
 
     struct view ranks = graph_rank(graph, kept_rows(graph, scores, kept), 1, MIN(each, classes), true),
@@ -136,8 +153,8 @@ static struct view detect_in_each_class(struct operation *op, struct view boxes,
     struct graph *graph = op->graph;
     int64_t each = MIN(option_count(op, "detections_per_class", 100), most);
     struct view kept = suppress_rows(op, boxes, view_permute(scores, (const int[]){1, 0}), each);
-    struct view found = graph_with(graph, OP_MULTIPLY, kept, (double)scores.shape.sizes[1]);
-    found = as_vector(graph, graph_binary(graph, OP_ADD, found, graph_positions(graph, DTYPE_I32, &kept.shape, 0)));
+    struct view found = graph_with(graph, OP_MULTIPLY, column_of(kept, KEPT_BOX), (double)scores.shape.sizes[1]);
+    found = padded_to(graph, graph_binary(graph, OP_ADD, found, column_of(kept, KEPT_CLASS)), kept.shape.sizes[0]);
 
     struct view values = graph_select(graph, is_kept(graph, found), kept_rows(graph, as_vector(graph, scores), found),
                                       graph_scalar(graph, DTYPE_F32, -INFINITY));

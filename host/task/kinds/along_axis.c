@@ -1,5 +1,5 @@
-/* The kinds that take their elements along one axis, in any type: a reduction, each of its results so far, and a
- * ranking. A reduction of floats that is worth tuning is an expression instead. */
+/* The kinds that take their elements along one axis, in any type: a reduction, each of its results so far, a
+ * ranking and a selection. A reduction of floats that is worth tuning is an expression instead. */
 #include "host/task/box.h"
 #include "host/task/kinds/layer.h"
 
@@ -46,14 +46,20 @@ static bool check(const struct task *task, struct error *err)
            error_input(err, "count is at most length");
 }
 
+static int64_t results_of(const struct task *task)
+{
+    if (task->kind == &reduction_kind)
+        return 1;
+    return task->kind == &ranking_kind ? task->along.count : task->along.length + (task->kind == &selection_kind);
+}
+
 static struct operand_type operand(const struct task *task, enum operand which)
 {
     const struct along_axis *along = &task->along;
-    int64_t results = task->kind == &reduction_kind ? 1 : task->kind == &ranking_kind ? along->count : along->length;
     if (which == OPERAND_X)
         return (struct operand_type){task->conversions.x, {3, {along->outer, along->length, along->inner}}};
     if (which == OPERAND_Y)
-        return (struct operand_type){task->conversions.y, {3, {along->outer, results, along->inner}}};
+        return (struct operand_type){task->conversions.y, {3, {along->outer, results_of(task), along->inner}}};
     return ABSENT_OPERAND;
 }
 
@@ -69,3 +75,4 @@ static struct product_sizes sizes(const struct task *task)
 const struct task_kind reduction_kind = {.name = "reduction", SHARED_PARTS};
 const struct task_kind running_kind = {.name = "running", SHARED_PARTS};
 const struct task_kind ranking_kind = {.name = "ranking", SHARED_PARTS};
+const struct task_kind selection_kind = {.name = "selection", SHARED_PARTS};

@@ -1,6 +1,6 @@
-/* Tasks that take their elements one after another: running results, rankings and scatters. */
+/* Tasks that take their elements one after another: running results, selections and scatters. */
 
-#include "host/template/plain/plain.h"
+#include "host/template/plain/shortlist.h"
 
 struct walker {
     const struct plain *plain;
@@ -30,82 +30,28 @@ void lower_running(struct builder *b, const struct plain *plain)
     ir_piece_of(b, s.piece, s.inner, b->lanes, LAST_SPLIT, run_down_columns, &(struct walker){plain, start, start, s});
 }
 
-/* A merge sort of positions, which keeps only as many of each run as are wanted in the end. */
-struct ranker {
+struct selector {
     const struct plain *plain;
-    struct slabs sizes;
-    const struct array *from, *to;
-    expr x_start;
+    expr found;
 };
 
-static expr position_at(struct builder *b, const struct ranker *r, expr place)
+static void select_piece(struct builder *b, void *context, expr start, int count)
 {
-    place = ir_binary(b, OP_MIN, place, ir_offset(b, r->sizes.length.value, -1));
-    return ir_let(b, "position", ir_load_scalar(b, r->from, place));
-}
-
-static expr value_at(struct builder *b, const struct ranker *r, expr position)
-{
-    expr index = ir_along(b, r->x_start, ir_convert(b, OP_CAST, DTYPE_INDEX, position), r->sizes.inner);
-    return ir_let(b, "value", ir_load_scalar(b, r->plain->inputs[0], index));
-}
-
-/* Whether x is not below y, where a NaN is above all else. */
-static expr is_not_below(struct builder *b, expr x, expr y)
-{
-    expr ordered = ir_binary(b, OP_LESS_EQUAL, y, x);
-    return dtype_is_float(x->dtype)
-               ? ir_binary(b, OP_OR, ordered, ir_with(b, OP_EQUAL, ir_binary(b, OP_EQUAL, x, x), false))
-               : ordered;
-}
-
-static void merge_runs(struct builder *b, const struct ranker *r, int64_t width)
-{
-    const struct along_axis *along = &r->plain->task->along;
-    int64_t kept = MIN(width, along->count), merged = MIN(2 * width, along->count);
-    expr run = ir_loop_over(b, "run", extent_pieces(b, r->sizes.length, 2 * width)), length = r->sizes.length.value;
-    expr start = ir_let(b, "start", ir_scale(b, run, 2 * width));
-    expr left = ir_variable(b, "left", start), right = ir_variable(b, "right", ir_offset(b, start, width));
-    expr left_end = ir_let(b, "left_end", ir_binary(b, OP_MIN, ir_offset(b, start, kept), length));
-    expr right_end = ir_let(b, "right_end", ir_binary(b, OP_MIN, ir_offset(b, start, width + kept), length));
-
-    expr end = ir_binary(b, OP_MIN, ir_offset(b, start, merged), length);
-    expr place = ir_loop_between(b, "place", start, end, (double)merged);
-    expr first = position_at(b, r, left), second = position_at(b, r, right);
-    expr x = value_at(b, r, first), y = value_at(b, r, second);
-    expr leads = along->how == REDUCE_MAX ? is_not_below(b, x, y) : is_not_below(b, y, x);
-    leads = ir_binary(b, OP_AND, leads, ir_binary(b, OP_LESS, left, left_end));
-    leads = ir_let(b, "leads", ir_binary(b, OP_OR, leads, ir_binary(b, OP_LESS_EQUAL, right_end, right)));
-    ir_store(b, r->to, place, 1, ir_ternary(b, OP_SELECT, leads, first, second));
-    ir_assign(b, left, ir_ternary(b, OP_SELECT, leads, ir_offset(b, left, 1), left));
-    ir_assign(b, right, ir_ternary(b, OP_SELECT, leads, right, ir_offset(b, right, 1)));
-    ir_end(b);
+    const struct selector *s = context;
+    expr truths = plain_load(b, s->plain, start, count, sieve_lanes_for(s->plain, count));
+    expr position = ir_step(b, start, loop_over_true_lanes(b, truths, count), 1);
+    ir_increase(b, s->found, ir_index(b, 1));
+    ir_store(b, s->plain->output, s->found, 1, ir_cast(b, DTYPE_I32, position));
     ir_end(b);
 }
 
-void lower_ranking(struct builder *b, const struct plain *plain)
+void lower_selection(struct builder *b, const struct plain *plain)
 {
-    int64_t count = plain->task->along.count;
-    struct slabs s = loop_over_own_strips(b, plain, "rank", 1);
-    struct ranker r = {plain, s};
-    r.from = ir_array(b, STORAGE_THREAD, "positions", DTYPE_I32, s.length.most);
-    r.to = ir_array(b, STORAGE_THREAD, "merged", DTYPE_I32, s.length.most);
-    r.x_start = ir_let(b, "x_start", ir_along(b, s.piece, s.slab, extent_product(b, s.length, s.inner)));
-
-    /* A merge looks one place beyond a run, so every place must hold some position. */
-    expr places = ir_with(b, OP_MAX, s.length.value, (double)count);
-    expr place = ir_loop_between(b, "place", ir_index(b, 0), places, (double)s.length.usual);
-    ir_store(b, r.from, place, 1, ir_convert(b, OP_CAST, DTYPE_I32, place));
-    ir_store(b, r.to, place, 1, ir_convert(b, OP_CAST, DTYPE_I32, place));
-    ir_end(b);
-    for (int64_t width = 1; width < s.length.most; width *= 2) {
-        merge_runs(b, &r, width);
-        r = (struct ranker){plain, s, r.to, r.from, r.x_start};
-    }
-
-    place = ir_loop(b, "place", count);
-    expr index = ir_along(b, s.piece, ir_step(b, place, s.slab, count), s.inner);
-    ir_store(b, plain->output, index, 1, ir_load_scalar(b, r.from, place));
+    struct extent length = plain_number(b, plain, AXIS_LENGTH);
+    ir_stage(b, "select", 1);
+    struct selector s = {plain, ir_variable(b, "found", ir_index(b, 0))};
+    ir_pieces_of(b, "i", length, sieve_lanes(plain), LAST_SPLIT, select_piece, &s);
+    ir_store(b, plain->output, ir_index(b, 0), 1, ir_cast(b, DTYPE_I32, s.found));
 }
 
 static void update_vector(struct builder *b, void *context, expr start, int count)

@@ -66,11 +66,16 @@ struct slabs loop_over_strips(struct builder *b, const struct plain *plain, cons
     return s;
 }
 
+void plain_axis_sizes(struct builder *b, const struct plain *plain, struct extent sizes[AXIS_NUMBERS])
+{
+    for (int i = 0; i < AXIS_NUMBERS; i++)
+        sizes[i] = plain_number(b, plain, i);
+}
+
 struct slabs loop_over_own_strips(struct builder *b, const struct plain *plain, const char *stage, int width)
 {
     struct extent sizes[AXIS_NUMBERS];
-    for (int i = 0; i < AXIS_NUMBERS; i++)
-        sizes[i] = plain_number(b, plain, i);
+    plain_axis_sizes(b, plain, sizes);
     return loop_over_strips(b, plain, stage, sizes, width);
 }
 
@@ -89,11 +94,15 @@ int plain_vectors(const struct builder *b, const struct plain *plain, enum dtype
     return MAX(plain->vectors / MAX(registers, 1), 1);
 }
 
-expr plain_load(struct builder *b, const struct plain *plain, expr index, int count, int lanes)
+expr plain_convert(struct builder *b, const struct plain *plain, expr stored)
 {
     const struct formula *load = plain->task->conversions.load;
-    expr value = ir_load_strided(b, (struct access){plain->inputs[0], index, count, 1}, lanes);
-    return load ? ir_formula(b, load, &value, lanes) : value;
+    return load ? ir_formula(b, load, &stored, stored->lanes) : stored;
+}
+
+expr plain_load(struct builder *b, const struct plain *plain, expr index, int count, int lanes)
+{
+    return plain_convert(b, plain, ir_load_strided(b, (struct access){plain->inputs[0], index, count, 1}, lanes));
 }
 
 void plain_store(struct builder *b, const struct plain *plain, expr index, int count, expr value)

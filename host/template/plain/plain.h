@@ -36,6 +36,7 @@ struct slabs {
     struct extent outer, length, inner;
     expr slab, piece; /* where the loops are */
 };
+void plain_axis_sizes(struct builder *, const struct plain *, struct extent sizes[AXIS_NUMBERS]);
 struct slabs loop_over_strips(struct builder *, const struct plain *, const char *stage,
                               const struct extent sizes[AXIS_NUMBERS], int width);
 /* The same, for a kind whose numbers are those. */
@@ -45,6 +46,8 @@ struct slabs loop_over_own_strips(struct builder *, const struct plain *, const 
 int plain_lanes(const struct builder *, const struct plain *, int64_t count);
 /* How many of the builder's vectors of that type make that many registers. */
 int plain_vectors(const struct builder *, const struct plain *, enum dtype);
+/* What x's conversion makes of elements as they are stored. */
+expr plain_convert(struct builder *, const struct plain *, expr stored);
 /* Adjacent elements of x and of y, through their conversions. */
 expr plain_load(struct builder *, const struct plain *, expr index, int count, int lanes);
 void plain_store(struct builder *, const struct plain *, expr index, int count, expr value);
@@ -66,6 +69,16 @@ struct folding {
 /* Makes `sums` the results of that many steps. */
 void fold_terms(struct builder *, const struct folding *, struct extent steps, expr sums[]);
 
+/* short_rows.c: rows that are too short for vectors to run along them. Each lane takes a row of its own instead. */
+bool has_short_rows(const struct plain *, const struct extent sizes[AXIS_NUMBERS]);
+/* Opens a stage, sets the builder's lanes, and calls `emit` for each run of as many rows or fewer. */
+void emit_short_rows(struct builder *, const struct plain *, const char *stage, const struct extent sizes[AXIS_NUMBERS],
+                     piece_emitter *emit, void *context);
+/* Calls `take` with element k of each of those rows of x, for every k in order. */
+typedef void element_taker(struct builder *, const void *context, expr k, expr elements);
+void walk_short_rows(struct builder *, const struct plain *, expr first_row, int rows, int length, element_taker *take,
+                     const void *context);
+
 /* For an expression without reductions, and one with. The kept terms wait in scratch from one pass to the next. */
 void lower_elements(struct builder *, const struct plain *);
 void lower_rows(struct builder *, const struct plain *, term_set kept);
@@ -80,3 +93,7 @@ void lower_pool(struct builder *, const struct plain *);
 void lower_running(struct builder *, const struct plain *);
 void lower_ranking(struct builder *, const struct plain *);
 void lower_scatter(struct builder *, const struct plain *);
+void lower_selection(struct builder *, const struct plain *);
+void lower_suppression(struct builder *, const struct plain *);
+void lower_regions(struct builder *, const struct plain *);
+void lower_fourier(struct builder *, const struct plain *);

@@ -28,6 +28,24 @@ static expr identity(struct builder *b, const struct reducer *r, int lanes)
     return ir_constant(b, dtype, lanes, reduction_identity(how_of(r->plain), dtype));
 }
 
+static bool finds_index(const struct plain *plain)
+{
+    return how_of(plain) >= REDUCE_ARGMAX;
+}
+
+/* A variable for where the best terms are. It is as narrow as they are, if that holds every place. */
+static expr new_places(struct builder *b, const struct reducer *r, int lanes)
+{
+    enum dtype own = r->plain->working;
+    bool fits = dtype_is_narrow(own) && r->sizes.length.most <= reduction_identity(REDUCE_MIN, own).integer;
+    return ir_variable(b, "place", ir_constant(b, fits ? own : DTYPE_I32, lanes, (union scalar){.integer = 0}));
+}
+
+static expr is_nan(struct builder *b, expr x)
+{
+    return ir_with(b, OP_EQUAL, ir_binary(b, OP_EQUAL, x, x), false);
+}
+
 /* The first of equal values wins, and the first NaN beats them all. */
 static void take_if_better(struct builder *b, const struct reducer *r, expr best, expr place, expr value, expr k)
 {
@@ -35,12 +53,21 @@ static void take_if_better(struct builder *b, const struct reducer *r, expr best
     bool greatest = r->op == OP_MAX;
     expr stays = ir_binary(b, OP_LESS_EQUAL, greatest ? value : best, greatest ? best : value);
     if (dtype_is_float(value->dtype))
-        stays = ir_binary(b, OP_OR, stays, ir_with(b, OP_EQUAL, ir_binary(b, OP_EQUAL, best, best), false));
+        stays = ir_binary(b, OP_OR, stays, is_nan(b, best));
     stays = ir_let(b, "stays", stays);
 
-    expr here = ir_spread(b, ir_convert(b, OP_CAST, DTYPE_I32, k), value->lanes);
+    expr here = ir_spread(b, ir_cast(b, place->dtype, k), value->lanes);
     ir_assign(b, place, ir_ternary(b, OP_SELECT, stays, place, here));
     ir_assign(b, best, ir_ternary(b, OP_SELECT, stays, best, value));
+}
+
+/* `place` is NULL unless that is what is sought. */
+static void take_value(struct builder *b, const struct reducer *r, expr result, expr place, expr value, expr k)
+{
+    if (place)
+        take_if_better(b, r, result, place, value, k);
+    else
+        ir_assign(b, result, ir_binary(b, r->op, result, value));
 }
 
 static void take_term(struct builder *b, const void *context, const expr sums[], expr k)
@@ -51,10 +78,7 @@ static void take_term(struct builder *b, const void *context, const expr sums[],
     for (int v = 0; v < strip->vectors; v++) {
         int count = lanes_used(strip->columns, v, strip->lanes);
         expr value = plain_load(b, r->plain, ir_offset(b, row, (int64_t)v * strip->lanes), count, strip->lanes);
-        if (strip->places[v])
-            take_if_better(b, r, sums[v], strip->places[v], value, k);
-        else
-            ir_assign(b, sums[v], ir_binary(b, r->op, sums[v], value));
+        take_value(b, r, sums[v], strip->places[v], value, k);
     }
 }
 
@@ -99,17 +123,16 @@ static void reduce_terms(struct builder *b, const struct strip *strip, struct ex
 static void reduce_columns(struct builder *b, void *context, expr column, int columns)
 {
     const struct reducer *r = context;
-    bool finds_index = how_of(r->plain) >= REDUCE_ARGMAX;
     int lanes = columns == 1 ? 1 : plain_lanes(b, r->plain, columns), vectors = (int)divide_up(columns, lanes);
     struct strip strip = {r, ir_step(b, r->x_start, column, 1), r->sizes.inner, columns, lanes, .vectors = vectors};
-    for (int v = 0; v < vectors && finds_index; v++)
-        strip.places[v] = ir_variable(b, "place", ir_constant(b, DTYPE_I32, lanes, (union scalar){.integer = 0}));
+    for (int v = 0; v < vectors && finds_index(r->plain); v++)
+        strip.places[v] = new_places(b, r, lanes);
 
     expr sums[PLAIN_VECTORS], y_start = ir_step(b, r->y_start, column, 1);
     reduce_terms(b, &strip, r->sizes.length, sums);
     for (int v = 0; v < vectors; v++)
         plain_store(b, r->plain, ir_offset(b, y_start, (int64_t)v * lanes), lanes_used(columns, v, lanes),
-                    finds_index ? ir_convert(b, OP_CAST, DTYPE_I64, strip.places[v]) : sums[v]);
+                    strip.places[v] ? ir_cast(b, DTYPE_I64, strip.places[v]) : sums[v]);
 }
 
 /* A long minimum or maximum, whose order does not matter, runs in several registers so that none waits for itself. */
@@ -148,16 +171,75 @@ static void reduce_row(struct builder *b, const struct reducer *r)
     plain_store(b, r->plain, r->y_start, 1, result);
 }
 
+/* Each lane finds its own best, and the first of the best lanes wins. The last vector overlaps the one before. */
+static void search_row(struct builder *b, const struct reducer *r, int lanes)
+{
+    struct extent length = r->sizes.length;
+    expr best = ir_variable(b, "best", identity(b, r, lanes)), places = new_places(b, r, lanes);
+    expr step = ir_loop_over(b, "k", extent_pieces(b, length, lanes));
+    expr start = ir_let(b, "start", ir_binary(b, OP_MIN, ir_scale(b, step, lanes), ir_offset(b, length.value, -lanes)));
+    take_if_better(b, r, best, places, plain_load(b, r->plain, ir_step(b, r->x_start, start, 1), lanes, lanes), start);
+    ir_end(b);
+
+    expr wins = ir_binary(b, OP_EQUAL, best, ir_spread(b, ir_fold_lanes(b, r->op, best), lanes));
+    wins = dtype_is_float(best->dtype) ? ir_binary(b, OP_OR, wins, is_nan(b, best)) : wins;
+    expr own = ir_binary(b, OP_ADD, ir_cast(b, DTYPE_I32, places), ir_lane_numbers(b, lanes));
+    own = ir_let(b, "places", ir_ternary(b, OP_SELECT, wins, own, ir_like(b, own, INT32_MAX)));
+    plain_store(b, r->plain, r->y_start, 1, ir_cast(b, DTYPE_I64, ir_fold_lanes(b, OP_MIN, own)));
+}
+
+static void search_row_of_any_length(struct builder *b, struct reducer *r)
+{
+    int lanes = row_lanes(b, r);
+    if (!extent_varies(r->sizes.length)) {
+        search_row(b, r, lanes);
+        return;
+    }
+    ir_if(b, ir_with(b, OP_LESS, r->sizes.length.value, lanes), r->sizes.length.usual < lanes);
+    reduce_columns(b, r, ir_index(b, 0), 1);
+    ir_else(b);
+    search_row(b, r, lanes);
+    ir_end(b);
+}
+
+struct short_rows {
+    const struct reducer *r;
+    expr results, places;
+};
+
+static void take_elements(struct builder *b, const void *context, expr k, expr elements)
+{
+    const struct short_rows *rows = context;
+    take_value(b, rows->r, rows->results, rows->places, elements, k);
+}
+
+static void reduce_short_rows(struct builder *b, void *context, expr first, int count)
+{
+    const struct reducer *r = context;
+    struct short_rows rows = {r, ir_variable(b, "result", identity(b, r, b->lanes))};
+    rows.places = finds_index(r->plain) ? new_places(b, r, b->lanes) : NULL;
+    walk_short_rows(b, r->plain, first, count, (int)r->sizes.length.most, take_elements, &rows);
+    plain_store(b, r->plain, first, count, rows.places ? ir_cast(b, DTYPE_I64, rows.places) : rows.results);
+}
+
 void lower_reduction(struct builder *b, const struct plain *plain)
 {
-    bool finds_index = how_of(plain) >= REDUCE_ARGMAX;
-    int width = plain_vectors(b, plain, finds_index ? DTYPE_I32 : plain->working) * b->lanes;
-    struct slabs s = loop_over_own_strips(b, plain, "reduce", width);
-    struct reducer r = {plain, s, reduction_op(how_of(plain))};
+    struct extent sizes[AXIS_NUMBERS];
+    plain_axis_sizes(b, plain, sizes);
+    struct reducer r = {plain, .sizes.length = sizes[AXIS_LENGTH], .op = reduction_op(how_of(plain))};
+    if (has_short_rows(plain, sizes)) {
+        emit_short_rows(b, plain, "reduce", sizes, reduce_short_rows, &r);
+        return;
+    }
+
+    int width = plain_vectors(b, plain, finds_index(plain) ? DTYPE_I32 : plain->working) * b->lanes;
+    struct slabs s = r.sizes = loop_over_strips(b, plain, "reduce", sizes, width);
     r.y_start = ir_along(b, ir_index(b, 0), s.slab, s.inner);
     r.x_start = ir_let(b, "x_start", ir_along(b, ir_index(b, 0), r.y_start, s.length));
-    if (extent_is(s.inner, 1) && s.length.most >= plain->target->lanes && !finds_index)
-        reduce_row(b, &r);
-    else
+    if (!extent_is(s.inner, 1) || s.length.most < plain->target->lanes)
         ir_piece_of(b, s.piece, s.inner, width, LAST_SPLIT, reduce_columns, &r);
+    else if (finds_index(plain))
+        search_row_of_any_length(b, &r);
+    else
+        reduce_row(b, &r);
 }

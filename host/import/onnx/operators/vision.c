@@ -5,6 +5,8 @@
 #include "host/import/operators/indexing.h"
 #include "host/import/operators/shaping.h"
 
+#include <math.h>
+
 static struct view grid_sample(struct operation *op)
 {
     struct grid_sampling how = {
@@ -61,18 +63,6 @@ static struct view roi_align(struct operation *op)
     return graph_roi_align(op->graph, input_of(op, 0), input_of(op, 1), input_of(op, 2), &how);
 }
 
-static struct view corners_of(struct operation *op, struct view boxes)
-{
-    struct graph *graph = op->graph;
-    if (!attribute_integer(op, "center_point_box", 0))
-        return graph_order_corners(graph, boxes);
-    struct view centres = graph_gate(graph, boxes, 0, 2),
-                halves = graph_with(graph, OP_MULTIPLY, graph_gate(graph, boxes, 1, 2), 0.5);
-    struct view corners[] = {graph_binary(graph, OP_SUBTRACT, centres, halves),
-                             graph_binary(graph, OP_ADD, centres, halves)};
-    return graph_concat(graph, corners, 2, boxes.shape.rank - 1);
-}
-
 /* An optional input of one element, which may also be empty. */
 static struct view optional_scalar(struct operation *op, int index, enum dtype dtype)
 {
@@ -84,21 +74,17 @@ static struct view optional_scalar(struct operation *op, int index, enum dtype d
 static struct view suppress(struct operation *op)
 {
     struct graph *graph = op->graph;
-    struct view scores = input_of(op, 1), most = optional_scalar(op, 2, DTYPE_I64);
-    const struct size *bound = graph_known_size(graph, &most, 0);
-    struct view counts = has_input(op, 4) ? graph_binary(graph, OP_LESS, optional_scalar(op, 4, DTYPE_F32), scores)
-                                          : graph_binary(graph, OP_EQUAL, scores, scores);
-    struct suppression how = {corners_of(op, input_of(op, 0)), scores, counts, optional_scalar(op, 3, DTYPE_F32),
-                              bound ? bound->most : MAX_ELEMENTS};
-
-    struct view kept = graph_suppress(graph, how);
-    struct view is_wanted = graph_binary(graph, OP_LESS, graph_positions(graph, DTYPE_I64, &kept.shape, 2), most);
-    struct view places = graph_nonzero(graph, keep_where(graph, is_wanted, graph_with(graph, OP_ADD, kept, 1)));
-    if (!shape_elements(&places.shape))
-        return places;
-    struct view boxes = graph_unsqueeze(
-        graph, graph_cast(graph, graph_gather_nd(graph, kept, places, 0, INDICES_TRUSTED), DTYPE_I64), 1);
-    return graph_concat(graph, (struct view[]){view_slice(places, 1, 0, 2, 1), boxes}, 2, 1);
+    bool has_threshold = has_input(op, 4);
+    struct box_choice choice = {
+        .boxes = input_of(op, 0),
+        .form = attribute_integer(op, "center_point_box", 0) ? BOX_CENTRE_AND_SIZE : BOX_ANY_CORNERS,
+        .scores = input_of(op, 1),
+        .least = has_threshold ? optional_scalar(op, 4, DTYPE_F32) : graph_scalar(graph, DTYPE_F32, -INFINITY),
+        .inclusive = !has_threshold,
+        .overlap = optional_scalar(op, 3, DTYPE_F32),
+        .most = optional_scalar(op, 2, DTYPE_I64),
+    };
+    return graph_cast(graph, graph_suppress(graph, choice), DTYPE_I64);
 }
 
 const struct known_operator onnx_vision[] = {

@@ -1,0 +1,251 @@
+"""The operators with algorithms of their own, against plain NumPy. Each test puts its cases into one model."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from models import built, node, port, run, save
+
+BOARDS = {"here": ["--threads", "2"], "aarch64": ["--board", "qemu:rpi4"], "armv7": ["--board", "qemu:rpi3-32"]}
+on_each_board = pytest.mark.parametrize("board", BOARDS)
+
+
+class Cases:
+    def __init__(self, board="here"):
+        self.nodes, self.ports, self.feed, self.weights, self.wanted = [], [], [], {}, {}
+        self.board, self.rng = board, np.random.default_rng(0)
+
+    def input(self, value, shape=None):
+        self.ports.append(port(f"x{len(self.feed)}", shape or value.shape, value.dtype))
+        self.feed.append(value)
+        return self.ports[-1].name
+
+    def constant(self, value):
+        self.weights[name := f"c{len(self.weights)}"] = np.asarray(value)
+        return name
+
+    def add(self, operator, inputs, wanted, unused=(), **attributes):
+        name = f"{operator} {len(self.nodes)} {attributes}"
+        self.nodes.append(node(operator, inputs, [f"{name} {other}" for other in unused] + [name], **attributes))
+        self.wanted[name] = wanted
+
+    def save(self, hone):
+        outputs = [port(name) for name in self.wanted]
+        for output in outputs:
+            output.ClearField("type")
+        return save(hone.folder / "model.onnx", self.nodes, self.ports, outputs, self.weights, opset=17)
+
+    def compare(self, results):
+        for got, (name, wanted) in zip(results, self.wanted.items(), strict=True):
+            assert got.shape == wanted.shape, name
+            if got.dtype.kind == "f":
+                tolerance = (1e-12 if got.dtype == np.float64 else 1e-5) * np.abs(wanted[np.isfinite(wanted)]).max(
+                    initial=0
+                )
+                np.testing.assert_allclose(got, wanted, 0, tolerance, err_msg=name)
+            else:
+                np.testing.assert_array_equal(got, wanted, name)
+
+    def check(self, hone):
+        self.compare(run(hone, self.save(hone), *self.feed, flags=BOARDS[self.board]))
+
+    def awkward(self, shape, dtype):
+        """With many ties, and with the ends of the type. Floats have NaNs of either sign, and both zeros."""
+        if np.issubdtype(dtype, np.floating):
+            x = (self.rng.standard_normal(shape) * 4).round(2).astype(dtype)
+            special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
+        else:
+            bounds = np.iinfo(dtype)
+            x, special = self.rng.integers(bounds.min, bounds.max, shape, dtype), [bounds.min, bounds.max]
+        is_special = self.rng.random(shape) < 2 / max(shape)
+        x[is_special] = self.rng.choice(np.array(special, dtype), is_special.sum())
+        return x
+
+
+def ranking(x, count, axis, largest):
+    steps = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    return np.argsort(-steps if largest else steps, axis, kind="stable").take(range(count), axis)
+
+
+def add_ranking(cases, x, count, axis, largest, shape=None):
+    inputs = [cases.input(x, shape), cases.constant([count])]
+    cases.add("TopK", inputs, ranking(x, count, axis, largest), ["values"], axis=axis, largest=largest)
+
+
+@on_each_board
+def test_rankings_put_nans_above_all_and_the_first_of_equals_first(hone, board):
+    cases = Cases(board)
+    kinds = [
+        ((3, 5003), 40, 1, np.float32),
+        ((2, 1001), 300, 1, np.float32),
+        ((2, 700), 700, 1, np.int32),
+        ((2, 700), 130, 1, np.uint8),
+        ((2, 333, 3), 9, 1, np.float64),
+        ((1, 900), 200, 1, np.int64),
+        ((2, 50, 37), 3, 1, np.float32),
+        ((2, 9, 21), 8, 1, np.int8),
+        ((43, 21), 2, 1, np.float32),
+        ((43, 3), 3, 1, np.int8),
+        ((5, 7), 5, 0, np.uint32),
+        ((300,), 1, 0, np.uint64),
+    ]
+    for number, (shape, count, axis, dtype) in enumerate(kinds):
+        add_ranking(cases, cases.awkward(shape, dtype), count, axis, largest=int(number % 3 != 1))
+    rising = np.arange(2000, dtype=np.int32)
+    hard = np.stack([rising, -rising, rising * 0, rising % 64, rising * 0 + 2**31 - 1, rising * 0 - 2**31])
+    add_ranking(cases, hard.astype(np.int32), 20, 1, largest=1)
+    cases.check(hone)
+
+
+@on_each_board
+def test_reductions_of_rows_of_every_length(hone, board):
+    cases = Cases(board)
+    lengths = [(2, np.float32), (3, np.uint8), (4, np.int16), (7, np.float32), (5, np.int8), (21, np.float32)]
+    lengths += [(21, np.uint8), (64, np.int32), (65, np.float32), (127, np.int8), (300, np.uint8), (1001, np.float32)]
+    for number, (length, dtype) in enumerate([*lengths, (70, np.float64), (9, np.int64)]):
+        x = cases.awkward((37, length), dtype)
+        x[0] = x[0, 0]
+        name = cases.input(x)
+        operator, reference = ("ArgMin", np.argmin) if number % 3 == 1 else ("ArgMax", np.argmax)
+        cases.add(operator, [name], reference(x, 1), axis=1, keepdims=0)
+        if number < 6:
+            cases.add("ReduceMax", [name], x.max(1), axes=[1], keepdims=0)
+    x = cases.awkward((200, 37), np.int8)
+    cases.add("ArgMax", [cases.input(x)], x.argmax(0), axis=0, keepdims=0)
+    cases.check(hone)
+
+
+def suppression(boxes, scores, most, bound, least, centred):
+    first, second = boxes[..., :2], boxes[..., 2:]
+    low, high = (
+        (first - second / 2, first + second / 2) if centred else (np.minimum(first, second), np.maximum(first, second))
+    )
+    areas, rows = np.maximum(high - low, 0).prod(-1), []
+    for image, kind in np.ndindex(scores.shape[:2]):
+        kept, own = [], scores[image, kind]
+        for box in np.argsort(-own, kind="stable"):
+            if len(kept) >= most or not (own[box] >= -np.inf if least is None else own[box] > least):
+                break
+            sides = np.minimum(high[image, kept], high[image, box]) - np.maximum(low[image, kept], low[image, box])
+            shared = np.maximum(sides, 0).prod(-1)
+            with np.errstate(invalid="ignore"):
+                if not (shared / (areas[image, kept] + areas[image, box] - shared) > np.float32(bound)).any():
+                    kept.append(box)
+        rows += [(image, kind, box) for box in kept]
+    return np.array(rows, np.int64).reshape(-1, 3)
+
+
+def add_suppression(cases, shape, most, least, centred=0, names=None):
+    boxes = cases.rng.integers(0, 40, (shape[0], shape[2], 4)).astype(np.float32)
+    boxes[:, 5::50, 1] = np.nan
+    scores = cases.rng.integers(-50, 50, shape).astype(np.float32)
+    scores[..., 3::40], scores[..., 4::40] = np.nan, -np.inf
+    batch, _, count = names or shape
+    inputs = [cases.input(boxes, [batch, count, 4]), cases.input(scores, names), cases.input(np.array([most]))]
+    inputs += [cases.constant(np.float32([number])) for number in (0.3, least) if number is not None]
+    wanted = suppression(boxes, scores, most, 0.3, least, centred)
+    cases.add("NonMaxSuppression", inputs, wanted, center_point_box=centred)
+
+
+@on_each_board
+def test_suppression_with_ties_nans_and_nothing_that_passes(hone, board):
+    cases = Cases(board)
+    kinds = [((2, 3, 301), 2**62, 10), ((1, 2, 301), 2**62, None, 1), ((1, 90, 101), 3, 40), ((1, 1, 5), 9, 50)]
+    for kind in [*kinds, ((1, 2, 1), 1, None), ((1, 1, 40), -1, 0)]:
+        add_suppression(cases, *kind)
+    cases.check(hone)
+
+
+def aligned_bin(image, start, size, counts, mode):
+    terms = []
+    for steps in np.ndindex(*counts):
+        point, sizes = start + (np.array(steps) + 0.5) / counts * size, np.array(image.shape[1:])
+        if not ((point >= -1) & (point <= sizes)).all():
+            terms.append(np.zeros(len(image)))
+            continue
+        point = point.clip(0, sizes - 1)
+        for corner in np.floor(point) + list(np.ndindex(2, 2)):
+            row, column = np.minimum(corner, sizes - 1).astype(int)
+            terms.append(image[:, row, column] * (1 - np.abs(point - corner)).prod())
+    if not terms:
+        return np.zeros(len(image))
+    return np.max(terms, 0) if mode == "max" else np.sum(terms, 0) / counts.prod()
+
+
+def add_regions(cases, shape, count, ratio, mode, dtype=np.float32, names=(None, None, None)):
+    x, bins = cases.rng.standard_normal(shape).astype(dtype), np.array([2, 4])
+    regions = np.sort(cases.rng.uniform(-3, min(shape[2:]) + 3, (count, 2, 2)), 1).reshape(count, 4).astype(dtype)
+    regions[1:2] = regions[1:2, ::-1]
+    images, wanted = cases.rng.integers(0, shape[0], count), np.zeros((count, shape[1], *bins))
+    for number, place in itertools.product(range(count), np.ndindex(*bins)):
+        start, end = regions[number, 1::-1] - 0.5, regions[number, :1:-1] - 0.5
+        size = (end - start) / bins
+        counts = np.array([ratio] * 2) if ratio else np.ceil(size).clip(0).astype(int)
+        wanted[(number, slice(None), *place)] = aligned_bin(x[images[number]], start + size * place, size, counts, mode)
+    inputs = list(map(cases.input, (x, regions, images), names))
+    cases.add("RoiAlign", inputs, wanted, output_height=2, output_width=4, sampling_ratio=ratio, mode=mode)
+
+
+@on_each_board
+def test_regions_within_and_beyond_their_images(hone, board):
+    cases = Cases(board)
+    kinds = [((2, 70, 9, 12), 6, 0, "avg"), ((1, 3, 12, 9), 6, 3, "avg"), ((2, 9, 9, 9), 6, 2, "max")]
+    for kind in [*kinds, ((1, 1, 9, 9), 6, 0, "max"), ((1, 5, 8, 8), 3, 0, "avg", np.float64)]:
+        add_regions(cases, *kind)
+    cases.check(hone)
+
+
+def add_transform(cases, shape, length, inverse=0, one_sided=0, dtype=np.float32, names=None):
+    x = cases.rng.standard_normal(shape).astype(dtype)
+    signal = x @ np.array([1, 1j])[: shape[-1]]
+    y = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]][inverse][one_sided](
+        signal.real if shape[-1] == 1 else signal, length
+    )
+    wanted = y[..., None] if inverse and one_sided else np.stack([y.real, y.imag], -1)
+    inputs = [cases.input(x, names), cases.constant(length)]
+    cases.add("DFT", inputs, wanted, axis=1, inverse=inverse, onesided=one_sided)
+
+
+@on_each_board
+def test_fourier_transforms_of_smooth_and_prime_lengths(hone, board):
+    cases = Cases(board)
+    kinds = [
+        ((11, 400, 1), 400, 0, 1),
+        ((3, 100, 1), 126, 0, 0),
+        ((1, 143, 2), 143, 1, 0),
+        ((9, 33, 2), 64, 1, 1),
+        ((2, 97, 2), 97, 0, 0),
+        ((3, 18, 2), 34, 1, 1),
+        ((2, 50, 1), 45, 0, 1, np.float64),
+        ((1, 8192, 1), 8192, 0, 1),
+        ((2, 1, 1), 1, 1, 0),
+        ((2, 2, 1), 2, 0, 0),
+        ((1, 19, 1), 19, 0, 1, np.float64),
+    ]
+    for kind in kinds:
+        add_transform(cases, *kind)
+    cases.check(hone)
+
+
+def varying_cases(rows, length):
+    cases = Cases()
+    add_ranking(cases, cases.awkward((rows, length), np.float32), 3, 1, 1, ["rows", "length"])
+    add_ranking(cases, cases.awkward((rows, 9), np.float32), 2, 1, 0, ["rows", 9])
+    add_ranking(cases, cases.awkward((length, rows), np.int8), 2, 0, 1, ["length", "rows"])
+    for name, x in zip(("x0", "x1"), cases.feed, strict=False):
+        cases.add("ArgMax", [name], x.argmax(1), axis=1, keepdims=0)
+    truths = cases.rng.random((rows, length)) < 0.3 * (rows > 1)
+    cases.add("NonZero", [cases.input(truths, ["rows", "length"])], np.array(truths.nonzero()))
+    add_suppression(cases, (2, rows, length), 20, 0, names=[2, "rows", "length"])
+    add_regions(cases, (1, 3, 9, length + 6), rows, 0, "avg", names=([1, 3, 9, "width"], ["rows", 4], ["rows"]))
+    add_transform(cases, (rows, length, 1), 120, 0, 1, names=["rows", "length", 1])
+    return cases
+
+
+def test_sizes_that_vary(hone):
+    bounds = ["--shape", "rows=1..40", "--shape", "length=3..300", "--shape", "width=9..306"]
+    with built(hone, varying_cases(2, 9).save(hone), *bounds) as network:
+        for rows, length in (19, 300), (1, 3), (8, 31), (40, 33), (3, 129):
+            cases = varying_cases(rows, length)
+            cases.compare(network.run(*cases.feed))
