@@ -1,6 +1,6 @@
 import pytest
 
-from harness import Hone
+from harness import HONE, ROOT, Hone
 
 
 @pytest.fixture
@@ -9,3 +9,13 @@ def hone(tmp_path):
     instance = Hone(tmp_path)
     yield instance
     instance.close()
+
+
+@pytest.fixture
+def inside(hone, monkeypatch):
+    """This process works in the test's folder, with its keys."""
+    hone.environment |= {"HONE": str(HONE), "PYTHONPATH": str(ROOT / "host/python")}
+    for name in ("HONE", "HONE_HOME", "HONE_IGNORE_LOAD"):
+        monkeypatch.setenv(name, hone.environment[name])
+    monkeypatch.chdir(hone.folder)
+    return hone

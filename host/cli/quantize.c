@@ -86,7 +86,8 @@ static bool open_model(struct quantizing *job, struct error *err)
         return false;
     context->import.external = ARENA_NEW(context->arena, model_part_list);
     if (!samples_import(context->arena, job->samples, subject->path, &context->import, &job->shapes, err) ||
-        !check_replacements(context, err) || !file_read(context->arena, subject->path, MAX_MODEL_SIZE, &subject->file, err))
+        !check_replacements(context, err) ||
+        !file_read(context->arena, subject->path, MAX_MODEL_SIZE, &subject->file, err))
         return false;
 
     subject->options = context->import;
@@ -157,8 +158,10 @@ static bool write_result(struct quantizing *job, struct error *err)
     fflush(stdout);
 
     if (ok)
-        listener_note(context->listener, "wrote %s; 'hone build' takes it as a model, and 'hone report' draws what "
-                                         "other bounds would give", arguments->output);
+        listener_note(context->listener,
+                      "wrote %s; 'hone build' takes it as a model, and 'hone report' draws what "
+                      "other bounds would give",
+                      arguments->output);
     return ok;
 }
 

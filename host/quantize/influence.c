@@ -60,7 +60,8 @@ static struct view switch_site(void *context, struct graph *graph, const char *n
     for (int s = 0; s < subject->sites.count; s++) {
         const struct site *site = &subject->sites.items[s];
         if (has_switch(site) && text_equal(site->value, name))
-            return rounded_if(graph, switch_of(board, graph, subject->layers.count + s), value, site->axis, &site->grid);
+            return rounded_if(graph, switch_of(board, graph, subject->layers.count + s), value, site->axis,
+                              &site->grid);
     }
     return value;
 }
@@ -80,9 +81,10 @@ static int noise_of(struct formula *f, int x)
 static struct view noisy_if(struct graph *graph, struct view on, struct view y, const struct subject_layer *layer)
 {
     int64_t columns = task_columns(&layer->task);
-    struct view size = layer->weight_noise
-                           ? graph_constant(graph, DTYPE_F32, &(struct shape){columns > 1, {columns}}, layer->weight_noise)
-                           : graph_scalar(graph, DTYPE_F32, sqrt(layer->forms[narrowest_form(layer)].noise));
+    struct view size =
+        layer->weight_noise
+            ? graph_constant(graph, DTYPE_F32, &(struct shape){columns > 1, {columns}}, layer->weight_noise)
+            : graph_scalar(graph, DTYPE_F32, sqrt(layer->forms[narrowest_form(layer)].noise));
     struct formula f = {0};
     int result = formula_input(&f, 0, DTYPE_F32), noise = noise_of(&f, result);
     noise = formula_binary(&f, OP_MULTIPLY, noise, formula_input(&f, 1, DTYPE_F32));
@@ -181,8 +183,7 @@ bool measure_influences(struct study *study, struct error *err)
 {
     const struct subject *subject = study->subject;
     struct switchboard board = {subject};
-    struct variant switched = {
-        .revise = switch_site, .change_layer = switch_layer, .context = &board};
+    struct variant switched = {.revise = switch_site, .change_layer = switch_layer, .context = &board};
     study->onlooker->advance(study->onlooker, "weighing the layers", 0, subject->layers.count);
     struct runner *runner = runner_open(&study->bench, &switched, err);
     if (!runner)

@@ -148,8 +148,8 @@ static int continued_input(const struct node *map, const struct lineage lineages
         if (view_is_constant(input))
             continue;
         first = first < 0 ? i : first;
-        has_one_source &=
-            view_is_whole(input) && lineages[input->tensor->id].source == lineages[map->inputs[first].tensor->id].source;
+        has_one_source &= view_is_whole(input) &&
+                          lineages[input->tensor->id].source == lineages[map->inputs[first].tensor->id].source;
     }
     if (has_one_source)
         return first;

@@ -15,8 +15,8 @@ struct site {
     int source;        /* the layer whose epilogue would round it, or NO_LAYER */
     LIST(int) readers; /* the layers whose x has some of its channels */
     bool has_other_readers;
-    bool may_round;   /* for all its readers. Otherwise each layer rounds a copy */
-    float most[2];    /* how far it can lie below 0, and above */
+    bool may_round; /* for all its readers. Otherwise each layer rounds a copy */
+    float most[2];  /* how far it can lie below 0, and above */
 
     /* From calibration. */
     struct channel_grid grid; /* no channels if it was ever infinite or NaN */

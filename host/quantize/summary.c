@@ -40,8 +40,10 @@ static const char *why_wide(const struct mix_search *search, int number)
         return "its weights or inputs are infinite, or too large";
     if (layer->influence == 0)
         return "no sample showed its effect on the outputs";
-    if (chosen != fastest)
+    if (chosen != search->attempts.items[0].mix.precisions[number])
         return "too much error for the time that it would save";
+    if (chosen != fastest)
+        return "8 bits would save next to no time";
     if (!layer->feeds)
         return "in a loop or branch, whose ranges are not observed";
     return chosen == LAYER_ROWS ? "" : "no faster in 8 bits";
@@ -82,8 +84,9 @@ static json_t *describe_curve(const struct mix_search *search)
         double error = own->mix.error * known->findings.error / known->mix.error;
         if (seconds >= search->float_cost.seconds || !isfinite(error))
             continue;
-        json_t *point = json_pack("{sf sf sb sb}", "seconds", seconds, "error", own->is_tried ? own->findings.error : error,
-                                  "measured", own->is_tried, "chosen", own == search->chosen);
+        json_t *point =
+            json_pack("{sf sf sb sb}", "seconds", seconds, "error", own->is_tried ? own->findings.error : error,
+                      "measured", own->is_tried, "chosen", own == search->chosen);
         if (search->bound.metric && own->is_tried)
             json_object_set_new(point, "drop", json_real(own->drop));
         json_array_append_new(curve, point);

@@ -21,16 +21,6 @@ WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3)
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
-@pytest.fixture
-def inside(hone, monkeypatch):
-    """This process works in the test's folder, with its keys."""
-    hone.environment |= {"HONE": str(HONE), "PYTHONPATH": str(ROOT / "host/python")}
-    for name in ("HONE", "HONE_HOME", "HONE_IGNORE_LOAD"):
-        monkeypatch.setenv(name, hone.environment[name])
-    monkeypatch.chdir(hone.folder)
-    return hone
-
-
 def product(folder, rows=2, weights=WEIGHTS, name="net.onnx"):
     return save(folder / name, [node("MatMul", ["x", "w"], ["y"])], [port("x", [rows, 4])], [port("y")], {"w": weights})
 

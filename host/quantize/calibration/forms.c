@@ -71,7 +71,7 @@ static void offer(struct arena *arena, struct subject_layer *layer, enum layer_p
                                   .depth = depth,
                                   .x = x};
     if (has_integer_weights(precision)) {
-        recipe.weights = ARENA_ARRAY(arena, int8_t, columns * depth);
+        recipe.weights = ARENA_ARRAY(arena, int8_t, columns *depth);
         recipe.scales = ARENA_ARRAY(arena, float, columns);
         recipe.bias = ARENA_ARRAY(arena, float, columns);
     }

@@ -25,7 +25,7 @@ static struct block block_of(struct arena *arena, int64_t first_channel, int64_t
 }
 
 struct moments_of_x *moments_create(struct arena *arena, const struct subject *subject,
-                                   const struct subject_layer *layer, int most_size, int samples)
+                                    const struct subject_layer *layer, int most_size, int samples)
 {
     int64_t channels = product_channels(&layer->task), width = channels_per_column(&layer->task);
     int64_t taps = task_depth(&layer->task) / width;

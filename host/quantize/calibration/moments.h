@@ -28,6 +28,6 @@ struct moments_of_x {
 
 /* The layer's forms must have their grids. A block has at most `most_size` elements, or else one channel. */
 struct moments_of_x *moments_create(struct arena *, const struct subject *, const struct subject_layer *, int most_size,
-                                   int samples);
+                                    int samples);
 /* x has its channels last. */
 void moments_observe(struct moments_of_x *, const struct npy *x);

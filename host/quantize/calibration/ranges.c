@@ -205,7 +205,8 @@ static double own_reach(const struct ranges *ranges, int fold, int side, int64_t
 }
 
 /* `own` and `out` are by side, and then by channel. */
-static void widen(const struct choice *choice, double *const own[SIDES], struct allowance allowance, double *const out[])
+static void widen(const struct choice *choice, double *const own[SIDES], struct allowance allowance,
+                  double *const out[])
 {
     int64_t channels = choice->ranges->channels;
     for (int side = 0; side < SIDES; side++) {
@@ -216,7 +217,8 @@ static void widen(const struct choice *choice, double *const own[SIDES], struct 
         }
         double limit = fmin(choice->limits[side], allowance.margin * farthest);
         for (int64_t c = 0; c < channels; c++) {
-            double least = choice->importance[c] > 0 ? allowance.floor * sqrt(mattering / choice->importance[c]) : limit;
+            double least =
+                choice->importance[c] > 0 ? allowance.floor * sqrt(mattering / choice->importance[c]) : limit;
             out[side][c] = fmin(allowance.margin * fmax(own[side][c], least), limit);
         }
     }

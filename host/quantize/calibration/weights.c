@@ -162,7 +162,8 @@ static double x_noise_of(const struct rounder *r, const struct layer_recipe *rec
         return element->squared_error;
     double step = has_x_grid(recipe->precision) ? x_scale(recipe, element->channel) : 0;
     if (recipe->precision == LAYER_ROWS)
-        step *= (r->moments ? sqrt(r->moments->row_peaks / (double)MAX(r->moments->patches, 1)) : USUAL_PEAK) / INT8_MAX;
+        step *=
+            (r->moments ? sqrt(r->moments->row_peaks / (double)MAX(r->moments->patches, 1)) : USUAL_PEAK) / INT8_MAX;
     return step * step / 12;
 }
 

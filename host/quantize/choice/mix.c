@@ -14,7 +14,7 @@ struct descent {
     const struct subject *subject;
     struct overheads overheads;
     enum layer_precision *precisions;
-    double price; /* of a unit of squared error, in seconds */
+    double price;           /* of a unit of squared error, in seconds */
     LIST(int) * made_sites; /* by layer: those that it is the source of */
 };
 
@@ -84,7 +84,8 @@ static double squared_error_of(const struct subject_layer *layer, enum layer_pre
 static double cost_around(const struct descent *d, int number)
 {
     const struct subject_layer *layer = &d->subject->layers.items[number];
-    double cost = layer->forms[d->precisions[number]].seconds + d->price * squared_error_of(layer, d->precisions[number]);
+    double cost =
+        layer->forms[d->precisions[number]].seconds + d->price * squared_error_of(layer, d->precisions[number]);
     for (int i = 0; i < layer->sites.count; i++)
         cost += conversion_seconds(d, layer->sites.items[i]);
     for (int i = 0; i < d->made_sites[number].count; i++)
@@ -144,18 +145,23 @@ static struct descent begin_descent(struct arena *arena, const struct subject *s
     return d;
 }
 
+struct mix fastest_mix(struct arena *arena, const struct subject *subject, struct overheads overheads)
+{
+    struct descent d = begin_descent(arena, subject, overheads);
+    return settle(arena, &d);
+}
+
 /* Puts a price on error, and lets each layer in turn take the form that costs least beside its neighbours. As the price
  * rises, the layers that add most error for the time that they save go wide first. */
-mix_list find_frontier(struct arena *arena, const struct subject *subject, struct overheads overheads,
-                       struct mix *fastest)
+mix_list find_frontier(struct arena *arena, const struct subject *subject, struct overheads overheads)
 {
     struct descent d = begin_descent(arena, subject, overheads);
     mix_list frontier = {0};
-    *fastest = settle(arena, &d);
+    const struct mix fastest = settle(arena, &d);
     double step_begins = 0;
-    for (struct mix mix = *fastest; mix.error > 0 && d.price < HIGHEST_PRICE * fastest->seconds;
+    for (struct mix mix = fastest; mix.error > 0 && d.price < HIGHEST_PRICE * fastest.seconds;
          mix = settle(arena, &d)) {
-        d.price = fmax(d.price * PRICE_STEP, LEAST_PRICE * fastest->seconds);
+        d.price = fmax(d.price * PRICE_STEP, LEAST_PRICE * fastest.seconds);
         if (frontier.count && mix.error >= frontier.items[frontier.count - 1].error)
             continue;
         if (frontier.count && mix.seconds <= LEAST_STEP * step_begins)

@@ -21,6 +21,7 @@ struct mix uniform_mix(struct arena *, const struct subject *, enum layer_precis
 /* It borrows the layers' weights. */
 struct recipe *recipe_of_mix(struct arena *, const struct subject *, const struct mix *);
 
-/* From the fastest to the most accurate, without the one of floats alone. `fastest` gets the very fastest, which the
- * list lacks if one with less error takes hardly longer. */
-mix_list find_frontier(struct arena *, const struct subject *, struct overheads, struct mix *fastest);
+struct mix fastest_mix(struct arena *, const struct subject *, struct overheads);
+/* From the fastest to the most accurate, without the one of floats alone. It lacks any mix that takes hardly less time
+ * than one with less error. */
+mix_list find_frontier(struct arena *, const struct subject *, struct overheads);

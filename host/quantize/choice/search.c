@@ -1,8 +1,6 @@
 #include "host/quantize/choice/search.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* A mix must take at most this share of the floats' time. The estimate cannot tell a smaller gain from none. */
 #define LEAST_GAIN 0.95
@@ -74,8 +72,6 @@ static bool try_attempt(struct mix_search *search, struct attempt *attempt, stru
          (!search->bound.metric || score_recipe(search, recipe, &score, err));
     attempt->drop = search->float_score - score;
     attempt->is_tried = true;
-    if (getenv("QDEBUG"))
-        fprintf(stderr, "attempt %d/%d: predicted %.4f %.3f ms; measured %.4f %.3f ms\n", (int)(attempt - search->attempts.items), search->attempts.count, attempt->mix.error, attempt->mix.seconds * 1e3, attempt->findings.error, attempt->cost.seconds * 1e3);
     return ok;
 }
 
@@ -84,22 +80,15 @@ static bool list_attempts(struct mix_search *search, struct error *err)
 {
     const struct subject *subject = search->study->subject;
     struct mix floats = uniform_mix(subject->arena, subject, LAYER_F32);
-    if (!time_forms(&search->timer, err) || !time_mix(&search->timer, &floats, &search->float_cost, err))
+    if (!time_forms(&search->timer, err) || !time_mix(&search->timer, &floats, &search->float_cost, err) ||
+        !fit_conversions(&search->timer, err))
         return false;
 
-    for (int l = 0; getenv("QTIMES") && l < subject->layers.count; l++) {
-        const struct subject_layer *layer = &subject->layers.items[l];
-        fprintf(stderr, "%-50s", layer->node);
-        for (int p = 0; p < LAYER_PRECISIONS; p++)
-            fprintf(stderr, " %7.1f", layer->forms[p].seconds * 1e6);
-        for (int p = 2; p < LAYER_PRECISIONS; p++)
-            fprintf(stderr, " %.4f", sqrt(layer->influence * layer->forms[p].noise));
-        fprintf(stderr, " noise %.4f %.4f\n", sqrt(layer->forms[LAYER_I16].noise), sqrt(layer->forms[LAYER_I8].noise));
-    }
     double float_seconds = search->timer.overheads.seconds;
     for (int l = 0; l < subject->layers.count; l++)
         float_seconds += subject->layers.items[l].forms[LAYER_F32].seconds;
-    mix_list frontier = find_frontier(subject->arena, subject, search->timer.overheads, &search->fastest);
+    search->fastest = fastest_mix(subject->arena, subject, search->timer.overheads);
+    mix_list frontier = find_frontier(subject->arena, subject, search->timer.overheads);
     for (int i = 0; i < frontier.count && frontier.items[i].seconds <= LEAST_GAIN * float_seconds; i++) {
         struct attempt attempt = {.mix = frontier.items[i]};
         attempt.cost.seconds = attempt.mix.seconds * search->float_cost.seconds / float_seconds;
@@ -115,7 +104,8 @@ static int next_attempt(const struct mix_search *search, const struct bracket *b
     const struct attempt *attempts = search->attempts.items;
     int first = bracket->failed + 1, last = bracket->passed - 1;
     bool has_passed = bracket->passed < search->attempts.count;
-    if (first > last || (has_passed && attempts[bracket->passed].mix.seconds <= CLOSE_ENOUGH * attempts[first].mix.seconds))
+    if (first > last ||
+        (has_passed && attempts[bracket->passed].mix.seconds <= CLOSE_ENOUGH * attempts[first].mix.seconds))
         return -1;
     if (search->bound.metric || bracket->made >= GUIDED_ATTEMPTS || !isfinite(bracket->misjudgment))
         return bracket->made ? (first + last) / 2 : first;
@@ -137,7 +127,8 @@ static double least_bound_for(double outcome)
 
 static bool explain_failure(const struct mix_search *search, struct error *err)
 {
-    const char *flag = search->bound.metric ? "--max-drop" : "--max-error", *target = search->timer.request.target->name;
+    const char *flag = search->bound.metric ? "--max-drop" : "--max-error",
+               *target = search->timer.request.target->name;
     const struct attempt *best = NULL;
     for (int i = 0; i < search->attempts.count; i++) {
         const struct attempt *attempt = &search->attempts.items[i];
@@ -146,10 +137,11 @@ static bool explain_failure(const struct mix_search *search, struct error *err)
             best = attempt;
     }
     if (!best)
-        return error_set(err, ERROR_WORK,
-                         "no mix of precisions is both faster than the float model on %s and sound, whatever the bound\n"
-                         "build the float model as it is",
-                         target);
+        return error_set(
+            err, ERROR_WORK,
+            "no mix of precisions is both faster than the float model on %s and sound, whatever the bound\n"
+            "build the float model as it is",
+            target);
     return error_set(err, ERROR_WORK,
                      "nothing faster than the float model on %s meets %s %g\n"
                      "the least bound that would is %s %g, for %.2f times the speed",

@@ -4,6 +4,7 @@
 #include "host/precision/roundings.h"
 #include "host/rewrite/optimize.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Some layers' time, in the units in which it is known. */
@@ -83,7 +84,8 @@ static void build_conversion(struct graph *graph, void *context)
 {
     (void)context;
     struct view x = graph_add_input(graph, "x", DTYPE_F32, &(struct shape){2, {CONVERTED_ROWS, CONVERTED_CHANNELS}});
-    struct view levels = graph_quantize_coarsely(graph, x, graph_scalar(graph, DTYPE_F32, 1), graph_scalar(graph, DTYPE_I8, 0));
+    struct view levels =
+        graph_quantize_coarsely(graph, x, graph_scalar(graph, DTYPE_F32, 1), graph_scalar(graph, DTYPE_I8, 0));
     graph_add_output(graph, "y", levels);
 }
 
@@ -148,8 +150,8 @@ bool list_likely_tasks(struct arena *arena, struct timer *timer, tunable_list *o
 {
     if (!time_forms(timer, err))
         return false;
-    struct mix mixes[] = {{0}, uniform_mix(arena, timer->subject, LAYER_F32)};
-    find_frontier(arena, timer->subject, timer->overheads, &mixes[0]);
+    struct mix mixes[] = {fastest_mix(arena, timer->subject, timer->overheads),
+                          uniform_mix(arena, timer->subject, LAYER_F32)};
     for (int i = 0; i < COUNT_OF(mixes); i++) {
         const struct graph *graph = graph_of_mix(arena, timer->subject, &mixes[i], err);
         if (!graph)
@@ -174,4 +176,31 @@ bool time_mix(const struct timer *timer, const struct mix *mix, struct library_c
     }
     arena_free(&scratch);
     return network != NULL;
+}
+
+bool fit_conversions(struct timer *timer, struct error *err)
+{
+    static const double factors[] = {1, 3, 10, 100};
+    struct arena scratch = {0};
+    const struct overheads own = timer->overheads;
+    size_t mix_bytes = (size_t)timer->subject->layers.count * sizeof(enum layer_precision);
+    struct mix previous = {0};
+    double least_seconds = INFINITY;
+    bool ok = true;
+    for (int i = 0; ok && i < COUNT_OF(factors); i++) {
+        struct overheads tried = {own.seconds, own.seconds_to_convert * factors[i]};
+        struct mix mix = fastest_mix(&scratch, timer->subject, tried);
+        if (previous.precisions && memcmp(previous.precisions, mix.precisions, mix_bytes) == 0)
+            continue;
+        previous = mix;
+
+        struct library_cost cost;
+        ok = time_mix(timer, &mix, &cost, err);
+        if (ok && cost.seconds < least_seconds) {
+            least_seconds = cost.seconds;
+            timer->overheads = tried;
+        }
+    }
+    arena_free(&scratch);
+    return ok;
 }

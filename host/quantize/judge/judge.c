@@ -4,8 +4,6 @@
 #include "host/quantize/judge/parts.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Classes lie along the last axis, or in an image of scores along the second. */
@@ -142,8 +140,6 @@ static struct finding finding_of(const struct standard *standard, const struct e
                               .answers = tally->answers.answers,
                               .changed = tally->answers.changed};
     double leads = (double)tally->answers.answers * pow(standard->scores.usual_lead, 2);
-    if (getenv("QDEBUG") && tally->answers.answers > 20)
-        fprintf(stderr, "  spread error %.4f lead error %.4f (lead %.3f)\n", finding.error, root_of_ratio(tally->answers.squares, leads), standard->scores.usual_lead);
     finding.error = fmax(finding.error, root_of_ratio(tally->answers.squares, leads));
     finding.error = tally->has_other_shape ? INFINITY : finding.error;
     return finding;

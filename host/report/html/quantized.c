@@ -76,11 +76,19 @@ static struct chart chart_of(const struct quantized_summary *summary)
     };
 }
 
-static const char *dot_title(struct page *page, const struct quantized_summary *summary, const struct trade_off *mix)
+static void write_dot(struct page *page, const struct chart *chart, const struct quantized_summary *summary,
+                      const struct trade_off *mix)
 {
-    return arena_printf(page->arena, "%s (%s), with a %s error of %s", time_text(page, mix->seconds),
-                        gain_text(page, summary, mix->seconds), mix->is_measured ? "measured" : "predicted",
-                        label_error(mix->error).text);
+    struct dot dot = {
+        .at = {mix->seconds, mix->error},
+        .radius = mix->is_chosen ? 6 : 3.5,
+        .colour = mix->is_chosen ? "c1" : "c0",
+        .is_hollow = !mix->is_measured,
+        .title = arena_printf(page->arena, "%s (%s), with a %s error of %s", time_text(page, mix->seconds),
+                              gain_text(page, summary, mix->seconds), mix->is_measured ? "measured" : "predicted",
+                              label_error(mix->error).text),
+    };
+    chart_dot(page, chart, &dot);
 }
 
 static void write_chart(struct page *page, const struct quantized_summary *summary)
@@ -100,18 +108,12 @@ static void write_chart(struct page *page, const struct quantized_summary *summa
     }
     chart_line(page, &chart, &line, "grey", false);
     int step = (int)divide_up(summary->curve.count, MOST_POINTS);
-    for (int i = 0; i < summary->curve.count; i++) {
-        const struct trade_off *mix = &summary->curve.items[i];
-        struct dot dot = {
-            .at = {mix->seconds, mix->error},
-            .radius = mix->is_chosen ? 6 : 3.5,
-            .colour = mix->is_chosen ? "c1" : "c0",
-            .is_hollow = !mix->is_measured,
-            .title = dot_title(page, summary, mix),
-        };
-        if (mix->is_chosen || (i % step == 0 && mix->error <= chart.high.y))
-            chart_dot(page, &chart, &dot);
-    }
+    for (int i = 0; i < summary->curve.count; i += step)
+        if (!summary->curve.items[i].is_chosen && summary->curve.items[i].error <= chart.high.y)
+            write_dot(page, &chart, summary, &summary->curve.items[i]);
+    for (int i = 0; i < summary->curve.count; i++) /* last, so that no neighbour hides it */
+        if (summary->curve.items[i].is_chosen)
+            write_dot(page, &chart, summary, &summary->curve.items[i]);
     chart_end(page);
     text_add(&page->html, "</div>\n");
     if (line.count < summary->curve.count)
