@@ -27,7 +27,7 @@ static void print_overview(struct arena *arena, FILE *file)
     fputc('\n', file);
     columns_print(&table, file);
     fputc('\n', file);
-    print_wrapped("WHAT is a model (.onnx, .pb, .tflite), a kernel (.c), an AutoTVM log, or a workload such as "
+    print_wrapped("WHAT is a model (.onnx, .pb, .tflite, .hone), a kernel (.c), an AutoTVM log, or a workload such as "
                   "dense:m=1024,n=1024,k=1024.",
                   file);
     print_wrapped("Keys are in $HONE_HOME, or else in the XDG folders. 'hone COMMAND --help' lists a command's flags.",
