@@ -236,8 +236,6 @@ static LLVMValueRef emit_apply(struct emitter *e, expr result)
         [OP_AND].integer = LLVMAnd,
         [OP_OR].integer = LLVMOr,
         [OP_XOR].integer = LLVMXor,
-        [OP_SHIFT_LEFT].integer = LLVMShl,
-
     };
     enum op op = result->apply.op;
     LLVMValueRef operands[3] = {0};
@@ -274,6 +272,14 @@ static LLVMValueRef emit_apply(struct emitter *e, expr result)
     case OP_LESS_EQUAL:
     case OP_EQUAL:
         return compare(e, op, dtype, x, y);
+    case OP_SATURATE:
+        return emit_saturate(e->module, dtype, result->dtype, result->lanes, x);
+    case OP_TIMES_FRACTION:
+        return emit_times_fraction(e->module, dtype, result->lanes, x, y);
+    case OP_SATURATING_ADD:
+        return call_intrinsic(e->module, "llvm.sadd.sat", &type, 1, operands);
+    case OP_SHIFT_LEFT:
+        return emit_shift_left(e->module, dtype, result->lanes, x, y);
     case OP_SHIFT_RIGHT:
         return (is_signed(dtype) ? LLVMBuildAShr : LLVMBuildLShr)(e->builder, x, y, "");
     case OP_SELECT:

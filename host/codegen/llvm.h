@@ -45,6 +45,9 @@ LLVMValueRef cast_value(struct module *, LLVMValueRef, enum dtype from, enum dty
 /* OP_LEVEL of x, low and high. */
 LLVMValueRef emit_level(struct module *, int lanes, const LLVMValueRef operands[3]);
 LLVMValueRef emit_narrow_sum(struct module *, enum dtype, int lanes, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_times_fraction(struct module *, enum dtype, int lanes, LLVMValueRef x, LLVMValueRef y);
+LLVMValueRef emit_saturate(struct module *, enum dtype from, enum dtype to, int lanes, LLVMValueRef x);
+LLVMValueRef emit_shift_left(struct module *, enum dtype, int lanes, LLVMValueRef x, LLVMValueRef bits);
 /* Lanes first, first + step, and so on. */
 LLVMValueRef pick_lanes(struct module *, LLVMValueRef vector, int first, int step, int count);
 LLVMValueRef join_vectors(struct module *, LLVMValueRef low, LLVMValueRef high);

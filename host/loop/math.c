@@ -38,7 +38,7 @@ expr ir_term(struct builder *b, const struct term *term, const expr operands[], 
         return ir_constant(b, term->dtype, lanes, term->value);
     if (term->op == OP_LEVEL && term->dtype != DTYPE_I32)
         return narrow_level(b, term->dtype, operands, lanes);
-    bool converts = term->op == OP_CAST || term->op == OP_REINTERPRET;
+    bool converts = term->op == OP_CAST || term->op == OP_REINTERPRET || term->op == OP_SATURATE;
     bool retypes = term->op == OP_LEVEL || term->op == OP_NARROW_SUM;
     return hold(b, converts  ? ir_convert(b, term->op, term->dtype, operands[0])
                    : retypes ? ir_apply_as(b, term->op, term->dtype, operands)

@@ -123,3 +123,63 @@ int activation_portable_formula(struct formula *f, const struct activation *acti
     }
     return formula_binary(f, OP_SUBTRACT, formula_with(f, OP_AT_LEAST, x, 0), shortfall);
 }
+
+const struct fixed_approximation *activation_in_fixed_point(enum activation_kind kind)
+{
+    /* The first two are minimax fits, and the third is exact. */
+    static const struct fixed_approximation silu = {10.1229F,
+                                                    -0.72679F,
+                                                    {{FIXED_SQUARE},
+                                                     {FIXED_ADD, 0.28967F},
+                                                     {FIXED_TIMES_FIRST},
+                                                     {FIXED_ADD, 0.8838F},
+                                                     {FIXED_SQUARE},
+                                                     {FIXED_ADD, -0.92217F},
+                                                     {FIXED_SQUARE},
+                                                     {FIXED_ADD, 0.00558F},
+                                                     {FIXED_SQUARE}}};
+    static const struct fixed_approximation gelu = {4.44872F,
+                                                    -0.85576F,
+                                                    {{FIXED_SQUARE},
+                                                     {FIXED_ADD, -0.86084F},
+                                                     {FIXED_SQUARE},
+                                                     {FIXED_ADD, -0.82685F},
+                                                     {FIXED_TIMES_FIRST},
+                                                     {FIXED_ADD, 0.01157F},
+                                                     {FIXED_SQUARE}}};
+    static const struct fixed_approximation hard_swish = {3, -1 + 1.0F / FIXED_ONE, {{FIXED_HALVE_AND_NEGATE}}};
+    return kind == ACTIVATION_SILU         ? &silu
+           : kind == ACTIVATION_GELU       ? &gelu
+           : kind == ACTIVATION_HARD_SWISH ? &hard_swish
+                                           : NULL;
+}
+
+int16_t fixed_fraction(double value)
+{
+    return (int16_t)lrint(value * FIXED_ONE);
+}
+
+/* The least i16 has a magnitude only as an unsigned number. */
+static int bounded_magnitude(struct formula *f, int x, int bound)
+{
+    int magnitude = formula_convert(f, OP_REINTERPRET, formula_unary(f, OP_ABS, x), DTYPE_U16);
+    int bounded = formula_binary(f, OP_MIN, magnitude, formula_convert(f, OP_REINTERPRET, bound, DTYPE_U16));
+    return formula_convert(f, OP_REINTERPRET, bounded, DTYPE_I16);
+}
+
+int activation_fixed_formula(struct formula *f, const struct fixed_approximation *approximation, int x, int shift)
+{
+    int reach = formula_binary(f, OP_SHIFT_RIGHT, formula_constant(f, DTYPE_I16, INT16_MAX), shift);
+    int distance = bounded_magnitude(f, x, reach), fraction = formula_binary(f, OP_SHIFT_LEFT, distance, shift);
+    int first = formula_with(f, OP_ADD, fraction, fixed_fraction(approximation->start)), value = first;
+    for (const struct fixed_step *step = approximation->steps; step->kind != FIXED_STOP; step++) {
+        if (step->kind == FIXED_ADD)
+            value = formula_with(f, OP_ADD, value, fixed_fraction(step->constant));
+        else if (step->kind == FIXED_HALVE_AND_NEGATE)
+            value = formula_unary(f, OP_NEGATE, formula_with(f, OP_SHIFT_RIGHT, value, 1));
+        else
+            value = formula_binary(f, OP_TIMES_FRACTION, value, step->kind == FIXED_SQUARE ? value : first);
+    }
+    int shortfall = formula_binary(f, OP_TIMES_FRACTION, distance, value);
+    return formula_binary(f, OP_SUBTRACT, formula_with(f, OP_MAX, x, 0), shortfall);
+}

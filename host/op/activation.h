@@ -48,3 +48,22 @@ struct approximation {
 const struct approximation *activation_approximation(enum activation_kind);
 /* As activation_formula, but by its approximation if it has one. */
 int activation_portable_formula(struct formula *, const struct activation *, int x);
+
+/* The same in 16-bit integers: max(x, 0), less the distance times a polynomial of distance / reach. The polynomial's
+ * values are fractions from -1 to 1, and its first is the distance's plus `start`. */
+struct fixed_approximation {
+    float reach, start;
+    struct fixed_step {
+        enum { FIXED_STOP, FIXED_ADD, FIXED_SQUARE, FIXED_TIMES_FIRST, FIXED_HALVE_AND_NEGATE } kind;
+        float constant;
+    } steps[10];
+};
+
+#define FIXED_ONE 32768.0F
+#define MOST_FIXED_SHIFT 14
+
+/* NULL if it has none. */
+const struct fixed_approximation *activation_in_fixed_point(enum activation_kind);
+int16_t fixed_fraction(double);
+/* Both x and the result are i16, and count in units of reach * 2^shift / FIXED_ONE. */
+int activation_fixed_formula(struct formula *, const struct fixed_approximation *, int x, int shift);

@@ -30,6 +30,11 @@ int formula_cast(struct formula *formula, int x, enum dtype to)
     return formula->terms[x].dtype == to ? x : apply(formula, OP_CAST, to, x, 0, 0);
 }
 
+int formula_convert(struct formula *formula, enum op op, int x, enum dtype to)
+{
+    return apply(formula, op, to, x, 0, 0);
+}
+
 int formula_unary(struct formula *formula, enum op op, int x)
 {
     return apply(formula, op, formula->terms[x].dtype, x, 0, 0);
@@ -64,6 +69,12 @@ int formula_narrow_sum(struct formula *formula, int x, int y, enum dtype to)
 enum dtype formula_dtype(const struct formula *formula)
 {
     return formula->terms[formula->count - 1].dtype;
+}
+
+bool formula_rounds_to(const struct formula *formula, enum dtype dtype)
+{
+    const struct term *last = &formula->terms[formula->count - 1];
+    return last->kind == TERM_APPLY && last->op == OP_LEVEL && last->dtype == dtype;
 }
 
 union scalar formula_evaluate(const struct formula *formula, const union scalar inputs[])

@@ -25,6 +25,8 @@ int formula_term(struct formula *, struct term);
 int formula_input(struct formula *, int input, enum dtype);
 int formula_constant(struct formula *, enum dtype, double value);
 int formula_cast(struct formula *, int x, enum dtype to);
+/* By OP_REINTERPRET or OP_SATURATE. */
+int formula_convert(struct formula *, enum op, int x, enum dtype to);
 int formula_unary(struct formula *, enum op, int x);
 int formula_binary(struct formula *, enum op, int x, int y);
 /* The second operand is a constant of the first's type. */
@@ -34,6 +36,8 @@ int formula_level(struct formula *, int x, int low, int high);
 int formula_narrow_sum(struct formula *, int x, int y, enum dtype to);
 
 enum dtype formula_dtype(const struct formula *);
+/* Whether its last term is an OP_LEVEL that gives that type. */
+bool formula_rounds_to(const struct formula *, enum dtype);
 union scalar formula_evaluate(const struct formula *, const union scalar inputs[]);
 
 /* Whether it is one of the integer types that quantized tensors have. */

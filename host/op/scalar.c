@@ -1,12 +1,53 @@
 #include "host/op/scalar.h"
 
+#include <limits.h>
 #include <math.h>
 
 const char *const op_names[OP_COUNT] = {
-    "cast", "reinterpret", "negate", "abs",     "sqrt",     "round",  "floor",        "exp",   "expm1", "log", "log1p",
-    "tanh", "erf",         "erfc",   "gelu",    "atan",     "sin",    "cos",          "+",     "-",     "*",   "/",
-    "%",    "min",         "max",    "at_most", "at_least", "power",  "gate",         "&",     "|",     "^",   "<<",
-    ">>",   "narrow_sum",  "<",      "<=",      "==",       "select", "multiply_add", "level",
+    "cast",
+    "reinterpret",
+    "saturate",
+    "negate",
+    "abs",
+    "sqrt",
+    "round",
+    "floor",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "tanh",
+    "erf",
+    "erfc",
+    "gelu",
+    "atan",
+    "sin",
+    "cos",
+    "+",
+    "-",
+    "*",
+    "/",
+    "%",
+    "min",
+    "max",
+    "at_most",
+    "at_least",
+    "power",
+    "gate",
+    "&",
+    "|",
+    "^",
+    "<<",
+    ">>",
+    "times_fraction",
+    "saturating_add",
+    "narrow_sum",
+    "<",
+    "<=",
+    "==",
+    "select",
+    "multiply_add",
+    "level",
 };
 
 int op_arity(enum op op)
@@ -173,6 +214,14 @@ static union scalar reinterpreted(enum dtype from, enum dtype to, union scalar v
     return dtype_load(to, &bits, 0);
 }
 
+static int64_t evaluate_fixed_point(enum op op, enum dtype result, int64_t x, int64_t y)
+{
+    int64_t one = INT64_C(1) << (CHAR_BIT * dtype_size(result) - 1);
+    if (op == OP_TIMES_FRACTION)
+        return (x * y + (result == DTYPE_I16 ? one / 2 : 0)) >> __builtin_ctzll((uint64_t)one);
+    return MIN(MAX(op == OP_SATURATE ? x : x + y, -one), one - 1);
+}
+
 union scalar op_evaluate(enum op op, enum dtype operand, enum dtype result, const union scalar arguments[])
 {
     if (op == OP_REINTERPRET)
@@ -182,6 +231,8 @@ union scalar op_evaluate(enum op op, enum dtype operand, enum dtype result, cons
     union scalar x = arguments[0], y = arguments[MIN(1, op_arity(op) - 1)], z = arguments[op_arity(op) - 1], value;
     if (dtype_is_float(operand))
         value = scalar_of(result, evaluate_real(op, x.real, y.real, z.real));
+    else if (op == OP_SATURATE || op == OP_TIMES_FRACTION || op == OP_SATURATING_ADD)
+        value.integer = evaluate_fixed_point(op, result, x.integer, y.integer);
     else if (op == OP_LEVEL)
         value = scalar_of(result, evaluate_real(op, x.real, (double)y.integer, (double)z.integer));
     else if (dtype_is_float(result) || (op == OP_CAST && result == DTYPE_BOOL))

@@ -7,6 +7,7 @@
 enum op {
     OP_CAST,
     OP_REINTERPRET, /* the same bits as another type */
+    OP_SATURATE,    /* a signed integer as the nearest of a narrower signed type */
     OP_NEGATE,
     OP_ABS,
     OP_SQRT,
@@ -40,7 +41,10 @@ enum op {
     OP_XOR,
     OP_SHIFT_LEFT,
     OP_SHIFT_RIGHT,
-    OP_NARROW_SUM, /* of two i32, as the narrower type that it is known to fit. The second is one for all lanes */
+    /* x y / 2^31 of two i32, rounded down; or x y / 2^15 of two i16, with halves rounded up. Not both are the least. */
+    OP_TIMES_FRACTION,
+    OP_SATURATING_ADD, /* of two i16 */
+    OP_NARROW_SUM,     /* of two i32, as the narrower type that it is known to fit. The second is one for all lanes */
     OP_LESS,
     OP_LESS_EQUAL,
     OP_EQUAL,

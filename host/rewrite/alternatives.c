@@ -84,7 +84,7 @@ static bool fuse_into_product(struct arena *arena, const struct node *node, stru
     *out = alone(arena, node);
     out->parts[0] = source;
     out->parts[out->count++] = node;
-    out->needs_proof = true;
+    out->needs_proof = !sums_integers(task_types_of(&node->task));
     out->fused.task.prologue = e;
     for (int i = 0; i < e->input_count; i++)
         out->fused.inputs[expression_operand(i)] = source->inputs[expression_operand(i)];

@@ -47,7 +47,9 @@ void give_levels(struct graph *graph, struct node *task, const struct level_grid
     set_levels(graph, task, (float[LEVEL_COUNT]){0}, grid);
 }
 
-bool rescale_to_levels(struct graph *graph, struct node *task, float y_scale, double bias_error)
+/* Turns a task's scales into multipliers from sums to levels, and its bias into a sum. False, with nothing changed, if
+ * either is out of range. */
+static bool rescale_to_levels(struct graph *graph, struct node *task, float y_scale)
 {
     struct view *scales = &task->inputs[OPERAND_SCALE], *bias = &task->inputs[OPERAND_BIAS];
     struct shape shape = {1, {task_columns(&task->task)}};
@@ -60,7 +62,7 @@ bool rescale_to_levels(struct graph *graph, struct node *task, float y_scale, do
         float unit = (float)view_number(&task->inputs[OPERAND_X_SCALE], 0) * (float)view_number(scales, i);
         double wanted = bias->tensor ? view_number(bias, i) : 0, sum = wanted != 0 ? rint(wanted / unit) : 0;
         multipliers[i] = unit / y_scale;
-        if (!isfinite(multipliers[i]) || !(fabs(sum) <= INT32_MAX) || fabs(sum * unit - wanted) > bias_error * y_scale)
+        if (!isfinite(multipliers[i]) || !(fabs(sum) <= INT32_MAX) || fabs(sum * unit - wanted) > BIAS_ERROR * y_scale)
             return false;
         sums[i] = (int32_t)sum;
         largest = fmax(largest, fabs(sum));
@@ -87,7 +89,7 @@ void requantize_in_task(struct graph *graph, struct node *quantize)
         return;
     bool known = view_is_constant(&inputs[OPERAND_SCALE]) && view_is_constant(&inputs[OPERAND_X_SCALE]) &&
                  (!inputs[OPERAND_BIAS].tensor || view_is_constant(&inputs[OPERAND_BIAS]));
-    if (!known || !rescale_to_levels(graph, task, grid->scale, BIAS_ERROR))
+    if (!known || !rescale_to_levels(graph, task, grid->scale))
         return;
 
     give_levels(graph, task, grid);

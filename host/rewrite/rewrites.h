@@ -28,9 +28,6 @@ void requantize_in_task(struct graph *, struct node *);
 void add_second_stage(struct graph *, struct node *);
 /* A sum of floats that have levels with several scales sums the levels, and scales the result. */
 void sum_levels(struct graph *, struct node *);
-/* Turns a task's scales into multipliers from sums to levels, and its bias into a sum, which may move a result by
- * `bias_error` steps. False, with nothing changed, if either is out of range. */
-bool rescale_to_levels(struct graph *, struct node *task, float y_scale, double bias_error);
 /* Makes an integer task give levels of x's type, with the grid's bounds and zero point. */
 void give_levels(struct graph *, struct node *task, const struct level_grid *);
 

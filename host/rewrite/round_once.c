@@ -3,14 +3,12 @@
 
 #include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
+#include "host/precision/fixed_point.h"
 #include "host/rewrite/linear_form.h"
 #include "host/rewrite/rewrites.h"
 
 #include <math.h>
 #include <string.h>
-
-/* In steps of the result: how far rounding a bias to a whole sum may move it. The error is the same in every row. */
-#define BIAS_ERROR (1.0 / 32)
 
 bool node_quantizes_coarsely(const struct node *node)
 {
@@ -164,17 +162,16 @@ static struct ending ending_of(struct graph *graph, const struct node *task, con
     return r;
 }
 
-/* The plain epilogue costs less, where it will do. */
 static void complete(struct ending *r)
 {
     struct node *task = &r->task;
     struct epilogue *epilogue = &task->task.epilogue;
-    bool is_plain = !epilogue->residual && epilogue->activation.kind == ACTIVATION_NONE;
-    epilogue->round_once = !is_plain || !rescale_to_levels(r->graph, task, 1, BIAS_ERROR);
+    epilogue->round_once = true;
     task->inputs[OPERAND_X_SCALE] = (struct view){0};
     if (epilogue->residual)
         task->inputs[OPERAND_RESIDUAL] = graph_contiguous(r->graph, task->inputs[OPERAND_RESIDUAL]);
     give_levels(r->graph, task, &r->grid);
+    round_in_fixed_point(r->graph, task, &r->grid);
 }
 
 static bool round_in_task(struct graph *graph, struct node *quantize, struct linear_form steps, int addend)

@@ -1,5 +1,7 @@
 #include "host/task/epilogue.h"
 
+#include <limits.h>
+
 static int begin(struct epilogue_formula *out, enum dtype sum)
 {
     out->formula.count = 0;
@@ -85,6 +87,44 @@ static int unrounded_steps(struct epilogue_formula *e, const struct task *task, 
     return epilogue->residual_last ? add_residual_levels(e, task, x) : x;
 }
 
+/* Of levels that stand in the upper byte, for the sake of the bits of their scale. */
+static int add_fixed_residual(struct epilogue_formula *e, const struct task *task, int x)
+{
+    struct formula *f = &e->formula;
+    int levels = input(e, task, (struct epilogue_input){OPERAND_RESIDUAL, EXTENT_ELEMENT, 0});
+    int residual = formula_with(f, OP_SHIFT_LEFT, formula_cast(f, levels, DTYPE_I16), CHAR_BIT);
+    residual = with_operand(e, task, OP_TIMES_FRACTION, residual, OPERAND_RESIDUAL_SCALE, EXTENT_COLUMN);
+    return formula_with(f, OP_SHIFT_RIGHT, formula_binary(f, OP_SATURATING_ADD, x, residual), RESIDUAL_FRACTION_BITS);
+}
+
+/* The bias or the offset holds all zero points, and the halves that make rounding down round to the nearest. */
+static void requantize_in_fixed_point(struct epilogue_formula *e, const struct task *task, int sum,
+                                      enum epilogue_form form)
+{
+    struct formula *f = &e->formula;
+    const struct fixed_approximation *activation = activation_in_fixed_point(task->epilogue.activation.kind);
+    int x = with_operand(e, task, OP_TIMES_FRACTION, sum, OPERAND_SCALE, EXTENT_COLUMN);
+    if (activation || task->epilogue.residual)
+        x = formula_convert(f, OP_SATURATE, x, DTYPE_I16);
+    if (activation) {
+        int shift = input(e, task, (struct epilogue_input){OPERAND_SHIFT, EXTENT_COLUMN, 0});
+        x = activation_fixed_formula(f, activation, x, shift);
+        x = with_operand(e, task, OP_TIMES_FRACTION, x, OPERAND_Y_SCALE, EXTENT_COLUMN);
+        x = with_operand(e, task, OP_SATURATING_ADD, x, OPERAND_Y_OFFSET, EXTENT_COLUMN);
+    }
+    if (task->epilogue.residual)
+        x = add_fixed_residual(e, task, x);
+    if (form == AS_STORED) {
+        formula_convert(f, OP_SATURATE, x, DTYPE_I8);
+        return;
+    }
+
+    enum dtype dtype = form == AS_SHORT_DISTANCE ? DTYPE_I16 : f->terms[x].dtype;
+    x = f->terms[x].dtype == dtype ? x : formula_convert(f, OP_SATURATE, x, dtype);
+    x = formula_with(f, OP_MIN, formula_with(f, OP_MAX, x, INT8_MIN), INT8_MAX);
+    formula_binary(f, OP_SUBTRACT, x, formula_cast(f, level_input(e, task, LEVEL_ZERO), dtype));
+}
+
 static void requantize(struct epilogue_formula *e, const struct task *task, int sum, enum epilogue_form form)
 {
     struct formula *f = &e->formula;
@@ -112,9 +152,9 @@ void task_epilogue(const struct task *task, enum epilogue_form form, struct epil
     const struct types *types = task_types_of(task);
     bool becomes_float = sums_integers(types) && dtype_is_float(types->y);
     int x = begin(out, types->sum);
-    out->starts_from_bias = task->epilogue.bias && !becomes_float && !task->epilogue.round_once;
+    out->starts_from_bias = task->epilogue.bias && task_operand(task, OPERAND_BIAS).dtype == types->sum;
     if (requantizes(types)) {
-        requantize(out, task, x, form);
+        (task->epilogue.fixed_point ? requantize_in_fixed_point : requantize)(out, task, x, form);
         return;
     }
 

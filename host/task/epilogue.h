@@ -26,8 +26,9 @@ struct epilogue_formula {
     bool starts_from_bias; /* the sum must, which costs nothing. Otherwise the formula adds it */
 };
 
-/* Where a pair's first layer keeps levels, it keeps them as 32-bit distances from their zero point. */
-enum epilogue_form { AS_STORED, AS_DISTANCE };
+/* Where a pair's first layer keeps levels, it keeps them as distances from their zero point. The ring has 32
+ * bits for those, or 16. */
+enum epilogue_form { AS_STORED, AS_DISTANCE, AS_SHORT_DISTANCE };
 
 void task_epilogue(const struct task *, enum epilogue_form, struct epilogue_formula *out);
 /* From the AS_DISTANCE result of the task to its stored one. */

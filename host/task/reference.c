@@ -101,6 +101,7 @@ static float activate_in_floats(const struct activation *activation, float x)
 /* One element's share of each operand, or 0. */
 struct element {
     double sum, bias, residual;
+    double multiplier, shift; /* in fixed point */
     float scale, residual_scale, y_scale, y_offset;
 };
 
@@ -133,9 +134,46 @@ static float steps_as_modelled(const struct task *task, const float levels[], co
     return x;
 }
 
+static double times_fraction(double x, double fraction)
+{
+    return floor(x * fraction / FIXED_ONE + 0.5);
+}
+
+static double activate_in_fixed_point(const struct fixed_approximation *approximation, double x, int shift)
+{
+    double distance = fmin(fabs(x), INT16_MAX >> shift);
+    double first = ldexp(distance, shift) + fixed_fraction(approximation->start), value = first;
+    for (const struct fixed_step *step = approximation->steps; step->kind != FIXED_STOP; step++)
+        value = step->kind == FIXED_ADD ? value + fixed_fraction(step->constant)
+                : step->kind == FIXED_HALVE_AND_NEGATE
+                    ? -floor(value / 2)
+                    : times_fraction(value, step->kind == FIXED_SQUARE ? value : first);
+    return fmax(x, 0) - times_fraction(distance, value);
+}
+
+static double in_16_bits(double x)
+{
+    return clamp(x, INT16_MIN, INT16_MAX);
+}
+
+static int64_t level_in_fixed_point(const struct epilogue *epilogue, const struct element *element)
+{
+    const struct fixed_approximation *activation = activation_in_fixed_point(epilogue->activation.kind);
+    int64_t product = wrapped(element->sum + element->bias) * (int64_t)element->multiplier;
+    double x = in_16_bits((double)(product >> 31));
+    if (activation) {
+        x = activate_in_fixed_point(activation, x, (int)element->shift);
+        x = in_16_bits(times_fraction(x, element->y_scale) + element->y_offset);
+    }
+    x = in_16_bits(x + times_fraction(element->residual * (UINT8_MAX + 1), element->residual_scale));
+    return (int64_t)clamp(floor(ldexp(x, -epilogue_fraction_bits(epilogue))), INT8_MIN, INT8_MAX);
+}
+
 /* Every step is rounded to a float, since the last bit can decide a level. */
 static int64_t requantized(const struct task *task, const float levels[], const struct element *element)
 {
+    if (task->epilogue.fixed_point)
+        return level_in_fixed_point(&task->epilogue, element);
     float x = task->epilogue.round_once ? unrounded_steps(&task->epilogue, element)
                                         : steps_as_modelled(task, levels, element);
     return (int64_t)(clamp(rintf(x), levels[LEVEL_LOW], levels[LEVEL_HIGH]) + levels[LEVEL_ZERO]);
@@ -152,22 +190,31 @@ static union scalar finish_element(const struct task *task, const float levels[]
     return (union scalar){.real = activate(&task->epilogue.activation, x)};
 }
 
-/* NULL if the task lacks it. */
-static const float *floats_of(const struct task *task, void *const operands[OPERAND_COUNT], enum operand operand)
+/* Zeros if the task lacks it. */
+static const double *by_column(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT],
+                               enum operand operand)
 {
-    return task_elements(task, operand) ? operands[operand] : NULL;
+    struct operand_type type = task_operand(task, operand);
+    double *values = ARENA_ARRAY(arena, double, task_columns(task));
+    for (int64_t i = 0; i < MIN(shape_elements(&type.shape), task_columns(task)); i++)
+        values[i] = number_at(&type, operands[operand], i);
+    return values;
 }
 
 void reference_finish(const struct task *task, void *const operands[OPERAND_COUNT], const double *sums, int64_t pitch)
 {
+    struct arena scratch = {0};
     struct product_sizes sizes = task->kind->sizes(task);
-    struct operand_type bias = task_operand(task, OPERAND_BIAS), y = task_operand(task, OPERAND_Y);
-    const float *scales = sums_integers(task_types_of(task)) ? operands[OPERAND_SCALE] : NULL;
+    struct operand_type y = task_operand(task, OPERAND_Y);
+    bool scales_sums = sums_integers(task_types_of(task));
     const float *x_scales = operands[OPERAND_X_SCALE];
     int64_t x_scale_count = task_elements(task, OPERAND_X_SCALE);
-    const float *residual_scales = floats_of(task, operands, OPERAND_RESIDUAL_SCALE);
-    const float *y_scales = floats_of(task, operands, OPERAND_Y_SCALE);
-    const float *y_offsets = floats_of(task, operands, OPERAND_Y_OFFSET);
+    const double *bias = by_column(&scratch, task, operands, OPERAND_BIAS);
+    const double *scales = by_column(&scratch, task, operands, OPERAND_SCALE);
+    const double *shifts = by_column(&scratch, task, operands, OPERAND_SHIFT);
+    const double *residual_scales = by_column(&scratch, task, operands, OPERAND_RESIDUAL_SCALE);
+    const double *y_scales = by_column(&scratch, task, operands, OPERAND_Y_SCALE);
+    const double *y_offsets = by_column(&scratch, task, operands, OPERAND_Y_OFFSET);
 
     for (int64_t row = 0; row < sizes.rows && !interrupted(); row++) {
         float x_scale = x_scale_count ? x_scales[row % x_scale_count] : 1;
@@ -175,14 +222,17 @@ void reference_finish(const struct task *task, void *const operands[OPERAND_COUN
             int64_t place = row * pitch + column;
             struct element element = {
                 .sum = *sums++,
-                .bias = task->epilogue.bias ? number_at(&bias, operands[OPERAND_BIAS], column) : 0,
+                .bias = bias[column],
                 .residual = task->epilogue.residual ? number_at(&y, operands[OPERAND_RESIDUAL], place) : 0,
-                .scale = scales ? scales[column] * x_scale : 1,
-                .residual_scale = residual_scales ? residual_scales[column] : 0,
-                .y_scale = y_scales ? y_scales[column] : 0,
-                .y_offset = y_offsets ? y_offsets[column] : 0,
+                .multiplier = scales[column],
+                .shift = shifts[column],
+                .scale = scales_sums ? (float)scales[column] * x_scale : 1,
+                .residual_scale = (float)residual_scales[column],
+                .y_scale = (float)y_scales[column],
+                .y_offset = (float)y_offsets[column],
             };
             dtype_store(y.dtype, operands[OPERAND_Y], place, finish_element(task, operands[OPERAND_LEVELS], &element));
         }
     }
+    arena_free(&scratch);
 }

@@ -10,42 +10,14 @@ const struct task_kind *const task_kinds[] = {
 const int task_kind_count = COUNT_OF(task_kinds);
 
 const char *const operand_names[OPERAND_COUNT] = {
-    "x",
-    "w",
-    "bias",
-    "residual",
-    "w_zero",
-    "scale",
-    "x_zero",
-    "x_scale",
-    "levels",
-    "residual_scale",
-    "y_scale",
-    "y_offset",
-    "next_w",
-    "next_bias",
-    "next_w_zero",
-    "next_scale",
-    "next_levels",
-    "next_y_scale",
-    "next_y_offset",
-    "keys",
-    "values",
-    "fill",
-    "mask",
-    "box",
-    "x1",
-    "x2",
-    "x3",
-    "x4",
-    "x5",
-    "x6",
-    "x7",
-    "x8",
-    "x9",
-    "x10",
-    "x11",
-    "y",
+    "x",           "w",          "bias",        "residual",     "w_zero",
+    "scale",       "x_zero",     "x_scale",     "levels",       "residual_scale",
+    "y_scale",     "y_offset",   "shift",       "next_w",       "next_bias",
+    "next_w_zero", "next_scale", "next_levels", "next_y_scale", "next_y_offset",
+    "next_shift",  "keys",       "values",      "fill",         "mask",
+    "box",         "x1",         "x2",          "x3",           "x4",
+    "x5",          "x6",         "x7",          "x8",           "x9",
+    "x10",         "x11",        "y",
 };
 
 const int64_t rows_in_class[SIZE_CLASSES] = {1, 16, 128};
@@ -53,11 +25,18 @@ const int64_t rows_in_class[SIZE_CLASSES] = {1, 16, 128};
 static bool check_prologue(const struct task *task, struct error *err)
 {
     struct task prologue = task_prologue(task);
-    if (!task->kind->takes_prologue || !task->kind->takes_prologue(task) || task->type != TYPE_F32)
+    const struct types *types = task_types_of(task);
+    const struct formula *formula = &task->prologue->formula;
+    bool takes_levels = sums_integers(types);
+    if (!task->kind->takes_prologue || !task->kind->takes_prologue(task) || (task->type != TYPE_F32 && !takes_levels))
         return error_input(
-            err, "an input can be computed only for one plain product of floats: a dense layer, or a 1x1 conv2d");
-    if (!formula_is_in_floats(&task->prologue->formula))
+            err,
+            "an input can be computed only for one plain product of floats or levels: a dense layer, or a 1x1 conv2d");
+    if (!takes_levels && !formula_is_in_floats(formula))
         return error_input(err, "its input must be computed in f32 throughout");
+    if (takes_levels && (!formula_rounds_to(formula, types->x) || expression_reduces(task->prologue)))
+        return error_input(err, "its input must end in a 'level' with bounds of %s, and not reduce",
+                           dtype_names[types->x]);
     if (!task_check(&prologue, err))
         return false;
     struct product_sizes sizes = task->kind->sizes(task);

@@ -128,8 +128,18 @@ struct epilogue {
     struct activation activation;
     /* Sums become levels by way of floats, with a grid for each column, and are rounded only at the end. */
     bool round_once;
-    bool residual_last; /* with that and an activation: the residual is added after it */
+    bool fixed_point;   /* with that: by way of 16-bit integers instead, to the whole range of i8 */
+    bool residual_last; /* with round_once and an activation: the residual is added after it */
 };
+
+/* In fixed point: how many bits of a step's fraction are kept until the end, and what a residual's scale counts in. */
+#define RESIDUAL_FRACTION_BITS 3
+#define RESIDUAL_SCALE_ONE (128 << RESIDUAL_FRACTION_BITS)
+
+static inline int epilogue_fraction_bits(const struct epilogue *epilogue)
+{
+    return epilogue->residual ? RESIDUAL_FRACTION_BITS : 0;
+}
 
 /* The second layer of a pair: a window over each channel of the first's result, which never reaches memory. */
 struct follower {
@@ -186,13 +196,15 @@ enum operand {
     OPERAND_RESIDUAL_SCALE, /* [column]. This and the next two go with round_once */
     OPERAND_Y_SCALE,        /* [column]: from an activation's result to steps of y */
     OPERAND_Y_OFFSET,
-    OPERAND_NEXT_W, /* [kh][kw][column]. This and the next six are those of a pair's second layer */
+    OPERAND_SHIFT,  /* [column]: sets the unit of an activation in fixed point */
+    OPERAND_NEXT_W, /* [kh][kw][column]. This and the next seven are those of a pair's second layer */
     OPERAND_NEXT_BIAS,
     OPERAND_NEXT_W_ZERO,
     OPERAND_NEXT_SCALE,
     OPERAND_NEXT_LEVELS,
     OPERAND_NEXT_Y_SCALE,
     OPERAND_NEXT_Y_OFFSET,
+    OPERAND_NEXT_SHIFT,
     OPERAND_KEYS, /* this and the next three are attention's */
     OPERAND_VALUES,
     OPERAND_FILL,

@@ -102,6 +102,24 @@ static double bound_of(const struct task *task, enum operand operand, enum dtype
     }
 }
 
+/* False for an operand that is the same as in floats. */
+static bool fill_in_fixed_point(const struct task *task, enum operand operand, struct fill *fill)
+{
+    const double most_shift = 4, bending_range = FIXED_ONE / 8, most_offset = 64;
+    double one_step = 1 << epilogue_fraction_bits(&task->epilogue), steps = typical_steps(task) * one_step;
+    double scaled_sum = task_elements(task, OPERAND_SHIFT) ? bending_range : steps;
+    const double highs[OPERAND_COUNT] = {
+        [OPERAND_SCALE] = fmin(scaled_sum / typical_sum(task), 1) * INT32_MAX,
+        [OPERAND_RESIDUAL_SCALE] = RESIDUAL_SCALE_ONE / 2.0,
+        [OPERAND_Y_SCALE] = 2 * steps / bending_range * FIXED_ONE,
+        [OPERAND_Y_OFFSET] = most_offset * one_step,
+        [OPERAND_SHIFT] = most_shift,
+    };
+    fill->high = floor(highs[operand]);
+    fill->low = operand == OPERAND_SHIFT ? 0 : operand == OPERAND_Y_OFFSET ? -fill->high : floor(fill->high / 2);
+    return fill->high > 0;
+}
+
 static struct trial_values of_layer(const struct task *task, enum operand operand, uint64_t seed)
 {
     enum dtype dtype = task_operand(task, operand).dtype;
@@ -109,6 +127,8 @@ static struct trial_values of_layer(const struct task *task, enum operand operan
     if (operand == OPERAND_LEVELS)
         return (struct trial_values){.data = task_types_of(task)->y == DTYPE_I8 ? byte_levels : word_levels};
     if (operand == OPERAND_X_ZERO && dtype == DTYPE_I16) /* it would not fit 16 bits to subtract one */
+        return (struct trial_values){.fill = fill};
+    if (task->epilogue.fixed_point && fill_in_fixed_point(task, operand, &fill))
         return (struct trial_values){.fill = fill};
 
     double scale = largest_scale(task, operand);

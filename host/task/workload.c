@@ -17,9 +17,10 @@ enum { MAX_FIELDS = 32 };
 #define STORE_MARK "+store:"
 
 /* The fields that every kind has. A pair's second layer has those before TYPE. */
-enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, ROUND_ONCE, RESIDUAL_LAST, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
-static const char *const common_names[COMMON_FIELDS] = {"bias",       "residual",      "act",  "alpha",  "beta",
-                                                        "round_once", "residual_last", "type", "w_zero", "w_max"};
+enum { BIAS, RESIDUAL, ACT, ALPHA, BETA, ROUND_ONCE, RESIDUAL_LAST, FIXED_POINT, TYPE, W_ZERO, W_MAX, COMMON_FIELDS };
+static const char *const common_names[COMMON_FIELDS] = {"bias", "residual",   "act",           "alpha",
+                                                        "beta", "round_once", "residual_last", "fixed_point",
+                                                        "type", "w_zero",     "w_max"};
 
 static int common_count(const struct task_kind *kind)
 {
@@ -178,6 +179,7 @@ static bool parse_fields(const struct task_kind *kind, char *list, struct task *
            assign_flag(given.common, RESIDUAL, &out->epilogue.residual, err) &&
            assign_flag(given.common, ROUND_ONCE, &out->epilogue.round_once, err) &&
            assign_flag(given.common, RESIDUAL_LAST, &out->epilogue.residual_last, err) &&
+           assign_flag(given.common, FIXED_POINT, &out->epilogue.fixed_point, err) &&
            assign_activation(given.common, &out->epilogue.activation, err);
 }
 
@@ -333,6 +335,8 @@ static const char *spell(struct arena *arena, const struct task_kind *kind, cons
         text_add(&text, ",%s=%s", common_names[BETA], label_float(activation->beta).text);
     if (task->epilogue.round_once)
         text_add(&text, ",round_once=1%s", task->epilogue.residual_last ? ",residual_last=1" : "");
+    if (task->epilogue.fixed_point)
+        text_add(&text, ",fixed_point=1");
     return text_string(&text);
 }
 

@@ -205,7 +205,8 @@ static void join_layers(struct builder *b, struct chain *chain, const struct pro
                                    .w_tap_step = tail.conv.channels};
     if (problem->task->kind == &depthwise_pair_kind)
         second->tap_dot = channelwise_tap_dot(problem->target, &tail);
-    task_epilogue(&head, second->tap_dot ? AS_STORED : AS_DISTANCE, &nest->operands.epilogue);
+    enum epilogue_form distance = second->operands.arithmetic.dot->a == DTYPE_I16 ? AS_SHORT_DISTANCE : AS_DISTANCE;
+    task_epilogue(&head, second->tap_dot ? AS_STORED : distance, &nest->operands.epilogue);
 
     nest->strip_rows = extent_fixed(b, second->images.across.input.most);
     nest->y_row_step = extent_fixed(b, nest->panels.width);

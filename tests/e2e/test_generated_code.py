@@ -135,3 +135,15 @@ def test_under_qemu(hone, target):
 @pytest.mark.parametrize("target", ["rpi3", "rpi4", "rpi5", "rpi4-32", "armv7"])
 def test_other_types_under_qemu(hone, target):
     check_other_types(hone, target, "--board", f"qemu:{target}")
+
+
+@pytest.mark.parametrize("board", ["local", "qemu:rpi5", "qemu:rpi4-32"])
+def test_fixed_point_has_the_same_levels_everywhere(hone, board):
+    fixed = "bias=1,round_once=1,fixed_point=1"
+    workloads = [
+        f"dense:m=11,n=53,k=40,type=i8,residual=1,act=silu,residual_last=1,{fixed}",
+        f"conv2d:c=8,h=9,w=9,o=21,k=1,type=i8,{fixed}+depthwise:k=3,pad=1,act=hard_swish,{fixed}",
+    ]
+    flags = ["--tuner", "random", "--trials", 2, "--repeat", "1", "--min-repeat-ms", "0", "--board", board]
+    hone.run("tune", *workloads, *flags)
+    assert [trial["status"] in ("ok", "too_slow") for trial in hone.trials()] == [True] * 4

@@ -1,5 +1,7 @@
 #include "tests/unit/random_task.h"
 
+#include "host/task/kinds/layer.h"
+
 static int64_t between(struct random *random, int least, int most)
 {
     return least + random_below(random, most - least + 1);
@@ -65,6 +67,8 @@ static void round_only_once(struct random *random, struct task *task)
     task->epilogue.round_once = true;
     task->epilogue.residual_last = task->epilogue.residual && random_below(random, 2);
     task->follower.epilogue.round_once = task->kind == &depthwise_pair_kind && random_below(random, 2);
+    task->epilogue.fixed_point = suits_fixed_point(&task->epilogue, task_types_of(task));
+    task->follower.epilogue.fixed_point = suits_fixed_point(&task->follower.epilogue, task_types_of(task));
 }
 
 static struct score_table random_table(struct random *random, const struct attention *a)

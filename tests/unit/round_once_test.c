@@ -27,6 +27,18 @@ TEST(one_rounding_gives_the_same_levels_on_every_target)
         {"conv2d:c=19,h=6,w=5,o=19,k=3,pad=1,groups=19,type=i8,bias=1,act=hard_swish,round_once=1", NULL},
         {"conv2d:c=8,h=6,w=6,o=20,k=1,type=i8,act=silu,round_once=1+depthwise:k=3,bias=1,act=relu6,round_once=1", NULL},
         {"conv2d:c=16,h=8,w=8,o=9,k=3,type=i8,bias=1,residual=1,act=relu,round_once=1", "conv2d.winograd"},
+        {"dense:m=9,n=37,k=40,type=i8,bias=1,act=gelu,round_once=1,fixed_point=1", NULL},
+        {"dense:m=7,n=70,k=40,type=i8,bias=1,residual=1,round_once=1,fixed_point=1", NULL},
+        {"conv2d:c=16,h=8,w=8,o=9,k=3,type=i8,bias=1,residual=1,act=silu,round_once=1,residual_last=1,fixed_point=1",
+         "conv2d.winograd"},
+        {"conv2d:c=8,h=6,w=6,o=20,k=1,type=i8,bias=1,round_once=1,fixed_point=1+depthwise:k=3,bias=1,act=hard_swish,"
+         "round_once=1,fixed_point=1",
+         NULL},
+        {"conv2d:c=8,h=6,w=6,o=33,k=1,type=i8,act=silu,round_once=1,fixed_point=1+max_pool:k=2", NULL},
+        {"conv2d:c=75,h=3,w=5,o=20,k=1,type=i8,w_max=127+input:shape=15x75,x1=0:1,x2=0:1,x_type=i8,y=level(f32(x)*x1+"
+         "x2,-128i8,127i8)",
+         NULL},
+        {"dense:m=5,n=9,k=21,type=i16_f32+input:shape=5x21,x1=1:0,y=level(x*x1*40000,-32768i16,32767i16)", NULL},
         {"expression:shape=3x70,x1=0:1,x_type=i8,y=level(f32(x)*x1*3+0.5,-128i8,127i8)", NULL},
     };
     struct random random = {31};
@@ -39,9 +51,9 @@ TEST(one_rounding_gives_the_same_levels_on_every_target)
     }
 }
 
-TEST(trials_of_one_rounding_spread_over_the_levels)
+static void check_spread(const char *workload)
 {
-    struct task task = parsed("dense:m=64,n=64,k=64,type=i8,bias=1,residual=1,act=silu,round_once=1");
+    struct task task = parsed(workload);
     const int8_t *y = task_right_answer(&test_arena, &task, &test_error);
     bool is_seen[UINT8_MAX + 1] = {0};
     int distinct = 0;
@@ -50,6 +62,31 @@ TEST(trials_of_one_rounding_spread_over_the_levels)
         is_seen[(uint8_t)y[i]] = true;
     }
     assert_true(distinct > 64);
+}
+
+TEST(trials_of_one_rounding_spread_over_the_levels)
+{
+    check_spread("dense:m=64,n=64,k=64,type=i8,bias=1,residual=1,act=silu,round_once=1");
+    check_spread("dense:m=64,n=64,k=64,type=i8,bias=1,act=silu,round_once=1,fixed_point=1");
+    check_spread("dense:m=64,n=64,k=64,type=i8,bias=1,residual=1,round_once=1,fixed_point=1");
+}
+
+/* Of every input, so no step of the polynomial can wrap. */
+static void check_fixed_approximation(enum activation_kind kind, double most_error)
+{
+    const struct fixed_approximation *approximation = activation_in_fixed_point(kind);
+    struct formula exact = {0}, fixed = {0};
+    activation_formula(&exact, &(struct activation){.kind = kind}, formula_input(&exact, 0, DTYPE_F32));
+    int units = formula_input(&fixed, 0, DTYPE_I16);
+    activation_fixed_formula(&fixed, approximation, units, formula_input(&fixed, 1, DTYPE_I16));
+    for (int shift = 0; shift <= MOST_FIXED_SHIFT; shift += 7) {
+        double unit = ldexp(approximation->reach / FIXED_ONE, shift);
+        for (int x = INT16_MIN; x <= INT16_MAX; x++) {
+            double got = (double)formula_evaluate(&fixed, (union scalar[]){{.integer = x}, {.integer = shift}}).integer;
+            assert_true(fabs(got * unit - formula_evaluate(&exact, &(union scalar){.real = x * unit}).real) <=
+                        most_error + unit);
+        }
+    }
 }
 
 static void check_approximation(enum activation_kind kind, double most_error)
@@ -68,6 +105,9 @@ TEST(the_polynomials_stay_near_their_activations)
 {
     check_approximation(ACTIVATION_SILU, 7e-4);
     check_approximation(ACTIVATION_GELU, 3e-4);
+    check_fixed_approximation(ACTIVATION_SILU, 7e-4);
+    check_fixed_approximation(ACTIVATION_GELU, 4e-4);
+    check_fixed_approximation(ACTIVATION_HARD_SWISH, 1e-4);
 }
 
 enum { CHANNELS = 12, SIDE = 5, ELEMENTS = CHANNELS * SIDE * SIDE };
@@ -121,7 +161,7 @@ static void build(struct graph *graph, void *context)
 {
     struct building *b = context;
     enum dtype dtype = b->block->dtype;
-    struct shape shape = {2, {SIDE * SIDE, CHANNELS}};
+    struct shape shape = {2, {ELEMENTS / CHANNELS, CHANNELS}};
     struct view levels =
         b->in_floats ? graph_constant(graph, dtype, &shape, b->x) : graph_add_input(graph, "x", dtype, &shape);
     bool is_wide = dtype == DTYPE_I16;
@@ -183,7 +223,7 @@ static void check_block(const struct block *block)
         assert_true(difference <= 1);
         moved += difference > 0;
     }
-    assert_true(moved < ELEMENTS / (block->dtype == DTYPE_I8 ? 20 : 4));
+    assert_true(moved < ELEMENTS / (block->dtype == DTYPE_I8 ? 12 : 4));
 }
 
 static struct view activated(struct graph *graph, struct view x, enum activation_kind kind)
@@ -214,6 +254,20 @@ static struct view spelled_silu(struct graph *graph, struct view product, struct
     return graph_binary(graph, OP_MULTIPLY, product, activated(graph, product, ACTIVATION_SIGMOID));
 }
 
+/* Its bias is far more than 32 bits' worth of its sums. */
+static struct view nearly_dead(struct graph *graph, struct view product, struct view x)
+{
+    struct view faint = graph_binary(graph, OP_MULTIPLY, product, by_channel(graph, 10, -1e-8, 1e-8));
+    return spelled_silu(graph, graph_binary(graph, OP_ADD, faint, by_channel(graph, 11, -2, 2)), x);
+}
+
+/* One unit of its sums is several steps. */
+static struct view magnified(struct graph *graph, struct view product, struct view x)
+{
+    (void)x;
+    return graph_with(graph, OP_MULTIPLY, product, 1000);
+}
+
 static struct view shortcut(struct graph *graph, struct view product, struct view x)
 {
     return graph_binary(graph, OP_ADD, x, spelled_silu(graph, product, x));
@@ -236,14 +290,16 @@ static struct view excited(struct graph *graph, struct view product, struct view
 TEST(all_that_lies_before_a_coarse_quantize_goes_into_its_task)
 {
     static const struct block blocks[] = {
-        {relu6, "bias=1", true, DTYPE_I8},
+        {relu6, "bias=1,round_once=1,fixed_point=1", true, DTYPE_I8},
         {relu6, "bias=1,act=relu6,round_once=1", false, DTYPE_I8},
-        {shifted, "bias=1", false, DTYPE_I8},
-        {residual_relu, "bias=1,residual=1,round_once=1", true, DTYPE_I8},
+        {shifted, "bias=1,round_once=1,fixed_point=1", false, DTYPE_I8},
+        {nearly_dead, "bias=1,act=silu,round_once=1,fixed_point=1", false, DTYPE_I8},
+        {magnified, "bias=1,round_once=1", false, DTYPE_I8},
+        {residual_relu, "bias=1,residual=1,round_once=1,fixed_point=1", true, DTYPE_I8},
         {residual_relu, "type=i16,bias=1,residual=1,round_once=1", false, DTYPE_I16},
-        {spelled_silu, "bias=1,act=silu,round_once=1", false, DTYPE_I8},
+        {spelled_silu, "bias=1,act=silu,round_once=1,fixed_point=1", false, DTYPE_I8},
         {spelled_silu, "type=i16,bias=1,act=silu,round_once=1", false, DTYPE_I16},
-        {shortcut, "bias=1,residual=1,act=silu,round_once=1,residual_last=1", false, DTYPE_I8},
+        {shortcut, "bias=1,residual=1,act=silu,round_once=1,residual_last=1,fixed_point=1", false, DTYPE_I8},
         {scaled_hard_swish, "bias=1,act=hard_swish,round_once=1", false, DTYPE_I8},
         {excited, "y=level(f32(x)*x1+x2,-128i8,127i8)", false, DTYPE_I8},
     };

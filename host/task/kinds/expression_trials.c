@@ -180,7 +180,7 @@ static bool takes(const struct formula *formula, const struct term *term, int op
         return operand ? dtype == last && dtype != DTYPE_BOOL : dtype == DTYPE_BOOL;
     if (term->op == OP_LEVEL)
         return operand ? dtype == last && (dtype == DTYPE_I8 || dtype == DTYPE_I16) : dtype == DTYPE_F32;
-    bool is_unspelled = term->op == OP_REINTERPRET || term->op == OP_REMAINDER ||
+    bool is_unspelled = term->op == OP_REINTERPRET || term->op == OP_SATURATE || term->op == OP_REMAINDER ||
                         (term->op >= OP_SHIFT_LEFT && term->op <= OP_NARROW_SUM);
     if (is_unspelled || dtype != last || dtype == DTYPE_F16)
         return false;

@@ -41,3 +41,4 @@ enum { FIRST_WINDOW_FIELD = 5, WINDOW_FIELDS = 16 };
     {"dilation_h", 1, {AT(vertical.dilation)}}, \
     {"dilation_w", 1, {AT(horizontal.dilation)}}
 /* clang-format on */
+bool suits_fixed_point(const struct epilogue *, const struct types *);

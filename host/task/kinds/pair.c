@@ -54,6 +54,7 @@ enum operand pair_operand(enum operand of_tail)
         [OPERAND_LEVELS] = OPERAND_NEXT_LEVELS,
         [OPERAND_Y_SCALE] = OPERAND_NEXT_Y_SCALE,
         [OPERAND_Y_OFFSET] = OPERAND_NEXT_Y_OFFSET,
+        [OPERAND_SHIFT] = OPERAND_NEXT_SHIFT,
         [OPERAND_Y] = OPERAND_Y,
     };
     return names[of_tail] ? names[of_tail] : OPERAND_COUNT;

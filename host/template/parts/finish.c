@@ -40,7 +40,8 @@ struct piece {
 
 static int narrowing(const struct operands *operands)
 {
-    return MAX(dtype_size(operands->arithmetic.dot->sum) / dtype_size(operands->y->dtype), 1);
+    int size = MIN(dtype_size(operands->y->dtype), dtype_size(formula_dtype(&operands->epilogue.formula)));
+    return MAX(dtype_size(operands->arithmetic.dot->sum) / size, 1);
 }
 
 static bool varies_by_row(const struct epilogue_input *input)

@@ -158,7 +158,7 @@ static void pack_block(struct builder *b, struct nest *nest)
 /* Staged x is [row of the block][channel of the block]. The product has one tap. */
 struct stager {
     const struct flat *flat;
-    expr from, to, zero; /* of the row */
+    expr row, from, to, zero; /* of the row */
 };
 
 static int64_t staged_pitch(const struct nest *nest)
@@ -185,6 +185,16 @@ static void stage_vector(struct builder *b, void *context, expr channel, int cou
                    ir_step(b, stager->to, channel, 1));
 }
 
+static void stage_produced_levels(struct builder *b, void *context, expr channel, int count)
+{
+    const struct stager *stager = context;
+    const struct flat *flat = stager->flat;
+    const struct arithmetic *arithmetic = &flat->nest.product.arithmetic;
+    expr levels = produce_levels(b, &flat->nest.operands, flat->prologue, stager->row, channel, count);
+    ir_store(b, flat->staged_x, ir_step(b, stager->to, channel, 1), (int)round_up(count, arithmetic->dot->products),
+             staged_x(b, arithmetic, levels, stager->zero));
+}
+
 static void stage_channels(struct builder *b, void *context, expr first, int channels)
 {
     const struct flat *flat = context;
@@ -192,10 +202,14 @@ static void stage_channels(struct builder *b, void *context, expr first, int cha
     const struct product *product = &nest->product;
     (void)first;
     expr row = nest_loop_over_rows(b, nest);
-    struct stager stager = {.flat = flat, .to = staged_start(b, nest, row)};
+    struct stager stager = {.flat = flat, .row = row, .to = staged_start(b, nest, row)};
     stager.zero = load_x_zero(b, &nest->operands, ir_along(b, row, nest->batch, nest->rows));
-    locate_rows(b, flat, row, 1, &stager.from);
-    ir_pieces(b, "channel", channels, arithmetic_staging_lanes(&product->arithmetic), stage_vector, &stager);
+    if (flat->prologue) {
+        ir_pieces(b, "channel", channels, produced_lanes(&product->arithmetic), stage_produced_levels, &stager);
+    } else {
+        locate_rows(b, flat, row, 1, &stager.from);
+        ir_pieces(b, "channel", channels, arithmetic_staging_lanes(&product->arithmetic), stage_vector, &stager);
+    }
     ir_end(b);
 }
 
@@ -299,7 +313,7 @@ void flat_lower(struct builder *b, struct flat *flat)
     if (flat->prologue || (!is_staged && (scattered || arithmetic_stages(arithmetic, nest->product.real_channels)))) {
         int64_t block = nest->block_rows * staged_pitch(nest);
         flat->staged_x = ir_array(b, STORAGE_THREAD, "staged_x", arithmetic->dot->a, block);
-        nest->begin_block = flat->prologue ? produce_block : stage_block;
+        nest->begin_block = flat->prologue && !sums_integers(arithmetic->types) ? produce_block : stage_block;
     } else if (nest->knobs[KNOB_PACK_X]) {
         int64_t block = nest->block_rows * nest->product.taps * nest->block_channels;
         flat->packed_x = ir_array(b, STORAGE_THREAD, "packed_x", DTYPE_F32,
