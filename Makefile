@@ -20,7 +20,7 @@ RELEASES ?= bookworm trixie
 .PHONY: all install uninstall deb wheel demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-formats bench-rack
+.PHONY: bench-formats bench-rack bench-operators
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -141,6 +141,9 @@ bench-networks bench-quantized bench-layers: bench-%: all build/bench/python/ins
 
 bench-pi: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_table.py $(MODELS))
+
+bench-operators: all build/bench/peers-python/installed
+	$(call bench,bench/peers-python,operators.py $(MODELS))
 
 bench-search: all build/bench/python/installed
 	@$(BUILD) build/bench/retime

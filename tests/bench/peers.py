@@ -130,58 +130,72 @@ def converted_once(convert: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return converted
 
 
-def open_onnx(path: Path, threads: int, shapes: Shapes) -> Model:
+def onnx_session(path: Path, threads: int, optimized: bool = True) -> Any:
     import onnxruntime as ort
 
-    def session(optimized: bool) -> ort.InferenceSession:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        # Spinning between runs would take a core from whoever is timed next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not optimized:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    # Spinning between runs would take a core from whoever is timed next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if not optimized:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
-    def runner(opened: ort.InferenceSession) -> Runner:
-        return lambda given: opened.run(None, {port.name: t for port, t in zip(inputs, given, strict=True)})
 
-    fast = session(optimized=True)
+def onnx_runner(session: Any) -> Runner:
+    names = [spec.name for spec in session.get_inputs()]
+    return lambda given: session.run(None, dict(zip(names, given, strict=True)))
+
+
+def open_onnx(path: Path, threads: int, shapes: Shapes) -> Model:
+    fast = onnx_session(path, threads)
     inputs = []
     for spec in fast.get_inputs():
         shape = shapes.get(spec.name) or [d if isinstance(d, int) else shapes.get(d, [1])[0] for d in spec.shape]
         element = spec.type.removeprefix("tensor(").removesuffix(")")
         inputs.append(Port(spec.name, shape, np.dtype(ONNX_TYPES.get(element, element))))
     contents = path.read_bytes()
-    peers = {"onnxruntime": runner(fast)} | openvino_peer(path, threads, inputs)
+    peers = {"onnxruntime": onnx_runner(fast)} | openvino_peer(path, threads, inputs)
     peers |= ncnn_peer(path, threads) | litert_peer(path, threads)
-    return Model(inputs, runner(session(optimized=False)), peers, any(op in contents for op in QUANTIZED_OPERATORS))
+    literal = onnx_runner(onnx_session(path, threads, optimized=False))
+    return Model(inputs, literal, peers, any(op in contents for op in QUANTIZED_OPERATORS))
+
+
+def tflite_runner(interpreter: Any) -> Runner:
+    interpreter.allocate_tensors()
+    sources = [detail["index"] for detail in interpreter.get_input_details()]
+    results = [detail["index"] for detail in interpreter.get_output_details()]
+
+    def call(given: Tensors) -> Tensors:
+        for index, tensor in zip(sources, given, strict=True):
+            interpreter.set_tensor(index, tensor)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in results]
+
+    return call
 
 
 def open_tflite(path: Path, threads: int) -> Model:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    def runner(interpreter: Interpreter) -> Runner:
-        interpreter.allocate_tensors()
-        sources = [detail["index"] for detail in interpreter.get_input_details()]
-        results = [detail["index"] for detail in interpreter.get_output_details()]
-
-        def call(given: Tensors) -> Tensors:
-            for index, tensor in zip(sources, given, strict=True):
-                interpreter.set_tensor(index, tensor)
-            interpreter.invoke()
-            return [interpreter.get_tensor(index) for index in results]
-
-        return call
 
     fast = Interpreter(str(path), num_threads=threads)
     literal = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     inputs = [Port(d["name"], d["shape"].tolist(), np.dtype(d["dtype"])) for d in fast.get_input_details()]
     quantized = any(d["quantization_parameters"]["scales"].size for d in literal.get_tensor_details())
     zero_points = {i: d["quantization"][1] for i, d in enumerate(fast.get_output_details())}
-    peers = {"litert": runner(fast)} | openvino_peer(path, threads, inputs)
-    return Model(inputs, runner(literal), peers, quantized, zero_points)
+    peers = {"litert": tflite_runner(fast)} | openvino_peer(path, threads, inputs)
+    return Model(inputs, tflite_runner(literal), peers, quantized, zero_points)
 
 
 def open_model(path: Path, threads: int, shapes: Shapes) -> Model:
     return open_tflite(path, threads) if path.suffix == ".tflite" else open_onnx(path, threads, shapes)
+
+
+def fast_runner(path: Path) -> Runner:
+    """The format's own runtime, on one thread."""
+    if path.suffix != ".tflite":
+        return onnx_runner(onnx_session(path, 1))
+    from ai_edge_litert.interpreter import Interpreter
+
+    return tflite_runner(Interpreter(str(path), num_threads=1))
