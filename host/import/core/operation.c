@@ -4,6 +4,8 @@
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 
+#include <assert.h>
+
 bool has_input(const struct operation *op, int index)
 {
     return index < op->node->inputs.count && op->inputs[index].tensor;
@@ -13,6 +15,16 @@ struct view input_of(const struct operation *op, int index)
 {
     REQUIRE(op, has_input(op, index), "its input number %d is missing", index + 1);
     return op->inputs[index];
+}
+
+struct view plus_input(const struct operation *op, struct view x, int index)
+{
+    return has_input(op, index) ? graph_binary(op->graph, OP_ADD, x, op->inputs[index]) : x;
+}
+
+void refuse_input(const struct operation *op, int index, const char *name)
+{
+    REQUIRE_SUPPORTED(op, !has_input(op, index), "its input %s is not supported", name);
 }
 
 struct view constant_input(const struct operation *op, int index)
@@ -107,6 +119,41 @@ struct shape shape_of_sizes(const struct operation *op, struct size_list sizes)
         graph_set_extent(op->graph, &shape, axis, size, MAX_ELEMENTS);
     }
     return shape;
+}
+
+struct view import_as(const struct operation *op, const char *name, const struct view inputs[], int count)
+{
+    struct source_node node = *op->node;
+    node.op = name;
+    node.domain = "";
+    node.inputs.count = count;
+    const struct known_operator *known = find_operator(op->source->format, &node);
+    assert(known);
+
+    struct operation inner = *op;
+    inner.node = &node;
+    inner.variant = op->variant ? op->variant : known->variant;
+    inner.inputs = inputs;
+    return known->import(&inner);
+}
+
+struct view import_with(const struct operation *op, const char *name, struct view x, struct attribute attributes[],
+                        int count)
+{
+    struct source_node node = {op->node->name, name, .domain = "", op->node->inputs, op->node->outputs};
+    node.attributes.items = attributes;
+    node.attributes.count = count;
+    const struct known_operator *known = find_operator(op->source->format, &node);
+    assert(known);
+    for (int i = 0; i < count; i++)
+        REQUIRE(op, is_listed(known->attributes, attributes[i].name), "%s has no parameter %s", name,
+                attributes[i].name);
+
+    struct operation inner = *op;
+    inner.node = &node;
+    inner.variant = 0;
+    inner.was_read = ARENA_ARRAY(op->graph->arena, bool, count + 1);
+    return import_as(&inner, name, &x, 1);
 }
 
 const struct attribute *find_attribute(const struct operation *op, const char *name)

@@ -51,6 +51,10 @@ struct size_list {
 
 bool has_input(const struct operation *, int index);
 struct view input_of(const struct operation *, int index);
+/* x plus that input, unless it is left out. */
+struct view plus_input(const struct operation *, struct view x, int index);
+/* Refuses a node that has that input, which ONNX's text calls by this name. */
+void refuse_input(const struct operation *, int index, const char *name);
 /* Refuses one that is only known at run time, since shapes are fixed when a library is built. */
 struct view constant_input(const struct operation *, int index);
 /* Of a constant input with one element. */
@@ -67,6 +71,12 @@ struct size_list input_positions(const struct operation *, int index);
 struct size_list as_sizes(const struct operation *, struct integers);
 /* Negative constants stay. */
 struct shape shape_of_sizes(const struct operation *, struct size_list);
+
+/* Imports the format's standard operator of that name on these inputs, with this node's attributes. The variant is the
+ * node's own, unless that is 0. */
+struct view import_as(const struct operation *, const char *name, const struct view inputs[], int count);
+/* The same on one input, with other attributes, all of which the operator must know. */
+struct view import_with(const struct operation *, const char *name, struct view, struct attribute[], int count);
 
 /* Bodies (bodies.c and branches.c). */
 const struct source *attribute_body(const struct operation *, const char *name);

@@ -55,20 +55,21 @@ struct view constant_from_bfloat16(struct graph *graph, const struct shape *shap
     return graph_constant(graph, DTYPE_F32, shape, wide);
 }
 
-struct view constant_from_nibbles(struct graph *graph, struct source *source, enum dtype dtype,
-                                  const struct shape *shape, struct bytes data)
+struct view constant_from_bits(struct graph *graph, struct source *source, enum dtype dtype, int bits,
+                               const struct shape *shape, struct bytes data)
 {
     enum { BUDGET_GROWTH = 4 }; /* the file holds more elements than bytes, and each takes more steps */
     graph_check_shape(graph, shape);
     int64_t count = shape_elements(shape);
-    GRAPH_REQUIRE(graph, (int64_t)data.size == divide_up(count, 2), "a tensor of %lld 4-bit integers has %zu bytes",
-                  (long long)count, data.size);
+    GRAPH_REQUIRE(graph, (int64_t)data.size == divide_up(count * bits, 8),
+                  "a tensor of %lld %d-bit integers has %zu bytes", (long long)count, bits, data.size);
     graph->constant_budget *= source->has_nibbles ? 1 : BUDGET_GROWTH;
     source->has_nibbles = true;
 
-    uint8_t *wide = graph_allocate(graph, dtype, count), sign = dtype == DTYPE_I8 ? 8 : 0;
+    uint8_t *wide = graph_allocate(graph, dtype, count), mask = (uint8_t)((1 << bits) - 1);
+    int sign = dtype == DTYPE_I8 ? 1 << (bits - 1) : 0;
     for (int64_t i = 0; i < count; i++)
-        wide[i] = (uint8_t)(((data.data[i / 2] >> i % 2 * 4 & 0xF) ^ sign) - sign);
+        wide[i] = (uint8_t)(((data.data[i * bits >> 3] >> (i * bits & 7) & mask) ^ sign) - sign);
     return graph_constant(graph, dtype, shape, wide);
 }
 

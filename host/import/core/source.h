@@ -94,8 +94,9 @@ bool is_listed(const char *words, const char *word);
 struct view constant_from_bytes(struct graph *, enum dtype, const struct shape *, struct bytes data);
 /* The same for bfloat16. */
 struct view constant_from_bfloat16(struct graph *, const struct shape *, struct bytes data);
-/* The same for 4-bit integers, which lie two to a byte, the low half first. They become i8, or u8. */
-struct view constant_from_nibbles(struct graph *, struct source *, enum dtype, const struct shape *, struct bytes data);
+/* The same for integers of 2 or 4 bits, which fill each byte from its low end. They become i8, or u8. */
+struct view constant_from_bits(struct graph *, struct source *, enum dtype, int bits, const struct shape *,
+                               struct bytes data);
 
 /* A row of a format's table of element types, which its own numbers index. */
 struct element_type {

@@ -10,7 +10,8 @@ enum { ONNX_UINT8 = 2, ONNX_UINT16 = 4, ONNX_UINT4 = 21, ONNX_INT4 = 22 };
 extern const struct format onnx_format;
 extern const struct known_operator onnx_arithmetic[], onnx_activations[], onnx_layers[], onnx_reductions[],
     onnx_shaping[], onnx_slicing[], onnx_resizing[], onnx_quantization[], onnx_quantized_layers[], onnx_attention[],
-    onnx_control[], onnx_indexing[], onnx_recurrence[], onnx_signals[], onnx_vision[];
+    onnx_control[], onnx_indexing[], onnx_recurrence[], onnx_signals[], onnx_vision[], onnx_fused_layers[],
+    onnx_fused_attention[], onnx_fused_decoders[];
 
 /* The standard operators' version, from a message that lists opsets under this tag. */
 int64_t onnx_opset(struct graph *, struct bytes message, uint32_t tag, int64_t otherwise);
@@ -27,6 +28,9 @@ int64_t onnx_narrow_type(const struct source *, const struct view *);
 
 /* Where ONNX Runtime's quantized mean counts padding, it also counts the taps that ceil_mode takes beyond that. */
 enum pool_kind { POOL_MAX, POOL_MEAN, POOL_QUANTIZED_MEAN, POOL_NORM };
+
+/* x divided by its root mean square along the axes. */
+struct view onnx_divide_by_rms(struct graph *, struct view x, unsigned axes, double epsilon);
 
 /* The attribute p. */
 double onnx_norm_order(struct operation *);

@@ -197,6 +197,14 @@ struct view permute_axes(struct operation *op, struct view x, struct integers gi
     return view_permute(x, order);
 }
 
+struct view transpose_matrices(struct view x)
+{
+    int order[MAX_RANK], rank = x.shape.rank;
+    for (int axis = 0; axis < rank; axis++)
+        order[axis] = rank > 1 && axis >= rank - 2 ? 2 * rank - 3 - axis : axis;
+    return rank ? view_permute(x, order) : x;
+}
+
 struct view move_blocks(struct operation *op, struct view x, int64_t block, bool to_space, bool channels_first)
 {
     static const int orders[][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};

@@ -20,6 +20,8 @@ struct view without_axes(struct graph *, struct view, unsigned axes);
 struct view squeeze_axes(struct operation *, struct view, struct integers axes);
 /* With no order given, the axes are reversed. */
 struct view permute_axes(struct operation *, struct view, struct integers order);
+/* Swaps the last two axes. A vector stays as it is. */
+struct view transpose_matrices(struct view);
 /* Between an image's channels and blocks of its pixels. With `channels_first`, the place within a block varies
  * fastest along the channels. */
 struct view move_blocks(struct operation *, struct view image, int64_t block, bool to_space, bool channels_first);

@@ -76,7 +76,7 @@ static struct view stored_elements(struct source *source, const struct tflite_te
     GRAPH_REQUIRE_SUPPORTED(graph, type != TFLITE_INT4 || !sparsity.position,
                             "the tensor '%s' is both sparse and int4, which is not supported", tensor->name);
     if (type == TFLITE_INT4)
-        return constant_from_nibbles(graph, source, dtype, &shape, data);
+        return constant_from_bits(graph, source, dtype, 4, &shape, data);
     if (sparsity.position)
         data = tflite_densify(&sparsity, &shape, data, dtype);
     if (type == TFLITE_BFLOAT16)

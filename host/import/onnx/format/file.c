@@ -34,10 +34,11 @@ static struct view initializer(struct graph *graph, struct source *source, const
 }
 
 static const struct known_operator *const operators[] = {
-    onnx_arithmetic,       onnx_activations, onnx_layers,   onnx_reductions,
-    onnx_shaping,          onnx_slicing,     onnx_resizing, onnx_quantization,
-    onnx_quantized_layers, onnx_attention,   onnx_control,  onnx_indexing,
-    onnx_recurrence,       onnx_signals,     onnx_vision,   NULL};
+    onnx_arithmetic,       onnx_activations,    onnx_layers,   onnx_reductions,
+    onnx_shaping,          onnx_slicing,        onnx_resizing, onnx_quantization,
+    onnx_quantized_layers, onnx_attention,      onnx_control,  onnx_indexing,
+    onnx_recurrence,       onnx_signals,        onnx_vision,   onnx_fused_layers,
+    onnx_fused_attention,  onnx_fused_decoders, NULL};
 
 const struct format onnx_format = {
     .decode = decode,
@@ -45,7 +46,8 @@ const struct format onnx_format = {
     .dtype = onnx_dtype,
     .operators = operators,
     .layers = "Conv ConvTranspose Gemm MatMul QLinearConv QLinearMatMul QGemm ConvInteger MatMulInteger MatMulNBits "
-              "Attention Einsum LSTM GRU RNN If Loop Scan",
+              "FusedConv FusedGemm FusedMatMul DeformConv MultiHeadAttention GroupQueryAttention QAttention Attention "
+              "Einsum LSTM GRU RNN If Loop Scan",
     .selections = "NonMaxSuppression TopK",
     .shape_readers = "Shape Size",
     .example_shape = "1x3x224x224",

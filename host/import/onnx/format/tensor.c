@@ -172,7 +172,7 @@ static struct view widened_tensor(struct graph *graph, struct source *file, stru
                                   const struct shape *shape, int64_t type)
 {
     struct bytes packed = stored_data(graph, file, message, DTYPE_U8, divide_up(shape_elements(shape), 2));
-    struct view view = constant_from_nibbles(graph, file, type == ONNX_INT4 ? DTYPE_I8 : DTYPE_U8, shape, packed);
+    struct view view = constant_from_bits(graph, file, type == ONNX_INT4 ? DTYPE_I8 : DTYPE_U8, 4, shape, packed);
     *table_insert(&file->memo, &(struct type_key){0, view.tensor->id}, sizeof(struct type_key)) =
         arena_copy(graph->arena, &type, sizeof type);
     return view;

@@ -242,10 +242,11 @@ static struct view gemm(struct operation *op)
     struct view operands[2];
     for (int i = 0; i < 2; i++) {
         operands[i] = input_of(op, i);
-        REQUIRE(op, operands[i].shape.rank == 2, "it needs matrices, but an operand is %s",
+        int rank = operands[i].shape.rank;
+        REQUIRE(op, rank == 2 || (!i && rank), "it needs matrices, but an operand is %s",
                 shape_label(&operands[i].shape).text);
         if (attribute_integer(op, i ? "transB" : "transA", 0))
-            operands[i] = view_permute(operands[i], (const int[]){1, 0});
+            operands[i] = transpose_matrices(operands[i]);
     }
     struct view y = scaled(op, graph_matmul(op->graph, operands[0], operands[1]), "alpha");
     dismiss_attributes(op, "broadcast"); /* it only permits what is always done */

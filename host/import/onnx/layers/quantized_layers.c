@@ -2,23 +2,9 @@
 
 #include "host/import/onnx/layers/quantization.h"
 
-enum { LAST_AXIS = -1, ROW_AXIS = -2 };
+#include "host/graph/composite/composite.h"
 
-/* Imports the standard operator of that name, with this node's attributes and other inputs, and with its variant if
- * it has one. */
-static struct view apply(const struct operation *op, const char *name, const struct view inputs[], int count)
-{
-    struct source_node node = *op->node;
-    node.op = name;
-    node.domain = "";
-    node.inputs.count = count;
-    const struct known_operator *known = find_operator(op->source->format, &node);
-    struct operation inner = *op;
-    inner.node = &node;
-    inner.variant = op->variant ? op->variant : known->variant;
-    inner.inputs = inputs;
-    return known->import(&inner);
-}
+enum { LAST_AXIS = -1, ROW_AXIS = -2 };
 
 static struct view dequantized(const struct operation *op, int index, int scale, int64_t axis)
 {
@@ -56,7 +42,7 @@ static struct view convolution(struct operation *op)
     struct view inputs[3] = {operand(op, 0, 1)};
     inputs[1] = operand(op, 3, 0);
     inputs[2] = bias_of(op, 8);
-    return result(op, apply(op, "Conv", inputs, 3), 6, 0);
+    return result(op, import_as(op, "Conv", inputs, 3), 6, 0);
 }
 
 static struct view matmul(struct operation *op)
@@ -73,7 +59,7 @@ static struct view gemm(struct operation *op)
     inputs[2] = bias_of(op, 6);
     if (inputs[2].tensor)
         inputs[2] = graph_with(op->graph, OP_MULTIPLY, inputs[2], attribute_real(op, "alpha", 1));
-    struct view y = apply(op, "Gemm", inputs, 3);
+    struct view y = import_as(op, "Gemm", inputs, 3);
     return has_input(op, 7) ? result(op, y, 7, 0) : y;
 }
 
@@ -98,7 +84,7 @@ static struct view unary(struct operation *op)
     bool channels_last = attribute_integer(op, "channels_last", 0);
     struct view x = operand(op, 0, LAST_AXIS);
     x = channels_last ? move_channels(x, false) : x;
-    struct view y = apply(op, op->node->op + sizeof "QLinear" - 1, &x, 1);
+    struct view y = import_as(op, op->node->op + sizeof "QLinear" - 1, &x, 1);
     return result(op, channels_last ? move_channels(y, true) : y, 3, 0);
 }
 
@@ -118,7 +104,7 @@ static struct view concat(struct operation *op)
     struct view *pieces = ARENA_ARRAY(op->graph->arena, struct view, count);
     for (int i = 0; i < count; i++)
         pieces[i] = operand(op, 2 + 3 * i, LAST_AXIS);
-    return result(op, apply(op, "Concat", pieces, count), 0, 2);
+    return result(op, import_as(op, "Concat", pieces, count), 0, 2);
 }
 
 static struct view where(struct operation *op)
@@ -140,7 +126,7 @@ static struct view integer_convolution(struct operation *op)
 {
     struct view inputs[2] = {centred(op, 0, 2, 1)};
     inputs[1] = centred(op, 1, 3, 0);
-    return apply(op, "Conv", inputs, 2);
+    return import_as(op, "Conv", inputs, 2);
 }
 
 /* A zero point for each row comes off the product instead, times the sums of the columns. */
@@ -159,11 +145,6 @@ static struct view integer_matmul(struct operation *op)
     struct view excess = graph_binary(graph, OP_MULTIPLY, graph_cast(graph, rows, DTYPE_I32), sums);
     struct view whole = graph_centre(graph, op->inputs[0], graph_scalar(graph, view_dtype(&op->inputs[0]), 0));
     return graph_binary(graph, OP_SUBTRACT, graph_matmul(graph, whole, b), excess);
-}
-
-static struct view with_bias(const struct operation *op, struct view y, int index)
-{
-    return has_input(op, index) ? graph_binary(op->graph, OP_ADD, y, op->inputs[index]) : y;
 }
 
 enum scaled_part { SCALES_ROWS, SCALES_COLUMNS, SCALES_RESULT, SCALES_ANY };
@@ -198,13 +179,13 @@ static struct view matmul_to_float(struct operation *op)
     }
     struct view y = graph_matmul(graph, operands[0], operands[1]);
     y = scales[SCALES_RESULT].tensor ? graph_binary(graph, OP_MULTIPLY, y, scales[SCALES_RESULT]) : y;
-    return with_bias(op, y, 6);
+    return plus_input(op, y, 6);
 }
 
 static struct view dynamic_matmul(struct operation *op)
 {
     struct view a = graph_expand(op->graph, graph_quantize_to_fit(op->graph, input_of(op, 0), ~0U, false));
-    return with_bias(op, graph_matmul(op->graph, a, operand(op, 1, LAST_AXIS)), 4);
+    return plus_input(op, graph_matmul(op->graph, a, operand(op, 1, LAST_AXIS)), 4);
 }
 
 /* The first `length` values of each of `rows` rows, which are packed into whole bytes. */
@@ -223,7 +204,44 @@ static struct view unpack_rows(struct operation *op, int index, int64_t bits, in
     REQUIRE_SUPPORTED(op, view_is_constant(&packed), "the tensor '%s' is too large to unpack",
                       op->node->inputs.items[index]);
     struct bytes data = {(const uint8_t *)packed.tensor->data + packed.offset, (size_t)bytes};
-    return view_slice(constant_from_nibbles(graph, op->source, DTYPE_U8, &shape, data), 1, 0, length, 1);
+    return view_slice(constant_from_bits(graph, op->source, DTYPE_U8, (int)bits, &shape, data), 1, 0, length, 1);
+}
+
+/* Bytes hold the levels of the last axis, and likewise its zero points. Without those, the middle level stands for 0.
+ */
+static struct view unpack_table(struct operation *op, struct quantizer *how, int64_t bits)
+{
+    struct graph *graph = op->graph;
+    struct shape shape = op->inputs[0].shape, by_block = how->scale.shape;
+    int last = shape.rank - 1;
+    REQUIRE(op, shape_elements(&shape) && shape_elements(&by_block) && by_block.rank == shape.rank,
+            "its table is %s, and its scales are %s", shape_label(&shape).text, shape_label(&by_block).text);
+    if (has_input(op, 3)) {
+        struct view zero = unpack_rows(op, 3, bits, shape_product(&by_block, 0, last), by_block.sizes[last]);
+        how->zero = graph_reshape(graph, zero, by_block);
+    } else {
+        how->zero = graph_broadcast(graph, graph_scalar(graph, DTYPE_U8, 1 << (bits - 1)), &by_block);
+    }
+    shape.sizes[last] *= 8 / bits;
+    return graph_reshape(graph, unpack_rows(op, 0, bits, shape_product(&shape, 0, last), shape.sizes[last]), shape);
+}
+
+static struct view gather_by_blocks(struct operation *op)
+{
+    struct view levels = constant_input(op, 0);
+    int rank = levels.shape.rank, axis = axis_of(op, attribute_integer(op, "gather_axis", 0), rank);
+    struct quantizer how = onnx_quantizer(op, op->node->inputs.items[0], 2, attribute_integer(op, "quantize_axis", 1));
+    how.block = attribute_integer(op, "block_size", 128);
+    REQUIRE(op, how.block > 0, "its block_size must be positive");
+
+    bool has_nibbles = onnx_narrow_type(op->source, &levels);
+    int64_t bits = attribute_integer(op, "bits", 4);
+    REQUIRE(op, has_nibbles ? bits == 4 : bits == 2 || bits == 4 || bits == 8, "its table cannot have %lld bits",
+            (long long)bits);
+    if (!has_nibbles)
+        levels = unpack_table(op, &how, bits);
+    struct view table = dequantize_by(op->graph, levels, &how);
+    return graph_take(op->graph, table, input_of(op, 1), axis, INDICES_FROM_EITHER_END);
 }
 
 static struct view matmul_by_blocks(struct operation *op)
@@ -234,8 +252,8 @@ static struct view matmul_by_blocks(struct operation *op)
     dismiss_attributes(op, "accuracy_level"); /* it permits rounding the input, and does not require it */
     struct view scales = input_of(op, 2);
     const char *name = op->node->inputs.items[1];
-    REQUIRE_SUPPORTED(op, bits == 4 || bits == 8, "the tensor '%s' has %lld bits, and 4 and 8 are supported", name,
-                      (long long)bits);
+    REQUIRE_SUPPORTED(op, bits == 2 || bits == 4 || bits == 8,
+                      "the tensor '%s' has %lld bits, and 2, 4 and 8 are supported", name, (long long)bits);
     REQUIRE_SUPPORTED(op, block >= 16 && block < MAX_ELEMENTS && !(block & (block - 1)),
                       "the tensor '%s' has the block size %lld, which must be a power of two from 16", name,
                       (long long)block);
@@ -251,7 +269,7 @@ static struct view matmul_by_blocks(struct operation *op)
                                 : graph_broadcast(graph, graph_scalar(graph, DTYPE_U8, 1 << (bits - 1)), &by_block);
     struct view levels = view_slice(unpack_rows(op, 1, bits, n, round_up(k, block)), 1, 0, k, 1);
     struct view w = view_permute(dequantize_by(graph, levels, &how), (const int[]){1, 0});
-    return with_bias(op, graph_matmul(graph, input_of(op, 0), w), 5);
+    return plus_input(op, graph_matmul(graph, input_of(op, 0), w), 5);
 }
 
 const struct known_operator onnx_quantized_layers[] = {
@@ -260,6 +278,7 @@ const struct known_operator onnx_quantized_layers[] = {
     {"QLinearConv", convolution, 0, ONNX_WINDOW "group"},
     {"QLinearMatMul", matmul, 0, ""},
     {"com.microsoft.DynamicQuantizeMatMul", dynamic_matmul, 0, ""},
+    {"com.microsoft.GatherBlockQuantized", gather_by_blocks, 0, "bits block_size gather_axis quantize_axis"},
     {"com.microsoft.MatMulIntegerToFloat", matmul_to_float, 0, ""},
     {"com.microsoft.MatMulNBits", matmul_by_blocks, 0, "K N bits block_size accuracy_level"},
     {"com.microsoft.QGemm", gemm, 0, "alpha transA transB"},

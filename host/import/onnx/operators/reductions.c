@@ -114,15 +114,20 @@ static struct moments normalize_in_stash_type(struct operation *op, struct view 
     return moments;
 }
 
+struct view onnx_divide_by_rms(struct graph *graph, struct view x, unsigned axes, double epsilon)
+{
+    struct view mean = graph_mean(graph, graph_binary(graph, OP_MULTIPLY, x, x), axes);
+    struct view root = graph_unary(graph, OP_SQRT, graph_with(graph, OP_ADD, mean, epsilon));
+    struct view inverse = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, view_dtype(&x), 1), root);
+    return graph_binary(graph, OP_MULTIPLY, x, inverse);
+}
+
 static struct view rms_normalization(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct view given = input_of(op, 0), x = in_stash_type(op, given);
     unsigned axes = ~0U << axis_of(op, attribute_integer(op, "axis", -1), x.shape.rank);
-    struct view mean = graph_mean(graph, graph_binary(graph, OP_MULTIPLY, x, x), axes);
-    struct view root = graph_unary(graph, OP_SQRT, graph_with(graph, OP_ADD, mean, epsilon_of(op)));
-    x = graph_binary(graph, OP_MULTIPLY, x,
-                     graph_binary(graph, OP_DIVIDE, graph_scalar(graph, view_dtype(&x), 1), root));
+    x = onnx_divide_by_rms(graph, x, axes, epsilon_of(op));
     return graph_binary(graph, OP_MULTIPLY, graph_cast(graph, x, view_dtype(&given)), input_of(op, 1));
 }
 
