@@ -59,7 +59,7 @@ static double arithmetic_cost(const struct target *target, const struct step *st
 static double streaming_cost(const struct target *target, const struct step *step, double loads)
 {
     if (step->dot->form == DOT_TWO_STEPS) /* it loads well ahead */
-        return (double)step->vectors / 8 * step->dot->cost;
+        return BRANCH_COST / 2;
 
     /* AArch64 waits once for each group of loads, and a group is as large as the spare registers allow. */
     int64_t spare = target->registers - step->rows * step->vectors - step->rows, group = spare / step->vectors;
@@ -82,7 +82,7 @@ double step_cycles(const struct target *target, const struct step *step, enum mi
     double loads = (double)step->vectors + step_x_loads(target, step);
     if (step->pipelined) /* each load takes one cycle, and runs a step ahead of its use */
         return arithmetic + loads;
-    if (misses == MISSES_USUAL)
+    if (misses == MISSES_USUAL || step->dot->form == DOT_TWO_STEPS)
         return arithmetic + streaming_cost(target, step, loads) * vector_cycles(target);
     return MAX(arithmetic, loads * LEAST_LOAD_CYCLES) + loads * target->costs.tile_load;
 }

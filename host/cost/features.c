@@ -1,6 +1,7 @@
 #include "host/cost/features.h"
 
 #include "host/cost/estimate.h"
+#include "host/cost/operations.h"
 
 #include <math.h>
 
@@ -38,17 +39,11 @@ static void touch(struct footprint *footprint, const struct array *array, uint32
         footprint->traffic[cache] += bytes;
 }
 
-static double registers_of(const struct survey *s, expr x)
-{
-    return x->lanes == 1 ? 1
-                         : (double)divide_up((int64_t)x->lanes * dtype_size(x->dtype), target_vector_bytes(s->target));
-}
-
 static void survey_expr(struct survey *s, expr x, double runs, struct footprint *footprint)
 {
     if (x->kind == EXPR_APPLY) {
         bool multiply_add = x->apply.op == OP_MULTIPLY_ADD;
-        double instructions = x->apply.dot ? x->apply.dot->cost : registers_of(s, x);
+        double instructions = x->lanes == 1 ? 1 : operation_cost(s->target, x);
         s->counts[x->lanes == 1  ? FEATURE_INDEX_ARITHMETIC
                   : multiply_add ? FEATURE_MULTIPLY_ADDS
                                  : FEATURE_ARITHMETIC] += runs * instructions;
@@ -56,6 +51,11 @@ static void survey_expr(struct survey *s, expr x, double runs, struct footprint 
         footprint->work += multiply_add ? runs : 0;
         for (int i = 0; i < op_arity(x->apply.op); i++)
             survey_expr(s, x->apply.operands[i], runs, footprint);
+    } else if (x->kind == EXPR_SHUFFLE) {
+        s->counts[FEATURE_ARITHMETIC] += runs * operation_cost(s->target, x);
+        survey_expr(s, x->shuffle.sources[0], runs, footprint);
+        if (x->shuffle.picks && x->shuffle.sources[1] != x->shuffle.sources[0])
+            survey_expr(s, x->shuffle.sources[1], runs, footprint);
     } else if (x->kind == EXPR_LOAD) {
         bool whole = x->lanes > 1 && x->load.stride == 1;
         s->counts[whole ? FEATURE_VECTOR_LOADS : FEATURE_SCALAR_LOADS] += whole ? runs : runs * x->load.count;

@@ -15,6 +15,8 @@ static const struct cost {
     double usual[CORE_COUNT];
 } costs[] = {
     {COST("sums_in_flight", sums_in_flight, 32), {8, 8, 8}},
+    {COST("simple_operation_cycles", simple_operation, 100), {0.35, 0.5, 1}},
+    {COST("slow_operation_cycles", slow_operation, 100), {0.5, 1, 1}},
     /* An in-order core moves half a vector a cycle, and does no arithmetic meanwhile. */
     {COST("load_cycles", load, 100), {0.5, 0.5, 2}},
     {COST("store_cycles", store, 100), {1, 1, 2}},

@@ -8,6 +8,8 @@
 /* In cycles, unless a comment says otherwise. */
 struct costs {
     double sums_in_flight;   /* how many sums a tile needs, for no multiply-add to wait for another */
+    double simple_operation; /* an addition, comparison, shift or shuffle of a vector of integers */
+    double slow_operation;   /* a multiplication of those, or a conversion to or from floats */
     double load, store;      /* of a vector, outside a tile */
     double tile_load;        /* what a load from L1 adds to a tile's step */
     double streamed_load;    /* the same with its usual misses, in multiply-adds of a vector */

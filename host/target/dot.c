@@ -34,7 +34,7 @@ static const struct dot dots[] = {
      .intrinsics = {"llvm.aarch64.neon.sdot"}},
     /* These multiply on one pipe and add on the other. */
     {"smull+smlal", DTYPE_I8, DTYPE_I8, DTYPE_I32, 2, .b_max = INT8_MAX, NEEDS(CPU_NEON), CORTEX_A72, .temporaries = 10,
-     .cost = 1.15, .form = DOT_TWO_STEPS, .intrinsics = {"llvm.aarch64.neon.saddlp"}},
+     .cost = 1.05, .form = DOT_TWO_STEPS, .intrinsics = {"llvm.aarch64.neon.saddlp"}},
     {"smull+sadalp", DTYPE_I8, DTYPE_I8, DTYPE_I32, 2, NEEDS(CPU_NEON), CORTEX_A72, .temporaries = 3, .cost = 1.75,
      .form = DOT_PAIRWISE, .intrinsics = {"llvm.aarch64.neon.saddlp"}},
     {"smlal", DTYPE_I16, DTYPE_I16, DTYPE_I32, 1, .cost = 1},

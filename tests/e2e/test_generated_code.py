@@ -147,3 +147,11 @@ def test_fixed_point_has_the_same_levels_everywhere(hone, board):
     flags = ["--tuner", "random", "--trials", 2, "--repeat", "1", "--min-repeat-ms", "0", "--board", board]
     hone.run("tune", *workloads, *flags)
     assert [trial["status"] in ("ok", "too_slow") for trial in hone.trials()] == [True] * 4
+
+
+def test_the_loop_on_bytes_loads_ahead_only_within_its_operands(hone):
+    """Trials put guard pages after x and the weights. These sums end in a whole round, half a round and one step."""
+    workloads = [f"dense:m=13,n=44,k={k},type=i8,w_max=127" for k in (8, 12, 64, 70)]
+    flags = ["--tuner", "random", "--trials", 5, "--repeat", "1", "--min-repeat-ms", "0", "--board", "qemu:rpi4"]
+    hone.run("tune", *workloads, *flags)
+    assert [trial["status"] in ("ok", "too_slow") for trial in hone.trials()] == [True] * 20
