@@ -181,6 +181,31 @@ bool view_compose(const struct view *source, const struct view *reader, struct v
     return true;
 }
 
+bool view_compose_split(const struct view *source, const struct view *reader, struct view *out)
+{
+    struct view digits = with_axes_merged(source), whole = with_axes_merged(reader);
+    struct view split = {.tensor = reader->tensor, .offset = reader->offset};
+    for (int axis = 0; axis < whole.shape.rank; axis++) {
+        int64_t size = whole.shape.sizes[axis], stride = whole.strides[axis];
+        for (int digit = 1; digit <= digits.shape.rank && size > 1; digit++) {
+            int64_t unit = shape_product(&digits.shape, digit, digits.shape.rank);
+            int64_t inner = digit < digits.shape.rank && stride > 0 ? unit / stride : 1;
+            bool cuts = inner > 1 && inner < size && inner * stride == unit && size % inner == 0;
+            if (!cuts && digit < digits.shape.rank)
+                continue;
+            if (split.shape.rank == MAX_RANK)
+                return false;
+            split.shape.sizes[split.shape.rank] = size / inner;
+            split.strides[split.shape.rank++] = stride * inner;
+            size = inner;
+        }
+    }
+    if (!view_compose(source, &split, out))
+        return false;
+    *out = with_axes_merged(out);
+    return true;
+}
+
 struct reach view_reach(const struct view *view)
 {
     struct reach reach = {view->offset, view->offset + 1};

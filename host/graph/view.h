@@ -46,6 +46,10 @@ bool view_is_uniform(const struct view *);
  * own tensor that has the reader's elements, if there is one. */
 bool view_compose(const struct view *source, const struct view *reader, struct view *out);
 
+/* The same, where some of the reader's axes must first be split. `out` has its elements in another shape. Neither
+ * view's sizes vary. */
+bool view_compose_split(const struct view *source, const struct view *reader, struct view *out);
+
 /* The range of its tensor that a view with elements lies in. */
 struct reach {
     int64_t first, end;

@@ -2,6 +2,7 @@
 
 #include "host/graph/ops/ops.h"
 #include "host/graph/strides.h"
+#include "host/task/kinds/expression.h"
 
 /* Whether its pixels and its channels each stay evenly spaced, and as far apart, in every run. */
 static bool keeps_its_pitch(const struct view *view, int64_t channels)
@@ -127,6 +128,35 @@ void interleave_directly(struct graph *graph, struct node *node)
     node->places = places;
     node->input_count = concat->input_count;
     node->label = arena_printf(graph->arena, "%.40s+shuffle", concat->label);
+}
+
+/* Whether vectors can run along its last axis, or along the one before with the last as strands. */
+static bool copies_well(const struct view *view)
+{
+    enum { LEAST_RUN = 8 };
+    int last = view->shape.rank - 1;
+    if (last < 1 || view->shape.sizes[last] >= LEAST_RUN)
+        return true;
+    return view->shape.sizes[last] <= MAX_STRANDS && view->strides[last - 1] == 1 &&
+           view->shape.sizes[last - 1] >= LEAST_RUN;
+}
+
+void merge_copies(struct graph *graph, struct node *node)
+{
+    if (!node_is_copy(node))
+        return;
+    struct view *read = node->inputs, merged;
+    const struct node *first = read->tensor->producer;
+    if (!node_is_copy(first) || read->tensor->readers != 1 || !node->output->count || shape_varies(&read->shape))
+        return;
+
+    const struct view *source = first->inputs;
+    bool may_change = source->tensor->producer && source->tensor->producer->kind == NODE_CONTROL;
+    if (may_change || source->tensor->shares || shape_varies(&source->shape) || shape_varies(&source->tensor->shape) ||
+        !view_compose_split(source, read, &merged) || !copies_well(&merged))
+        return;
+    *read = merged;
+    node->label = joined_labels(graph, first, node);
 }
 
 /* The sizes of a node whose results can have gaps between their pixels, or NULL. */

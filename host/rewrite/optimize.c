@@ -39,6 +39,7 @@ static const struct rewrite {
     {NAMED(read_slice_in_place)},
     {NAMED(shuffle_weights_instead)},
     {NAMED(interleave_directly)},
+    {NAMED(merge_copies)},
     {NAMED(flatten_concat)},
     {NAMED(write_pieces_in_place)},
 };
@@ -65,6 +66,7 @@ static void optimize(struct graph *graph, void *context)
     graph_tidy_after(graph, "halve_constants");
     make_expressions(graph);
     graph_tidy_after(graph, "make_expressions");
+    graph_visit(graph, place_maps);
     graph_visit(graph, make_task);
     graph_visit(graph, choose_usual_sizes);
     graph_tidy_after(graph, "make_task");

@@ -60,6 +60,8 @@ void recognize_activation(struct node *map);
 void read_slice_in_place(struct graph *, struct node *);
 /* A copy that interleaves the pieces of a concatenation, as a channel shuffle does, takes them from their sources. */
 void interleave_directly(struct graph *, struct node *);
+/* A copy of a copy reads the first one's source. */
+void merge_copies(struct graph *, struct node *);
 /* A concatenation takes over the pieces of any other that only it reads. That spares a copy, and some converters
  * do the same, so without it a layer's y_pitch would depend on the format. */
 void flatten_concat(struct graph *, struct node *);
@@ -73,6 +75,8 @@ void drop_zero_bias(struct graph *, struct node *);
  * instead. */
 void shuffle_weights_instead(struct graph *, struct node *);
 
+/* The maps that only a concatenation reads become tasks that write their pieces where they belong. */
+void place_maps(struct graph *, struct node *);
 /* A node that computes becomes a task, or several. */
 void make_task(struct graph *, struct node *);
 /* Gives a task's box its usual numbers. Where one config cannot suit all numbers of rows, a run picks among tasks. */

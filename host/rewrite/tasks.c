@@ -7,6 +7,8 @@
 #include "host/rewrite/rewrites.h"
 #include "host/task/box.h"
 
+#include <string.h>
+
 static struct view along_draft(const struct draft *draft, const struct view *view)
 {
     struct view aligned;
@@ -20,12 +22,19 @@ static int read_input(void *draft, const struct view *input)
     return draft_read(draft, input, along_draft(draft, input));
 }
 
-static void convert_map(struct graph *graph, struct node *map)
+/* With as few axes as those views allow. */
+static struct draft draft_of_map(struct graph *graph, const struct node *map, const struct view views[], int count)
 {
-    struct draft draft = draft_begin(graph, merged_shape(graph, map->inputs, map->input_count));
+    struct draft draft = draft_begin(graph, merged_shape(graph, views, count));
     draft_map(&draft, map, read_input, &draft);
     if (!draft.e.input_count) /* a task has an x, even if y does not depend on it */
         draft_input(&draft, map->inputs, along_draft(&draft, map->inputs));
+    return draft;
+}
+
+static void convert_map(struct graph *graph, struct node *map)
+{
+    struct draft draft = draft_of_map(graph, map, map->inputs, map->input_count);
     draft_finish(&draft, map);
 }
 
@@ -64,6 +73,42 @@ static bool pieces_take_turns(const struct node *concat)
             fits &= place->shape.sizes[axis] == 1 || place->strides[axis] == stride;
     }
     return fits;
+}
+
+/* False if the place does not have the map's axes, or has gaps along the last. */
+static bool place_along_map(const struct node *map, struct view place, struct view *out)
+{
+    if (!view_reshape(&place, &map->inputs[0].shape, out))
+        return false;
+    int last = out->shape.rank - 1;
+    while (last > 0 && out->shape.sizes[last] == 1)
+        last--;
+    return last >= 0 && out->strides[last] == 1;
+}
+
+void place_maps(struct graph *graph, struct node *node)
+{
+    if (node->kind != NODE_CONCAT || shape_varies(&node->output->shape) || pieces_take_turns(node))
+        return;
+    for (int i = 0; i < node->input_count; i++) {
+        struct tensor *piece = node->inputs[i].tensor;
+        struct node *map = piece->producer;
+        if (!map || map->kind != NODE_MAP || piece->readers != 1 || piece->whole || piece->shares ||
+            piece->scope != node->output->scope || !view_is_whole(&node->inputs[i]) ||
+            shape_varies(&map->inputs[0].shape))
+            continue;
+
+        struct view views[MAX_FORMULA_INPUTS + 1], *place = &views[map->input_count];
+        memcpy(views, map->inputs, (size_t)map->input_count * sizeof *views);
+        if (!place_along_map(map, node->places[i], place))
+            continue;
+        place->tensor = node->output;
+        struct draft draft = draft_of_map(graph, map, views, map->input_count + 1);
+        draft_place(&draft, along_draft(&draft, place));
+        draft_finish(&draft, map);
+        piece->whole = node->output;
+        piece->offset_in_whole = place->offset;
+    }
 }
 
 /* A copy for each piece that is not yet in place, so that like pieces share a kernel. */

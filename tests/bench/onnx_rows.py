@@ -242,10 +242,19 @@ for mode in "constant", "reflect", "edge", "wrap":
     row(f"Pad-{mode}", partial(lambda mode, n: n.Pad(n.image(), [0, 0, 2, 2] * 2, mode=mode), mode))
 row("Pad-signal", lambda n: n.Pad(n.floats(1, n.samples), [0, 200] * 2, mode="reflect"))
 for mode in "nearest", "linear", "cubic":
-    row(f"Resize-{mode}", partial(lambda mode, n: n.Resize(n.image(), "", np.float32([1, 1, 2, 2]), mode=mode), mode))
-row("Resize-shrinking", lambda n: n.Resize(n.floats(1, 3, *n.photo), "", np.float32([1, 1, 0.3, 0.3]), mode="linear"))
-row("Resize-u8", lambda n: n.Resize(n.input(n.of_type((1, *n.photo, 3), np.uint8)), "", np.float32([1, 0.6, 0.6, 1])))
-row("Upsample", lambda n: n.Upsample(n.image(), np.float32([1, 1, 2, 2])), 9)
+    row(
+        f"Resize-{mode}",
+        partial(lambda mode, n: n.Resize(n.image(), "", np.array([1, 1, 2, 2], np.float32), mode=mode), mode),
+    )
+row(
+    "Resize-shrinking",
+    lambda n: n.Resize(n.floats(1, 3, *n.photo), "", np.array([1, 1, 0.3, 0.3], np.float32), mode="linear"),
+)
+row(
+    "Resize-u8",
+    lambda n: n.Resize(n.input(n.of_type((1, *n.photo, 3), np.uint8)), "", np.array([1, 0.6, 0.6, 1], np.float32)),
+)
+row("Upsample", lambda n: n.Upsample(n.image(), np.array([1, 1, 2, 2], np.float32)), 9)
 row("Slice", lambda n: n.Slice(n.image(), [1, 1], [-1, -1], [2, 3]))
 row("Slice-steps", lambda n: n.Slice(n.image(), [0, 0], [999, 999], [2, 3], [2, 2]))
 row("Slice-backward", lambda n: n.Slice(n.tokens(), [-1], [-9999], [2], [-1]))
@@ -287,12 +296,15 @@ row("GatherElements", lambda n: n.GatherElements(n.tokens(), permutations(n), ax
 row("GatherND", lambda n: n.GatherND(n.tokens(), points(n)))
 row("NonZero", lambda n: n.NonZero(n.tokens(bool)))
 row("NonZero-few", lambda n: n.NonZero(n.input(n.rng.random(n.token_shape) < 0.01)))
-row("OneHot", lambda n: n.OneHot(n.input(n.indices(200, n.token_shape[1])), 200, np.float32([0, 1])))
-row("ReverseSequence", lambda n: n.ReverseSequence(n.tokens(), n.input(np.int64([13])), batch_axis=0, time_axis=1))
+row("OneHot", lambda n: n.OneHot(n.input(n.indices(200, n.token_shape[1])), 200, np.array([0, 1], np.float32)))
+row(
+    "ReverseSequence",
+    lambda n: n.ReverseSequence(n.tokens(), n.input(np.array([13], np.int64)), batch_axis=0, time_axis=1),
+)
 row("Scatter", lambda n: n.Scatter(n.tokens(), permutations(n), n.tokens(), axis=2), 10)
 row("ScatterElements", lambda n: n.ScatterElements(n.tokens(), permutations(n), n.tokens(), axis=2, reduction="add"))
 row("ScatterND", lambda n: n.ScatterND(n.tokens(), *some_rows(n)))
-row("TensorScatter", lambda n: n.TensorScatter(heads(n), n.floats(1, 8, 1, 64), n.input(np.int64([5]))), 24)
+row("TensorScatter", lambda n: n.TensorScatter(heads(n), n.floats(1, 8, 1, 64), n.input(np.array([5], np.int64))), 24)
 row("TopK", lambda n: n.TopK(n.tokens(), [5], results=2))
 row("TopK-one", lambda n: n.TopK(n.floats(1, n.samples), [1], results=2))
 row("TopK-long", lambda n: n.TopK(n.floats(1, n.samples), [100], results=2))
@@ -366,7 +378,11 @@ def suppression(n: Net, share: float) -> str:
     count, classes = detections(n)
     scores = n.input(n.rng.random((1, classes, count), np.float32))
     return n.NonMaxSuppression(
-        n.input(n.boxes(count, 640)[None]), scores, [100], np.float32([0.5]), np.float32([1 - share])
+        n.input(n.boxes(count, 640)[None]),
+        scores,
+        [100],
+        np.array([0.5], np.float32),
+        np.array([1 - share], np.float32),
     )
 
 

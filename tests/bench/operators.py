@@ -133,9 +133,8 @@ def main() -> None:
             print(f"{title:44}{own * 1e6:10.1f}{peer * 1e6:10.1f}{peer / own:8.2f}", flush=True)
 
     print(f"\nWithout a row: {', '.join(operators_without_rows())}")
-    print(
-        f"{len(ratios)} rows, with a geometric mean of {statistics.geometric_mean(ratios.values() or [1]):.2f}. The worst:"
-    )
+    mean = statistics.geometric_mean(ratios.values() or [1])
+    print(f"{len(ratios)} rows, with a geometric mean of {mean:.2f}. The worst:")
     for title in sorted(ratios, key=ratios.__getitem__)[: args.worst]:
         print(f"{title:64}{ratios[title]:8.2f}")
     sys.exit(failed)

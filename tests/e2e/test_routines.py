@@ -30,6 +30,10 @@ class Cases:
         self.nodes.append(node(operator, inputs, [f"{name} {other}" for other in unused] + [name], **attributes))
         self.wanted[name] = wanted
 
+    def step(self, operator, inputs, **attributes):
+        self.nodes.append(node(operator, inputs, [name := f"t{len(self.nodes)}"], **attributes))
+        return name
+
     def save(self, hone):
         outputs = [port(name) for name in self.wanted]
         for output in outputs:
@@ -228,6 +232,84 @@ def test_fourier_transforms_of_smooth_and_prime_lengths(hone, board):
     cases.check(hone)
 
 
+def pooled(x, mean, sizes, strides, pads, dilations):
+    fill = np.nan if mean else -np.inf
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *zip(pads[:2], pads[2:], strict=True)], constant_values=fill)
+    reaches = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, reaches, (2, 3))
+    windows = windows[:, :, :: strides[0], :: strides[1], :: dilations[0], :: dilations[1]]
+    return (np.nanmean if mean else np.max)(windows, (4, 5)).astype(x.dtype)
+
+
+def add_pool(cases, shape, dtype, sizes, strides=(1, 1), pads=(0,) * 4, dilations=(1, 1), last=False, names=None):
+    """A pool of `None` is a mean of floats. With `last`, the input lies with its channels last."""
+    x = cases.awkward(shape, dtype) if dtype else cases.rng.standard_normal(shape).astype(np.float32)
+    name = cases.input(x, names)
+    if last:
+        x = x.transpose(0, 3, 1, 2)
+        name = cases.step("Transpose", [name], perm=[0, 3, 1, 2])
+    attributes = {"kernel_shape": sizes, "strides": strides, "pads": pads} | ({"dilations": dilations} if dtype else {})
+    wanted = pooled(x, not dtype, sizes, strides, pads, dilations)
+    cases.add("MaxPool" if dtype else "AveragePool", [name], wanted, **attributes)
+
+
+@on_each_board
+def test_pools_of_wide_windows_and_few_channels(hone, board):
+    cases = Cases(board)
+    add_pool(cases, (1, 1, 1, 20011), None, (1, 203), pads=(0, 100, 0, 7))
+    add_pool(cases, (1, 21, 19, 19), np.float32, (13, 13), pads=(6,) * 4, last=True)
+    for number in range(14 if board == "here" else 4):
+        sizes = cases.rng.integers(1, [14, 23])
+        strides, dilations = cases.rng.choice([1, 1, 1, 2, 3, 5], (2, 2))
+        dtype = [None, np.float32, np.uint8, None, np.float64][number % 5]
+        dilations = dilations if dtype else np.ones(2, int)
+        pads = cases.rng.integers(0, np.tile(sizes, 2))
+        height, width = (sizes - 1) * dilations + dilations + cases.rng.integers(0, [20, 60])
+        last, channels = number % 2, cases.rng.choice([1, 2, 3, 9, 37])
+        shape = (2, height, width, channels) if last else (2, channels, height, width)
+        add_pool(cases, tuple(map(int, shape)), dtype, *(v.tolist() for v in (sizes, strides, pads, dilations)), last)
+    cases.check(hone)
+
+
+@on_each_board
+def test_picks_margins_and_repeats(hone, board):
+    cases = Cases(board)
+    kinds = [((11, 37), 1, 45, np.float32), ((300,), 0, 2500, np.uint8), ((9, 20, 3), 1, 5, np.int64)]
+    for shape, axis, count, dtype in kinds:
+        x, indices = cases.awkward(shape, dtype), cases.rng.integers(-shape[axis], shape[axis], count)
+        cases.add("Gather", [cases.input(x), cases.input(indices)], x.take(indices, axis), axis=axis)
+
+    x = cases.awkward((2, 3, 6, 36), np.float32)
+    name = cases.input(x)
+    for mode, pads in ("reflect", [0, 0, 5, 2, 0, 0, 1, 3]), ("edge", [0, 1, 0, 3, 0, 0, 0, 2]):
+        wanted = np.pad(x, list(zip(pads[:4], pads[4:], strict=True)), mode)
+        cases.add("Pad", [name, cases.constant(pads)], wanted, mode=mode)
+    for down, across in (2, 2), (1, 3), (3, 9):
+        inputs = [name, "", cases.constant(np.float32([1, 1, down, across]))]
+        cases.add("Resize", inputs, x.repeat(down, 2).repeat(across, 3))
+    cases.add("Tile", [name, cases.constant([1, 2, 3, 2])], np.tile(x, [1, 2, 3, 2]))
+    wanted = x.reshape(2, 3, 3, 2, 18, 2).transpose(0, 3, 5, 1, 2, 4).reshape(2, 12, 3, 18)
+    cases.add("SpaceToDepth", [name], wanted, blocksize=2)
+
+    for step, dtype in (2, np.uint8), (3, np.float32), (4, np.int16), (-1, np.uint8), (-2, np.float64):
+        x = cases.awkward((3, 197), dtype)
+        bounds = [0, 197] if step > 0 else [196, -198]
+        cases.add("Slice", [cases.input(x), *(cases.constant([v]) for v in (*bounds, 1, step))], x[:, ::step])
+    cases.check(hone)
+
+
+def test_filters_over_few_channels(hone):
+    cases = Cases()
+    kinds = [((1, 1, 1, 3001), (1, 31), (1, 1), 0), ((2, 3, 19, 150), (5, 3), (1, 2), 2)]
+    for shape, sizes, strides, pad in kinds:
+        x, w = (cases.rng.standard_normal(s).astype(np.float32) for s in (shape, (shape[1], 1, *sizes)))
+        padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, sizes, (2, 3))[:, :, :: strides[0], :: strides[1]]
+        wanted = np.einsum("nchwij,cij->nchw", windows, w[:, 0])
+        cases.add("Conv", [cases.input(x), cases.constant(w)], wanted, group=shape[1], strides=strides, pads=[pad] * 4)
+    cases.check(hone)
+
+
 def varying_cases(rows, length):
     cases = Cases()
     add_ranking(cases, cases.awkward((rows, length), np.float32), 3, 1, 1, ["rows", "length"])
@@ -240,6 +322,9 @@ def varying_cases(rows, length):
     add_suppression(cases, (2, rows, length), 20, 0, names=[2, "rows", "length"])
     add_regions(cases, (1, 3, 9, length + 6), rows, 0, "avg", names=([1, 3, 9, "width"], ["rows", 4], ["rows"]))
     add_transform(cases, (rows, length, 1), 120, 0, 1, names=["rows", "length", 1])
+    add_pool(cases, (1, 2, rows, length), None, (5, 9), pads=(2, 4, 2, 4), names=[1, 2, "rows", "length"])
+    names = [1, "rows", "length", 5]
+    add_pool(cases, (1, rows, length, 5), np.int8, (3, 7), (1, 2), (1, 3, 1, 3), last=True, names=names)
     return cases
 
 

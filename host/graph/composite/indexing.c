@@ -184,12 +184,16 @@ struct view graph_reverse_sequences(struct graph *graph, struct view x, struct v
     GRAPH_REQUIRE(graph, lengths.shape.rank == 1 && batch_axis != time_axis,
                   "it needs a length for each sequence, and two different axes");
     graph_require_lengths(graph, lengths, &x.shape, time_axis);
+    struct shape outer = x.shape; /* the axes after these move as whole rows */
+    outer.rank = MAX(batch_axis, time_axis) + 1;
     lengths = graph_cast(graph, lengths, DTYPE_I64);
-    for (int axis = batch_axis + 1; axis < x.shape.rank; axis++)
+    for (int axis = batch_axis + 1; axis < outer.rank; axis++)
         lengths = graph_unsqueeze(graph, lengths, 1);
 
-    struct view steps = graph_positions(graph, DTYPE_I64, &x.shape, time_axis);
+    struct view steps = graph_positions(graph, DTYPE_I64, &outer, time_axis);
     struct view mirrored = graph_binary(graph, OP_SUBTRACT, graph_with(graph, OP_SUBTRACT, lengths, 1), steps);
     steps = graph_select(graph, graph_binary(graph, OP_LESS, steps, lengths), mirrored, steps);
-    return graph_gather_elements(graph, x, graph_broadcast(graph, steps, &x.shape), time_axis, INDICES_TRUSTED);
+    struct view rows =
+        element_addresses(graph, &outer, graph_broadcast(graph, steps, &outer), time_axis, INDICES_TRUSTED);
+    return graph_gather(graph, graph_merge_axes(graph, x, 0, outer.rank), rows, 0);
 }

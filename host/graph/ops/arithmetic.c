@@ -1,3 +1,4 @@
+#include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
 
 /* The result lies as the input does that has most to say: one that is computed, and repeats least. */
@@ -104,6 +105,11 @@ static void unify_types(struct graph *graph, struct view pair[2])
 
 struct view graph_binary(struct graph *graph, enum op op, struct view x, struct view y)
 {
+    struct quantized q, other;
+    if ((op == OP_MIN || op == OP_MAX) && x.tensor->origin && y.tensor->origin && graph_uniform_levels(graph, x, &q) &&
+        graph_uniform_levels(graph, y, &other) && levels_agree(&q, &other) && levels_ascend(&q))
+        return graph_expand_like(graph, &q, graph_binary(graph, op, q.levels, other.levels));
+
     struct view inputs[] = {x, y};
     unify_types(graph, inputs);
     enum dtype dtype = view_dtype(&inputs[0]);

@@ -189,6 +189,74 @@ static struct view pad_from_itself(struct graph *graph, struct view view, int ax
     return graph_gather(graph, view, graph_constant(graph, DTYPE_I32, &(struct shape){1, {count}}, indices), axis);
 }
 
+/* What stands on one side of the view along the axis. It is no longer than the view. */
+static struct view margin_of(struct view view, int axis, bool is_after, int64_t count, enum pad_mode mode)
+{
+    int64_t length = view.shape.sizes[axis];
+    if (mode == PAD_WRAP)
+        return view_slice(view, axis, is_after ? 0 : length - count, count, 1);
+    if (mode == PAD_REFLECT)
+        return view_slice(view, axis, is_after ? length - 2 : count, count, -1);
+    return view_slice(view, axis, is_after ? length - 1 : 0, count, 0);
+}
+
+enum { MOST_MIRRORED_AXES = 2, MOST_MIRRORED_PIECES = 9 };
+
+static bool has_few_margins(const struct view *view, const int64_t before[], const int64_t after[])
+{
+    int axes = 0;
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        if (MAX(before[axis], after[axis]) >= view->shape.sizes[axis])
+            return false;
+        axes += before[axis] || after[axis];
+    }
+    return axes && axes <= MOST_MIRRORED_AXES && !shape_varies(&view->shape);
+}
+
+/* One pass: each margin and corner is a copy of a part of the view. */
+static struct view pad_with_margins(struct graph *graph, struct view view, const int64_t before[],
+                                    const int64_t after[], enum pad_mode mode)
+{
+    struct shape shape = view.shape;
+    unsigned axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.sizes[axis] += before[axis] + after[axis];
+        axes |= before[axis] || after[axis] ? 1U << axis : 0;
+    }
+    struct quantized q;
+    if (graph_levels_across(graph, view, axes, &q))
+        return graph_expand_like(graph, &q, pad_with_margins(graph, q.levels, before, after, mode));
+
+    int order[MAX_RANK], count = 1;
+    struct view layout = layout_like(graph, &view, &shape, order);
+    struct view pieces[MOST_MIRRORED_PIECES] = {view}, places[MOST_MIRRORED_PIECES] = {layout};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t length = view.shape.sizes[axis];
+        const int64_t starts[] = {0, before[axis] + length}, amounts[] = {before[axis], after[axis]};
+        for (int i = count - 1; i >= 0; i--) {
+            for (int side = 0; side < 2; side++) {
+                if (!amounts[side])
+                    continue;
+                pieces[count] = margin_of(pieces[i], axis, side, amounts[side], mode);
+                places[count++] = view_slice(places[i], axis, starts[side], amounts[side], 1);
+            }
+            places[i] = view_slice(places[i], axis, before[axis], length, 1);
+        }
+    }
+    return assemble(graph, pieces, places, count, &layout, order);
+}
+
+static struct view pad_mirrored(struct graph *graph, struct view view, const int64_t before[], const int64_t after[],
+                                enum pad_mode mode)
+{
+    if (has_few_margins(&view, before, after))
+        return pad_with_margins(graph, view, before, after, mode);
+    for (int axis = 0; axis < view.shape.rank; axis++)
+        if (before[axis] || after[axis])
+            view = pad_from_itself(graph, view, axis, before[axis], after[axis], mode);
+    return view;
+}
+
 /* One pass: the view goes in the middle, and a slab of the fill on each side of each axis. */
 static struct view pad_with(struct graph *graph, const struct view *source, const int64_t before[],
                             const int64_t after[], struct view fill)
@@ -296,11 +364,9 @@ struct view graph_pad(struct graph *graph, struct view view, const int64_t befor
         view = view_slice(view, axis, start, kept, 1);
         left_before[axis] = MAX(before[axis], 0);
         left_after[axis] = MAX(after[axis], 0);
-        if (mode != PAD_CONSTANT && (left_before[axis] || left_after[axis]))
-            view = pad_from_itself(graph, view, axis, left_before[axis], left_after[axis], mode);
     }
     if (mode != PAD_CONSTANT)
-        return view;
+        return pad_mirrored(graph, view, left_before, left_after, mode);
 
     fill = graph_cast(graph, graph_reshape(graph, fill, (struct shape){0}), view_dtype(&view));
     struct quantized q;

@@ -125,6 +125,17 @@ static bool repeats_past_limit(const struct shape *own, const struct shape *repe
     return !shape_fits(repeated) && shape_elements(repeated) > shape_elements(own);
 }
 
+/* Of a tile's lanes, one column would fill only one. Sums along the rows fill them all. */
+static bool is_column_of_floats(const struct view *a, const struct view *b)
+{
+    enum { LEAST_ROWS = 16, LEAST_DEPTH = 16 };
+    bool are_floats =
+        view_dtype(a) == DTYPE_F32 && view_dtype(b) == DTYPE_F32 && !a->tensor->origin && !b->tensor->origin;
+    return are_floats && b->shape.rank == 2 && b->shape.sizes[1] == 1 && !shape_varies(&b->shape) &&
+           b->shape.sizes[0] >= LEAST_DEPTH && shape_product(&a->shape, 0, a->shape.rank - 1) >= LEAST_ROWS &&
+           view_is_contiguous(a) && shape_fits(&a->shape);
+}
+
 struct view graph_matmul(struct graph *graph, struct view a, struct view b)
 {
     GRAPH_REQUIRE(graph, a.shape.rank && b.shape.rank, "it cannot multiply scalars");
@@ -148,6 +159,11 @@ struct view graph_matmul(struct graph *graph, struct view a, struct view b)
 
     if (either_is_double(&a, &b))
         return graph_relabel(graph, graph_matmul_doubles(graph, a, b), result);
+
+    if (is_column_of_floats(&a, &b)) {
+        struct view products = graph_binary(graph, OP_MULTIPLY, a, view_permute(b, (const int[]){1, 0}));
+        return graph_relabel(graph, graph_reduce(graph, REDUCE_SUM, products, 1U << a_depth), result);
+    }
 
     struct shape a_shape = with_matrix(batch, &a.shape), b_shape = with_matrix(batch, &b.shape);
     bool is_shared = shape_elements(&b_batch) == 1;

@@ -129,8 +129,9 @@ struct resizing {
     bool as_tensorflow; /* which rounds positions and weights in its own way */
 };
 
-/* `scale` is a float scalar, or absent if it is the ratio of the sizes. */
-struct view graph_resize(struct graph *, struct view, int axis, const struct size *, struct view scale,
+/* Both lists go by axis. A size is NULL for an axis that stays. A scale is a float scalar, or absent if it is the ratio
+ * of the sizes. */
+struct view graph_resize(struct graph *, struct view, const struct size *const sizes[], const struct view scales[],
                          const struct resizing *);
 /* Keys's kernel, at distances from 0 to 2. */
 struct view graph_cubic_weight(struct graph *, struct view distance, double coefficient);

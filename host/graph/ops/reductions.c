@@ -36,6 +36,12 @@ static struct view in_same_order(struct graph *graph, struct view x, unsigned ax
 struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
 {
     GRAPH_REQUIRE_SUPPORTED(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    struct quantized q;
+    bool picks = how == REDUCE_MAX || how == REDUCE_MIN;
+    if (picks && shape_elements(&x.shape) && !shape_varies(&x.shape) && graph_levels_across(graph, x, axes, &q) &&
+        levels_ascend(&q))
+        return graph_expand_like(graph, &q, graph_reduce(graph, how, q.levels, axes));
+
     x = how >= REDUCE_ARGMAX ? in_same_order(graph, x, axes) : x;
     int order[MAX_RANK];
     view_memory_order(&x, order);

@@ -195,8 +195,42 @@ static void check_sizes(struct graph *graph, const struct stretch *s, int axis)
     graph_require_at_most(graph, size_clamp(sizes, s->size, 0, 1), s->length, reason);
 }
 
-struct view graph_resize(struct graph *graph, struct view x, int axis, const struct size *size, struct view scale,
-                         const struct resizing *how)
+/* How many times the picks repeat each pixel, or 0 if that is not all that they do. */
+static int64_t repeats_of(const struct view *x, int axis, const struct view *picks)
+{
+    int64_t count = picks->shape.sizes[0], factor = count / x->shape.sizes[axis];
+    if (!view_is_constant(picks) || shape_varies(&x->shape) || shape_varies(&picks->shape) ||
+        count % x->shape.sizes[axis] || x->shape.rank == MAX_RANK)
+        return 0;
+    for (int64_t i = 0; i < count; i++)
+        if (view_element(picks, i).integer != i / factor)
+            return 0;
+    return factor;
+}
+
+/* A copy, which merges with those along the other axes, and with what follows. */
+static struct view repeat_pixels(struct graph *graph, struct view x, int axis, int64_t factor)
+{
+    struct quantized q;
+    if (graph_levels_across(graph, x, 1U << axis, &q))
+        return graph_expand_like(graph, &q, repeat_pixels(graph, q.levels, axis, factor));
+
+    int order[MAX_RANK], place = 0;
+    view_memory_order(&x, order);
+    while (order[place] != axis)
+        place++;
+    x = view_permute(x, order);
+    struct shape shape = x.shape;
+    shape.sizes[place] *= factor;
+    graph_check_shape(graph, &shape);
+
+    x = graph_unsqueeze(graph, x, place + 1);
+    x.shape.sizes[place + 1] = factor;
+    return view_unpermute(graph_reshape(graph, graph_copy(graph, x), shape), order);
+}
+
+static struct view resize_axis(struct graph *graph, struct view x, int axis, const struct size *size, struct view scale,
+                               const struct resizing *how)
 {
     struct stretch s = {.how = how, .length = graph_extent(graph, &x.shape, axis), .size = size};
     if (size == s.length && (!scale.tensor || (view_is_constant(&scale) && view_is_all(&scale, 1))))
@@ -216,7 +250,26 @@ struct view graph_resize(struct graph *graph, struct view x, int axis, const str
     struct tables tables = tables_of(graph, &s, output);
     graph->constant_budget = MAX(graph->constant_budget, budget - 2 * shape_elements(&tables.picks.shape));
 
-    if (!tables.weights.tensor)
-        return graph_gather(graph, x, tables.picks, axis);
-    return graph_resample(graph, x, tables.picks, tables.weights, axis);
+    if (tables.weights.tensor)
+        return graph_resample(graph, x, tables.picks, tables.weights, axis);
+    int64_t repeats = repeats_of(&x, axis, &tables.picks);
+    return repeats ? repeat_pixels(graph, x, axis, repeats) : graph_gather(graph, x, tables.picks, axis);
+}
+
+/* An axis costs more the further in it lies, so it is resized while the tensor is smallest. */
+struct view graph_resize(struct graph *graph, struct view x, const struct size *const sizes[],
+                         const struct view scales[], const struct resizing *how)
+{
+    int order[MAX_RANK], rank = x.shape.rank;
+    bool shrinks[MAX_RANK] = {0};
+    view_memory_order(&x, order);
+    for (const int *axis = order; axis < order + rank; axis++) {
+        shrinks[*axis] = sizes[*axis] && sizes[*axis]->most < x.shape.sizes[*axis];
+        if (shrinks[*axis])
+            x = resize_axis(graph, x, *axis, sizes[*axis], scales[*axis], how);
+    }
+    for (int place = rank - 1; place >= 0; place--)
+        if (sizes[order[place]] && !shrinks[order[place]])
+            x = resize_axis(graph, x, order[place], sizes[order[place]], scales[order[place]], how);
+    return x;
 }

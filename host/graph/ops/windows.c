@@ -149,6 +149,52 @@ static void repeat_channels(struct graph *graph, struct framed *f)
     conv->channels = conv->groups = conv->filters;
 }
 
+enum { SEGMENTS = 16 };
+
+/* Whether a filter for each of a few channels would leave most lanes idle, for long enough to pay for two copies. */
+static bool suits_segments(const struct framed *f, const struct view *w)
+{
+    enum { MOST_CHANNELS = 3, LEAST_TAPS = 9, LEAST_OUTPUTS = 1024 };
+    const struct conv2d *conv = f->conv;
+    int64_t each = window_outputs(&conv->horizontal) / SEGMENTS;
+    bool is_plain = !shape_varies(&f->x.shape) && !f->x.tensor->origin && !w->tensor->origin;
+    return is_plain && conv->channels <= MOST_CHANNELS && conv->groups == conv->channels &&
+           conv->filters == conv->channels && conv->vertical.size * conv->horizontal.size >= LEAST_TAPS &&
+           each * conv->horizontal.stride >= window_reach(&conv->horizontal) / 2 && each >= 2 &&
+           conv_pixels(conv) >= LEAST_OUTPUTS && shape_elements(&f->x.shape) < MAX_ELEMENTS / SEGMENTS;
+}
+
+/* Cuts the rows into overlapping segments, which become further channels. */
+static struct view convolve_segments(struct graph *graph, const struct framed *f, struct view w)
+{
+    const struct conv2d *conv = f->conv;
+    struct window across = conv->horizontal;
+    int64_t outputs = window_outputs(&across), each = divide_up(outputs, SEGMENTS), step = each * across.stride;
+    int64_t width = step - across.stride + window_reach(&across), channels = conv->channels * SEGMENTS;
+    int64_t before[MAX_RANK] = {[3] = across.pad_before};
+    int64_t after[MAX_RANK] = {[3] = (SEGMENTS - 1) * step + width - across.pad_before - across.input};
+    struct view x = graph_pad(graph, f->x, before, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+
+    x = graph_unsqueeze(graph, view_permute(x, (const int[]){0, 2, 3, 1}), 4);
+    x.shape.sizes[2] = width;
+    x.shape.sizes[4] = SEGMENTS;
+    x.strides[4] = step * x.strides[2];
+    x = graph_reshape(graph, graph_copy(graph, x), (struct shape){4, {conv->batch, x.shape.sizes[1], width, channels}});
+
+    w = graph_unsqueeze(graph, w, 1);
+    w.shape.sizes[1] = SEGMENTS;
+    w = graph_reshape(graph, w, (struct shape){4, {channels, 1, conv->vertical.size, across.size}});
+    across.pad_before = across.pad_after = 0;
+    struct view y =
+        graph_conv(graph, view_unpermute(x, channels_last), w, channels, (struct window[]){conv->vertical, across});
+
+    int64_t height = y.shape.sizes[2];
+    y = graph_reshape(graph, y, (struct shape){5, {conv->batch, conv->channels, SEGMENTS, height, each}});
+    y = graph_copy(graph, view_permute(y, (const int[]){0, 1, 3, 2, 4}));
+    y = graph_reshape(graph, y, (struct shape){4, {conv->batch, conv->channels, height, SEGMENTS * each}});
+    return view_slice(y, 3, 0, outputs, 1);
+}
+
 struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups,
                        const struct window windows[2])
 {
@@ -170,6 +216,8 @@ struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_
 
     while (absorb_padding(graph, &f, 0))
         continue;
+    if (suits_segments(&f, &w))
+        return convolve_segments(graph, &f, w);
     repeat_channels(graph, &f);
     set_box(graph, &task, &f);
     graph_check_task(graph, &task);
@@ -219,11 +267,40 @@ static double lowest_of(enum dtype dtype)
     return dtype_is_float(dtype) ? -INFINITY : (double)reduction_identity(REDUCE_MAX, dtype).integer;
 }
 
+/* Whether each channel lies apart from the others, in rows that are long enough for vectors to run along them. */
+static bool suits_planes(const struct view *x, const struct pooling *pooling)
+{
+    enum { LEAST_OUTPUTS = 8 };
+    struct window across = pooling->windows[1];
+    across.input = x->shape.sizes[3];
+    return x->shape.sizes[1] > 1 && !x->shape.varying[0] && !x->shape.varying[1] && view_is_contiguous(x) &&
+           across.stride > 0 && window_outputs(&across) >= LEAST_OUTPUTS;
+}
+
+/* Each channel is an image of its own, which spares turning the tensor. */
+static struct view pool_planes(struct graph *graph, struct view x, const struct pooling *pooling)
+{
+    int64_t batch = x.shape.sizes[0], channels = x.shape.sizes[1];
+    x.shape.sizes[0] = batch * channels;
+    x.shape.sizes[1] = 1;
+    x.strides[0] = x.strides[1];
+    struct view y = graph_pool(graph, x, pooling);
+
+    y.shape.sizes[0] = batch;
+    y.shape.sizes[1] = channels;
+    y.strides[1] = y.strides[0];
+    y.strides[0] *= channels;
+    return y;
+}
+
 struct view graph_pool(struct graph *graph, struct view x, const struct pooling *pooling)
 {
     struct quantized q;
     if (!pooling->mean && graph_levels_across(graph, x, ~(1U << 1), &q) && levels_ascend(&q))
         return graph_expand_like(graph, &q, graph_pool(graph, q.levels, pooling));
+
+    if (suits_planes(&x, pooling))
+        return pool_planes(graph, x, pooling);
 
     enum dtype dtype = view_dtype(&x);
     bool picks_integers = !pooling->mean && (dtype_is_narrow(dtype) || dtype == DTYPE_BOOL);

@@ -24,8 +24,8 @@ static struct view resize_image(struct operation *op, struct view x, int mode, b
 
     struct resizing how = method_of(mode, align_corners, half_pixel);
     x = mode == RESIZE_NEAREST ? x : graph_cast(op->graph, x, DTYPE_F32);
-    for (int axis = 2; axis >= 1; axis--)
-        x = graph_resize(op->graph, x, axis, sizes.items[axis - 1], (struct view){0}, &how);
+    const struct size *by_axis[MAX_RANK] = {NULL, sizes.items[0], sizes.items[1]};
+    x = graph_resize(op->graph, x, by_axis, (struct view[MAX_RANK]){0}, &how);
     op->guessed &= ~1U;
     return x;
 }

@@ -25,6 +25,7 @@ static void run_down_columns(struct builder *b, void *context, expr column, int 
 
 void lower_running(struct builder *b, const struct plain *plain)
 {
+    b->lanes = MIN(b->lanes * plain_vectors(b, plain, plain->working), MAX_LANES);
     struct slabs s = loop_over_own_strips(b, plain, "running", b->lanes);
     expr start = ir_let(b, "start", ir_along(b, ir_index(b, 0), s.slab, extent_product(b, s.length, s.inner)));
     ir_piece_of(b, s.piece, s.inner, b->lanes, LAST_SPLIT, run_down_columns, &(struct walker){plain, start, start, s});

@@ -174,6 +174,13 @@ static struct sweep_axis *transposed_axis(struct sweep *sweep)
     return NULL;
 }
 
+static bool repeats_elements(struct sweep *sweep)
+{
+    return sweep->input_count == 1 && shuffles_well(sweep->arrays[1]->dtype) &&
+           extent_is(last_axis(sweep)->strides[0], 0) && extent_is(last_axis(sweep)->strides[1], 1) &&
+           extent_is(row_axis(sweep)->strides[0], 1) && last_axis(sweep)->size.most > 1;
+}
+
 static bool narrows(const struct sweep *sweep)
 {
     return dtype_size(sweep->arrays[1]->dtype) < dtype_size(sweep->arrays[0]->dtype);
@@ -306,7 +313,9 @@ void lower_elements(struct builder *b, const struct plain *plain)
     struct sweep sweep = sweep_of(b, plain);
     simplify_axes(b, &sweep);
     struct sweep_axis *transposed = transposed_axis(&sweep);
-    if (transposed) {
+    if (repeats_elements(&sweep)) {
+        split_strands(b, &sweep);
+    } else if (transposed) {
         swap_axes(transposed, row_axis(&sweep));
         if (!split_strands(b, &sweep)) {
             lower_transposition(b, &sweep);

@@ -3,6 +3,8 @@
 #include "host/loop/math.h"
 #include "host/template/parts/operands.h"
 
+#include <stdlib.h>
+
 /* A math function needs all the registers for one vector, and so do many 64-bit values. */
 static bool spans_registers_well(const struct formula *formula)
 {
@@ -51,6 +53,38 @@ expr loop_over_rows(struct builder *b, const struct plain *plain, const char *st
 {
     struct blocks blocks = blocks_of_size(b, count, divide_up(plain->grain, work));
     return ir_loop_over_block(b, "row", ir_stage_over(b, stage, blocks.count), &blocks);
+}
+
+expr locate_block(struct builder *b, expr number, const struct blocks *blocks, expr *count)
+{
+    expr first = ir_let(b, "first", ir_along(b, ir_index(b, 0), number, blocks->size));
+    *count = ir_let(b, "count", ir_binary(b, OP_MIN, blocks->size.value, ir_step(b, blocks->total.value, first, -1)));
+    return first;
+}
+
+void cover_with_overlap(struct builder *b, expr begin, expr end, int64_t usual, int size, piece_emitter *emit,
+                        void *context)
+{
+    begin = ir_let(b, "begin", begin);
+    expr length = ir_let(b, "length", ir_step(b, end, begin, -1));
+    bool is_known = length->kind == EXPR_CONSTANT, fills = is_known && length->constant.integer >= size;
+    if (!is_known)
+        ir_if(b, ir_with(b, OP_LESS, length, size), usual < size);
+    if (!fills) {
+        emit(b, context, ir_step(b, begin, ir_loop_between(b, "i", ir_index(b, 0), length, (double)usual), 1), 1);
+        ir_end(b);
+    }
+    if (!is_known)
+        ir_else(b);
+    if (fills || !is_known) {
+        expr pieces = ir_digit(b, ir_offset(b, length, size - 1), size, 0);
+        expr piece = ir_loop_between(b, "piece", ir_index(b, 0), pieces, (double)divide_up(usual, size));
+        expr start = ir_binary(b, OP_MIN, ir_scale(b, piece, size), ir_offset(b, length, -size));
+        emit(b, context, ir_let(b, "start", ir_step(b, begin, start, 1)), size);
+        ir_end(b);
+    }
+    if (!is_known)
+        ir_end(b);
 }
 
 struct slabs loop_over_strips(struct builder *b, const struct plain *plain, const char *stage,
@@ -116,10 +150,30 @@ struct access access_by(const struct array *array, expr index, int count, struct
     return (struct access){array, index, count, stride.usual, extent_varies(stride) ? stride.value : NULL};
 }
 
+/* Loads whole vectors from the lowest element to the highest, and picks the wanted ones from them. */
+static expr load_and_pick(struct builder *b, struct access access, int lanes)
+{
+    int stride = (int)access.stride, lowest = MIN(stride * (lanes - 1), 0), span = abs(stride) * (lanes - 1) + 1;
+    expr picked = NULL, start = ir_let(b, "start", access.index);
+    for (int next = 0; next < span; next += lanes) {
+        int first = lowest + MIN(next, span - lanes), picks[MAX_LANES];
+        expr vector = ir_let(b, "x", ir_load_vector(b, access.array, ir_offset(b, start, first), lanes));
+        for (int lane = 0; lane < lanes; lane++) {
+            int place = lane * stride - first;
+            picks[lane] = place >= 0 && place < lanes ? lanes + place : lane;
+        }
+        picked = ir_shuffle(b, picked ? picked : vector, vector, picks, lanes);
+    }
+    return picked;
+}
+
 expr load_along(struct builder *b, struct access access, int lanes)
 {
-    return access.stride || access.step ? ir_load_strided(b, access, lanes)
-                                        : ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
+    if (!access.stride && !access.step)
+        return ir_spread(b, ir_load_scalar(b, access.array, access.index), lanes);
+    bool is_whole = access.count == lanes && !access.live && !access.step;
+    bool has_small_gaps = access.stride != 1 && llabs(access.stride) <= MIN(MAX_STRANDS, lanes / 2);
+    return is_whole && has_small_gaps ? load_and_pick(b, access, lanes) : ir_load_strided(b, access, lanes);
 }
 
 expr first_lanes_or(struct builder *b, expr vector, int count, expr others)

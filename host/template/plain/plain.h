@@ -31,6 +31,13 @@ static inline struct extent plain_number(struct builder *b, const struct plain *
 /* Opens a stage and a loop that together cover `count` rows, of usually `work` elements each. Returns the row. */
 expr loop_over_rows(struct builder *, const struct plain *, const char *stage, struct extent count, int64_t work);
 
+/* Returns where the block begins, and gives how many things it has. */
+expr locate_block(struct builder *, expr number, const struct blocks *, expr *count);
+/* Calls `emit` for pieces of `size` that cover [begin, end). The last overlaps the one before, so doing a thing twice
+ * must be harmless. A range that is shorter than one piece goes element by element. */
+void cover_with_overlap(struct builder *, expr begin, expr end, int64_t usual, int size, piece_emitter *,
+                        void *context);
+
 /* A task along an axis, by strips of its inner one. */
 struct slabs {
     struct extent outer, length, inner;
@@ -90,6 +97,8 @@ term_set rows_worth_keeping(const struct expression *);
 void lower_reduction(struct builder *, const struct plain *);
 void lower_gather(struct builder *, const struct plain *);
 void lower_pool(struct builder *, const struct plain *);
+bool pool_suits_lines(const struct builder *, const struct plain *);
+void lower_pool_lines(struct builder *, const struct plain *);
 void lower_running(struct builder *, const struct plain *);
 void lower_ranking(struct builder *, const struct plain *);
 void lower_scatter(struct builder *, const struct plain *);

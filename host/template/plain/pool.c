@@ -51,6 +51,11 @@ static void emit_channels(struct builder *b, void *context, expr channel, int ch
 
 void lower_pool(struct builder *b, const struct plain *plain)
 {
+    if (pool_suits_lines(b, plain)) {
+        lower_pool_lines(b, plain);
+        return;
+    }
+
     const struct conv2d *pool = &plain->task->pool.conv;
     struct pooler p = {plain, images_of(b, &plain->geometry, pool)};
     struct extent width = p.images.across.outputs;

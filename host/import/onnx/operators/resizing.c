@@ -86,9 +86,7 @@ static struct view resize(struct operation *op)
     /* Quantizers leave a linear Resize on the levels. ONNX Runtime rounds its results toward zero. */
     if (how.mode == RESIZE_LINEAR && (dtype == DTYPE_I8 || dtype == DTYPE_U8))
         x = graph_cast(op->graph, x, DTYPE_F32);
-    for (int axis = x.shape.rank - 1; axis >= 0; axis--)
-        if (plan.sizes[axis])
-            x = graph_resize(op->graph, x, axis, plan.sizes[axis], plan.scales[axis], &how);
+    x = graph_resize(op->graph, x, plan.sizes, plan.scales, &how);
     return dtype_is_float(dtype) ? x : graph_cast(op->graph, x, dtype);
 }
 
