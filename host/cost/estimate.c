@@ -28,6 +28,8 @@ enum { SPLIT_INTEGER_VECTORS = 2, UNSPLIT_WAIT = 6 };
 #define CROSSINGS_PER_LOST_BYTE 1.5
 /* Of a byte from a large cache, beside one from main memory. */
 #define LARGE_CACHE_COST 0.25
+/* Threads that read the same data in step still drift apart now and then. */
+#define PASSES_OF_A_ROUND 1.25
 
 static double vector_cycles(const struct target *target)
 {
@@ -126,18 +128,22 @@ double share_lost(const struct target *target, int threads, double bytes_between
     return MIN(MAX(fullness - 0.5, 0), 1);
 }
 
-double reread_bus_bytes(const struct target *target, int threads, double bytes, double other_bytes)
+double passes_in_step(int64_t blocks, int threads)
 {
-    if (target->large_cache)
-        return 2 * bytes > (double)target->l2 ? LARGE_CACHE_COST * bytes : 0;
-    return bytes * share_lost(target, threads, bytes + other_bytes);
+    return (double)divide_up(blocks, threads) * (blocks > 1 && threads > 1 ? PASSES_OF_A_ROUND : 1);
+}
+
+double large_cache_bus_bytes(const struct target *target, double bytes)
+{
+    return 2 * bytes > (double)target->l2 ? LARGE_CACHE_COST * bytes : 0;
 }
 
 /* Between two runs of a layer, the rest of its network pushes its weights out of the caches. The layer before has left
- * x there, and y stays for the next, as far as they fit one thread's share. */
+ * x there, and y stays for the next, as far as they fit. */
 double layer_bus_bytes(const struct target *target, int threads, double weights, double others)
 {
     if (target->large_cache)
         return weights;
-    return weights + CROSSINGS_PER_LOST_BYTE * others * share_lost(target, threads, others + weights);
+    double passing = MIN(weights, (double)target_cache(target, 1) / 4); /* more only take each other's place */
+    return weights + CROSSINGS_PER_LOST_BYTE * others * share_lost(target, threads, (others + passing) / threads);
 }

@@ -42,9 +42,13 @@ double work_cycles(const struct target *, const struct work *, int threads);
 /* Whether work is too short to be worth handing to other threads. */
 bool too_short_to_share(const struct target *, double multiply_adds, double weight_bytes);
 
-/* How much of some data is lost from a thread's share of the caches, if it touches this much else between two uses. */
+/* How much of some data is lost from a thread's share of the caches, if it touches this much between two uses.
+ * What all threads read counts as divided among them. */
 double share_lost(const struct target *, int threads, double bytes_between_uses);
-/* What it costs the bus to read some data again, after touching this much else. */
-double reread_bus_bytes(const struct target *, int threads, double bytes, double other_bytes);
+/* How often data passes through the caches, if each of `blocks` reads all of it in one order. Threads that begin together
+ * stay together, since the one that is ahead waits for memory. */
+double passes_in_step(int64_t blocks, int threads);
+/* What it costs the bus of a PC to read some data again. */
+double large_cache_bus_bytes(const struct target *, double bytes);
 /* What a layer moves over the bus, if these bytes of weights and of other tensors pass through its cores' caches. */
 double layer_bus_bytes(const struct target *, int threads, double weights, double others);

@@ -203,6 +203,15 @@ static double weight_bytes(const struct survey *s)
     return s->busiest ? (double)s->busiest->b->count * dtype_size(s->busiest->b->dtype) : 0;
 }
 
+/* All that a stage touches, but for the threads' own scratch. */
+static double tensor_bytes(const struct survey *s, const struct footprint *stage)
+{
+    double total = 0;
+    for (int i = 0; i < MIN(MAX_ARRAYS, s->kernel->arrays.count); i++)
+        total += s->kernel->arrays.items[i]->storage == STORAGE_THREAD ? 0 : stage->arrays[i].bytes;
+    return total;
+}
+
 /* What the survey has counted since it was `before`. Only a kernel's last stage reads weights. */
 static struct work work_since(const struct survey *before, const struct survey *s, const struct footprint *stage,
                               bool is_last, int threads)
@@ -211,7 +220,7 @@ static struct work work_since(const struct survey *before, const struct survey *
     for (int i = 0; i < FEATURE_COUNT; i++)
         counts[i] = s->counts[i] - before->counts[i];
     double tile_work = s->tile_work - before->tile_work, tile_loads = s->tile_loads - before->tile_loads;
-    double weights = is_last ? weight_bytes(s) : 0, others = MAX(stage->traffic[HALF_L2] - weights, 0);
+    double weights = is_last ? weight_bytes(s) : 0, others = MAX(tensor_bytes(s, stage) - weights, 0);
 
     return (struct work){
         .tile_cycles = s->tile_cycles - before->tile_cycles,
@@ -273,6 +282,7 @@ void features_of_kernel(const struct kernel *kernel, const struct target *target
 
         struct work work = work_since(&before, &s, &stage, i + 1 == kernel->stages.count, pool_threads);
         work.items = loop->loop.usual_trips;
+        work.bus_bytes += target->large_cache ? 0 : kernel->stages.items[i].reread_bytes;
         cycles += work_cycles(target, &work, threads);
         serial_cycles += work_core_cycles(target, &work);
         values[FEATURE_PARALLEL_ITEMS] = coarse_log(work.items);

@@ -21,6 +21,8 @@ const struct array *ir_table(struct builder *, const char *name, enum dtype, con
 /* Statements. The loops return their variable. */
 void ir_begin_stage(struct builder *, const char *name);
 expr ir_stage(struct builder *, const char *name, int64_t count);
+/* Of the stage that was begun last. */
+void ir_note_rereading(struct builder *, double bytes);
 expr ir_loop(struct builder *, const char *name, int64_t count);
 /* `usual_trips` and `likelihood` are for the cost model. */
 expr ir_loop_between(struct builder *, const char *name, expr begin, expr end, double usual_trips);

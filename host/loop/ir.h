@@ -138,6 +138,7 @@ struct statement {
 struct stage {
     const char *name;
     struct statement *loop; /* from 0 to what the prelude knows; its iterations may run on any thread, in any order */
+    double reread_bytes;    /* for the estimate: what crosses the bus again, since its blocks outgrow the caches */
 };
 
 /* Compiles to: bool entry(struct services *, each parameter..., void *scratch), which is true after an overflow. */

@@ -100,6 +100,11 @@ expr ir_stage(struct builder *b, const char *name, int64_t count)
     return ir_loop(b, "item", count);
 }
 
+void ir_note_rereading(struct builder *b, double bytes)
+{
+    b->kernel->stages.items[b->kernel->stages.count - 1].reread_bytes = bytes;
+}
+
 void ir_if(struct builder *b, expr condition, double likelihood)
 {
     struct statement *branch =

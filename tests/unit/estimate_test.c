@@ -63,7 +63,7 @@ TEST(tensors_stay_in_a_cache_that_has_room_for_them)
     const double weights = 1000, small = 300 * KIB, large = 8 * MIB;
     struct target pi = target_named("rpi4"), pc = target_named("x86-64-v3");
     assert_true(layer_bus_bytes(&pi, 1, weights, small) == weights);
-    assert_true(layer_bus_bytes(&pi, 4, weights, small) > weights);
+    assert_true(layer_bus_bytes(&pi, 4, weights, small) == weights);
     assert_true(layer_bus_bytes(&pi, 1, weights, large) > large);
     assert_true(layer_bus_bytes(&pc, 4, weights, large) == weights);
 }

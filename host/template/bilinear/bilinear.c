@@ -252,6 +252,7 @@ void bilinear_lower(struct builder *b, const struct bilinear *bilinear)
 
     expr item = ir_stage_over(b, "multiply", extent_times(b, l.blocks.count, plan->parts)), at[2];
     ir_unravel(b, item, (struct extent[]){extent_fixed(b, plan->parts), l.blocks.count}, 2, at);
+    ir_note_rereading(b, bilinear_reread_bytes(sizes, bilinear->threads, plan));
     expr part = at[0];
     l.block = at[1];
     l.first_strip = ir_let(b, "first_strip", ir_along(b, ir_index(b, 0), l.block, l.blocks.size));

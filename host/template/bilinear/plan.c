@@ -8,6 +8,7 @@
 enum { LINE_BYTES = 64, MOST_GROUP_PANELS = 64, LEAST_CROSSED_CHANNELS = 16 };
 enum { TRANSFORM_OPERATIONS = 8 }; /* for each vector of v and of m, with its loads and stores */
 #define MAX_SCRATCH_BYTES (4 * MIB)
+#define TENSOR_SHARE 0.3     /* the bytes of x and y beside those of v and m, usually */
 #define UNFETCHED_SHARE 0.25 /* of a small cache's traffic, which nothing hides */
 
 static const int64_t strip_counts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
@@ -44,6 +45,7 @@ struct plan bilinear_plan(const struct bilinear_sizes *sizes, const int64_t knob
     plan.group_panels = divide_up(plan.panels, plan.groups);
     plan.part_groups = divide_up(plan.groups, knobs[BILINEAR_COLUMN_PARTS]);
     plan.parts = divide_up(plan.groups, plan.part_groups);
+    plan.shares_v = knobs[BILINEAR_SHARE_X];
     plan.m_pitch = plan.group_panels * plan.width;
     plan.v_pitch = sizes->channels % 256 ? round_up(sizes->channels, x_lanes) : odd_lines(sizes->channels, dot->a);
     plan.v_step = odd_lines((knobs[BILINEAR_SHARE_X] ? sizes->rows : plan.block_rows) * plan.v_pitch, dot->a);
@@ -130,20 +132,27 @@ bool bilinear_valid(const struct bilinear_sizes *sizes, const int64_t knobs[])
            panels_elements(&panels) < MAX_ELEMENTS;
 }
 
-/* What crosses the bus, apart from x and y. A line of scratch that the cache loses is fetched to be written, written
- * back, and fetched again. */
-static double bus_bytes(const struct bilinear_sizes *sizes, const struct problem *problem, const struct plan *plan)
+/* A line of scratch that the cache loses is fetched to be written, written back, and fetched again. */
+double bilinear_reread_bytes(const struct bilinear_sizes *sizes, int threads, const struct plan *plan)
 {
-    const struct target *target = problem->target;
+    const struct target *target = sizes->arithmetic.target;
     const struct dot *dot = sizes->arithmetic.dot;
     double u = (double)u_bytes(sizes), blocks = (double)plan->blocks, groups = (double)plan->groups;
+    if (target->large_cache)
+        return (blocks - 1) * large_cache_bus_bytes(target, u);
+
     double v = (double)(sizes->points * plan->block_rows * plan->v_pitch * dtype_size(dot->a));
     double m = (double)(sizes->points * plan->m_step * dtype_size(dot->sum));
-    double weights = u + (blocks - 1) * reread_bus_bytes(target, problem->threads, u, v + m);
-    if (target->large_cache)
-        return weights;
-    double lost_in_group = share_lost(target, problem->threads, v + m + u / groups);
-    return weights + blocks * (v * (groups + 2) + 3 * m * groups) * lost_in_group;
+    double x_and_y = (v + m * groups) * TENSOR_SHARE;
+    int64_t v_sharers = plan->shares_v ? MIN(plan->parts, threads) : 1, u_sharers = MAX(threads / plan->parts, 1);
+
+    double in_group = v / (double)v_sharers + m + u / groups / (double)u_sharers;
+    double in_block = v / (double)v_sharers + m + u / (double)(plan->parts * u_sharers) + x_and_y;
+    double v_passes = groups / (double)v_sharers + (plan->shares_v ? -1 : 2 * (double)plan->parts);
+    double scratch = (v * MAX(v_passes, 0) + 3 * m * groups) * share_lost(target, threads, in_group);
+    double between_blocks = 2 * (plan->shares_v ? m : v + m) * share_lost(target, threads, in_block);
+    double weights = u * (passes_in_step(plan->blocks, (int)u_sharers) - 1) * share_lost(target, threads, in_block);
+    return weights + blocks * MAX(scratch, between_blocks);
 }
 
 /* The work that a plan comes to, without its loops: there are thousands of plans to compare for each layer. */
@@ -155,15 +164,21 @@ static double plan_cycles(const struct bilinear_sizes *sizes, const struct probl
     int64_t steps = sizes->points * whole_channels(sizes) / arithmetic->dot->products;
     int64_t row_vectors =
         divide_up(sizes->channels, arithmetic_x_lanes(arithmetic)) + divide_up(sizes->columns, arithmetic->lanes);
+    double rereading = bilinear_reread_bytes(sizes, problem->threads, plan);
     struct work products = {.tile_cycles = (double)steps * cycles_per_step,
-                            .bus_bytes = bus_bytes(sizes, problem, plan),
+                            .bus_bytes = (double)u_bytes(sizes) + rereading,
                             .fetches_ahead = true};
     struct work transforms = {.vector_operations =
                                   (double)(TRANSFORM_OPERATIONS * sizes->points * sizes->rows * row_vectors)};
     struct work refills = {0};
     if (!target->large_cache) { /* block_for_pc() evens out the threads' shares itself, and loses no scratch */
         products.items = (double)(plan->blocks * plan->parts);
-        refills.bus_bytes = UNFETCHED_SHARE * products.bus_bytes;
+        refills.bus_bytes = UNFETCHED_SHARE * rereading;
+        if (plan->shares_v) { /* its stage does little but write it */
+            double v = (double)(sizes->points * plan->v_step * dtype_size(arithmetic->dot->a));
+            transforms.bus_bytes = layer_bus_bytes(target, problem->threads, 0, v);
+            products.bus_bytes += transforms.bus_bytes;
+        }
     }
     return work_cycles(target, &products, problem->threads) + work_cycles(target, &transforms, problem->threads) +
            work_cycles(target, &refills, problem->threads);

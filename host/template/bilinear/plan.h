@@ -8,8 +8,11 @@ struct plan {
     int64_t tile_rows, strips, block_strips, blocks, block_rows;
     int64_t width, panels, group_panels, groups, part_groups, parts;
     int64_t v_pitch, v_step, m_pitch, m_step;
+    bool shares_v;
 };
 
+/* What crosses the bus again, because the caches have lost it between two uses. */
+double bilinear_reread_bytes(const struct bilinear_sizes *, int threads, const struct plan *);
 struct plan bilinear_plan(const struct bilinear_sizes *, const int64_t knobs[]);
 
 /* How many steps of u each point has. */

@@ -134,14 +134,38 @@ static void open_stage(struct builder *b, struct nest *nest)
     nest->first_row = ir_strip_start(b, &nest->strips, nest->first_strip);
 }
 
+static int64_t panel_span(const struct nest *nest)
+{
+    return panels_span(&nest->panels, panels_depth(&nest->panels) * nest->panels.width);
+}
+
+/* After a block's last panel comes its first again, for the next channels; and after those, the next block's first. */
+static expr distance_to_next_weights(struct builder *b, const struct nest *nest, expr panel)
+{
+    int64_t span = panel_span(nest), layer = panels_span(&nest->panels, nest->block_channels * nest->panels.width);
+    expr first = ir_along(b, ir_index(b, 0), nest->column_block, nest->panel_blocks.size);
+    expr end = ir_binary(b, OP_MIN, ir_step(b, first, nest->panel_blocks.size.value, 1), nest->panel_blocks.total.value);
+    expr has_panels = ir_binary(b, OP_LESS, ir_offset(b, panel, 1), end);
+    expr has_channels = ir_binary(b, OP_LESS, ir_offset(b, nest->channel_block, 1), nest->channel_blocks.value);
+
+    expr to_next_channels = ir_step(b, ir_index(b, layer), ir_step(b, first, panel, -1), span);
+    expr to_next_block = ir_step(b, ir_index(b, span), nest->channel_block, -layer);
+    expr after_the_last = ir_ternary(b, OP_SELECT, has_channels, to_next_channels, to_next_block);
+    return ir_let(b, "distance", ir_ternary(b, OP_SELECT, has_panels, ir_index(b, span), after_the_last));
+}
+
 void nest_lower(struct builder *b, struct nest *nest)
 {
     bool columns_inner = nest->knobs[KNOB_COLUMNS_INNER];
+    struct blocking blocking = product_blocking(&nest->product, nest->knobs);
     open_stage(b, nest);
+    ir_note_rereading(b, blocking_reread_bytes(nest->product.arithmetic.target, nest->threads, &blocking));
     begin_channel_block(b, nest);
     if (columns_inner)
         nest_loop_over_strips(b, nest);
     expr panel = ir_loop_over_block(b, "panel", nest->column_block, &nest->panel_blocks);
+    if (nest->knobs[KNOB_STREAM_W] && !nest_has_all_channels(nest))
+        nest->to_next_weights = distance_to_next_weights(b, nest, panel);
     if (!columns_inner)
         nest_loop_over_strips(b, nest);
 
@@ -319,8 +343,8 @@ void nest_aim_tile(struct builder *b, const struct nest *nest, struct tile *tile
     }
 
     if (nest->knobs[KNOB_STREAM_W]) {
-        int64_t panel_size = panels_span(&nest->panels, panels_depth(&nest->panels) * nest->panels.width);
-        tile_stream_weights(b, tile, ir_index(b, panel_size), nest->turn, nest->turns);
+        expr distance = nest->to_next_weights ? nest->to_next_weights : ir_index(b, panel_span(nest));
+        tile_stream_weights(b, tile, distance, nest->turn, nest->turns);
     }
 }
 

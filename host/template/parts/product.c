@@ -1,9 +1,9 @@
 #include "host/template/parts/product.h"
 #include "host/task/kinds/expression.h"
 
+#include <math.h>
+
 #define MAX_BLOCK_BYTES (4 * MIB)
-/* With fewer rows in a block, fetching the weights again for each takes about as long as using them. */
-enum { LEAST_ROWS_PER_PASS = 64 };
 
 /* A block of weights that shares a scale counts as a tap. */
 static struct product product_of_dense(const struct dense *dense)
@@ -66,7 +66,8 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
         fix_tile_vectors(arena, arithmetic, product->columns, space);
     space_add_blocks(arena, space, "row_block", product->row_run < product->rows ? product->row_run : 16,
                      product->rows);
-    space_add_blocks(arena, space, "column_block", 4 * (int64_t)arithmetic->lanes, product->columns);
+    int64_t least_vectors = arithmetic->target->large_cache ? 4 : 2; /* a board's threads may divide only the columns */
+    space_add_blocks(arena, space, "column_block", least_vectors * arithmetic->lanes, product->columns);
     space_add_blocks(arena, space, "channel_block",
                      product->produces_x ? product->channels
                      : product->taps > 1 ? 16
@@ -84,6 +85,11 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
         space_add_range(arena, space, "prefetch_x", 0, arithmetic->target->needs_prefetch && product->rows > 1), 0);
 }
 
+static bool stages_blocks(const struct product *product)
+{
+    return product->produces_x || (product->taps == 1 && arithmetic_stages(&product->arithmetic, product->real_channels));
+}
+
 /* Whether the scratch that a block needs, for a copy of x or for partial sums, is of a reasonable size. */
 static bool scratch_fits(const struct product *product, const int64_t knobs[])
 {
@@ -91,8 +97,7 @@ static bool scratch_fits(const struct product *product, const int64_t knobs[])
     const struct dot *dot = arithmetic->dot;
     int64_t rows = knobs[KNOB_ROW_BLOCK],
             x_bytes = rows * knobs[KNOB_CHANNEL_BLOCK] * product->taps * dtype_size(dot->a);
-    bool copies_x = knobs[KNOB_PACK_X] || product->produces_x ||
-                    (product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels));
+    bool copies_x = knobs[KNOB_PACK_X] || stages_blocks(product);
     bool keeps_sums = knobs[KNOB_CHANNEL_BLOCK] < product->channels && dot->sum != arithmetic->types->y;
     return (!copies_x || x_bytes <= MAX_BLOCK_BYTES) &&
            (!keeps_sums || rows * knobs[KNOB_COLUMN_BLOCK] * dtype_size(dot->sum) <= MAX_BLOCK_BYTES);
@@ -164,30 +169,77 @@ static void block_for_pc(const struct product *product, const struct problem *pr
         !config->choices[KNOB_COLUMNS_INNER] && width < product->columns && product->rows > 1 && product->rows <= 256;
 }
 
-/* A small board's memory is slow, so one operand stays in cache while the other goes by once. Both are fetched
- * ahead, so L1 need hold neither. */
-static void block_for_board(const struct product *product, const struct problem *problem, const struct space *space,
-                            struct config *config)
+struct blocking product_blocking(const struct product *product, const int64_t knobs[])
 {
     const struct arithmetic *arithmetic = &product->arithmetic;
-    int64_t cache = target_cache(problem->target, problem->threads);
+    const struct task *task = product->task;
+    int64_t pixels = product->rows, depth = product->taps * product->channels;
+    if (task->kind != &dense_kind) /* windows overlap, or skip pixels */
+        pixels *= MIN(task->conv.vertical.stride * task->conv.horizontal.stride, product->taps);
+
+    double as_multiplied = (double)(pixels * product->channels * dtype_size(arithmetic->dot->a));
+    bool copies_x = stages_blocks(product) || knobs[KNOB_PACK_X];
+    return (struct blocking){
+        .batch = product->batch,
+        .rows = product->rows,
+        .columns = product->columns,
+        .channels = product->channels,
+        .x_bytes = as_multiplied,
+        .w_bytes = (double)(depth * product->columns * dtype_size(arithmetic->types->w)),
+        .y_bytes = (double)(product->rows * product->columns * dtype_size(arithmetic->types->y)),
+        .staged_bytes = copies_x ? (double)(product->rows * depth * dtype_size(arithmetic->dot->a)) : 0,
+        .tile_rows = product->row_run < product->rows ? product->row_run : knobs[KNOB_TILE_ROWS],
+        .tile_columns = knobs[KNOB_TILE_VECTORS] * arithmetic->lanes,
+        .row_block = knobs[KNOB_ROW_BLOCK],
+        .column_block = knobs[KNOB_COLUMN_BLOCK],
+        .channel_block = knobs[KNOB_CHANNEL_BLOCK],
+        .columns_inner = knobs[KNOB_COLUMNS_INNER]};
+}
+
+/* A panel's weights for one block of channels, and the next that are on their way, leave most of the cache to x. */
+static int64_t channels_of_a_piece(const struct product *product, const struct problem *problem, int64_t width)
+{
+    enum { PIECES_IN_CACHE = 6 };
+    int64_t channel_bytes = product->taps * width * dtype_size(product->arithmetic.types->w);
+    return target_cache(problem->target, problem->threads) / PIECES_IN_CACHE / channel_bytes;
+}
+
+/* A small board's memory is slow, so one operand stays in cache while the other goes by. Both are fetched ahead, so L1
+ * need hold neither. The estimate says which stays, and how threads divide them. */
+static void block_for_board(const struct product *product, const struct problem *problem, double cycles_per_step,
+                            const struct space *space, struct config *config)
+{
+    const struct arithmetic *arithmetic = &product->arithmetic;
     int64_t width = config_value(space, config, KNOB_TILE_VECTORS) * arithmetic->lanes;
-    int64_t x_size = dtype_size(arithmetic->dot->a), w_size = dtype_size(arithmetic->types->w);
-    bool weights_stay = product->taps * product->channels * product->columns * w_size <= cache / 3;
-    bool stages = product->produces_x || (product->taps == 1 && arithmetic_stages(arithmetic, product->real_channels));
-    int64_t staying_rows = MIN(product->rows, LEAST_ROWS_PER_PASS);
-    config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, cache / 2 / x_size / staying_rows);
+    int64_t steps = product->batch * product->taps * product->channels / arithmetic->dot->products;
+    int row_choices = space->knobs[KNOB_ROW_BLOCK].count, column_choices = space->knobs[KNOB_COLUMN_BLOCK].count;
+    struct config trial = *config;
+    double least = INFINITY;
 
-    int64_t row_bytes = config_value(space, config, KNOB_CHANNEL_BLOCK) * x_size;
-    int64_t rows = !weights_stay ? cache / 2 / row_bytes : stages ? problem->target->l1 / 2 / row_bytes : 256;
-    config_set_at_most(space, config, KNOB_ROW_BLOCK, rows);
-    config_set_at_most(space, config, KNOB_COLUMN_BLOCK, product->columns);
-    split_for_threads(product, problem->threads, space, config);
+    for (int i = 0; i < 2 * row_choices * column_choices; i++) {
+        bool columns_inner = i % 2;
+        trial.choices[KNOB_COLUMNS_INNER] = columns_inner;
+        trial.choices[KNOB_ROW_BLOCK] = (uint8_t)(i / 2 % row_choices);
+        trial.choices[KNOB_COLUMN_BLOCK] = (uint8_t)(i / 2 / row_choices);
+        config_set_at_most(space, &trial, KNOB_CHANNEL_BLOCK,
+                           columns_inner ? product->channels : channels_of_a_piece(product, problem, width));
+        config_set_at_most(space, &trial, KNOB_STREAM_W, !columns_inner);
 
-    bool several_tiles = config_value(space, config, KNOB_TILE_ROWS) < product->rows &&
-                         width < config_value(space, config, KNOB_COLUMN_BLOCK);
-    config->choices[KNOB_COLUMNS_INNER] = weights_stay && several_tiles;
-    config_set_at_most(space, config, KNOB_STREAM_W, !config->choices[KNOB_COLUMNS_INNER]);
+        int64_t knobs[PRODUCT_KNOBS];
+        for (int knob = 0; knob < PRODUCT_KNOBS; knob++)
+            knobs[knob] = config_value(space, &trial, knob);
+        struct blocking blocking = product_blocking(product, knobs);
+        double staged_block = blocking.staged_bytes * (double)blocking.row_block / (double)blocking.rows *
+                              (double)blocking.channel_block / (double)blocking.channels;
+        double staging_room = (double)(columns_inner ? problem->target->l1 : problem->target->l2) / 2;
+        if (trial.choices[KNOB_ROW_BLOCK] && staged_block > staging_room)
+            continue;
+        double cycles = blocking_cycles(problem->target, problem->threads, &blocking, (double)steps * cycles_per_step);
+        if (cycles < least && product_valid(product, problem, knobs)) {
+            least = cycles;
+            *config = trial;
+        }
+    }
 }
 
 void product_choose_default(const struct product *product, const struct problem *problem, const struct space *space,
@@ -199,13 +251,16 @@ void product_choose_default(const struct product *product, const struct problem 
     /* NEON loads x in vectors, of a row's next steps or else of packed rows. */
     config_set_at_most(space, config, KNOB_PACK_X, target_holds_x(problem->target) && planar && product->taps <= 1024);
     bool packed = config_value(space, config, KNOB_PACK_X);
-    choose_tile(arithmetic, product->row_run, product->columns, packed, space, config);
+    double cycles_per_step = choose_tile(arithmetic, product->row_run, product->columns, packed, space, config);
     config_set_at_most(space, config, KNOB_UNROLL, usual_unroll(arithmetic, packed));
     config->choices[KNOB_SPLIT_LOADS] = arithmetic_splits_loads(arithmetic) && (packed || !planar);
     config_set_at_most(space, config, KNOB_PREFETCH_W, usual_prefetch(arithmetic));
     config_set_at_most(space, config, KNOB_PREFETCH_X, 1);
     config_set_at_most(space, config, KNOB_PREFETCH_Y, problem->target->needs_prefetch);
-    (problem->target->large_cache ? block_for_pc : block_for_board)(product, problem, space, config);
+    if (problem->target->large_cache)
+        block_for_pc(product, problem, space, config);
+    else
+        block_for_board(product, problem, cycles_per_step * (double)product->rows / (double)product->row_run, space, config);
 }
 
 void product_lower_packing(struct builder *b, const struct product *product, const struct task *task,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "host/cost/blocking.h"
 #include "host/template/parts/tiling.h"
 
 /* A dense layer or a convolution, seen as a batch of matrix products: y[rows][columns] = x[rows][depth] . w,
@@ -36,6 +37,7 @@ struct product {
 
 struct product product_of_problem(const struct problem *, enum dot_use);
 struct panels product_panels(const struct product *, const int64_t knobs[]);
+struct blocking product_blocking(const struct product *, const int64_t knobs[]);
 
 void product_declare_knobs(struct arena *, const struct product *, struct space *);
 void product_choose_default(const struct product *, const struct problem *, const struct space *, struct config *);
