@@ -161,15 +161,15 @@ static bool choose_tasks(struct context *context, struct tuning *tuning, struct 
         return false;
     tuning->models = whats->models;
     tuning->graphs = whats->graphs;
-    tuning->is_shard = shard.count > 1;
-    tuning->tunables = tuning->is_shard ? shard_select(context->arena, &whats->tunables, shard) : whats->tunables;
+    tuning->shard = shard;
+    tuning->tunables = shard.count > 1 ? shard_select(context->arena, &whats->tunables, shard) : whats->tunables;
     if (!whats->tunables.count)
         listener_note(context->listener, "there is nothing to tune: no layer is a convolution, a matrix product, or a "
                                          "large map or reduction of floats");
     else if (shard_text)
         listener_note(context->listener, "shard %s has %d of the %d tasks", shard_text, tuning->tunables.count,
                       whats->tunables.count);
-    return !tuning->is_shard || file_exists(own_log_path(context)) ||
+    return shard.count == 1 || file_exists(own_log_path(context)) ||
            file_create(own_log_path(context), bytes_of(""), 0666, err); /* an empty shard's too is there for 'cat' */
 }
 

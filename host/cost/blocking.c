@@ -75,15 +75,16 @@ double blocking_cycles(const struct target *target, int threads, const struct bl
     double cycles = tile_cycles + staging + items * ITEM_CYCLES;
 
     double largest = (double)(down.block_tiles * across.block_tiles) / (batch * (double)(down.tiles * across.tiles));
-    struct work products = {
-        .tile_cycles = threads > 1 ? cycles * MAX(1, largest * items) : cycles,
-        .bus_bytes = layer_bus_bytes(target, threads, weights, others) + blocking_reread_bytes(target, threads, blocking),
-        .fetches_ahead = true,
-        .items = items};
+    struct work products = {.tile_cycles = threads > 1 ? cycles * MAX(1, largest * items) : cycles,
+                            .bus_bytes = layer_bus_bytes(target, threads, weights, others) +
+                                         blocking_reread_bytes(target, threads, blocking),
+                            .fetches_ahead = true,
+                            .items = items};
     double waiting = threads > 1 ? ITEMS_WAITED_FOR * largest * cycles : 0;
 
     /* The inner loop's operand is needed all at once, by the first tiles, which can only wait for it. */
     double x_lost = layer_bus_bytes(target, threads, 0, others) * batch * blocking->x_bytes / others;
-    struct work stalls = {.bus_bytes = blocking->columns_inner ? weights : threads * piece_bytes(blocking) + x_lost / 2};
+    struct work stalls = {.bus_bytes =
+                              blocking->columns_inner ? weights : threads * piece_bytes(blocking) + x_lost / 2};
     return work_cycles(target, &products, threads) + waiting + work_cycles(target, &stalls, threads);
 }

@@ -45,8 +45,8 @@ bool too_short_to_share(const struct target *, double multiply_adds, double weig
 /* How much of some data is lost from a thread's share of the caches, if it touches this much between two uses.
  * What all threads read counts as divided among them. */
 double share_lost(const struct target *, int threads, double bytes_between_uses);
-/* How often data passes through the caches, if each of `blocks` reads all of it in one order. Threads that begin together
- * stay together, since the one that is ahead waits for memory. */
+/* How often data passes through the caches, if each of `blocks` reads all of it in one order. Threads that begin
+ * together stay together, since the one that is ahead waits for memory. */
 double passes_in_step(int64_t blocks, int threads);
 /* What it costs the bus of a PC to read some data again. */
 double large_cache_bus_bytes(const struct target *, double bytes);

@@ -264,25 +264,51 @@ static void describe_tile(const struct survey *s, float values[])
     values[FEATURE_TILE_ADDRESSES] = shared ? 1 : (float)tile->rows;
 }
 
+static struct survey begin_survey(const struct kernel *kernel, const struct target *target, int threads)
+{
+    double l1 = (double)target->l1, l2 = (double)target_cache(target, threads);
+    return (struct survey){.kernel = kernel, .target = target, .caches = {l1 / 2, l1, l2 / 2, l2}};
+}
+
+static struct work survey_stage(struct survey *s, int number, int threads, struct footprint *footprint)
+{
+    const struct stage *stage = &s->kernel->stages.items[number];
+    struct survey before = *s;
+    survey_block(s, stage->loop, 1, footprint);
+    struct work work = work_since(&before, s, footprint, number + 1 == s->kernel->stages.count, threads);
+    work.items = stage->loop->loop.usual_trips;
+    work.bus_bytes += s->target->large_cache ? 0 : stage->reread_bytes;
+    return work;
+}
+
+struct kernel_cost cost_of_kernel(const struct kernel *kernel, const struct target *target, int threads)
+{
+    struct survey s = begin_survey(kernel, target, threads);
+    struct kernel_cost cost = {.scratch_bytes = (double)kernel_scratch_bytes(kernel, threads)};
+    for (int i = 0; i < kernel->stages.count; i++) {
+        struct work work = survey_stage(&s, i, threads, &(struct footprint){0});
+        work.bus_bytes = 0;
+        cost.cached_cycles += work_cycles(target, &work, kernel->most_threads ? kernel->most_threads : threads);
+        cost.reread_bytes += kernel->stages.items[i].reread_bytes;
+        cost.fetches_ahead = work.fetches_ahead;
+    }
+    cost.weight_bytes = weight_bytes(&s);
+    return cost;
+}
+
 void features_of_kernel(const struct kernel *kernel, const struct target *target, int threads, struct features *out)
 {
-    double l1 = (double)target->l1, l2 = (double)target_cache(target, threads), cycles = 0, serial_cycles = 0;
-    struct survey s = {.kernel = kernel, .target = target, .caches = {l1 / 2, l1, l2 / 2, l2}};
+    double cycles = 0, serial_cycles = 0;
+    struct survey s = begin_survey(kernel, target, threads);
     struct footprint whole = {0};
     float *values = out->values;
     int pool_threads = threads; /* the layers around it divide the cache among them all */
     threads = kernel->most_threads ? kernel->most_threads : threads;
     *out = (struct features){0};
     for (int i = 0; i < kernel->stages.count; i++) {
-        const struct statement *loop = kernel->stages.items[i].loop;
         struct footprint stage = {0};
-        struct survey before = s;
-        survey_block(&s, loop, 1, &stage);
+        struct work work = survey_stage(&s, i, pool_threads, &stage);
         merge(&whole, &stage, 1);
-
-        struct work work = work_since(&before, &s, &stage, i + 1 == kernel->stages.count, pool_threads);
-        work.items = loop->loop.usual_trips;
-        work.bus_bytes += target->large_cache ? 0 : kernel->stages.items[i].reread_bytes;
         cycles += work_cycles(target, &work, threads);
         serial_cycles += work_core_cycles(target, &work);
         values[FEATURE_PARALLEL_ITEMS] = coarse_log(work.items);

@@ -52,4 +52,14 @@ struct features {
 };
 
 void features_of_kernel(const struct kernel *, const struct target *, int threads, struct features *out);
+
+/* The parts of a kernel's estimate, for a caller that knows better what the caches hold. */
+struct kernel_cost {
+    double cached_cycles; /* if nothing crosses the bus */
+    double weight_bytes, scratch_bytes;
+    double reread_bytes; /* that cross it again, as its blocks outgrow the caches */
+    bool fetches_ahead;
+};
+
+struct kernel_cost cost_of_kernel(const struct kernel *, const struct target *, int threads);
 void features_of_config(const struct space *, const struct config *, struct features *out);

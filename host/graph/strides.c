@@ -22,6 +22,15 @@ static bool has_varying_strides(const struct tensor *tensor)
     return !tensor->data && !tensor->is_pitched && shape_varies_inside(&tensor->shape);
 }
 
+int64_t tensor_varying_unit(const struct tensor *tensor)
+{
+    const struct shape *shape = &tensor->shape;
+    for (int axis = 0; axis < shape->rank && has_varying_strides(tensor); axis++)
+        if (is_inner_varying_axis(shape, axis))
+            return shape_product(shape, axis, shape->rank);
+    return 1;
+}
+
 static const struct size *extents(struct sizes *sizes, const struct shape *shape, int begin, int end)
 {
     const struct size *product = size_constant(sizes, 1);

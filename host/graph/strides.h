@@ -25,3 +25,6 @@ bool view_regroup(const struct view *, const struct shape *, struct view *out);
 bool view_has_steps(const struct view *);
 /* Whether an axis varies that has others outside it. Only then does being pitched make a difference. */
 bool shape_varies_inside(const struct shape *);
+/* The elements of the largest slice of a tensor whose length varies, such as an image's row; or 1. Multiples of that
+ * are evenly spaced in every run. */
+int64_t tensor_varying_unit(const struct tensor *);

@@ -1,7 +1,9 @@
 #include "host/network/network.h"
 
+#include "common/base/text.h"
 #include "host/graph/view.h"
 #include "host/loop/identity.h"
+#include "host/network/chain/chain.h"
 #include "host/network/memory_plan.h"
 #include "host/network/planner.h"
 #include "host/template/template.h"
@@ -38,7 +40,11 @@ static int add_overflow_check(struct planner *p)
 {
     const char *reason = "a value passed 65504, the most that 16 bits hold; build without --precision half";
     const char *name = p->network->layers[p->layer].node->name;
-    LIST_PUSH(p->arena, p->network->checks, arena_printf(p->arena, "%s (node '%.100s')", reason, name));
+    const char *text = arena_printf(p->arena, "%s (node '%.100s')", reason, name);
+    int known = text_index(p->network->checks.items, p->network->checks.count, text);
+    if (known >= 0)
+        return known + 1;
+    LIST_PUSH(p->arena, p->network->checks, text);
     return p->network->checks.count;
 }
 
@@ -161,9 +167,32 @@ static void plan_user(struct planner *p, const struct layer *layer)
     aim_at_output(p, &arguments[node->input_count], node);
 }
 
+static void plan_chain(struct planner *p, const struct chain *chain)
+{
+    int first = p->layer;
+    struct place memory = add_allocation(p, chain->schedule.bytes);
+    for (int i = 0; i < chain->schedule.ribbons.count; i++) {
+        const struct ribbon *ribbon = &chain->schedule.ribbons.items[i];
+        p->homes[ribbon->tensor->id] = memory;
+        p->insets[ribbon->tensor->id] = ribbon->offset;
+    }
+
+    for (int i = 0; i < chain->calls.count; i++) {
+        p->layer = chain->calls.items[i].position;
+        plan_task(p, &chain->calls.items[i].layer);
+    }
+    p->layer = first;
+}
+
 static void plan_layer(struct planner *p, const struct layer *layer)
 {
     const struct node *node = layer->node;
+    p->moment = p->layer;
+    if (layer->chain) {
+        if (layer->chain->schedule.members.items[0].position == p->layer)
+            plan_chain(p, layer->chain);
+        return;
+    }
     begin_calls(p, node);
     if (node->kind == NODE_CONTROL)
         plan_control(p, node);

@@ -11,7 +11,8 @@ struct planner {
     struct network *network;
     struct table distinct_kernels, lowerings;
     struct place
-        *homes; /* by tensor; in the workspace, the offset is an allocation's position until memory is planned */
+        *homes;      /* by tensor; in the workspace, the offset is an allocation's position until memory is planned */
+    int64_t *insets; /* by tensor: how many bytes into its home it begins, as a chain's ribbons do */
     LIST(struct allocation) allocations;
     LIST(struct pending {
         struct place *place;
@@ -20,6 +21,7 @@ struct planner {
     pending;
 
     int layer;
+    int moment;     /* when memory is needed: the layer, or the first of its chain, whose members all run at once */
     int *loop_ends; /* by the layer that begins the loop */
     int open_loops[MAX_NESTING], depth;
 };

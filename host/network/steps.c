@@ -19,7 +19,7 @@ struct place *add_step(struct planner *p, struct step step)
 
 struct place add_allocation(struct planner *p, int64_t bytes)
 {
-    LIST_PUSH(p->arena, p->allocations, (struct allocation){.bytes = bytes, .first = p->layer, .last = p->layer});
+    LIST_PUSH(p->arena, p->allocations, (struct allocation){.bytes = bytes, .first = p->moment, .last = p->moment});
     return (struct place){REGION_WORKSPACE, p->allocations.count - 1};
 }
 
@@ -31,7 +31,7 @@ struct place add_weight(struct planner *p, const struct view views[], const stru
 /* What a loop takes from before it is needed again on the next trip. */
 static void extend_allocation(const struct planner *p, struct allocation *allocation)
 {
-    allocation->last = MAX(allocation->last, p->layer);
+    allocation->last = MAX(allocation->last, p->moment);
     for (int i = 0; i < p->depth; i++)
         if (p->open_loops[i] > allocation->first)
             allocation->last = MAX(allocation->last, p->loop_ends[p->open_loops[i]]);
@@ -53,7 +53,8 @@ static void aim_into(struct planner *p, struct place *place, struct place home, 
 {
     const struct size *start = tensor_distance(tensor, element);
     start = shift ? size_step(tensor->graph_sizes, start, shift, 1) : start;
-    aim(p, place, home, size_is_constant(start) ? start->constant * dtype_size(tensor->dtype) : 0);
+    int64_t fixed = size_is_constant(start) ? start->constant * dtype_size(tensor->dtype) : 0;
+    aim(p, place, home, p->insets[tensor->id] + fixed);
     place->shift = size_is_constant(start) ? NULL : start;
     place->unit = dtype_size(tensor->dtype);
 }
@@ -177,6 +178,7 @@ void begin_steps(struct planner *p)
 {
     const struct graph *graph = p->network->graph;
     p->loop_ends = find_loop_ends(p->arena, graph);
+    p->insets = ARENA_ARRAY(p->arena, int64_t, graph->tensor_count);
     p->homes = ARENA_ARRAY(p->arena, struct place, graph->tensor_count);
     for (int i = 0; i < graph->inputs.count; i++)
         p->homes[graph->inputs.items[i].view.tensor->id] = (struct place){REGION_INPUTS, .port = i};

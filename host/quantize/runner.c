@@ -51,7 +51,7 @@ static bool plan(struct runner *runner, const struct graph *graph, struct error 
         return false;
 
     struct chooser chooser = chooser_create(arena, host, runner->bench->pool->thread_count, no_log);
-    const struct graph *cover = choose_graph(&chooser, graph, err);
+    const struct graph *cover = cover_by_estimate(&chooser, graph, err);
     struct layer *layers = cover ? (struct layer *)choose_layers(&chooser, cover, err) : NULL;
     if (!layers || !take_half_layers_from_target(runner, layers, cover->nodes.count, no_log, err))
         return false;

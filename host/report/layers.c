@@ -1,5 +1,6 @@
 #include "host/report/layers.h"
 
+#include "host/network/chain/chain.h"
 #include "host/report/columns.h"
 #include "host/report/progress.h"
 #include "host/report/results.h"
@@ -39,6 +40,8 @@ json_t *layer_to_json(const struct layer *layer)
 {
     json_t *object = json_pack("{so so}", "layer", json_text(name_of(layer)), layer->search_space ? "task" : "operator",
                                json_text(layer_title(layer)));
+    if (layer->chain)
+        json_object_set_new(object, "bands", json_integer(layer->chain->schedule.bands));
     if (node_is_expression(layer->node))
         json_object_set_new(object, "operator", json_text(layer->node->label));
     return object;
@@ -55,7 +58,10 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
         if (!layer->search_space)
             continue;
         const char *state = choice->record ? "tuned" : "default";
-        COLUMNS_ROW(&table, name_of(layer), task_title(&scratch, layer_title(layer)), state,
+        const char *title = task_title(&scratch, layer_title(layer));
+        if (layer->chain)
+            title = arena_printf(&scratch, "%d bands of %s", layer->chain->schedule.bands, title);
+        COLUMNS_ROW(&table, name_of(layer), title, state,
                     choice->record ? label_seconds(choice->seconds).text : choice->reason);
         json_t *object = layer_to_json(layer);
         json_object_update_new(object,

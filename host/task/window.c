@@ -22,8 +22,9 @@ void point_at_pads(struct window *vertical, struct window *horizontal, int64_t *
 struct image_steps conv_x_steps(const struct conv2d *conv)
 {
     int64_t height = conv->vertical.input, width = conv->horizontal.input, pixel = MAX(conv->x_pitch, conv->channels);
+    int64_t plane = MAX(conv->x_pitch, height * width);
     if (conv->x_planar)
-        return (struct image_steps){conv->channels * height * width, width, 1, height * width};
+        return (struct image_steps){conv->channels * plane, width, 1, plane};
     return (struct image_steps){height * width * pixel, width * pixel, pixel, 1};
 }
 

@@ -17,8 +17,9 @@ void point_at_pads(struct window *vertical, struct window *horizontal, int64_t *
 struct conv2d {
     int64_t batch, channels, filters, groups;
     struct window vertical, horizontal;
-    int64_t x_planar;         /* 1: x is [n][c][h][w] instead, as a model's input often is */
-    int64_t x_pitch, y_pitch; /* elements from one pixel to the next, in a slice of a wider tensor; else 0 */
+    int64_t x_planar; /* 1: x is [n][c][h][w] instead, as a model's input often is */
+    /* Elements from one pixel to the next, in a slice of a wider tensor; else 0. For planes, from one of those. */
+    int64_t x_pitch, y_pitch;
 };
 
 /* What may vary. A pair's second layer adds its own padding, in the same order. */

@@ -40,12 +40,20 @@ static void declare_knobs(struct arena *arena, const struct problem *problem, st
     space_add_range(arena, space, "keep", 0, keepable(problem) != 0);
 }
 
+/* On a board, a band of a chain is shared too, or the other cores would wait for longer than a hand-off takes. */
+static int64_t usual_grain(const struct problem *problem)
+{
+    int64_t elements = problem->task->kind->sizes(problem->task).rows * task_columns(problem->task);
+    bool is_short = problem->threads > 1 && elements < (int64_t)PLAIN_GRAIN * problem->threads * 2;
+    return is_short && !problem->target->large_cache ? PLAIN_GRAIN / 4 : PLAIN_GRAIN;
+}
+
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     const struct expression *e = problem->task->expression;
     int vectors = formula_survey(&e->formula).functions ? 2 : PLAIN_VECTORS;
     config_set_at_most(space, config, KNOB_VECTORS, expression_reduces(e) ? vectors : 1);
-    config_set_at_most(space, config, KNOB_GRAIN, PLAIN_GRAIN);
+    config_set_at_most(space, config, KNOB_GRAIN, usual_grain(problem));
     config_set_at_most(space, config, KNOB_KEEP, 1);
 }
 
@@ -106,7 +114,7 @@ static void declare_other_knobs(struct arena *arena, const struct problem *probl
 static void choose_other_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     config_set_at_most(space, config, KNOB_VECTORS, counts_own_vectors(problem->task) ? 1 : PLAIN_VECTORS);
-    config_set_at_most(space, config, KNOB_GRAIN, PLAIN_GRAIN);
+    config_set_at_most(space, config, KNOB_GRAIN, usual_grain(problem));
 }
 
 static void lower_other(struct builder *b, const struct problem *problem, const int64_t knobs[],

@@ -1,5 +1,6 @@
 #include "host/tune/allowance.h"
 
+#include "host/network/choice/course.h"
 #include "host/network/choice/plan.h"
 #include "host/tune/proposal.h"
 
@@ -152,7 +153,7 @@ bool allowances_assign(const struct tuning *tuning, const tuning_task_list *task
         networks[i] = network_plan(arena, tuning->graphs.items[i].graph, &request, err);
         if (!networks[i])
             return error_wrap(err, "%s", tuning->graphs.items[i].name);
-        tunables_add_tasks(arena, used, networks[i]->graph);
+        tunables_add_course(arena, used, &(struct course){networks[i]->graph, networks[i]->layers});
     }
 
     for (int i = 0; i < tasks->count; i++) {

@@ -1,6 +1,6 @@
 #include "host/tune/budget.h"
 
-#include "host/network/choice/cover.h"
+#include "host/network/choice/course.h"
 #include "host/tune/finalists.h"
 #include "host/tune/proposal.h"
 
@@ -46,9 +46,9 @@ tunable_list budget_tasks_in_use(struct arena *arena, const tuning_task_list *ta
     const struct search_space *any = tasks->items[0]->setup->search_space;
     struct chooser chooser = chooser_create(arena, &any->target, any->problem.threads, log);
     for (int i = 0; i < models->count; i++) {
-        const struct graph *graph = choose_graph(&chooser, models->items[i].graph, &ignored);
-        if (graph)
-            tunables_add_tasks(arena, &used, graph);
+        struct course course;
+        if (choose_course(&chooser, models->items[i].graph, &course, &ignored))
+            tunables_add_course(arena, &used, &course);
     }
     return used;
 }

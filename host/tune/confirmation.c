@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "host/candidate/records.h"
+#include "host/network/choice/course.h"
 #include "host/network/choice/cover.h"
 #include "host/network/choice/plan.h"
 #include "host/tune/logging.h"
@@ -85,7 +86,7 @@ static struct twins twins_of(const struct confirmation_job *job, enum side side,
             continue;
         found.first = found.count ? found.first : i;
         found.count++;
-        sum += job->layer_seconds[side][i];
+        sum += job->layer_seconds[side][i] / layer_repeats(&network->layers[i]);
     }
     found.mean_seconds = sum / MAX(found.count, 1);
     return found;
@@ -143,7 +144,7 @@ static bool log_task_times(struct tuning *tuning, const struct confirmation_job 
 
     if (after.mean_seconds > before.mean_seconds) {
         fallback->layers += after.count;
-        fallback->seconds += after.count * (after.mean_seconds - before.mean_seconds);
+        fallback->seconds += after.count * layer_repeats(layer) * (after.mean_seconds - before.mean_seconds);
     }
     struct retiming retiming = {.key = search_space_key(layer->search_space, false),
                                 .board = job->origin.board,
@@ -182,11 +183,16 @@ static part_list parts_of(struct arena *arena, const struct confirmation_job *jo
     return parts;
 }
 
-/* The tuned graph's digest, if its fusions are not the default's and it loses even after the fallback. Else "". */
+static const char *digest_of_course(struct arena *arena, const struct network *network)
+{
+    return course_digest(arena, &(struct course){network->graph, network->layers});
+}
+
+/* The tuned course's digest, if it is not the default's and loses even after the fallback. Else "". */
 static const char *slower_fusions(struct arena *arena, const struct confirmation_job *job, struct fallback fallback)
 {
-    const char *tuned = fusions_digest(arena, job->networks[SIDE_TUNED]->graph);
-    const char *with_defaults = fusions_digest(arena, job->networks[SIDE_DEFAULT]->graph);
+    const char *tuned = digest_of_course(arena, job->networks[SIDE_TUNED]);
+    const char *with_defaults = digest_of_course(arena, job->networks[SIDE_DEFAULT]);
     bool loses = latency_of(job, SIDE_TUNED) - fallback.seconds >= REAL_LOSS * latency_of(job, SIDE_DEFAULT);
     return loses && !text_equal(tuned, with_defaults) ? tuned : "";
 }

@@ -1,5 +1,6 @@
 #include "host/tune/scheduler.h"
 
+#include "host/network/choice/course.h"
 #include "host/tune/allowance.h"
 #include "host/tune/budget.h"
 #include "host/tune/confirmation.h"
@@ -29,16 +30,40 @@ static const struct measurer *roomiest_of(measurer_list measurers, const struct 
     return roomiest;
 }
 
+/* The run's, and the bands of its models' chains, which depend on the board. */
+static bool list_tunables(const struct tuning *tuning, const struct target *target, int threads, tunable_list *out,
+                          struct error *err)
+{
+    struct chooser chooser = chooser_create(tuning->arena, target, threads, tuning->log);
+    tunable_list bands = {0};
+    for (int i = 0; i < tuning->models.count; i++)
+        if (!tunables_add_bands(&chooser, &bands, tuning->models.items[i].graph, err))
+            return false;
+    if (tuning->shard.count > 1 && bands.count)
+        bands = shard_select(tuning->arena, &bands, tuning->shard);
+
+    *out = (tunable_list){0};
+    for (int i = 0; i < tuning->tunables.count; i++)
+        LIST_PUSH(tuning->arena, *out, tuning->tunables.items[i]);
+    for (int i = 0; i < bands.count; i++)
+        if (tunables_find(out, bands.items[i].name) < 0)
+            LIST_PUSH(tuning->arena, *out, bands.items[i]);
+    return true;
+}
+
 static bool add_tasks(struct scheduler *scheduler, const struct measurer *roomiest, struct error *err)
 {
     struct tuning *tuning = scheduler->tuning;
     struct arena *arena = tuning->arena;
     const struct record_key *kind = &scheduler->kind;
-    const int *evictions = plan_evictions(arena, &tuning->models, &tuning->tunables);
+    tunable_list tunables;
+    if (!list_tunables(tuning, &roomiest->board.target, kind->threads, &tunables, err))
+        return false;
+    const int *evictions = plan_evictions(arena, &tuning->models, &tunables);
     int carried = 0;
-    for (int i = 0; i < tuning->tunables.count; i++) {
+    for (int i = 0; i < tunables.count; i++) {
         const struct search_space *search_space =
-            search_space_create(arena, &tuning->tunables.items[i], &roomiest->board.target, kind->threads, err);
+            search_space_create(arena, &tunables.items[i], &roomiest->board.target, kind->threads, err);
         if (!search_space)
             return false;
         struct setup *setup = setup_create(arena, search_space, roomiest, kind->emulated ? 0 : evictions[i]);
@@ -83,7 +108,7 @@ static double seconds_left(const struct scheduler *scheduler)
 static int models_to_confirm(const struct scheduler *scheduler)
 {
     const struct tuning *tuning = scheduler->tuning;
-    return scheduler->kind.emulated || tuning->is_shard ? 0 : tuning->models.count;
+    return scheduler->kind.emulated || tuning->shard.count > 1 ? 0 : tuning->models.count;
 }
 
 /* Once the last phases have run, their time corrects the estimate. */
@@ -222,7 +247,7 @@ static void begin_confirmation(struct scheduler *scheduler, bool has_time)
     scheduler->phase = PHASE_CONFIRMATION;
     if (models && !has_time)
         scheduler_note_cut(scheduler);
-    if (tuning->is_shard && tuning->models.count && !scheduler->has_closed)
+    if (tuning->shard.count > 1 && tuning->models.count && !scheduler->has_closed)
         listener_note(&tuning->observer->listener, "a shard does not confirm its winners on the whole network");
     for (int i = 0; i < models && has_time && largest; i++) {
         struct job *job = confirmation_of(tuning, &tuning->models.items[i], largest);

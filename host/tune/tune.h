@@ -3,6 +3,7 @@
 #include "host/measure/executor.h"
 #include "host/measure/measurers.h"
 #include "host/record/writer.h"
+#include "host/tune/shard.h"
 #include "host/tune/transfer.h"
 
 struct tuning;
@@ -19,9 +20,9 @@ struct observer {
 struct tuning {
     struct arena *arena;
     tunable_list tunables;
-    model_list models; /* that they come from */
-    model_list graphs; /* the same and the workloads, each of which must fit the goal's memory */
-    bool is_shard;     /* so that other hosts have some of the models' tasks */
+    model_list models;  /* that they come from */
+    model_list graphs;  /* the same and the workloads, each of which must fit the goal's memory */
+    struct shard shard; /* with a count above 1, other hosts have some of the models' tasks */
     struct goal goal;
     struct log *log;
     struct transfer *transfer;

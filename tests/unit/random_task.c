@@ -48,7 +48,10 @@ static void add_layouts_and_follower(struct random *random, struct task *task)
 {
     struct conv2d *conv = &task->conv;
     conv->x_planar = !random_below(random, 5);
-    conv->x_pitch = random_below(random, 5) ? 0 : conv->channels + between(random, 1, 9);
+    conv->x_pitch =
+        random_below(random, 5)
+            ? 0
+            : between(random, 1, 9) + (conv->x_planar ? conv->vertical.input * conv->horizontal.input : conv->channels);
     conv->y_pitch = random_below(random, 5) ? 0 : conv->filters + between(random, 1, 9);
     if (random_below(random, 3))
         return;

@@ -31,11 +31,13 @@ static void add_least_seconds(const struct chooser *c, const struct layer *layer
     total->doubted |= !is_sure;
 }
 
-static bool add_cost(struct chooser *c, const struct node *node, struct cost *total, struct error *err)
+static bool add_cost(struct chooser *c, const struct node *node, bool by_log, struct cost *total, struct error *err)
 {
     struct layer layer;
     if (!choose_layer(c, node, &layer, err))
         return false;
+    if (!by_log && layer.search_space)
+        layer.choice = (struct choice){.candidate = layer.search_space->defaults[0]};
 
     bool lacks_time = !node_is_product(node) && !layer.choice.record;
     if (layer.search_space && !lacks_time) {
@@ -49,13 +51,13 @@ static bool add_cost(struct chooser *c, const struct node *node, struct cost *to
 }
 
 /* The cost of `whole`'s parts, with `fusion` made if there is one. Its parts are the first of those. */
-static bool cost_of_way(struct chooser *c, const struct fusion *whole, const struct fusion *fusion, struct cost *out,
-                        struct error *err)
+static bool cost_of_way(struct chooser *c, const struct fusion *whole, const struct fusion *fusion, bool by_log,
+                        struct cost *out, struct error *err)
 {
     *out = (struct cost){0};
-    bool ok = !fusion || add_cost(c, &fusion->fused, out, err);
+    bool ok = !fusion || add_cost(c, &fusion->fused, by_log, out, err);
     for (int i = fusion ? fusion->count : 0; ok && i < whole->count; i++)
-        ok = add_cost(c, whole->parts[i], out, err);
+        ok = add_cost(c, whole->parts[i], by_log, out, err);
     return ok;
 }
 
@@ -83,9 +85,22 @@ static int64_t spared_bytes(const struct fusion *fusion)
     return most;
 }
 
-/* Fusions that spare at least `forced_bytes` are made, whatever they cost. */
-static const struct graph *fuse_by_log(struct chooser *c, const struct graph *graph, int64_t forced_bytes,
-                                       struct error *err)
+struct rule {
+    bool ignores_log;
+    const bool *by_estimate; /* NULL, or by tensor: the log has no say in a fusion that computes it */
+    int64_t forced_bytes;    /* fusions that spare so much are made, whatever they cost */
+};
+
+static bool goes_by_log(const struct rule *rule, const struct fusion *whole)
+{
+    for (int i = 0; rule->by_estimate && i < whole->count; i++)
+        if (rule->by_estimate[whole->parts[i]->output->id])
+            return false;
+    return !rule->ignores_log;
+}
+
+static const struct graph *fuse(struct chooser *c, const struct graph *graph, const struct rule *rule,
+                                struct error *err)
 {
     struct arena *arena = c->arena;
     fusion_list offered = graph_fusions(arena, graph), chosen = {0};
@@ -95,16 +110,17 @@ static const struct graph *fuse_by_log(struct chooser *c, const struct graph *gr
             end++;
         const struct fusion *whole = &offered.items[end - 1], *best = NULL;
         struct cost least, cost;
-        ok = cost_of_way(c, whole, NULL, &least, err);
+        bool by_log = goes_by_log(rule, whole);
+        ok = cost_of_way(c, whole, NULL, by_log, &least, err);
         for (int i = first; ok && i < end; i++) {
-            ok = cost_of_way(c, whole, &offered.items[i], &cost, err);
+            ok = cost_of_way(c, whole, &offered.items[i], by_log, &cost, err);
             bool is_credible = !offered.items[i].needs_proof || (!cost.is_untuned && !cost.doubted);
             if (ok && is_credible && is_better(&cost, &least)) {
                 least = cost;
                 best = &offered.items[i];
             }
         }
-        best = spared_bytes(whole) >= forced_bytes && !whole->needs_proof ? whole : best;
+        best = spared_bytes(whole) >= rule->forced_bytes && !whole->needs_proof ? whole : best;
         if (best)
             LIST_PUSH(arena, chosen, *best);
     }
@@ -137,27 +153,15 @@ const char *fusions_digest(struct arena *arena, const struct graph *graph)
     return digest_of(arena, graph, true);
 }
 
-static bool is_of_machine(const struct chooser *c, const struct record_key *key)
+const struct graph *cover_by_log(struct chooser *chooser, const struct graph *graph, const bool by_estimate[],
+                                 struct error *err)
 {
-    bool is_of_board = text_equal(key->target, c->target->name) || text_equal(key->target, c->target->refines);
-    return is_of_board && key->threads == c->threads && !key->emulated;
+    return fuse(chooser, graph, &(struct rule){.by_estimate = by_estimate, .forced_bytes = INT64_MAX}, err);
 }
 
-const struct graph *choose_graph(struct chooser *chooser, const struct graph *graph, struct error *err)
+const struct graph *cover_by_estimate(struct chooser *chooser, const struct graph *graph, struct error *err)
 {
-    struct arena *arena = chooser->arena;
-    const struct log *log = chooser->log;
-    const struct graph *chosen = fuse_by_log(chooser, graph, INT64_MAX, err);
-    const char *digest = chosen ? fusions_digest(arena, chosen) : NULL;
-    for (int i = 0; digest && i < log->confirmations.count; i++) {
-        const struct confirmation *confirmation = &log->confirmations.items[i];
-        if (!is_of_machine(chooser, &confirmation->key) || !text_equal(confirmation->slower_fusions, digest))
-            continue;
-        struct log none = log_create(arena);
-        struct chooser untuned = chooser_create(arena, chooser->target, chooser->threads, &none);
-        return fuse_by_log(&untuned, graph, INT64_MAX, err);
-    }
-    return chosen;
+    return fuse(chooser, graph, &(struct rule){.ignores_log = true, .forced_bytes = INT64_MAX}, err);
 }
 
 static void add_if_new(struct arena *arena, graph_list *graphs, const struct graph *graph)
@@ -181,7 +185,8 @@ bool choose_lean_graphs(struct chooser *chooser, const struct graph *graph, cons
 
     LIST_PUSH(arena, *out, fastest);
     for (int step = 0; offered.count && step <= HALVINGS; step++) {
-        const struct graph *fused = fuse_by_log(chooser, graph, step < HALVINGS ? most >> step : 0, err);
+        struct rule rule = {.forced_bytes = step < HALVINGS ? most >> step : 0};
+        const struct graph *fused = fuse(chooser, graph, &rule, err);
         if (!fused)
             return false;
         add_if_new(arena, out, fused);

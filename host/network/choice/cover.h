@@ -8,9 +8,10 @@
 const char *graph_digest(struct arena *, const struct graph *);
 /* Tells the covers of one model apart. Every fusion changes a product, so only those count. */
 const char *fusions_digest(struct arena *, const struct graph *);
-/* The graph with the fusions that pay; or, if the whole network has been timed and those lost, with the default's. NULL
- * on failure. */
-const struct graph *choose_graph(struct chooser *, const struct graph *, struct error *);
+/* The graph with the fusions that pay, or NULL on failure. `by_estimate` is NULL, or marks the tensors for whose
+ * fusions the log has no say. */
+const struct graph *cover_by_log(struct chooser *, const struct graph *, const bool by_estimate[], struct error *);
+const struct graph *cover_by_estimate(struct chooser *, const struct graph *, struct error *);
 
 typedef LIST(const struct graph *) graph_list;
 

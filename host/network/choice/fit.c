@@ -5,6 +5,7 @@
 
 #include "common/base/text.h"
 #include "host/network/choice/clusters.h"
+#include "host/network/choice/course.h"
 #include "host/network/choice/cover.h"
 
 #include <assert.h>
@@ -241,11 +242,42 @@ static void refuse(int64_t limit, int64_t least, struct error *err)
                     in_mebibytes ? "M" : "K");
 }
 
+/* The knapsack knows only whole layers. */
+static const struct network *without_chains(struct chooser *chooser, const struct network *network, struct error *err)
+{
+    bool has_chains = false;
+    for (int i = 0; i < network->graph->nodes.count; i++)
+        has_chains |= network->layers[i].chain != NULL;
+    if (!has_chains)
+        return network;
+    const struct layer *layers = choose_layers(chooser, network->graph, err);
+    return layers ? network_lay_out(chooser->arena, chooser, network->graph, layers) : NULL;
+}
+
+/* Chains are added if they fit. They usually need less memory than their layers. */
+static struct network *lay_out_best(const struct fitter *f, const struct graph *graph, struct error *err)
+{
+    struct chooser *chooser = f->chooser;
+    struct course course = {f->best.graph, f->best.layers};
+    if (!add_chains(chooser, graph, &course, err))
+        return NULL;
+    struct network *network = network_lay_out(chooser->arena, chooser, course.graph, course.layers);
+    if (network_bytes(network) > f->limit)
+        network = network_lay_out(chooser->arena, chooser, f->best.graph, f->best.layers);
+    assert(network_bytes(network) <= f->limit);
+    network->spare_bytes = f->limit - f->least;
+    return network;
+}
+
 struct network *network_fit(struct chooser *chooser, const struct graph *graph, const struct network *fastest,
                             int64_t limit, struct error *err)
 {
+    int64_t as_it_is = network_bytes(fastest);
+    fastest = without_chains(chooser, fastest, err);
+    if (!fastest)
+        return NULL;
     struct fitter f = {chooser, catalog_create(chooser, fastest->layers, fastest->graph->nodes.count), fastest, limit,
-                       .least = network_bytes(fastest)};
+                       .least = MIN(as_it_is, network_bytes(fastest))};
     graph_list covers = {0};
     if (!choose_lean_graphs(chooser, graph, fastest->graph, &covers, err))
         return NULL;
@@ -258,8 +290,5 @@ struct network *network_fit(struct chooser *chooser, const struct graph *graph, 
             (void)error_hint(err, "--precision half stores float weights in half the space");
         return NULL;
     }
-    struct network *network = network_lay_out(chooser->arena, chooser, f.best.graph, f.best.layers);
-    assert(network_bytes(network) <= limit);
-    network->spare_bytes = limit - f.least;
-    return network;
+    return lay_out_best(&f, graph, err);
 }

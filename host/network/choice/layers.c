@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-void tunables_add_tasks(struct arena *arena, tunable_list *list, const struct graph *graph)
+static void tunables_add_tasks(struct arena *arena, tunable_list *list, const struct graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
@@ -165,7 +165,7 @@ const struct kernel *lower_untuned(struct arena *arena, const struct node *node,
 double layer_cycles(const struct chooser *chooser, const struct layer *layer)
 {
     if (layer->search_space)
-        return candidate_cycles(layer->search_space, &layer->choice.candidate);
+        return candidate_cycles(layer->search_space, &layer->choice.candidate) * layer_repeats(layer);
     if (layer->node->kind == NODE_CONTROL)
         return 0;
 
@@ -175,6 +175,15 @@ double layer_cycles(const struct chooser *chooser, const struct layer *layer)
     features_of_kernel(kernel, chooser->target, chooser->threads, &features);
     arena_free(&scratch);
     return exp2f(features.values[FEATURE_ESTIMATE]);
+}
+
+double layer_cached_cycles(const struct chooser *chooser, const struct layer *layer)
+{
+    struct arena scratch = {0};
+    const struct kernel *kernel = search_space_lower(&scratch, layer->search_space, &layer->choice.candidate);
+    double cycles = cost_of_kernel(kernel, chooser->target, chooser->threads).cached_cycles;
+    arena_free(&scratch);
+    return cycles;
 }
 
 const char *layer_title(const struct layer *layer)

@@ -16,11 +16,17 @@ struct layer {
         /* A copy that the log lacks, as it does if it was tuned on the same network in another format. */
         bool is_of_other_layout;
     } choice;
+    /* Unless this is NULL, the search space and the config are those of a band, which covers the layer in `repeats`. */
+    const struct chain *chain;
+    double repeats;
 };
 
-/* Adds the distinct tasks of a graph. */
-void tunables_add_tasks(struct arena *, tunable_list *, const struct graph *);
-/* The same, and then those of its alternatives. */
+static inline double layer_repeats(const struct layer *layer)
+{
+    return layer->chain ? layer->repeats : 1;
+}
+
+/* Adds the distinct tasks of a graph, and then those of its alternatives. */
 void tunables_add_graph(struct arena *, tunable_list *, const struct graph *);
 /* A record applies only to the very task, template version and thread count that it names, and to its target's code. */
 struct choice choose_config(struct arena *, const struct search_space *, const struct log *);
@@ -41,5 +47,7 @@ const struct layer *choose_layers(struct chooser *, const struct graph *, struct
 const struct kernel *lower_untuned(struct arena *, const struct node *, const struct target *, int threads);
 /* By estimate. */
 double layer_cycles(const struct chooser *, const struct layer *);
+/* The same for one that can be tuned, if all that it touches is in cache. */
+double layer_cached_cycles(const struct chooser *, const struct layer *);
 /* What a layer computes: its task, or else its operators. */
 const char *layer_title(const struct layer *);

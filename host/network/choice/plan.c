@@ -1,7 +1,7 @@
 #include "host/network/choice/plan.h"
 
 #include "common/base/text.h"
-#include "host/network/choice/cover.h"
+#include "host/network/choice/course.h"
 #include "host/network/choice/fit.h"
 
 static bool check_addressable(const struct network *network, struct error *err)
@@ -17,11 +17,10 @@ const struct network *network_plan(struct arena *arena, const struct graph *grap
                                    struct error *err)
 {
     struct chooser chooser = chooser_create(arena, request->target, request->threads, request->log);
-    const struct graph *cover = choose_graph(&chooser, graph, err);
-    const struct layer *layers = cover ? choose_layers(&chooser, cover, err) : NULL;
-    if (!layers)
+    struct course course;
+    if (!choose_course(&chooser, graph, &course, err))
         return NULL;
-    const struct network *network = network_lay_out(arena, &chooser, cover, layers);
+    const struct network *network = network_lay_out(arena, &chooser, course.graph, course.layers);
     if (request->max_memory && network_bytes(network) > request->max_memory)
         network = network_fit(&chooser, graph, network, request->max_memory, err);
     return network && check_addressable(network, err) ? network : NULL;

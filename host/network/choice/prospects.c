@@ -13,7 +13,7 @@ enum { MOST_TASKS_TRIED = 10 };
 struct share {
     const struct search_space *search_space;
     double cycles; /* of one, with its default config */
-    int layers;
+    double layers; /* or bands */
 };
 
 typedef LIST(struct share) share_list;
@@ -112,7 +112,8 @@ struct prospects network_prospects(const struct network *network)
     for (int i = 0; i < network->graph->nodes.count; i++) {
         const struct layer *layer = &network->layers[i];
         if (layer->search_space && layer->node->kind == NODE_TASK)
-            share_of(&scratch, has_stored_weights(layer) ? &products : &others, layer->search_space)->layers++;
+            share_of(&scratch, has_stored_weights(layer) ? &products : &others, layer->search_space)->layers +=
+                layer_repeats(layer);
     }
     double other_cycles = 0;
     for (int i = 0; i < others.count; i++)

@@ -48,9 +48,12 @@ static bool check_conv(const struct conv2d *conv, struct error *err)
 static bool check_layout(const struct task *task, struct error *err)
 {
     const struct conv2d *conv = &task->conv;
-    if (conv->x_planar > 1 || (conv->x_planar && (conv->groups > 1 || conv->x_pitch || task->box)))
-        return error_input(err, "x_planar is 0 or 1, and goes with none of groups, x_pitch and varying");
-    if ((conv->x_pitch && conv->x_pitch <= conv->channels) || (conv->y_pitch && conv->y_pitch <= conv->filters))
+    if (conv->x_planar > 1 || (conv->x_planar && (conv->groups > 1 || task->box)))
+        return error_input(err, "x_planar is 0 or 1, and goes with neither groups nor varying");
+    if (conv->x_planar && conv->x_pitch && conv->x_pitch <= conv->vertical.input * conv->horizontal.input)
+        return error_input(err, "with x_planar, x_pitch must be more than h times w; leave it out if it is equal");
+    bool has_narrow_x = !conv->x_planar && conv->x_pitch && conv->x_pitch <= conv->channels;
+    if (has_narrow_x || (conv->y_pitch && conv->y_pitch <= conv->filters))
         return error_input(err, "x_pitch must be more than c, and y_pitch more than o; leave out one that is equal");
     return !conv->y_pitch || !task->epilogue.residual || error_input(err, "y_pitch does not go with a residual");
 }
@@ -86,8 +89,10 @@ static struct operand_type operand(const struct task *task, enum operand which)
     const struct window *v = &conv->vertical, *h = &conv->horizontal;
     struct shape x = {4, {conv->batch, v->input, h->input, conv->channels}};
     struct shape planes = {4, {conv->batch, conv->channels, v->input, h->input}};
+    if (conv->x_pitch)
+        planes = (struct shape){4, {conv->batch, conv->channels, 1, checked_product(v->input, h->input)}};
     struct shape y = {4, {conv->batch, window_outputs(v), window_outputs(h), conv->filters}};
-    struct layer_shapes shapes = {.x = conv->x_planar ? planes : image_shape(x, conv->x_pitch),
+    struct layer_shapes shapes = {.x = image_shape(conv->x_planar ? planes : x, conv->x_pitch),
                                   .w = {4, {conv->filters, v->size, h->size, conv->channels / conv->groups}},
                                   .y = image_shape(y, conv->y_pitch),
                                   .blocks = 1,

@@ -144,7 +144,8 @@ static expr distance_to_next_weights(struct builder *b, const struct nest *nest,
 {
     int64_t span = panel_span(nest), layer = panels_span(&nest->panels, nest->block_channels * nest->panels.width);
     expr first = ir_along(b, ir_index(b, 0), nest->column_block, nest->panel_blocks.size);
-    expr end = ir_binary(b, OP_MIN, ir_step(b, first, nest->panel_blocks.size.value, 1), nest->panel_blocks.total.value);
+    expr end =
+        ir_binary(b, OP_MIN, ir_step(b, first, nest->panel_blocks.size.value, 1), nest->panel_blocks.total.value);
     expr has_panels = ir_binary(b, OP_LESS, ir_offset(b, panel, 1), end);
     expr has_channels = ir_binary(b, OP_LESS, ir_offset(b, nest->channel_block, 1), nest->channel_blocks.value);
 

@@ -40,7 +40,7 @@ struct nest {
     expr first_strip, first_row; /* of the block */
     expr turn;                   /* which of the `turns` strips that share the panel this is, for streaming the next */
     struct extent turns;
-    expr to_next_weights; /* from this panel's to those that come after them; NULL for the next panel's */
+    expr to_next_weights;   /* from this panel's to those that come after them; NULL for the next panel's */
     expr channel, channels; /* the first of this block, and how many */
     expr column;
     int columns;

@@ -87,7 +87,8 @@ void product_declare_knobs(struct arena *arena, const struct product *product, s
 
 static bool stages_blocks(const struct product *product)
 {
-    return product->produces_x || (product->taps == 1 && arithmetic_stages(&product->arithmetic, product->real_channels));
+    return product->produces_x ||
+           (product->taps == 1 && arithmetic_stages(&product->arithmetic, product->real_channels));
 }
 
 /* Whether the scratch that a block needs, for a copy of x or for partial sums, is of a reasonable size. */
@@ -179,21 +180,21 @@ struct blocking product_blocking(const struct product *product, const int64_t kn
 
     double as_multiplied = (double)(pixels * product->channels * dtype_size(arithmetic->dot->a));
     bool copies_x = stages_blocks(product) || knobs[KNOB_PACK_X];
-    return (struct blocking){
-        .batch = product->batch,
-        .rows = product->rows,
-        .columns = product->columns,
-        .channels = product->channels,
-        .x_bytes = as_multiplied,
-        .w_bytes = (double)(depth * product->columns * dtype_size(arithmetic->types->w)),
-        .y_bytes = (double)(product->rows * product->columns * dtype_size(arithmetic->types->y)),
-        .staged_bytes = copies_x ? (double)(product->rows * depth * dtype_size(arithmetic->dot->a)) : 0,
-        .tile_rows = product->row_run < product->rows ? product->row_run : knobs[KNOB_TILE_ROWS],
-        .tile_columns = knobs[KNOB_TILE_VECTORS] * arithmetic->lanes,
-        .row_block = knobs[KNOB_ROW_BLOCK],
-        .column_block = knobs[KNOB_COLUMN_BLOCK],
-        .channel_block = knobs[KNOB_CHANNEL_BLOCK],
-        .columns_inner = knobs[KNOB_COLUMNS_INNER]};
+    return (struct blocking){.batch = product->batch,
+                             .rows = product->rows,
+                             .columns = product->columns,
+                             .channels = product->channels,
+                             .x_bytes = as_multiplied,
+                             .w_bytes = (double)(depth * product->columns * dtype_size(arithmetic->types->w)),
+                             .y_bytes = (double)(product->rows * product->columns * dtype_size(arithmetic->types->y)),
+                             .staged_bytes =
+                                 copies_x ? (double)(product->rows * depth * dtype_size(arithmetic->dot->a)) : 0,
+                             .tile_rows = product->row_run < product->rows ? product->row_run : knobs[KNOB_TILE_ROWS],
+                             .tile_columns = knobs[KNOB_TILE_VECTORS] * arithmetic->lanes,
+                             .row_block = knobs[KNOB_ROW_BLOCK],
+                             .column_block = knobs[KNOB_COLUMN_BLOCK],
+                             .channel_block = knobs[KNOB_CHANNEL_BLOCK],
+                             .columns_inner = knobs[KNOB_COLUMNS_INNER]};
 }
 
 /* A panel's weights for one block of channels, and the next that are on their way, leave most of the cache to x. */
@@ -260,7 +261,8 @@ void product_choose_default(const struct product *product, const struct problem 
     if (problem->target->large_cache)
         block_for_pc(product, problem, space, config);
     else
-        block_for_board(product, problem, cycles_per_step * (double)product->rows / (double)product->row_run, space, config);
+        block_for_board(product, problem, cycles_per_step * (double)product->rows / (double)product->row_run, space,
+                        config);
 }
 
 void product_lower_packing(struct builder *b, const struct product *product, const struct task *task,

@@ -131,6 +131,7 @@ void tile_prefetch_rows(struct tile *tile, int64_t next_tile)
     enum { NEAR_BYTES = 192, LONG_ROW_BYTES = 1024, FARTHEST_BYTES = 32000, ALIGNMENT = 8 };
     int64_t size = dtype_size(tile->a->dtype);
     bool is_long = tile->usual_depth * tile->a_step * size > LONG_ROW_BYTES || next_tile * size > FARTHEST_BYTES;
-    is_long |= next_tile * size / tile->rows % LONG_ROW_BYTES == 0; /* two tiles' rows would meet in a few of L1's sets */
+    is_long |=
+        next_tile * size / tile->rows % LONG_ROW_BYTES == 0; /* two tiles' rows would meet in a few of L1's sets */
     tile->a_ahead = round_up(is_long ? NEAR_BYTES : next_tile * size, ALIGNMENT) / size;
 }
