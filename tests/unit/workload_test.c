@@ -125,13 +125,14 @@ static double convolve_at(const struct conv2d *conv, const float *x, const float
     int64_t filter = index % conv->filters, pixel = index / conv->filters, run = conv->channels / conv->groups;
     int64_t column = pixel % window_outputs(h), row = pixel / window_outputs(h) % window_outputs(v),
             image = pixel / window_outputs(h) / window_outputs(v);
+    int64_t plane = MAX(v->input * h->input, conv->x_pitch);
     double sum = 0;
     for (int64_t k = 0; k < v->size * h->size * run; k++) {
         int64_t down = row * v->stride - v->pad_before + k / run / h->size * v->dilation,
                 across = column * h->stride - h->pad_before + k / run % h->size * h->dilation;
         int64_t channel = filter / (conv->filters / conv->groups) * run + k % run;
         if (down >= 0 && down < v->input && across >= 0 && across < h->input)
-            sum += (double)x[conv->x_planar ? ((image * conv->channels + channel) * v->input + down) * h->input + across
+            sum += (double)x[conv->x_planar ? (image * conv->channels + channel) * plane + down * h->input + across
                                             : ((image * v->input + down) * h->input + across) *
                                                       MAX(conv->channels, conv->x_pitch) +
                                                   channel] *
