@@ -155,6 +155,8 @@ static bool plan(struct context *context, const struct what *what, struct librar
     struct machine machine;
     tunable_list tunables = {0};
     what_add_tunables(arena, what, &tunables);
+    if (what->graph && what->graph->with_half_tensors) /* its records may be all that tell of the board */
+        tunables_add_graph(arena, &tunables, what->graph->with_half_tensors);
     if (!read_own_log(context, false, &log, err) || !choose_machine(context, &log, &tunables, &machine, err))
         return false;
     if (what->graph) {

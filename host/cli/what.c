@@ -3,6 +3,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "host/network/choice/layers.h"
+#include "host/precision/half_tensors.h"
 #include "host/precision/precision.h"
 #include "host/record/metaschedule.h"
 #include "host/rewrite/optimize.h"
@@ -66,18 +67,29 @@ bool read_import_flags(struct context *context, struct error *err)
     options->to = arguments->to;
     options->states = arguments->states;
     options->hints.count = arguments->inputs.count;
-    return load_replacements(context, err) && shape_hints_parse(context->arena, arguments->shapes, &options->hints, err);
+    return load_replacements(context, err) &&
+           shape_hints_parse(context->arena, arguments->shapes, &options->hints, err);
+}
+
+/* Without --target, a board or a log says later which form is meant. */
+static const struct graph *for_given_target(const struct context *context, const struct graph *graph, struct error *err)
+{
+    struct target target;
+    if (!context->arguments.target || !graph->with_half_tensors)
+        return graph;
+    return target_load(context->arguments.target, &target, err) ? graph_for_target(graph, &target) : NULL;
 }
 
 static const struct graph *load_model(struct context *context, const char *path, enum graph_step last,
                                       struct error *err)
 {
-    struct graph *graph = read_import_flags(context, err) ? model_import(context->arena, path, &context->import, err) : NULL;
+    struct graph *graph =
+        read_import_flags(context, err) ? model_import(context->arena, path, &context->import, err) : NULL;
     if (!graph)
         return NULL;
     if ((last < STEP_PRECISION || graph_choose_precision(graph, context->arguments.precision, err)) &&
         (last < STEP_OPTIMIZE || graph_optimize(graph, err)))
-        return graph;
+        return for_given_target(context, graph, err);
     (void)error_wrap(err, "%s", path);
     return NULL;
 }

@@ -96,12 +96,58 @@ static LLVMValueRef extend_halves(struct module *module, LLVMValueRef halves, in
     return LLVMBuildFMul(builder, LLVMBuildBitCast(builder, bits, floats, ""), rebias, "");
 }
 
+/* The other way. A small result is rounded by adding a float whose last bit is the least half, and any other by adding
+ * to its bits just under half of what is dropped, and one more if it is odd. */
+static LLVMValueRef narrow_to_halves(struct module *module, LLVMValueRef floats, int lanes)
+{
+    enum {
+        DROPPED = 13,
+        LEAST_NORMAL = 0x38800000,
+        TOO_LARGE = 0x47800000,
+        INFINITE = 0x7F800000,
+        ONE_HALF = 0x3F000000,
+        REBIAS = 0x38000000
+    };
+    LLVMBuilderRef b = module->builder;
+    LLVMTypeRef words = value_type(module, DTYPE_I32, lanes);
+    LLVMValueRef bits = LLVMBuildBitCast(b, floats, words, ""), dropped = word_constant(module, lanes, DROPPED);
+    LLVMValueRef magnitude = LLVMBuildAnd(b, bits, word_constant(module, lanes, INT32_MAX), "");
+
+    LLVMValueRef one_half = word_constant(module, lanes, ONE_HALF);
+    LLVMValueRef small = LLVMBuildFAdd(b, LLVMBuildBitCast(b, magnitude, LLVMTypeOf(floats), ""),
+                                       LLVMBuildBitCast(b, one_half, LLVMTypeOf(floats), ""), "");
+    small = LLVMBuildSub(b, LLVMBuildBitCast(b, small, words, ""), one_half, "");
+
+    LLVMValueRef odd = LLVMBuildAnd(b, LLVMBuildLShr(b, magnitude, dropped, ""), word_constant(module, lanes, 1), "");
+    LLVMValueRef half =
+        LLVMBuildAdd(b, magnitude, word_constant(module, lanes, (uint32_t)((1 << (DROPPED - 1)) - 1 - REBIAS)), "");
+    half = LLVMBuildLShr(b, LLVMBuildAdd(b, half, odd, ""), dropped, "");
+
+    const struct {
+        LLVMIntPredicate side;
+        uint32_t bound;
+        LLVMValueRef half;
+    } others[] = {{LLVMIntSLT, LEAST_NORMAL, small},
+                  {LLVMIntSGE, TOO_LARGE, word_constant(module, lanes, 0x7C00)},
+                  {LLVMIntSGT, INFINITE, word_constant(module, lanes, 0x7E00)}};
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        LLVMValueRef applies =
+            LLVMBuildICmp(b, others[i].side, magnitude, word_constant(module, lanes, others[i].bound), "");
+        half = LLVMBuildSelect(b, applies, others[i].half, half, "");
+    }
+    LLVMValueRef sign = LLVMBuildLShr(b, LLVMBuildXor(b, bits, magnitude, ""), word_constant(module, lanes, 16), "");
+    half = LLVMBuildTrunc(b, LLVMBuildOr(b, half, sign, ""), value_type(module, DTYPE_I16, lanes), "");
+    return LLVMBuildBitCast(b, half, value_type(module, DTYPE_F16, lanes), "");
+}
+
 LLVMValueRef cast_value(struct module *module, LLVMValueRef value, enum dtype from, enum dtype to, int lanes)
 {
     LLVMBuilderRef builder = module->builder;
     LLVMTypeRef type = value_type(module, to, lanes);
     if (from == DTYPE_F16 && to == DTYPE_F32 && !target_converts_halves(&module->target))
         return extend_halves(module, value, lanes);
+    if (from == DTYPE_F32 && to == DTYPE_F16 && !target_converts_halves(&module->target))
+        return narrow_to_halves(module, value, lanes);
     if (to == DTYPE_BOOL)
         return dtype_is_float(from) ? LLVMBuildFCmp(builder, LLVMRealUNE, value, LLVMConstNull(LLVMTypeOf(value)), "")
                                     : LLVMBuildIsNotNull(builder, value, "");

@@ -63,7 +63,10 @@ static void emit_branch(struct emitter *e, const struct statement *statement)
     LLVMBuildCondBr(e->builder, emit_expr(e, statement->branch.condition), arms[0], arms[1]);
     for (int i = 0; i < 2; i++) {
         enter_block(e, arms[i]);
+        LLVMValueRef flags = i && statement->branch.watches_overflow ? begin_watching_overflow(e) : NULL;
         emit_block(e, i ? statement->branch.otherwise : statement->branch.then);
+        if (flags)
+            end_watching_overflow(e, flags);
         LLVMBuildBr(e->builder, after);
     }
     enter_block(e, after);
@@ -180,11 +183,11 @@ static LLVMValueRef emit_stage(struct arena *scratch, struct module *module, con
     LLVMBuildBr(e.builder, start);
     enter_block(&e, start);
     emit_block(&e, kernel->prelude);
-    LLVMValueRef flags = kernel->reports_overflow ? begin_watching_overflow(&e) : NULL;
+    e.verdict = capture_slot(module, LLVMGetParam(e.function, 0), kernel->parameter_count + 1);
+    LLVMValueRef flags = kernel->reports_overflow && !kernel->watches_only_arms ? begin_watching_overflow(&e) : NULL;
     emit_loop(&e, stage->loop, numbers[0], numbers[1]);
     if (flags)
-        end_watching_overflow(&e, flags,
-                              capture_slot(module, LLVMGetParam(e.function, 0), kernel->parameter_count + 1));
+        end_watching_overflow(&e, flags);
     LLVMBuildRetVoid(e.builder);
     return e.function;
 }

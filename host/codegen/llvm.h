@@ -22,6 +22,7 @@ struct emitter {
     LLVMBuilderRef builder;
     LLVMValueRef function;
     LLVMBasicBlockRef entry;
+    LLVMValueRef verdict;    /* in a stage: the byte that tells of an overflow */
     LLVMValueRef *arrays;    /* their addresses, by id */
     LLVMValueRef *variables; /* by id: the value, or the stack slot of one that changes */
 };
@@ -78,7 +79,7 @@ void emit_tile(struct emitter *, const struct tile *);
 /* Around a stage's work. The first gives NULL where there is nothing to watch. The second sets the byte at `verdict` to
  * 1 after an overflow. */
 LLVMValueRef begin_watching_overflow(struct emitter *);
-void end_watching_overflow(struct emitter *, LLVMValueRef before, LLVMValueRef verdict);
+void end_watching_overflow(struct emitter *, LLVMValueRef before);
 
 /* Where a tile's first step reads. */
 struct tile_addresses {

@@ -36,7 +36,7 @@ LLVMValueRef begin_watching_overflow(struct emitter *e)
     return before;
 }
 
-void end_watching_overflow(struct emitter *e, LLVMValueRef before, LLVMValueRef verdict)
+void end_watching_overflow(struct emitter *e, LLVMValueRef before)
 {
     struct module *module = e->module;
     LLVMValueRef after = read_flags(module);
@@ -46,7 +46,7 @@ void end_watching_overflow(struct emitter *e, LLVMValueRef before, LLVMValueRef 
     LLVMBasicBlockRef overflowed = new_block(e, "overflowed"), done = new_block(e, "done");
     LLVMBuildCondBr(e->builder, LLVMBuildIsNotNull(e->builder, flag, ""), overflowed, done);
     enter_block(e, overflowed);
-    LLVMBuildStore(e->builder, LLVMConstInt(module->byte, 1, false), verdict);
+    LLVMBuildStore(e->builder, LLVMConstInt(module->byte, 1, false), e->verdict);
     LLVMBuildBr(e->builder, done);
     enter_block(e, done);
 }

@@ -171,7 +171,8 @@ struct check {
 struct graph {
     struct arena *arena;
     enum precision precision;
-    const struct recipe *recipe; /* or NULL; see precision/recipe.h */
+    const struct recipe *recipe;           /* or NULL; see precision/recipe.h */
+    const struct graph *with_half_tensors; /* or NULL; see precision/half_tensors.h */
     LIST(struct node *) nodes;
     LIST(const struct tensor *) constants; /* each after those that it was folded from */
     range_list holes;                      /* see holes.h */

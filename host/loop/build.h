@@ -32,6 +32,8 @@ expr ir_loop_while(struct builder *, const char *name, expr end, expr condition,
 expr ir_loop_in_block(struct builder *, const char *name, expr block, int64_t block_size, int64_t total);
 void ir_if(struct builder *, expr condition, double likelihood);
 void ir_else(struct builder *);
+/* After ir_else: a kernel that reports overflows reports only those of such arms. */
+void ir_watch_overflow(struct builder *);
 void ir_end(struct builder *);
 /* With all that is open within it. */
 void ir_end_stage(struct builder *);

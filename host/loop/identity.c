@@ -90,6 +90,7 @@ static void put_block(struct encoder *e, const struct statement *statement)
             put_block(e, statement->loop.body);
             break;
         case STATEMENT_IF:
+            PUT(e, statement->branch.watches_overflow);
             put_expr(e, statement->branch.condition);
             put_block(e, statement->branch.then);
             put_block(e, statement->branch.otherwise);

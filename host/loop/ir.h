@@ -122,6 +122,7 @@ struct statement {
             expr condition;
             double likelihood;
             struct statement *then, *otherwise;
+            bool watches_overflow; /* in `otherwise` */
         } branch;
         struct {
             expr variable, value;
@@ -147,9 +148,10 @@ struct kernel {
     struct statement *prelude; /* defines the sizes that come at run time. Each stage begins with it */
     LIST(struct stage) stages;
     int parameter_count, variable_count;
-    uint32_t dot_features; /* the CPU features that its dots need */
-    bool reports_overflow; /* it computes in 16-bit floats. Other kernels return false */
-    int most_threads;      /* 0: all that the pool has */
+    uint32_t dot_features;  /* the CPU features that its dots need */
+    bool reports_overflow;  /* it computes or stores 16-bit floats. Other kernels return false */
+    bool watches_only_arms; /* for that: those that say so, and not its whole stages */
+    int most_threads;       /* 0: all that the pool has */
     int64_t shared_bytes, thread_bytes;
 };
 

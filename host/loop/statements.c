@@ -117,6 +117,12 @@ void ir_else(struct builder *b)
     b->tail = &b->open[b->open_count - 1]->branch.otherwise;
 }
 
+void ir_watch_overflow(struct builder *b)
+{
+    b->open[b->open_count - 1]->branch.watches_overflow = b->kernel->reports_overflow;
+    b->kernel->watches_only_arms = true;
+}
+
 void ir_end(struct builder *b)
 {
     struct statement *closed = b->open[--b->open_count];

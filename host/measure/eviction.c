@@ -43,6 +43,8 @@ const int *plan_evictions(struct arena *arena, const model_list *models, const t
         tunable_list own = {0};
         int64_t total = bytes_touched(graph);
         tunables_add_graph(&scratch, &own, graph);
+        if (graph->with_half_tensors)
+            tunables_add_graph(&scratch, &own, graph->with_half_tensors);
         for (int i = 0; i < own.count; i++) {
             int position = tunables_find(tunables, own.items[i].name);
             int64_t rest = own.items[i].task ? MIN(total - bytes_of_task(own.items[i].task), GIB) : 0;

@@ -126,3 +126,11 @@ bool formula_is_tabled(const struct formula *formula)
     bool costly = survey.functions || survey.divisions || (survey.has_floats && survey.operations > LONGEST_ARITHMETIC);
     return costly && survey.input_count == 1 && is_byte(survey.input) && is_byte(formula_dtype(formula));
 }
+
+struct formula formula_in_halves(const struct formula *formula)
+{
+    struct formula halved = *formula;
+    for (struct term *term = halved.terms; term < halved.terms + halved.count; term++)
+        term->dtype = term->dtype == DTYPE_F32 ? DTYPE_F16 : term->dtype;
+    return halved;
+}

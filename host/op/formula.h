@@ -36,6 +36,8 @@ int formula_level(struct formula *, int x, int low, int high);
 int formula_narrow_sum(struct formula *, int x, int y, enum dtype to);
 
 enum dtype formula_dtype(const struct formula *);
+/* The same steps, with f16 in place of f32. */
+struct formula formula_in_halves(const struct formula *);
 /* Whether its last term is an OP_LEVEL that gives that type. */
 bool formula_rounds_to(const struct formula *, enum dtype);
 union scalar formula_evaluate(const struct formula *, const union scalar inputs[]);

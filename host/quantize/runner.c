@@ -6,6 +6,7 @@
 #include "host/graph/view.h"
 #include "host/network/choice/cover.h"
 #include "host/network/interface.h"
+#include "host/precision/half_tensors.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -35,7 +36,8 @@ static bool take_half_layers_from_target(struct runner *runner, struct layer lay
     struct chooser chooser = chooser_create(&runner->arena, bench->target, bench->pool->thread_count, log);
     for (int i = 0; i < count; i++) {
         const struct node *node = layers[i].node;
-        if (node_is_product(node) && node->task.type == TYPE_HALF && !choose_layer(&chooser, node, &layers[i], err))
+        if (node_is_product(node) && may_sum_in_halves(task_types_of(&node->task)) &&
+            !choose_layer(&chooser, node, &layers[i], err))
             return false;
     }
     return true;
@@ -51,7 +53,7 @@ static bool plan(struct runner *runner, const struct graph *graph, struct error 
         return false;
 
     struct chooser chooser = chooser_create(arena, host, runner->bench->pool->thread_count, no_log);
-    const struct graph *cover = cover_by_estimate(&chooser, graph, err);
+    const struct graph *cover = cover_by_estimate(&chooser, graph_for_target(graph, runner->bench->target), err);
     struct layer *layers = cover ? (struct layer *)choose_layers(&chooser, cover, err) : NULL;
     if (!layers || !take_half_layers_from_target(runner, layers, cover->nodes.count, no_log, err))
         return false;

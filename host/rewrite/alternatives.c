@@ -11,8 +11,6 @@
 
 /* An image that is no larger than this stays in cache anyway, on the smallest board. */
 #define LEAST_CHAINED_BYTES (64 * KIB)
-/* A pair may sum its second layer in 16 bits. */
-enum { MOST_TAPS_IN_HALVES = 13 * 13 };
 
 static bool is_conv(const struct node *node)
 {
@@ -113,12 +111,17 @@ static bool same_image(const struct conv2d *head, const struct conv2d *tail)
            window_outputs(&head->horizontal) == tail->horizontal.input;
 }
 
-/* A pair has one type, and its second layer reads the first's levels with the first's zero point. */
+/* A pair has one type, but for how its ends are stored. */
+static bool have_one_type(const struct task *head, const struct task *tail)
+{
+    return head->type == tail->type ||
+           (may_sum_in_halves(task_types_of(head)) && may_sum_in_halves(task_types_of(tail)));
+}
+
+/* Its second layer reads the first's levels with the first's zero point. */
 static bool same_levels(const struct node *head, const struct node *tail)
 {
     const struct view *levels = &head->inputs[OPERAND_LEVELS], *zero = &tail->inputs[OPERAND_X_ZERO];
-    if (head->task.type != tail->task.type)
-        return false;
     return !levels->tensor || (view_is_constant(zero) && view_number(zero, 0) == view_number(levels, LEVEL_ZERO));
 }
 
@@ -150,17 +153,19 @@ static bool add_follower(struct arena *arena, struct fusion *fusion, const struc
     struct error why;
     struct node *fused = &fusion->fused;
     const struct task_kind *kind = pair_kind_of(node, &tail);
-    if (!kind || (kind == &depthwise_pair_kind && tail.type != fused->task.type) ||
+    if (!kind || (kind == &depthwise_pair_kind && !have_one_type(&fused->task, &tail)) ||
         !same_image(&fused->task.conv, &tail.conv) ||
         fused->output->count * (int64_t)sizeof(float) <= LEAST_CHAINED_BYTES)
         return false;
     if (kind == &depthwise_pair_kind ? !same_levels(fused, node) : node->output->dtype != fused->output->dtype)
         return false;
-    if (tail.type == TYPE_HALF && task_depth(&tail) > MOST_TAPS_IN_HALVES)
+    if (may_sum_in_halves(task_types_of(&tail)) && task_depth(&tail) > MOST_TAPS_IN_HALVES)
         return false;
     if (!vary_alike(fused, node))
         return false;
     fused->task = pair_of(kind, &fused->task, &tail);
+    if (may_sum_in_halves(task_types_of(&fused->task)))
+        fused->task.type = half_type(task_types_of(&fused->task)->x, node->output->dtype);
     fused->task.box = pair_box(arena, &fused->task, &tail);
     fused->output = node->output;
     if (kind == &depthwise_pair_kind) {

@@ -4,6 +4,7 @@
 #include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/accuracy.h"
+#include "host/precision/half_tensors.h"
 #include "host/precision/halves.h"
 #include "host/precision/sensitivity.h"
 #include "host/rewrite/expressions.h"
@@ -70,6 +71,7 @@ static void optimize(struct graph *graph, void *context)
     graph_visit(graph, make_task);
     graph_visit(graph, choose_usual_sizes);
     graph_tidy_after(graph, "make_task");
+    graph->with_half_tensors = graph_with_half_tensors(graph);
 }
 
 bool graph_optimize(struct graph *graph, struct error *err)

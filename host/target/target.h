@@ -59,6 +59,11 @@ static inline bool target_converts_halves(const struct target *target)
     return target->arch != ARCH_X86_64 || target->features & 1U << CPU_AVX2;
 }
 
+static inline bool target_computes_in_halves(const struct target *target)
+{
+    return target->features & 1U << CPU_FP16;
+}
+
 /* What a board says of itself. */
 struct processor {
     enum arch arch;

@@ -160,8 +160,10 @@ void task_epilogue(const struct task *task, enum epilogue_form form, struct epil
 
     if (becomes_float)
         x = dequantize(out, task, x);
-    if (task->epilogue.residual)
-        x = with_operand(out, task, OP_ADD, x, OPERAND_RESIDUAL, EXTENT_ELEMENT);
+    if (task->epilogue.residual) {
+        int residual = input(out, task, (struct epilogue_input){OPERAND_RESIDUAL, EXTENT_ELEMENT, 0});
+        x = formula_binary(&out->formula, OP_ADD, x, formula_cast(&out->formula, residual, DTYPE_F32));
+    }
     activation_formula(&out->formula, &task->epilogue.activation, x);
 }
 

@@ -12,14 +12,15 @@ static double number_at(const struct operand_type *type, const void *data, int64
 
 const float *reference_inputs(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
 {
-    if (!sums_integers(task_types_of(task)))
+    if (task_types_of(task)->x == DTYPE_F32)
         return operands[OPERAND_X];
     struct operand_type type = task_operand(task, OPERAND_X);
-    int64_t count = shape_elements(&type.shape), per_zero = count / task_elements(task, OPERAND_X_ZERO);
+    int64_t count = shape_elements(&type.shape), zeros = task_elements(task, OPERAND_X_ZERO);
     float *x = ARENA_ARRAY(arena, float, count);
-    for (int64_t i = 0; i < count; i++)
-        x[i] = (float)(number_at(&type, operands[OPERAND_X], i) -
-                       number_at(&type, operands[OPERAND_X_ZERO], i / per_zero));
+    for (int64_t i = 0; i < count; i++) {
+        double zero = zeros ? number_at(&type, operands[OPERAND_X_ZERO], i / (count / zeros)) : 0;
+        x[i] = (float)(number_at(&type, operands[OPERAND_X], i) - zero);
+    }
     return x;
 }
 

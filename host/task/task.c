@@ -32,7 +32,7 @@ static bool check_prologue(const struct task *task, struct error *err)
         return error_input(
             err,
             "an input can be computed only for one plain product of floats or levels: a dense layer, or a 1x1 conv2d");
-    if (!takes_levels && !formula_is_in_floats(formula))
+    if (!takes_levels && (!formula_is_in_floats(formula) || formula_dtype(formula) != DTYPE_F32))
         return error_input(err, "its input must be computed in f32 throughout");
     if (takes_levels && (!formula_rounds_to(formula, types->x) || expression_reduces(task->prologue)))
         return error_input(err, "its input must end in a 'level' with bounds of %s, and not reduce",

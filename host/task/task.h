@@ -179,6 +179,7 @@ struct task {
     struct follower follower;
     const struct expression *prologue; /* NULL, or what computes x, row by row. Its inputs take x's place */
     enum accuracy accuracy;            /* no part of the spelling, so records are shared */
+    bool must_fit_halves; /* nor is this: hone has made y f16, so it is a failure if a value is too large for that */
 };
 
 /* The roles of a task's tensors, in the order in which kernels take those that it has. A row is a row of x for a dense

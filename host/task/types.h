@@ -14,6 +14,9 @@ enum task_type {
     TYPE_I16, /* x has no zero point, and the sums must fit 32 bits */
     TYPE_I16_F32,
     TYPE_I16_I32,
+    TYPE_F16, /* as TYPE_HALF, with x and y stored in 16 bits too; or only one of them */
+    TYPE_F16_F32,
+    TYPE_F32_F16,
     TYPE_COUNT,
 };
 
@@ -25,6 +28,22 @@ struct types {
 };
 
 extern const struct types task_types[TYPE_COUNT];
+
+/* A depthwise layer keeps no totals in 32 bits, so it sums no more taps than this in 16. */
+enum { MOST_TAPS_IN_HALVES = 13 * 13 };
+
+static inline bool may_sum_in_halves(const struct types *types)
+{
+    return types->w == DTYPE_F16;
+}
+
+/* The one of those types that stores x and y so. */
+static inline enum task_type half_type(enum dtype x, enum dtype y)
+{
+    if (x == DTYPE_F16)
+        return y == DTYPE_F16 ? TYPE_F16 : TYPE_F16_F32;
+    return y == DTYPE_F16 ? TYPE_F32_F16 : TYPE_HALF;
+}
 
 /* x and w are levels: integers that stand for (level - zero point) * scale. */
 static inline bool sums_integers(const struct types *types)

@@ -35,7 +35,8 @@ static bool stages_x(const struct problem *problem)
 {
     const struct window *across = &problem->task->conv.horizontal;
     bool has_unknown_edges = width_varies(problem->task) && (across->pad_before || across->pad_after);
-    return product_of(problem).arithmetic.dot->a != DTYPE_F32 || has_unknown_edges;
+    struct arithmetic arithmetic = product_of(problem).arithmetic;
+    return sums_integers(arithmetic.types) || arithmetic.dot->a != arithmetic.types->x || has_unknown_edges;
 }
 
 static bool reads_planes(const struct problem *problem)

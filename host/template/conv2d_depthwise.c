@@ -34,10 +34,15 @@ static int64_t strip_count(const struct conv2d *conv)
     return conv->batch * window_outputs(&conv->vertical);
 }
 
+static int lanes_of(const struct problem *problem)
+{
+    return arithmetic_of(problem, USE_LANEWISE).lanes;
+}
+
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
 {
     const struct conv2d *conv = &problem->task->conv;
-    int lanes = problem->target->lanes;
+    int lanes = lanes_of(problem);
     space_add_range(arena, space, "tile_pixels", 1, MIN(window_outputs(&conv->horizontal), 14));
     space_add_range(arena, space, "tile_vectors", 1, MIN(divide_up(conv->channels, lanes), 4));
     space_add_blocks(arena, space, "row_block", 1, strip_count(conv));
@@ -61,8 +66,7 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     const struct conv2d *conv = &problem->task->conv;
     return channelwise_fits(problem->target, &conv->horizontal, knobs[KNOB_TILE_PIXELS], knobs[KNOB_TILE_VECTORS]) &&
            (knobs[KNOB_PAD_COPY] || !needs_copy(problem->task, knobs[KNOB_TILE_PIXELS])) &&
-           !(knobs[KNOB_CHANNELS_INNER] &&
-             knobs[KNOB_TILE_VECTORS] * problem->target->lanes >= knobs[KNOB_CHANNEL_BLOCK]);
+           !(knobs[KNOB_CHANNELS_INNER] && knobs[KNOB_TILE_VECTORS] * lanes_of(problem) >= knobs[KNOB_CHANNEL_BLOCK]);
 }
 
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
@@ -78,7 +82,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config_set_at_most(space, config, KNOB_ROW_BLOCK, strip_count(conv) / (4 * (int64_t)problem->threads));
     config_set_at_most(space, config, KNOB_CHANNEL_BLOCK, conv->channels);
     config->choices[KNOB_PREFETCH] = target->needs_prefetch;
-    config->choices[KNOB_CHANNELS_INNER] = vectors * target->lanes < conv->channels && !groups_taps;
+    config->choices[KNOB_CHANNELS_INNER] = vectors * lanes_of(problem) < conv->channels && !groups_taps;
     config->choices[KNOB_PAD_COPY] = needs_copy(problem->task, config_value(space, config, KNOB_TILE_PIXELS));
 }
 

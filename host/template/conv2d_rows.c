@@ -36,7 +36,8 @@ static void choose_default(const struct problem *problem, const struct space *sp
 static bool valid(const struct problem *problem, const int64_t knobs[])
 {
     struct product product = product_of(problem);
-    return product_valid(&product, problem, knobs) &&
+    bool reads_in_place = product.arithmetic.dot->a == product.arithmetic.types->x;
+    return reads_in_place && product_valid(&product, problem, knobs) &&
            (width_varies(problem->task) ||
             span_variants(&problem->task->conv.horizontal, (int)knobs[KNOB_TILE_ROWS]) <= MAX_SPAN_VARIANTS);
 }

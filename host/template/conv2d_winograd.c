@@ -323,6 +323,8 @@ static void store_outputs(struct builder *b, const struct winograd *w, const str
         sum = ir_let(b, "sum", scaled_sums(b, &w->scales, sum, bias, m->first, m->count));
         note_output(b, m->extremes, sum);
         store_finished(b, &w->operands, &sum, &(struct run){index, NULL, m->first, m->count, .rows = 1});
+        if (w->operands.y->dtype == DTYPE_F16 && w->operands.given[OPERAND_RESIDUAL]) /* adding that may overflow */
+            note_if_infinite(b, m->extremes, ir_let(b, "stored", ir_load(b, w->operands.y, index, m->count)));
     }
     while (b->open_count > open)
         ir_end(b);
@@ -442,6 +444,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
                                 .transform_output = transform_output};
     struct panels panels = bilinear_panels(&bilinear.sizes, knobs);
     declare_operands(b, problem->task, &bilinear.sizes.arithmetic, &panels, &w.operands);
+    b->kernel->reports_overflow = w.operands.y->dtype == DTYPE_F16; /* any other is mended by the direct sums */
     bilinear.u = w.operands.given[OPERAND_W];
     w.scales = scales_of(&panels, bilinear.u, w.conv.filters);
     w.images = w.given_images = images_of(b, &w.operands.geometry, w.original);

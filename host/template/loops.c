@@ -68,7 +68,7 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     int narrowest = dtype_size(DTYPE_F32);
     for (enum operand operand = 0; operand < OPERAND_COUNT && counts_own_vectors(problem->task); operand++) {
         enum dtype dtype = task_operand(problem->task, operand).dtype;
-        narrowest = dtype_is_narrow(dtype) ? MIN(narrowest, dtype_size(dtype)) : narrowest;
+        narrowest = fills_vectors(problem->task, dtype) ? MIN(narrowest, dtype_size(dtype)) : narrowest;
     }
     return knobs[KNOB_VECTORS] * problem->target->lanes * dtype_size(DTYPE_F32) / narrowest <= MAX_LANES;
 }

@@ -65,8 +65,9 @@ static bool is_one_product(const struct task *task)
 static bool accepts_sides(const struct task *task, int64_t least)
 {
     struct product_sizes sizes = task->kind->sizes(task);
-    return is_one_product(task) && dtype_is_float(task_types_of(task)->w) && sizes.rows >= LEAST_ROWS &&
-           MIN(sizes.columns, sizes.depth) >= least;
+    const struct types *types = task_types_of(task);
+    return is_one_product(task) && dtype_is_float(types->w) && types->x == DTYPE_F32 && types->y == DTYPE_F32 &&
+           sizes.rows >= LEAST_ROWS && MIN(sizes.columns, sizes.depth) >= least;
 }
 
 static bool accepts(const struct task *task)

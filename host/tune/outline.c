@@ -1,6 +1,7 @@
 #include "host/tune/outline.h"
 
 #include "host/network/choice/cover.h"
+#include "host/precision/half_tensors.h"
 
 #include <string.h>
 
@@ -31,10 +32,11 @@ bool log_outlines(struct tuning *tuning, struct error *err)
 {
     for (int i = 0; i < tuning->models.count && has_new_trials(tuning); i++) {
         const struct model_file *model = &tuning->models.items[i];
+        const struct target *target = &tuning->tasks.items[0]->setup->search_space->target;
         struct outline outline = {model->path, graph_digest(tuning->arena, model->graph)};
         if (find_outline(tuning->log, outline.graph))
             continue;
-        outline.parts = parts_of(tuning->arena, model->graph);
+        outline.parts = parts_of(tuning->arena, graph_for_target(model->graph, target));
         LIST_PUSH(tuning->arena, tuning->log->outlines, outline);
         if (!log_write(tuning->writer, outline_to_json(&outline), err))
             return false;

@@ -1,6 +1,8 @@
 #include "host/tune/scheduler.h"
 
+#include "common/base/text.h"
 #include "host/network/choice/course.h"
+#include "host/precision/half_tensors.h"
 #include "host/tune/allowance.h"
 #include "host/tune/budget.h"
 #include "host/tune/confirmation.h"
@@ -30,24 +32,41 @@ static const struct measurer *roomiest_of(measurer_list measurers, const struct 
     return roomiest;
 }
 
-/* The run's, and the bands of its models' chains, which depend on the board. */
+/* Whether only models have the task, and on this target they all run others in its place. */
+static bool is_replaced(const struct tunable *tunable, const tunable_list *as_given, const tunable_list *on_target)
+{
+    for (int i = 0; i < as_given->count; i++)
+        if (text_equal(as_given->items[i].name, tunable->name))
+            return tunable->uses <= as_given->items[i].uses && tunables_find(on_target, tunable->name) < 0;
+    return false;
+}
+
+/* The run's, and those that depend on the board: the layers between 16-bit tensors, and the bands of chains. */
 static bool list_tunables(const struct tuning *tuning, const struct target *target, int threads, tunable_list *out,
                           struct error *err)
 {
     struct chooser chooser = chooser_create(tuning->arena, target, threads, tuning->log);
-    tunable_list bands = {0};
-    for (int i = 0; i < tuning->models.count; i++)
-        if (!tunables_add_bands(&chooser, &bands, tuning->models.items[i].graph, err))
+    tunable_list as_given = {0}, on_target = {0}, added = {0};
+    for (int i = 0; i < tuning->models.count; i++) {
+        const struct graph *graph = tuning->models.items[i].graph;
+        tunables_add_graph(tuning->arena, &as_given, graph);
+        tunables_add_graph(tuning->arena, &on_target, graph_for_target(graph, target));
+        if (!tunables_add_bands(&chooser, &added, graph, err))
             return false;
-    if (tuning->shard.count > 1 && bands.count)
-        bands = shard_select(tuning->arena, &bands, tuning->shard);
+    }
+    for (int i = 0; i < on_target.count; i++)
+        if (tunables_find(&as_given, on_target.items[i].name) < 0)
+            LIST_PUSH(tuning->arena, added, on_target.items[i]);
+    if (tuning->shard.count > 1 && added.count)
+        added = shard_select(tuning->arena, &added, tuning->shard);
 
     *out = (tunable_list){0};
     for (int i = 0; i < tuning->tunables.count; i++)
-        LIST_PUSH(tuning->arena, *out, tuning->tunables.items[i]);
-    for (int i = 0; i < bands.count; i++)
-        if (tunables_find(out, bands.items[i].name) < 0)
-            LIST_PUSH(tuning->arena, *out, bands.items[i]);
+        if (!is_replaced(&tuning->tunables.items[i], &as_given, &on_target))
+            LIST_PUSH(tuning->arena, *out, tuning->tunables.items[i]);
+    for (int i = 0; i < added.count; i++)
+        if (tunables_find(out, added.items[i].name) < 0)
+            LIST_PUSH(tuning->arena, *out, added.items[i]);
     return true;
 }
 

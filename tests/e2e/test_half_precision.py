@@ -174,3 +174,112 @@ def test_winograd_does_again_in_32_bits_what_its_transforms_overflow(hone):
     nodes = [node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
     model = save(hone.folder / "conv.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": w})
     assert error_of(run(hone, model, x, flags=(*ON_PI_5, "--threads", "1"))[0], conv(x, w, pad=1)) < 2e-2
+
+
+def stored_types(hone, model, target="rpi5"):
+    """Of the tensors that the nodes make, in order."""
+    text = hone.run("tasks", model, *HALF, "--target", target, "--emit", "graph").stdout
+    return re.findall(r"^%\d+ (\w+)\[", text, re.MULTILINE)
+
+
+def silu(x, y):
+    return [node("Sigmoid", [x], [f"{x}_gate"]), node("Mul", [x, f"{x}_gate"], [y])]
+
+
+def detector(hone):
+    """With a split, a shortcut, a pool, a resize, a scale by the mean, and a concatenation of them all."""
+    shapes = {"a": (32, 3, 3, 3), "b": (16, 16, 3, 3), "c": (16, 1, 3, 3), "d": (16, 16, 1, 1), "e": (8, 64, 1, 1)}
+    weights = {name: random(*shape) * 3 / np.float32(np.prod(shape[1:])) ** 0.5 for name, shape in shapes.items()}
+    nodes = [
+        node("Conv", ["x", "a"], ["stem"], pads=[1] * 4),
+        *silu("stem", "both"),
+        node("Split", ["both"], ["left", "right"], axis=1),
+        node("Conv", ["right", "b"], ["inner"], pads=[1] * 4),
+        *silu("inner", "branch"),
+        node("Add", ["right", "branch"], ["sum"]),
+        node("MaxPool", ["sum"], ["small"], kernel_shape=[2, 2], strides=[2, 2]),
+        node("Resize", ["small", "", "twice"], ["large"]),
+        node("Conv", ["sum", "c"], ["filtered"], pads=[1] * 4, group=16),
+        node("GlobalAveragePool", ["filtered"], ["mean"]),
+        node("Conv", ["mean", "d"], ["excited"]),
+        node("Sigmoid", ["excited"], ["gate"]),
+        node("Mul", ["filtered", "gate"], ["scaled"]),
+        node("Concat", ["left", "sum", "large", "scaled"], ["all"], axis=1),
+        node("Conv", ["all", "e"], ["y"]),
+    ]
+    weights["twice"] = np.float32([1, 1, 2, 2])
+    return save(hone.folder / "detector.onnx", nodes, [port("x", (1, 3, 24, 20))], [port("y")], weights)
+
+
+def test_tensors_stay_in_16_bits_where_the_core_computes_in_them(hone):
+    model, x = detector(hone), random(1, 3, 24, 20)
+    on_pi_5 = stored_types(hone, model)
+    assert on_pi_5.count("f32") == 3 and on_pi_5.count("f16") > 10  # the sums of the mean, the result and its copy
+    assert set(stored_types(hone, model, "rpi4")) == {"f32"}
+    [exact], [got] = run(hone, model, x), run(hone, model, x, flags=ON_PI_5)
+    assert 1e-5 < error_of(got, exact) < 5e-3
+
+
+def test_a_board_tunes_the_tasks_that_it_will_run(hone):
+    model = products(hone, random(32, 32) / 6, random(32, 32, seed=1) / 6)
+    for board, types in (("qemu:rpi5", {"f32_f16", "f16_f32"}), ("local", {"half"})):
+        hone.run("tune", model, *HALF, "--board", board, "--trials", 1, "--repeat", 1, "--min-repeat-ms", 0)
+        assert {re.search(r"type=(\w+)", trial["task"])[1] for trial in hone.trials()} == types
+        (hone.folder / "hone.jsonl").unlink()
+
+
+def test_values_that_no_layer_rounds_or_bounds_keep_32_bits(hone):
+    w = {
+        "w": random(32, 32) / 6,
+        "huge": np.float32(1e6),
+        "tiny": np.float32(1e-6),
+        "first": np.int64([0]),
+        "axis": np.int64([1]),
+        "last": np.int64([32]),
+    }
+    nodes = [
+        node("MatMul", ["x", "w"], ["p"]),
+        node("Mul", ["p", "huge"], ["large"]),
+        node("Concat", ["p", "large"], ["both"], axis=1),
+        node("Slice", ["both", "first", "last", "axis"], ["again"]),
+        node("MatMul", ["again", "w"], ["q"]),
+        node("ReduceMax", ["both"], ["y"], axes=[1]),
+    ]
+    model, x = save(hone.folder / "m.onnx", nodes, [port("x", (8, 32))], [port("y"), port("q")], w), random(8, 32)
+    assert error_of(run(hone, model, x, flags=ON_PI_5)[0], (x @ w["w"]).max(1, keepdims=True) * 1e6) < 5e-3
+
+
+def test_silu_in_16_bits_is_as_close_as_they_allow(hone):
+    x = np.geomspace(1e-3, 6e4, 2048).astype(np.float16).astype(np.float32)
+    x = np.concatenate([x, -x]).reshape(-1, 32)
+    nodes = [node("MatMul", ["x", "w"], ["p"]), *silu("p", "s"), node("MatMul", ["s", "w"], ["y"])]
+    model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": np.eye(32, dtype="f")})
+    wanted = x * (1 + np.tanh(x.astype(float) / 2)) / 2
+    assert stored_types(hone, model)[0] == "f16"
+    np.testing.assert_allclose(run(hone, model, x, flags=ON_PI_5)[0], wanted, rtol=3e-3, atol=3e-4)
+
+
+def between_layers(hone, middle, gain):
+    """The middle's nodes take `a`, which equals x, to `b`. Their weights sum to the gain."""
+    weights = {"same": np.eye(64, dtype="f").reshape(64, 64, 1, 1), "w": np.full((64, 64, 3, 3), gain / 576, "f")}
+    weights["depthwise"] = np.full((64, 1, 3, 3), gain / 9, "f")
+    nodes = [node("Conv", ["x", "same"], ["a"]), *middle, node("Conv", ["b", "same"], ["y"])]
+    return save(hone.folder / "m.onnx", nodes, [port("x", (1, 64, 16, 16))], [port("y")], weights)
+
+
+@pytest.mark.parametrize(
+    ("middle", "gain"),
+    [
+        ([node("Conv", ["a", "w"], ["c"], "wide", pads=[1] * 4), node("Add", ["c", "a"], ["b"])], 1),
+        ([node("Conv", ["a", "depthwise"], ["b"], "wide", pads=[1] * 4, group=64)], 2),
+        ([node("Relu", ["a"], ["c"]), node("Add", ["c", "a"], ["b"], "wide")], 1),
+    ],
+    ids=["Winograd and a residual", "depthwise", "an addition"],
+)
+def test_a_tensor_of_16_bits_holds_its_values_or_fails_the_check(hone, middle, gain):
+    model, flags = between_layers(hone, middle, gain), (*ON_PI_5, "--threads", "1")
+    x = np.full((1, 64, 16, 16), 3e4, np.float32)
+    np.testing.assert_allclose(run(hone, model, x, flags=flags)[0][..., 1:-1, 1:-1], 6e4, rtol=2e-2)
+    np.save(hone.folder / "x.npy", x * 1.2)
+    message = hone.run("run", model, "--input", "x.npy", *flags, status=1).stderr
+    assert "passed 65504" in message and "node 'wide'" in message

@@ -199,6 +199,28 @@ def test_a_random_chain(hone, seed):
     assert max(checked) > 0.5
 
 
+@pytest.mark.parametrize("seed", range(4 * int(os.environ.get("RANDOM_ROUNDS", "1"))))
+def test_a_random_chain_between_layers_in_halves(hone, seed):
+    chain = Chain(seed, hard=False)
+    moves = [
+        chain.transpose,
+        chain.reshape,
+        chain.slice,
+        chain.join,
+        chain.shuffle,
+        chain.pad,
+        chain.gather,
+        chain.reduce,
+    ]
+    name = "x"
+    for move in [each for _ in range(4) for each in (chain.convolve, *chain.dice.sample(moves, 2))]:
+        name = (chain.slice if chain.values[name].value.size > 20000 else move)(name, chain.values[name])
+    model = save(hone.folder / "chain.onnx", chain.nodes, [port("x", chain.input.shape)], [port(name)], chain.weights)
+    [got] = run(hone, model, chain.input, flags=["--board", "qemu:rpi5", "--precision", "half"])
+    wanted = chain.values[name].value
+    assert np.linalg.norm(got - wanted) <= 3e-2 * np.linalg.norm(wanted)
+
+
 class WideChain(Chain):
     """Layers that are large enough for Winograd's and Strassen's methods, on an image with a few outliers."""
 

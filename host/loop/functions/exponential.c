@@ -131,9 +131,27 @@ expr math_tanh(struct builder *b, expr x)
     return flipped_by(b, over(b, growth, with(b, OP_ADD, growth, 2)), x);
 }
 
+/* e^-y is 2^n e^r again. At the bounds, the power's bits are those of 0 and of infinity, and nothing overflows. */
+static expr gate_in_halves(struct builder *b, expr x, expr y)
+{
+    const double fraction_bits = 10, bias = 15;
+    static const double series[] = {1, -1, 0.504, -0.1675}; /* e^-r within 2e-4, for |r| <= ln(2) / 2 */
+    const double rounder = 1.5 * exp2(fraction_bits) + bias;
+    y = clamped(b, y, -(bias + 1) * M_LN2, bias * M_LN2);
+    expr rounded = scale_add(b, y, -M_LOG2E, ir_like(b, y, rounder));
+    expr r = scale_add(b, with(b, OP_SUBTRACT, rounded, rounder), M_LN2, y);
+
+    expr bits = with(b, OP_SHIFT_LEFT, ir_convert(b, OP_REINTERPRET, DTYPE_I16, rounded), fraction_bits);
+    expr power = hold(b, ir_convert(b, OP_REINTERPRET, DTYPE_F16, bits));
+    expr rest = polynomial_at(b, (struct polynomial){series, COUNT_OF(series)}, r);
+    return over(b, x, times_plus(b, rest, power, ir_like(b, y, 1)));
+}
+
 /* Where e^-y could overflow before the result is 0, both sides of the fraction are scaled down. */
 expr math_gate(struct builder *b, expr x, expr y)
 {
+    if (x->dtype == DTYPE_F16)
+        return gate_in_halves(b, x, y);
     const struct precision *precision = precision_of(x->dtype);
     expr far_below = ir_with(b, OP_LESS, y, -saturation(x->dtype));
     expr scale = choose(b, far_below, ir_like(b, x, ldexp(1, -precision->headroom)), ir_like(b, x, 1));

@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "host/network/chain/offers.h"
 #include "host/network/choice/cover.h"
+#include "host/precision/half_tensors.h"
 
 #include <math.h>
 
@@ -176,6 +177,7 @@ static bool has_lost(const struct chooser *chooser, const struct course *course)
 
 bool choose_course(struct chooser *chooser, const struct graph *graph, struct course *out, struct error *err)
 {
+    graph = graph_for_target(graph, chooser->target);
     struct offers offers;
     if (!find_offers(chooser, graph, &offers, err) || !take_course(chooser, graph, &offers, true, out, err))
         return false;
@@ -217,6 +219,7 @@ void tunables_add_course(struct arena *arena, tunable_list *list, const struct c
 
 bool tunables_add_bands(struct chooser *chooser, tunable_list *list, const struct graph *graph, struct error *err)
 {
+    graph = graph_for_target(graph, chooser->target);
     struct arena *arena = chooser->arena;
     struct offers offers;
     if (!find_offers(chooser, graph, &offers, err))

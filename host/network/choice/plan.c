@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "host/network/choice/course.h"
 #include "host/network/choice/fit.h"
+#include "host/precision/half_tensors.h"
 
 static bool check_addressable(const struct network *network, struct error *err)
 {
@@ -18,6 +19,7 @@ const struct network *network_plan(struct arena *arena, const struct graph *grap
 {
     struct chooser chooser = chooser_create(arena, request->target, request->threads, request->log);
     struct course course;
+    graph = graph_for_target(graph, request->target);
     if (!choose_course(&chooser, graph, &course, err))
         return NULL;
     const struct network *network = network_lay_out(arena, &chooser, course.graph, course.layers);

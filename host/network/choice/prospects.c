@@ -17,6 +17,7 @@ struct share {
 };
 
 typedef LIST(struct share) share_list;
+typedef struct task (*retyper)(struct task, const struct target *);
 
 static bool has_stored_weights(const struct layer *layer)
 {
@@ -52,8 +53,9 @@ static int heaviest_first(const void *first, const void *second)
 }
 
 /* A dense layer usually feeds floats, and a convolution another's levels. */
-static struct task in_8_bits(struct task task)
+static struct task in_8_bits(struct task task, const struct target *target)
 {
+    (void)target;
     task.type = task.kind == &dense_kind ? TYPE_I8_F32 : TYPE_I8;
     task.w_max = INT8_MAX;
     task.prologue = NULL;
@@ -64,19 +66,19 @@ static struct task in_8_bits(struct task task)
     return task;
 }
 
-static struct task in_half(struct task task)
+static struct task in_half(struct task task, const struct target *target)
 {
-    task.type = TYPE_HALF;
+    task.type = target_computes_in_halves(target) ? TYPE_F16 : TYPE_HALF;
     return task;
 }
 
 /* A layer that cannot have the type, or is no faster in it, stays as it is. */
-static double cycles_as(const struct share *share, struct task (*retype)(struct task))
+static double cycles_as(const struct share *share, retyper retype)
 {
     const struct search_space *wide = share->search_space, *narrow = NULL;
     struct arena scratch = {0};
     struct error ignored;
-    struct task task = retype(*wide->tunable.task);
+    struct task task = retype(*wide->tunable.task, &wide->target);
     if (task.type != wide->tunable.task->type && task_check(&task, &ignored)) {
         struct tunable tunable = tunable_of_task(&scratch, &task);
         narrow = search_space_create(&scratch, &tunable, &wide->target, wide->problem.threads, &ignored);
@@ -86,7 +88,7 @@ static double cycles_as(const struct share *share, struct task (*retype)(struct 
     return cycles;
 }
 
-static double gain_as(const share_list *products, double other_cycles, struct task (*retype)(struct task))
+static double gain_as(const share_list *products, double other_cycles, retyper retype)
 {
     int tried = MIN(products->count, MOST_TASKS_TRIED);
     double before = other_cycles, after = other_cycles, usual_ratio = 0;

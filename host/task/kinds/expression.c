@@ -51,7 +51,8 @@ struct expression expression_of_conversion(const struct formula *formula, enum d
 bool formula_is_in_floats(const struct formula *formula)
 {
     for (int i = 0; i < formula->count; i++)
-        if (formula->terms[i].dtype != DTYPE_F32 && formula->terms[i].dtype != DTYPE_BOOL)
+        if (formula->terms[i].dtype != DTYPE_F32 && formula->terms[i].dtype != DTYPE_F16 &&
+            formula->terms[i].dtype != DTYPE_BOOL)
             return false;
     return true;
 }

@@ -23,7 +23,7 @@ enum { MAX_STRANDS = 4 }; /* inputs that take turns */
 
 static inline bool shuffles_well(enum dtype dtype)
 {
-    return dtype == DTYPE_F32 || dtype_is_narrow(dtype);
+    return dtype == DTYPE_F32 || dtype == DTYPE_F16 || dtype_is_narrow(dtype);
 }
 
 /* The types in which a task that is tuned may store x and y. */
@@ -69,7 +69,7 @@ static inline bool expression_only_copies(const struct expression *e)
     return e->formula.count == 1;
 }
 
-/* Whether it has only f32 and conditions. */
+/* Whether it has only f32 and conditions, and f16 where that is stored. */
 bool formula_is_in_floats(const struct formula *);
 enum dtype expression_input_type(const struct expression *, int input);
 bool expression_reduces(const struct expression *);

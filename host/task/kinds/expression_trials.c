@@ -211,7 +211,7 @@ static bool check_terms(const struct expression *e, struct error *err)
             return error_input(err, "y does not depend on all of its terms");
         if (!check_type(formula, term, err))
             return false;
-        if (term->kind == TERM_REDUCE && !formula_is_in_floats(formula))
+        if (term->kind == TERM_REDUCE && (!formula_is_in_floats(formula) || formula_dtype(formula) != DTYPE_F32))
             return error_input(err, "to reduce, it needs f32 throughout");
         if (term->kind == TERM_REDUCE && !(varying & term_bit(term->operands[0])))
             return error_input(err, "it reduces a term that does not vary along the second axis");

@@ -15,13 +15,20 @@ struct task pair_head(const struct task *task)
     return head;
 }
 
+/* A first layer in halves may store its result otherwise than its x. */
+static enum task_type type_of_tail(const struct task *task)
+{
+    const struct types *types = task_types_of(task);
+    return may_sum_in_halves(types) ? half_type(types->y, types->y) : task->type;
+}
+
 struct task pair_tail(const struct task *task)
 {
     const struct conv2d *head = &task->conv;
     struct task tail = {&conv2d_kind,
                         .conv = {head->batch, head->filters, head->filters, head->filters, task->follower.vertical,
                                  task->follower.horizontal, .y_pitch = head->y_pitch},
-                        .type = task->type, .w_zero = task->w_zero, .epilogue = task->follower.epilogue};
+                        .type = type_of_tail(task), .w_zero = task->w_zero, .epilogue = task->follower.epilogue};
     tail.conv.vertical.input = window_outputs(&head->vertical);
     tail.conv.horizontal.input = window_outputs(&head->horizontal);
     return tail;
@@ -70,7 +77,7 @@ static bool check(const struct task *task, struct error *err)
         return error_input(err, "max_pool takes no bias and no act");
     if (task->kind == &max_pool_pair_kind && after->round_once)
         return error_input(err, "max_pool rounds nothing, so round_once goes before it");
-    if (types->x != types->y || expands_weights(types))
+    if ((types->x != types->y && !may_sum_in_halves(types)) || expands_weights(types))
         return error_input(err, "no second layer can follow type=%s", types->name);
 
     struct task head = pair_head(task);

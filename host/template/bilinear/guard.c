@@ -32,6 +32,15 @@ void note_output(struct builder *b, const struct extremes *extremes, expr sum)
     ir_assign(b, extremes->quietest, ir_binary(b, OP_MIN, extremes->quietest, bits));
 }
 
+void note_if_infinite(struct builder *b, const struct extremes *extremes, expr result)
+{
+    if (!extremes || bits_type(result->dtype) != extremes->loudest->dtype)
+        return;
+    expr zero_or_nan = ir_unary(b, OP_ABS, ir_binary(b, OP_SUBTRACT, result, result));
+    expr bits = ir_convert(b, OP_REINTERPRET, bits_type(result->dtype), zero_or_nan);
+    ir_assign(b, extremes->loudest, ir_binary(b, OP_MAX, extremes->loudest, bits));
+}
+
 struct guard guard_create(struct builder *b, const struct bilinear *bilinear, const struct plan *plan)
 {
     int64_t count = plan->block_rows * TOTALS_IN_ROW * b->lanes;
@@ -162,7 +171,7 @@ static void add_channels(struct builder *b, void *context, expr channel, int cou
     expr sum = ir_load(b, r->sums, index, b->lanes);
     for (int i = 0; i < count; i++) {
         expr x = ir_load_scalar(b, form->x, ir_offset(b, start, i * form->channel_step));
-        x = scaled_x(b, &form->scales, x, ir_offset(b, scale_channel, i), 1);
+        x = scaled_x(b, &form->scales, ir_convert(b, OP_CAST, DTYPE_F32, x), ir_offset(b, scale_channel, i), 1);
         sum = ir_ternary(b, OP_MULTIPLY_ADD, ir_spread(b, x, b->lanes), weights[i], sum);
     }
     ir_store(b, r->sums, index, b->lanes, sum);
@@ -232,6 +241,7 @@ void guard_end_row(struct builder *b, const struct guard *guard, expr slot, expr
 
     ir_if(b, ir_with(b, OP_LESS_EQUAL, excess, 0), 1); /* which a NaN fails, as does infinity less infinity */
     ir_else(b);
+    ir_watch_overflow(b);
     repair_row(b, guard, row, first, end);
     ir_end(b);
 }

@@ -16,6 +16,8 @@ struct extremes {
 
 /* Notes one output, with its bias. Integers are exact, and have NULL. */
 void note_output(struct builder *, const struct extremes *, expr sum);
+/* Has the row done again if a result in halves is not finite. The direct sums then tell whether it overflowed. */
+void note_if_infinite(struct builder *, const struct extremes *, expr result);
 
 /* A row as direct sums: each of the `taps` has a matrix of weights, which it uses on `uses` runs of x. */
 struct direct_form {

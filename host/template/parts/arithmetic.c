@@ -7,6 +7,8 @@ struct arithmetic arithmetic_of(const struct problem *problem, enum dot_use use)
     const struct types *types = task_types_of(problem->task);
     enum dtype narrowest = narrowest_operands(types);
     enum dtype wide = sums_integers(types) ? DTYPE_I16 : DTYPE_F32;
+    if (types->x == DTYPE_F16 && (use != USE_LANEWISE || task_depth(problem->task) <= MOST_TAPS_IN_HALVES))
+        wide = DTYPE_F16;
     /* A weight less its zero point has nine bits. */
     struct dot_need need = {use == USE_FASTEST && !problem->task->w_zero ? narrowest : wide, use == USE_LANEWISE,
                             problem->task->w_max};

@@ -7,7 +7,7 @@
 
 enum dot_use {
     USE_FASTEST,
-    USE_WIDE,     /* with room for sums and differences of x: 16-bit integers, or fp32 */
+    USE_WIDE,     /* with room for sums and differences of x: 16-bit integers, or the floats that x is */
     USE_LANEWISE, /* the same, with one product a lane */
 };
 

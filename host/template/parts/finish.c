@@ -82,16 +82,16 @@ static struct run row_of(struct builder *b, const struct run *run, const struct 
                         .skipped = skipped};
 }
 
-/* Sums of 16 bits are clamped as they are, before they are widened. */
-static struct formula formula_for(const struct epilogue_formula *epilogue, enum dtype sum)
+/* Sums of 16 bits are clamped as they are, before they are widened. For a y of 16 bits, so is nearly all else done. */
+static bool finishes_in_halves(const struct operands *operands)
 {
-    struct formula formula = epilogue->formula;
-    bool narrow = sum == DTYPE_F16 && epilogue->input_count == 1;
-    for (const struct term *term = formula.terms; term < formula.terms + formula.count; term++)
-        narrow &= term->kind != TERM_APPLY || (term->op >= OP_MIN && term->op <= OP_AT_LEAST);
-    for (int i = 0; narrow && i < formula.count; i++)
-        formula.terms[i].dtype = DTYPE_F16;
-    return formula;
+    const struct formula *formula = &operands->epilogue.formula;
+    bool only_clamps = operands->epilogue.input_count == 1, has_steps_in_halves = true;
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++) {
+        only_clamps &= term->kind != TERM_APPLY || (term->op >= OP_MIN && term->op <= OP_AT_LEAST);
+        has_steps_in_halves &= term->kind != TERM_APPLY || !op_is_function(term->op) || term->op == OP_GATE;
+    }
+    return only_clamps || (has_steps_in_halves && operands->y->dtype == DTYPE_F16);
 }
 
 /* Gives each of the rows from `first` its elements of y. */
@@ -111,7 +111,8 @@ static void finish_rows(struct builder *b, const struct operands *operands, cons
         }
         inputs[i] = joined(b, parts, rows);
     }
-    struct formula formula = formula_for(epilogue, inputs[0]->dtype);
+    bool in_halves = inputs[0]->dtype == DTYPE_F16 && finishes_in_halves(operands);
+    struct formula formula = in_halves ? formula_in_halves(&epilogue->formula) : epilogue->formula;
     inputs[0] = ir_convert(b, OP_CAST, formula.terms[0].dtype, inputs[0]);
     expr result = formula.count > 1 ? ir_formula(b, &formula, inputs, rows * lanes) : inputs[0];
     result = ir_convert(b, OP_CAST, operands->y->dtype, result);

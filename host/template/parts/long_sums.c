@@ -2,13 +2,16 @@
 
 /* Terms at random are then 0.2% off, and equal ones at most 2%. Adding to the totals costs as much as five steps. */
 enum { STEPS_BETWEEN_TOTALS = 128, LONGEST_RUN = 192 };
+/* Where y has 16 bits, a total of fewer terms than a run has may have them too. That adds a seventh to the error. */
+enum { DEEPEST_WITH_SHORT_TOTALS = 40 * STEPS_BETWEEN_TOTALS };
 
 const struct array *totals_for(struct builder *b, const struct arithmetic *arithmetic, int64_t depth)
 {
     if (arithmetic->dot->sum != DTYPE_F16 || depth <= LONGEST_RUN)
         return NULL;
     int64_t count = (int64_t)MAX_TILE_ROWS * MAX_TILE_VECTORS * arithmetic->lanes;
-    return ir_array(b, STORAGE_THREAD, "totals", DTYPE_F32, count);
+    bool has_short_totals = arithmetic->types->y == DTYPE_F16 && depth <= DEEPEST_WITH_SHORT_TOTALS;
+    return ir_array(b, STORAGE_THREAD, "totals", has_short_totals ? DTYPE_F16 : DTYPE_F32, count);
 }
 
 static expr place_of(struct builder *b, int row, int vector)
@@ -19,14 +22,15 @@ static expr place_of(struct builder *b, int row, int vector)
 void set_total(struct builder *b, const struct array *totals, int row, int vector, expr value)
 {
     if (totals)
-        ir_store(b, totals, place_of(b, row, vector), b->lanes, ir_convert(b, OP_CAST, DTYPE_F32, value));
+        ir_store(b, totals, place_of(b, row, vector), b->lanes, ir_convert(b, OP_CAST, totals->dtype, value));
 }
 
 void clear_totals(struct builder *b, const struct array *totals, const struct tile *tile)
 {
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < tile->vectors; v++)
-            set_total(b, totals, r, v, ir_zeros(b));
+            set_total(b, totals, r, v,
+                      ir_constant(b, totals ? totals->dtype : DTYPE_F32, b->lanes, scalar_of(DTYPE_F32, 0)));
 }
 
 static void add_to_totals(struct builder *b, const struct array *totals, const struct tile *tile)
@@ -34,7 +38,7 @@ static void add_to_totals(struct builder *b, const struct array *totals, const s
     for (int r = 0; r < tile->rows; r++) {
         for (int v = 0; v < tile->vectors; v++) {
             expr sum = tile->sums[r][v], total = ir_load(b, totals, place_of(b, r, v), b->lanes);
-            set_total(b, totals, r, v, ir_binary(b, OP_ADD, total, ir_convert(b, OP_CAST, DTYPE_F32, sum)));
+            set_total(b, totals, r, v, ir_binary(b, OP_ADD, total, ir_convert(b, OP_CAST, totals->dtype, sum)));
             ir_assign(b, sum, ir_like(b, sum, 0));
         }
     }

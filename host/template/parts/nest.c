@@ -42,7 +42,6 @@ void nest_init(struct builder *b, struct nest *nest, const struct problem *probl
     declare_operands(b, problem->task, &product->arithmetic, &nest->panels, &nest->operands);
     take_sizes(b, nest, problem->task);
     plan_channels(b, nest);
-    b->kernel->reports_overflow = product->arithmetic.dot->sum == DTYPE_F16;
     nest->totals = totals_for(b, &product->arithmetic, product->taps * product->channels);
 }
 
@@ -366,7 +365,7 @@ void nest_finish_tile(struct builder *b, const struct nest *nest, const struct t
 
     struct destination in_y = place_in_y(b, nest, row);
     struct extent blocks = nest->channel_blocks;
-    bool only_the_last = !nest_has_all_channels(nest) && has_epilogue(&nest->operands);
+    bool only_the_last = nest->partial_sums || (!nest_has_all_channels(nest) && has_epilogue(&nest->operands));
     if (only_the_last)
         ir_if(b, ir_binary(b, OP_EQUAL, nest->channel_block, ir_offset(b, blocks.value, -1)), 1 / (double)blocks.usual);
     struct run run = {in_y.corner,  task_row(b, nest, row, 0), task_column(b, nest, 0), nest->columns, tile->rows,

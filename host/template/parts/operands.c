@@ -20,6 +20,7 @@ void declare_operands(struct builder *b, const struct task *task, const struct a
     out->geometry = (struct geometry){task, out->given[OPERAND_BOX]};
     out->x = out->given[OPERAND_X];
     out->y = out->given[OPERAND_Y];
+    b->kernel->reports_overflow = arithmetic->dot->sum == DTYPE_F16 || out->y->dtype == DTYPE_F16;
     task_epilogue(task, AS_STORED, &out->epilogue);
 }
 

@@ -99,7 +99,8 @@ static bool scratch_fits(const struct product *product, const int64_t knobs[])
     int64_t rows = knobs[KNOB_ROW_BLOCK],
             x_bytes = rows * knobs[KNOB_CHANNEL_BLOCK] * product->taps * dtype_size(dot->a);
     bool copies_x = knobs[KNOB_PACK_X] || stages_blocks(product);
-    bool keeps_sums = knobs[KNOB_CHANNEL_BLOCK] < product->channels && dot->sum != arithmetic->types->y;
+    bool keeps_sums =
+        knobs[KNOB_CHANNEL_BLOCK] < product->channels && (dot->sum != arithmetic->types->y || dot->sum == DTYPE_F16);
     return (!copies_x || x_bytes <= MAX_BLOCK_BYTES) &&
            (!keeps_sums || rows * knobs[KNOB_COLUMN_BLOCK] * dtype_size(dot->sum) <= MAX_BLOCK_BYTES);
 }

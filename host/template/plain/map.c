@@ -157,7 +157,7 @@ static void locate_row(struct builder *b, struct sweep *sweep, expr row)
 /* x86 moves bytes and words cheaply only within 128 bits, so those are what they are shuffled in. */
 static void fit_lanes_to_shuffles(struct builder *b, enum dtype shuffled)
 {
-    if (dtype_is_narrow(shuffled))
+    if (shuffled != DTYPE_F32)
         b->lanes = SHUFFLE_BYTES / dtype_size(shuffled);
 }
 
@@ -285,10 +285,31 @@ static const struct array *tabulate(struct builder *b, const struct formula *for
     return ir_table(b, "table", formula_dtype(formula), entries, LOOKUP_ENTRIES);
 }
 
+/* One operation on halves gives the same result whether or not it goes by way of f32. */
+static const struct formula *formula_for(struct builder *b, const struct plain *plain)
+{
+    const struct formula *formula = &plain->task->expression->formula;
+    bool is_same = target_computes_in_halves(plain->target) && formula_dtype(formula) == DTYPE_F16;
+    int operations = 0;
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++) {
+        bool computes = term->kind == TERM_APPLY && term->op != OP_CAST;
+        operations += computes;
+        if (computes)
+            is_same &= term->op >= OP_ADD && term->op <= OP_MULTIPLY;
+        else
+            is_same &= term->kind == TERM_APPLY ? dtype_is_float(term->dtype)
+                                                : term->kind == TERM_INPUT && term->dtype == DTYPE_F16;
+    }
+    if (!is_same || operations != 1)
+        return formula;
+    struct formula halved = formula_in_halves(formula);
+    return arena_copy(b->arena, &halved, sizeof halved);
+}
+
 static struct sweep sweep_of(struct builder *b, const struct plain *plain)
 {
     const struct expression *e = plain->task->expression;
-    struct sweep sweep = {plain, &e->formula, .rank = e->shape.rank, e->input_count, e->interleaves};
+    struct sweep sweep = {plain, formula_for(b, plain), .rank = e->shape.rank, e->input_count, e->interleaves};
     assert(sweep.rank > 0);
     struct extent y_stride = extent_fixed(b, 1);
     for (int axis = sweep.rank - 1; axis >= 0; axis--) {

@@ -14,6 +14,13 @@ static bool spans_registers_well(const struct formula *formula)
     return !survey.functions && survey.widest <= dtype_size(DTYPE_F32);
 }
 
+bool fills_vectors(const struct task *task, enum dtype stored)
+{
+    bool reduces =
+        task->kind == &reduction_kind || (task->kind == &expression_kind && expression_reduces(task->expression));
+    return dtype_is_narrow(stored) || (stored == DTYPE_F16 && !reduces);
+}
+
 /* Enough for the narrowest tensor to fill its vectors. Wider values then take several registers. */
 static int lanes_of(const struct plain *plain)
 {
@@ -26,7 +33,7 @@ static int lanes_of(const struct plain *plain)
     int size = dtype_size(DTYPE_F32);
     for (int i = 0; i <= MAX_EXPRESSION_INPUTS; i++) {
         const struct array *array = i < MAX_EXPRESSION_INPUTS ? plain->inputs[i] : plain->output;
-        size = array && dtype_is_narrow(array->dtype) ? MIN(size, dtype_size(array->dtype)) : size;
+        size = array && fills_vectors(task, array->dtype) ? MIN(size, dtype_size(array->dtype)) : size;
     }
     return plain->target->lanes * dtype_size(DTYPE_F32) / size;
 }
@@ -46,6 +53,7 @@ struct plain plain_begin(struct builder *b, const struct problem *problem, int v
     for (int i = 0; i < MAX_EXPRESSION_INPUTS; i++)
         plain.inputs[i] = given[expression_operand(i)];
     b->lanes = lanes_of(&plain);
+    b->kernel->reports_overflow = task->must_fit_halves;
     return plain;
 }
 

@@ -106,3 +106,6 @@ void lower_selection(struct builder *, const struct plain *);
 void lower_suppression(struct builder *, const struct plain *);
 void lower_regions(struct builder *, const struct plain *);
 void lower_fourier(struct builder *, const struct plain *);
+
+/* Whether a tensor of that type, which is narrower than f32, sets the length of the task's vectors. */
+bool fills_vectors(const struct task *, enum dtype stored);

@@ -17,7 +17,7 @@ bool has_short_rows(const struct plain *plain, const struct extent sizes[AXIS_NU
     struct extent length = sizes[AXIS_LENGTH];
     return extent_is(sizes[AXIS_INNER], 1) && !extent_varies(length) && length.most <= LONGEST_SUM &&
            sizes[AXIS_OUTER].usual >= plain->target->lanes &&
-           (shuffles_well(stored) || dtype_size(stored) == dtype_size(DTYPE_F32));
+           (dtype_is_narrow(stored) || dtype_size(stored) == dtype_size(DTYPE_F32));
 }
 
 void emit_short_rows(struct builder *b, const struct plain *plain, const char *stage,
