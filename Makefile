@@ -116,7 +116,7 @@ build/tensorflow/installed: tests/tensorflow-requirements.txt | packages-bench
 	@touch $@
 
 conformance-tensorflow: all build/tensorflow/installed
-	build/tensorflow/bin/python $(PYTEST_FLAGS) tests/system/test_tensorflow.py
+	build/tensorflow/bin/python $(PYTEST_FLAGS) tests/system/test_tensorflow.py tests/system/test_onnx_runtime.py
 
 # bench ENVIRONMENT,SCRIPT runs a script of tests/bench with that Python. They share one folder of models and logs.
 bench = PYTHONPATH=host/python build/$(1)/bin/python -B tests/bench/$(2) $(BENCH_FLAGS)

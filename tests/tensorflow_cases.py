@@ -290,11 +290,13 @@ def loop(name, op, *operands):
     """A while loop whose result depends on the operands only through its body, as that of tf.map_fn does."""
     return [
         constant(f"{name}/start", 0),
-        node("Enter", f"{name}/enter", f"{name}/start"),
+        node("Enter", f"{name}/enter", f"{name}/start", frame_name=name),
+        *[node("Enter", f"{name}/{operand}", operand, frame_name=name, is_constant=True) for operand in operands],
         node("Merge", f"{name}/merge", f"{name}/enter", f"{name}/again"),
-        node("LoopCond", f"{name}/more", f"{name}/merge"),
+        node("Less", f"{name}/less", f"{name}/merge", f"{name}/start"),
+        node("LoopCond", f"{name}/more", f"{name}/less"),
         node("Switch", f"{name}/switch", f"{name}/merge", f"{name}/more"),
-        node(op, f"{name}/body", f"{name}/switch:1", *operands),
+        node(op, f"{name}/body", f"{name}/switch:1", *[f"{name}/{operand}" for operand in operands]),
         node("NextIteration", f"{name}/again", f"{name}/body"),
         node("Exit", name, f"{name}/switch"),
     ]
@@ -303,11 +305,11 @@ def loop(name, op, *operands):
 def detector():
     return [
         placeholder("pixels", [-1, -1, -1, 3], "uint8"),
-        *loop("image", "TensorArrayWriteV3", "pixels"),
+        *loop("image", "AdjustHue", "pixels"),
         *residual_graph(),
         node("Shape", "grid", "features"),
         node("Shape", "size", "pixels"),
-        *loop("detections", "NonMaxSuppressionV3", "pooled", "logits", "grid", "size"),
+        *loop("detections", "CombinedNonMaxSuppression", "pooled", "logits", "grid", "size"),
     ]
 
 

@@ -53,6 +53,8 @@ OPERATORS = {
     "ASSIGN_VARIABLE": (144, 0),
     "DYNAMIC_UPDATE_SLICE": (151, 0),
     "RELU_0_TO_1": (152, 0),
+    "STABLEHLO_SORT": (199, 0),
+    "STABLEHLO_COMPOSITE": (206, 0),
 }
 CUSTOM = 32
 SAME, VALID = np.int8(0), np.int8(1)
@@ -132,6 +134,11 @@ class Model:
         operands = integers([self.constant(x) if isinstance(x, np.ndarray | list) else x for x in inputs])
         fields = (len(self.codes) - 1, operands, integers(outputs), np.uint8(kind), options if kind else None)
         self.operators.append((*fields, np.frombuffer(custom, np.uint8)) if custom else fields)
+        return outputs
+
+    def composite(self, subgraph, inputs, outputs):
+        self.connect("STABLEHLO_COMPOSITE", inputs, outputs)
+        self.operators[-1] += (None,) * 6 + (np.uint8(21), ("odml.own", subgraph))
         return outputs
 
     def close(self, *outputs):

@@ -1,6 +1,7 @@
 #include "common/runtime/library.h"
 
 #include "common/base/base.h"
+#include "common/base/random.h"
 #include "common/runtime/cpu.h"
 #include "common/runtime/pool.h"
 #include "common/runtime/quota.h"
@@ -22,6 +23,8 @@ struct crew {
 struct context {
     struct crew *crew;
     int64_t *slots;
+    uint64_t seed;
+    struct random keys; /* one for each run */
     int threads;
     atomic_bool is_running; /* stays set in a child that is forked meanwhile */
     _Alignas(REGION_ALIGNMENT) uint8_t workspace[];
@@ -119,9 +122,16 @@ int hone_library_run(struct context *context, const void *const inputs[], void *
     };
     if (!has_threads(context))
         start_threads(context); /* without them, the results are the same */
+    if (facts->key_slot) {
+        uint64_t key = hash_mix(context->keys.state);
+        context->slots[facts->key_slot] = (uint32_t)key;
+        context->slots[facts->key_slot + 1] = (uint32_t)(key >> 32);
+    }
     context->is_running = true;
     hone_network_run(&context->crew->pool.services, regions);
     context->is_running = false;
+    if (!context->slots[SLOT_STATUS])
+        context->keys.state += RANDOM_STEP;
     return (int)context->slots[SLOT_STATUS];
 }
 
@@ -165,9 +175,161 @@ void hone_library_reset(struct context *context)
         return;
     context->is_running = false;
     context->slots[SLOT_STARTED] = 0;
+    hone_library_seed(context, context->seed);
     for (uint32_t i = 0; i < hone_network_facts.size_count; i++)
         if (hone_network_sizes[i].is_kept)
             context->slots[hone_network_sizes[i].slot] = 0;
+}
+
+void hone_library_seed(struct context *context, uint64_t seed)
+{
+    if (!context)
+        return;
+    context->seed = seed;
+    context->keys.state = hash_mix(seed);
+}
+
+int hone_library_rewind(struct context *context, const char *name, int64_t size)
+{
+    const struct size_facts *known = size_named(name);
+    if (!context || !known || !known->is_kept || size < 0 || size > context->slots[known->slot])
+        return -1;
+    context->slots[known->slot] = size;
+    return 0;
+}
+
+/* Saved state is this, an int64_t for each named size, and the entries of each state's rows. */
+struct saved_header {
+    char magic[8];     /* which ends with the format's version */
+    uint64_t checksum; /* of all that follows it */
+    uint64_t identity, has_started, seed, keys;
+};
+
+static const char saved_magic[8] = {'h', 'o', 'n', 'e', 's', 't', 0, 1};
+
+/* Any change to one word changes it. Four streams keep up with memory. */
+static uint64_t checksum_of(const uint8_t *saved, size_t size)
+{
+    enum { STREAMS = 4 };
+    uint64_t streams[STREAMS] = {size}, sum = 0;
+    for (size_t at = offsetof(struct saved_header, identity); at < size; at += sizeof streams) {
+        uint64_t words[STREAMS] = {0};
+        if (size - at >= sizeof words)
+            memcpy(words, saved + at, sizeof words);
+        else
+            memcpy(words, saved + at, size - at);
+        for (int i = 0; i < STREAMS; i++)
+            streams[i] = hash_mix(streams[i] ^ words[i]) + RANDOM_STEP;
+    }
+    for (int i = 0; i < STREAMS; i++)
+        sum = hash_mix(sum ^ streams[i]);
+    return sum;
+}
+
+static size_t start_of_entries(void)
+{
+    return sizeof(struct saved_header) + hone_network_facts.size_count * sizeof(int64_t);
+}
+
+static int64_t saved_size(const uint8_t *saved, uint32_t number)
+{
+    int64_t size;
+    memcpy(&size, saved + sizeof(struct saved_header) + number * sizeof size, sizeof size);
+    return size;
+}
+
+/* In each row: by the saved sizes, or if those are NULL by the context's. */
+static size_t used_bytes(const struct context *context, const uint8_t *saved, const struct state_facts *state)
+{
+    if (!state->slot)
+        return state->row_bytes;
+    int64_t entries = context->slots[state->slot];
+    for (uint32_t i = 0; saved && i < hone_network_facts.size_count; i++)
+        if ((uint32_t)hone_network_sizes[i].slot == state->slot)
+            entries = saved_size(saved, i);
+    return (size_t)entries * state->entry_bytes;
+}
+
+/* Before the first run, a state has no values. */
+static size_t saved_bytes(const struct context *context, const uint8_t *saved, bool has_started)
+{
+    size_t total = start_of_entries();
+    for (uint32_t i = 0; has_started && i < hone_network_facts.state_count; i++)
+        total += hone_network_states[i].rows * used_bytes(context, saved, &hone_network_states[i]);
+    return total;
+}
+
+static void copy_entries(const struct context *context, uint8_t *saved, bool is_saving)
+{
+    uint8_t *next = saved + start_of_entries();
+    for (uint32_t i = 0; context->slots[SLOT_STARTED] && i < hone_network_facts.state_count; i++) {
+        const struct state_facts *state = &hone_network_states[i];
+        size_t used = used_bytes(context, NULL, state);
+        for (size_t row = 0; row < state->rows; row++, next += used) {
+            uint8_t *own = (uint8_t *)context->workspace + state->offset + row * state->row_bytes;
+            memcpy(is_saving ? next : own, is_saving ? own : next, used);
+        }
+    }
+}
+
+size_t hone_library_save_state(const struct context *context, void *bytes, size_t room)
+{
+    if (!context || (context->is_running && context->slots[SLOT_STARTED]))
+        return 0;
+    bool has_started = context->slots[SLOT_STARTED];
+    size_t size = saved_bytes(context, NULL, has_started);
+    if (!bytes || room < size)
+        return size;
+
+    uint8_t *saved = bytes;
+    struct saved_header header = {.identity = hone_network_facts.identity,
+                                  .has_started = has_started,
+                                  .seed = context->seed,
+                                  .keys = context->keys.state};
+    memcpy(header.magic, saved_magic, sizeof header.magic);
+    memcpy(saved, &header, sizeof header);
+    for (uint32_t i = 0; i < hone_network_facts.size_count; i++) {
+        int64_t kept = hone_network_sizes[i].is_kept ? context->slots[hone_network_sizes[i].slot] : 0;
+        memcpy(saved + sizeof header + i * sizeof kept, &kept, sizeof kept);
+    }
+    copy_entries(context, saved, true);
+
+    header.checksum = checksum_of(saved, size);
+    memcpy(saved, &header, sizeof header);
+    return size;
+}
+
+static bool is_own_state(const struct context *context, const uint8_t *saved, size_t size, struct saved_header *header)
+{
+    if (size < start_of_entries())
+        return false;
+    memcpy(header, saved, sizeof *header);
+    if (memcmp(header->magic, saved_magic, sizeof saved_magic) != 0 || header->identity != hone_network_facts.identity)
+        return false;
+
+    for (uint32_t i = 0; i < hone_network_facts.size_count; i++) {
+        int64_t most = header->has_started ? hone_network_sizes[i].most : 0;
+        if (saved_size(saved, i) < 0 || saved_size(saved, i) > most)
+            return false;
+    }
+    return size == saved_bytes(context, saved, header->has_started) && header->checksum == checksum_of(saved, size);
+}
+
+int hone_library_load_state(struct context *context, const void *bytes, size_t size)
+{
+    struct saved_header header;
+    if (!context || !bytes || !is_own_state(context, bytes, size, &header))
+        return -1;
+
+    context->is_running = false;
+    context->seed = header.seed;
+    context->keys.state = header.keys;
+    context->slots[SLOT_STARTED] = header.has_started != 0;
+    for (uint32_t i = 0; i < hone_network_facts.size_count; i++)
+        if (hone_network_sizes[i].is_kept)
+            context->slots[hone_network_sizes[i].slot] = saved_size(bytes, i);
+    copy_entries(context, (uint8_t *)bytes, false);
+    return 0;
 }
 
 const char *hone_library_describe(void)

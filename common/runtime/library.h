@@ -2,6 +2,8 @@
 
 #include "common/runtime/services.h"
 
+#include <stddef.h>
+
 /* What a built library's runtime and its generated code know of each other. */
 
 /* Generated code finds its memory in an array of pointers. In a library, the last two are the caller's arrays of
@@ -29,11 +31,13 @@ enum {
 /* What a context takes beside its workspace and scratch: its header, and the pages that describe its threads. */
 enum { CONTEXT_BYTES = REGION_ALIGNMENT + 16 * 1024 };
 
-/* These three have the same layout on every architecture. */
+/* These four have the same layout on every architecture. */
 struct network_facts {
     uint64_t workspace_bytes, shared_scratch_bytes, thread_scratch_bytes;
     uint64_t slots_offset; /* in the workspace */
-    uint32_t cpu_features, threads, input_count, output_count, slot_count, size_count;
+    uint64_t identity;     /* a hash of the network and its weights, by which it knows its own saved state */
+    uint32_t cpu_features, threads, input_count, output_count, slot_count, size_count, state_count;
+    uint32_t key_slot; /* 0, or the first of two that hold the halves of a run's key to its random numbers */
 };
 
 struct port_facts {
@@ -48,10 +52,18 @@ struct size_facts {
     int32_t is_kept; /* it is a state's */
 };
 
+/* A state is rows, each with room for its greatest number of entries. */
+struct state_facts {
+    uint64_t offset; /* in the workspace */
+    uint32_t rows, row_bytes, entry_bytes;
+    uint32_t slot; /* which holds the number of entries; 0 if a row is always full */
+};
+
 #pragma GCC visibility push(hidden)
 extern const struct network_facts hone_network_facts;
 extern const struct port_facts hone_network_ports[];
 extern const struct size_facts hone_network_sizes[];
+extern const struct state_facts hone_network_states[];
 extern const int64_t hone_network_first_slots[];
 extern const char hone_network_text[]; /* the description, and then the sizes' names */
 extern const uint8_t hone_network_weights[];
@@ -67,6 +79,10 @@ int hone_library_set_size(struct context *, const char *name, int64_t size);
 int64_t hone_library_get_size(const struct context *, const char *name);
 int hone_library_output_shape(const struct context *, int output, int64_t shape[]);
 void hone_library_reset(struct context *);
+void hone_library_seed(struct context *, uint64_t seed);
+int hone_library_rewind(struct context *, const char *name, int64_t size);
+size_t hone_library_save_state(const struct context *, void *bytes, size_t room);
+int hone_library_load_state(struct context *, const void *bytes, size_t size);
 const char *hone_library_describe(void);
 void hone_library_destroy(struct context *);
 #pragma GCC visibility pop

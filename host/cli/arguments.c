@@ -107,6 +107,8 @@ static const struct flag {
      "an input's shape, or a named size; 1..512 lets one vary; repeatable", 0, 0},
     {"--state", "OUTPUT=INPUT", TEXTS, AT(states), FLAGS_MODEL,
      "feed this output to that input on the next run; * matches alike; repeatable", 0, 0},
+    {"--bound", "[TENSOR=]N", TEXTS, AT(bounds), FLAGS_MODEL,
+     "the greatest value of a size that follows from the data; repeatable", 0, 0},
     {"--signature", "NAME", TEXT, AT(signature), FLAGS_MODEL,
      "which function of a TFLite model (serving_default, or the only one)", 0, 0},
     {"--from", "TENSOR", TEXTS, AT(from), FLAGS_MODEL, "start the model at this tensor; repeatable", 0, 0},

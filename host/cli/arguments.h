@@ -14,8 +14,8 @@ struct arguments {
     bool help, json, strict, profile, force, uninstall, ask_metric;
     const char *log, *target, *tuner, *signature, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
-    string_list boards, compiler_flags, shapes, states, kernels, from, to, inputs, reboot, blink, history, firmware,
-        expected, samples;
+    string_list boards, compiler_flags, shapes, states, bounds, kernels, from, to, inputs, reboot, blink, history,
+        firmware, expected, samples;
     double wait_seconds, tolerance, max_error, max_drop;
     int64_t threads, seed;
     enum precision precision;

@@ -1,21 +1,23 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "host/cli/command.h"
+#include "host/import/mapping.h"
 #include "host/report/columns.h"
 
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_NO_BOARD = 3 };
 
-extern const struct command tasks_command, quantize_command, tune_command, best_command, replay_command, build_command, run_command,
-    report_command, doctor_command, enroll_command, revoke_command, tracker_command, boards_command, image_command,
-    install_command, upgrade_command;
+extern const struct command tasks_command, quantize_command, tune_command, best_command, replay_command, build_command,
+    run_command, report_command, doctor_command, enroll_command, revoke_command, tracker_command, boards_command,
+    image_command, install_command, upgrade_command;
 
-static const struct command *const commands[] = {&tasks_command, &quantize_command, &tune_command,    &best_command,    &replay_command,
-                                                 &build_command,  &run_command,     &report_command,  &doctor_command,
-                                                 &enroll_command, &revoke_command,  &tracker_command, &boards_command,
-                                                 &image_command,  &install_command, &upgrade_command};
+static const struct command *const commands[] = {
+    &tasks_command,  &quantize_command, &tune_command,    &best_command,   &replay_command, &build_command,
+    &run_command,    &report_command,   &doctor_command,  &enroll_command, &revoke_command, &tracker_command,
+    &boards_command, &image_command,    &install_command, &upgrade_command};
 
 static void print_overview(struct arena *arena, FILE *file)
 {
@@ -107,6 +109,20 @@ static int report(struct error *err)
     }
 }
 
+/* Reading a mapped file beyond its end, once it has been cut short, raises this. */
+static void explain_bus_error(int number, siginfo_t *info, void *unused)
+{
+    const char *path = mapped_file_at(info->si_addr);
+    const char *words[] = {"hone: ", path, " was cut short while hone was reading it; run the command again\n"};
+    (void)unused;
+    for (int i = 0; path && i < COUNT_OF(words); i++)
+        if (write(STDERR_FILENO, words[i], strlen(words[i])) < 0)
+            break;
+    if (path)
+        _exit(EXIT_BAD_INPUT);
+    raise(number);
+}
+
 int main(int argc, char **argv)
 {
     static struct arena arena; /* lives as long as the process */
@@ -117,8 +133,10 @@ int main(int argc, char **argv)
     interrupt_on_signals();
     signal(SIGCHLD, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = explain_bus_error, .sa_flags = SA_SIGINFO | SA_RESETHAND},
+              NULL);
 
-    bool ok = dispatch(&context, argv + MIN(argc, 1), &err);
+    bool ok = dispatch(&context, argv + MIN(argc, 1), &err) && check_mapped_files(&err);
     progress_finish(&context.progress);
     if (fflush(stdout) != 0 && ok)
         ok = error_errno(&err, ERROR_WORK, "cannot write the results");

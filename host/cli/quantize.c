@@ -5,6 +5,7 @@
 #include "host/cli/tuning.h"
 #include "host/cli/what.h"
 #include "host/import/hone/quantized_file.h"
+#include "host/import/mapping.h"
 #include "host/quantize/summary.h"
 #include "host/report/quantized.h"
 #include "host/report/results.h"
@@ -87,7 +88,7 @@ static bool open_model(struct quantizing *job, struct error *err)
     context->import.external = ARENA_NEW(context->arena, model_part_list);
     if (!samples_import(context->arena, job->samples, subject->path, &context->import, &job->shapes, err) ||
         !check_replacements(context, err) ||
-        !file_read(context->arena, subject->path, MAX_MODEL_SIZE, &subject->file, err))
+        !file_map(context->arena, subject->path, MAX_MODEL_SIZE, &subject->file, err))
         return false;
 
     subject->options = context->import;

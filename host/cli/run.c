@@ -41,7 +41,8 @@ static bool read_inputs(struct context *context, struct npy arrays[], struct err
             (struct shape_hint){.name = equals ? arena_string(context->arena, word, (size_t)(equals - word)) : NULL,
                                 .source = word,
                                 .shape = arrays[i].shape,
-                                .is_file = true});
+                                .is_file = true,
+                                .dtype = arrays[i].dtype});
     }
     return true;
 }

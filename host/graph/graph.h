@@ -37,6 +37,7 @@ struct tensor {
     const struct zero_padding *padding; /* set if the tensor is another with a constant around it */
     struct origin *origin;              /* set if it is dequantized; see levels.h */
     struct meaning meaning;
+    const struct tensor_list *members; /* set if an importer lets it stand for a sequence of tensors */
     /* Of a constant; see holes.h. */
     const struct view *folded_from;
     int folded_count;
@@ -168,6 +169,11 @@ struct check {
     bool comes_first; /* before any node */
 };
 
+/* A model's own note, such as the names of its classes. */
+struct metadata_entry {
+    const char *key, *text;
+};
+
 struct graph {
     struct arena *arena;
     enum precision precision;
@@ -180,6 +186,10 @@ struct graph {
     struct sizes *sizes;
     LIST(const struct size *) named_sizes; /* the slots that --shape has given bounds */
     LIST(struct check) checks;
+    LIST(struct metadata_entry) metadata;
+    size_t metadata_bytes;
+    const struct size *random_key[2];  /* NULL, or neighbouring slots that the library sets anew for each run */
+    int draws;                         /* how many tensors of random numbers there are */
     struct scope *scope;               /* the innermost that is open */
     struct visit *visit;               /* set during graph_visit() */
     const int64_t *usual_slots;        /* NULL until rewrite/usual_sizes.c needs them */

@@ -130,7 +130,8 @@ struct meaning meaning_of(const struct view *scale, const struct view *zero)
 {
     if (!view_is_constant(scale) || !view_is_constant(zero) || !view_is_uniform(scale) || !view_is_uniform(zero))
         return (struct meaning){0};
-    return (struct meaning){(float)view_element(scale, 0).real, (int)view_element(zero, 0).integer};
+    float step = (float)view_element(scale, 0).real;
+    return step > 0 ? (struct meaning){step, (int)view_element(zero, 0).integer} : (struct meaning){0};
 }
 
 bool view_is_known(const struct view *view)

@@ -13,7 +13,7 @@ struct quantized {
     struct meaning meaning;          /* of those integers, which the model in turn takes for levels */
 };
 
-/* Of a scale and zero point that are single constants. Otherwise it is all zeros. */
+/* Of a scale and zero point that are single constants, if the scale is positive. Otherwise it is all zeros. */
 struct meaning meaning_of(const struct view *scale, const struct view *zero);
 
 /* The labels of the nodes that only convert. */

@@ -7,6 +7,7 @@
 #include "host/import/graphdef/graphdef.h"
 #include "host/import/hone/container.h"
 #include "host/import/hone/quantized_file.h"
+#include "host/import/mapping.h"
 #include "host/import/onnx/onnx.h"
 #include "host/import/tflite/tflite.h"
 
@@ -46,6 +47,8 @@ static const struct signature impostors[] = {
     {SIGNATURE(0, "PK\x03\x04"), "a ZIP archive, such as a PyTorch checkpoint; unpack it, or " EXPORT_FROM_TORCH},
     {SIGNATURE(0, "\x1F\x8B"), "compressed with gzip; unpack it first"},
     {SIGNATURE(0, "\x89HDF"), "an HDF5 file, such as a Keras model (.h5)" CONVERT_KERAS},
+    {SIGNATURE(0, "GGUF"), "a GGUF file, as llama.cpp runs, which holds weights but no network\n"
+                           "export the model that it was made from with 'optimum-cli export onnx', and quantize that"},
     {SIGNATURE(0, "\x93NUMPY"), "a NumPy array, not a model"},
     {SIGNATURE(0, "<!DOCTYPE"), "a web page, not a model; download the raw file"},
     {SIGNATURE(0, "<!doctype"), "a web page, not a model; download the raw file"},
@@ -143,7 +146,7 @@ struct graph *model_import(struct arena *arena, const char *path, struct import_
 {
     struct bytes file;
     int64_t limit = is_quantized_file(path) ? MAX_CONTAINER_SIZE : MAX_MODEL_SIZE;
-    if (!check_not_folder(arena, path, err) || !file_read(arena, path, limit, &file, err))
+    if (!check_not_folder(arena, path, err) || !file_map(arena, path, limit, &file, err))
         return NULL;
     struct graph *graph = model_import_bytes(arena, file, path, options, err);
     if (!graph)

@@ -4,7 +4,7 @@
 #include "host/graph/graph.h"
 #include "host/op/argument.h"
 
-#define MAX_MODEL_SIZE (2 * GIB)
+#define MAX_MODEL_SIZE (16 * GIB)
 
 /* The shape that the user gives an input, by flag or by file. */
 struct shape_hint {
@@ -13,7 +13,8 @@ struct shape_hint {
     struct shape shape;
     int64_t least[MAX_RANK]; /* of a flag: below the size where it gives a range */
     bool is_file;
-    int input; /* filled in: which of the graph's inputs it went to */
+    enum dtype dtype; /* of a file */
+    int input;        /* filled in: which of the graph's inputs it went to */
 };
 
 typedef LIST(struct shape_hint) hint_list;
@@ -77,6 +78,7 @@ struct import_options {
     hint_list default_shapes; /* for what the hints leave unsaid */
     const char *signature;    /* which function of a TFLite model; NULL for the usual one */
     string_list from, to;
+    string_list bounds;        /* each N, or TENSOR=N */
     string_list states;        /* each OUTPUT=INPUT */
     model_part_list *external; /* NULL, or where files of external data are looked for first, and listed once read */
     struct intended_machine intended; /* filled in */

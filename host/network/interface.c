@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/random.h"
+#include "host/graph/flow/control.h"
+#include "host/graph/print.h"
 #include "host/graph/view.h"
 #include "host/record/record.h"
 
@@ -14,6 +17,8 @@ int64_t *network_first_slots(struct arena *arena, const struct graph *graph)
     int64_t *slots = ARENA_ARRAY(arena, int64_t, graph->sizes->slots.count);
     for (int i = FIRST_FREE_SLOT; i < graph->sizes->slots.count; i++)
         slots[i] = graph->sizes->slots.items[i]->is_kept ? 0 : graph->sizes->slots.items[i]->most;
+    for (int i = 0; i < 2 && graph->random_key[i]; i++) /* as a new context's first run has it */
+        slots[graph->random_key[i]->constant] = 0;
     return slots;
 }
 
@@ -156,10 +161,18 @@ static void add_description(struct text *text, const struct network *network)
     for (int i = 0; i < network->checks.count; i++)
         json_array_append_new(checks, json_text(network->checks.items[i]));
 
-    json_t *all = json_pack("{so si so so so so so}", "target", json_text(network->target.name), "threads",
+    json_t *metadata = json_object();
+    for (int i = 0; i < graph->metadata.count; i++) {
+        json_t *key = json_text(graph->metadata.items[i].key);
+        json_object_set_new(metadata, json_string_value(key), json_text(graph->metadata.items[i].text));
+        json_decref(key);
+    }
+
+    json_t *all = json_pack("{so si so so so so so so}", "target", json_text(network->target.name), "threads",
                             (int)network->facts.threads, "inputs", describe_ports(text->arena, graph, &graph->inputs),
                             "outputs", describe_ports(text->arena, graph, &graph->outputs), "states",
-                            describe_ports(text->arena, graph, &graph->states), "sizes", sizes, "checks", checks);
+                            describe_ports(text->arena, graph, &graph->states), "sizes", sizes, "checks", checks,
+                            "metadata", metadata);
     char *dumped = json_dumps(all, 0);
     text_add(text, "%s", dumped);
     free(dumped);
@@ -169,6 +182,38 @@ static void add_description(struct text *text, const struct network *network)
 static struct bytes bytes_of_array(const void *items, int count, size_t size)
 {
     return (struct bytes){items, (size_t)MAX(count, 1) * size};
+}
+
+static struct bytes table_of_states(struct arena *arena, const struct network *network)
+{
+    const port_list *states = &network->graph->states;
+    struct state_facts *table = ARENA_ARRAY(arena, struct state_facts, states->count + 1);
+    for (int i = 0; i < states->count; i++) {
+        const struct view *state = &states->items[i].view;
+        const struct shape *shape = &state->shape;
+        int grows = kept_axis(shape), width = dtype_size(view_dtype(state));
+        table[i] = (struct state_facts){
+            .offset = (uint64_t)network->state_offsets[i],
+            .rows = (uint32_t)shape_product(shape, 0, MAX(grows, 0)),
+            .row_bytes = (uint32_t)(shape_product(shape, MAX(grows, 0), shape->rank) * width),
+            .entry_bytes = (uint32_t)(shape_product(shape, grows + 1, shape->rank) * width),
+            .slot = grows < 0 ? 0 : (uint32_t)shape->varying[grows]->constant,
+        };
+    }
+    return bytes_of_array(table, states->count, sizeof *table);
+}
+
+static struct bytes table_of_facts(struct arena *arena, const struct network *network, const char *description)
+{
+    const struct graph *graph = network->graph;
+    struct network_facts *facts = arena_copy(arena, &network->facts, sizeof *facts);
+    struct text printed = {.arena = arena};
+    graph_print(&printed, graph);
+    facts->identity = hash_mix(hash_text(description)) ^ hash_text(text_string(&printed));
+    facts->identity += graph->states.count ? weights_hash(&network->weights) : 0;
+    facts->state_count = (uint32_t)graph->states.count;
+    facts->key_slot = graph->random_key[0] ? (uint32_t)graph->random_key[0]->constant : 0;
+    return bytes_of_array(facts, 1, sizeof *facts);
 }
 
 struct library_tables network_tables(struct arena *arena, const struct network *network)
@@ -189,9 +234,11 @@ struct library_tables network_tables(struct arena *arena, const struct network *
         text_add(&text, "%c%s", 0, size->name);
     }
     return (struct library_tables){
-        bytes_of_array(ports, port_count, sizeof *ports),
-        bytes_of_array(sizes, graph->named_sizes.count, sizeof *sizes),
-        bytes_of_array(network_first_slots(arena, graph), graph->sizes->slots.count, sizeof(int64_t)),
-        bytes_of_array(text.data, (int)text.length + 1, 1),
+        .facts = table_of_facts(arena, network, text.data),
+        .ports = bytes_of_array(ports, port_count, sizeof *ports),
+        .sizes = bytes_of_array(sizes, graph->named_sizes.count, sizeof *sizes),
+        .states = table_of_states(arena, network),
+        .first_slots = bytes_of_array(network_first_slots(arena, graph), graph->sizes->slots.count, sizeof(int64_t)),
+        .text = bytes_of_array(text.data, (int)text.length + 1, 1),
     };
 }

@@ -17,7 +17,7 @@ int64_t *network_slots_of_files(struct arena *, const struct graph *, const stru
                                 enum state_length, struct error *);
 
 struct library_tables {
-    struct bytes ports, sizes, first_slots, text;
+    struct bytes facts, ports, sizes, states, first_slots, text;
 };
 
 struct library_tables network_tables(struct arena *, const struct network *);

@@ -25,6 +25,7 @@ struct network {
     LIST(const char *) checks; /* why a run ends with the status 1, 2 and so on: the graph's, and then overflows */
     struct weights weights;
     struct network_facts facts;
+    const int64_t *state_offsets; /* in the workspace */
 
     /* For each layer with a task: the size of its packed weights, and which constants they are made of, or NULL. */
     int64_t *packed_sizes;

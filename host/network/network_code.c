@@ -4,6 +4,7 @@
 #include "host/codegen/native.h"
 #include "host/compile/link.h"
 #include "host/graph/view.h"
+#include "host/import/mapping.h"
 #include "host/network/interface.h"
 #include "host/network/network.h"
 
@@ -25,8 +26,8 @@ static bool add_user_code(struct arena *arena, const struct network *network, st
 static void add_tables(struct arena *arena, struct module *module, const struct network *network)
 {
     struct library_tables tables = network_tables(arena, network);
-    module_add_data(module, "hone_network_facts",
-                    (struct bytes){(const uint8_t *)&network->facts, sizeof network->facts});
+    module_add_data(module, "hone_network_facts", tables.facts);
+    module_add_data(module, "hone_network_states", tables.states);
     module_add_data(module, "hone_network_ports", tables.ports);
     module_add_data(module, "hone_network_sizes", tables.sizes);
     module_add_data(module, "hone_network_first_slots", tables.first_slots);
@@ -100,6 +101,7 @@ static bool write_weight(const struct weight *weight, int64_t size, struct table
     bool ok = fwrite(stored, 1, (size_t)size, file) == (size_t)size ||
               error_errno(err, ERROR_WORK, "cannot write the weights");
     arena_free(&scratch);
+    release_mapped_pages();
     return ok;
 }
 

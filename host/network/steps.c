@@ -200,4 +200,13 @@ void finish_steps(struct planner *p)
         facts->slots_offset + (uint64_t)round_up(facts->slot_count * (int64_t)sizeof(int64_t), REGION_ALIGNMENT);
     for (int i = 0; i < p->pending.count; i++)
         p->pending.items[i].place->offset += p->allocations.items[p->pending.items[i].allocation].offset;
+
+    const port_list *states = &p->network->graph->states;
+    int64_t *offsets = ARENA_ARRAY(p->arena, int64_t, states->count + 1);
+    for (int i = 0; i < states->count; i++) {
+        const struct place *home = &p->homes[states->items[i].view.tensor->id];
+        if (home->region == REGION_WORKSPACE && p->allocations.items) /* an empty one has none */
+            offsets[i] = p->allocations.items[home->offset].offset;
+    }
+    p->network->state_offsets = offsets;
 }

@@ -3,6 +3,7 @@
 #include "common/base/random.h"
 #include "common/runtime/library.h"
 #include "host/graph/view.h"
+#include "host/import/mapping.h"
 #include "host/template/template.h"
 
 #include <string.h>
@@ -46,6 +47,7 @@ static const struct tensor *original_of(struct originals *originals, const struc
         void **first = table_insert(&originals->by_contents, &hash, sizeof hash);
         *first = *first ? *first : (void *)tensor;
         *original = same_contents(*first, tensor) ? *first : (void *)tensor;
+        release_mapped_pages();
     }
     return *original;
 }
@@ -76,6 +78,19 @@ const void *originals_source(struct originals *originals, const struct view view
     if (!*token)
         *token = ARENA_NEW(originals->sources.arena, char);
     return *token;
+}
+
+uint64_t weights_hash(const struct weights *weights)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < weights->list.count; i++) {
+        const struct weight *weight = &weights->list.items[i];
+        for (int j = 0; j < weight->view_count; j++)
+            hash = hash_mix(hash ^ hash_contents(contents_of(weight->views[j].tensor))) +
+                   (uint64_t)weight->views[j].offset;
+        release_mapped_pages();
+    }
+    return hash;
 }
 
 int64_t weights_add(struct weights *weights, const struct view views[], const struct kernel *packing)

@@ -29,5 +29,7 @@ struct weights {
     struct table offsets;
 };
 
+/* Of the values that they are made of. It reads them all. */
+uint64_t weights_hash(const struct weights *);
 /* Returns where they are stored. Equal packing kernels must be one object. */
 int64_t weights_add(struct weights *, const struct view views[], const struct kernel *packing);

@@ -58,7 +58,7 @@ struct pool_sizes {
 };
 
 /* y[outer][count][inner] = x[outer][x1[count]][inner]; or with several taps, the sum of such picks times x2. */
-enum { MAX_GATHER_TAPS = 4 };
+enum { MAX_GATHER_TAPS = 32 };
 struct gather {
     int64_t outer, length, inner, count, taps;
     int64_t long_indices; /* 1: they have 64 bits */

@@ -136,18 +136,19 @@ class TestExternalData:
 
 def test_all_that_is_unsupported_is_listed_at_once(hone):
     nodes = [
-        node("Resize", ["x", "", "scales"], ["a"], "crop", coordinate_transformation_mode="tf_crop_and_resize"),
+        node("Resize", ["x", "", "scales"], ["a"], "crop", mode="area"),
         node("Det", ["a"], ["b"], "first"),
         node("Det", ["b"], ["c"], "second"),
-        node("Relu", ["c"], ["d"], "odd", colour=3),
+        node("Pad", ["c", "pads"], ["e"], "beyond", mode="mirror"),
+        node("Relu", ["e"], ["d"], "odd", colour=3),
         node("Relu", ["d"], ["y"], "foreign", domain="com.example"),
     ]
-    model = save(
-        hone.folder / "net.onnx", nodes, [port("x", [1, 1, 2, 2])], [port("y")], {"scales": np.ones(4, np.float32)}
-    )
+    weights = {"scales": np.ones(4, np.float32), "pads": [0] * 8}
+    model = save(hone.folder / "net.onnx", nodes, [port("x", [1, 1, 2, 2])], [port("y")], weights)
     errors = hone.run("build", model, "-o", "out", status=2).stderr
     for words in (
-        "'tf_crop_and_resize' is not supported (node 'crop')",
+        "'area' is not supported (node 'crop')",
+        "'mirror' is not supported (node 'beyond')",
         "Det: the operator is not supported (nodes 'first', 'second')",
         "attribute colour is not supported (node 'odd')",
         "com.example.Relu",

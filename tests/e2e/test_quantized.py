@@ -157,8 +157,6 @@ def tflite_with(dtype, scales, zero_points=None):
 
 
 REFUSED = {
-    "zero": (onnx_with("DequantizeLinear", F32(0)), "the scale 0"),
-    "negative": (onnx_with("DequantizeLinear", F32(-1)), "the scale -1"),
     "NaN": (onnx_with("DequantizeLinear", F32("nan")), "the scale nan"),
     "count": (onnx_with("DequantizeLinear", F32([1, 2, 3]), axis=0), "3 scales"),
     "axis": (onnx_with("DequantizeLinear", F32([1, 2]), axis=5), "axis 5"),

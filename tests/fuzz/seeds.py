@@ -115,7 +115,7 @@ def tflite_models():
     yield from (case().content for case in [*cases.TFLITE, *quantized_cases.TFLITE.values()])
     yield from (case().content for case in (stream_cases.STREAMS | stream_cases.MEDIAPIPE).values())
     for operands in (["x", "x"], ["x", [1]], [[1], "x"], ["x", [2, 2], [[0, 1]] * 2], ["x", *[[2] * 4] * 3]):
-        for code in range(162):
+        for code in range(210):
             model = tflite.Model()
             x = model.input("x", [2, 2, 2, 2])
             kind, count = TFLITE_OPTIONS.get(code, (0, 0))

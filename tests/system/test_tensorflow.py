@@ -381,6 +381,57 @@ def test_functions_and_conditionals(hone):
     check(hone, graph.as_graph_def().SerializeToString(), [X], wanted)
 
 
+def recurrent_loops(x):
+    """As dynamic_rnn, map_fn and scan write them; and one loop within another."""
+    steps, w = tf.reshape(x, [7, 2, 32]), random(32, 32) / 6
+    inputs = tf.TensorArray(tf.float32, 7).unstack(steps)
+
+    def step(time, state, outputs):
+        state = tf.tanh(inputs.read(time) @ w + state)
+        return time + 1, state, outputs.write(time, state)
+
+    def repeat(time, total):
+        inner = tf.while_loop(lambda i, _: i < time, lambda i, y: (i + 1, y * 0.5 + steps[i]), (0, total))
+        return time + 1, tf.sin(inner[1])
+
+    first = (0, tf.zeros([2, 32]), tf.TensorArray(tf.float32, 7))
+    _, last, outputs = tf.while_loop(lambda time, *_: time < inputs.size(), step, first)
+    nested = tf.while_loop(lambda time, _: time < 4, repeat, (0, steps[0]))[1]
+    halved = tf.while_loop(lambda y: tf.reduce_max(y) > 0.1, lambda y: (y / 2,), (x,))
+    stack = outputs.stack()
+    mapped, scanned = tf.map_fn(lambda y: y @ w, stack), tf.scan(tf.add, steps, reverse=True)
+    return [last, stack, nested, tf.nest.flatten(halved)[0], mapped, scanned]
+
+
+@functools.cache
+def graph_with_loops(version):
+    if version == 2:
+        function = tf.function(recurrent_loops).get_concrete_function(tf.TensorSpec(X.shape))
+        return convert_variables_to_constants_v2(function).graph.as_graph_def(), function(X)
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x = v1.placeholder(tf.float32, X.shape)
+        results = [tf.identity(y, f"result{number}") for number, y in enumerate(recurrent_loops(x))]
+        wanted = session.run(results, {x: X})
+    v1.enable_control_flow_v2()
+    return v1.graph_util.extract_sub_graph(graph.as_graph_def(), [y.op.name for y in results]), wanted
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_loops(hone, version):
+    graph, wanted = graph_with_loops(version)
+    check(hone, graph.SerializeToString(), [X], wanted)
+
+
+def test_a_frozen_keras_network_with_recurrent_layers(hone):
+    keras.utils.set_random_seed(0)
+    both_ways = layers.Bidirectional(layers.LSTM(24, return_sequences=True))
+    network = keras.Sequential([keras.Input(X.shape[2:]), both_ways, layers.GRU(32)])
+    function = tf.function(network).get_concrete_function(tf.TensorSpec([None, *X.shape[2:]]))
+    graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
+    check(hone, graph.SerializeToString(), [X[0]], [function(X[0])])
+
+
 def test_the_suggested_cut_of_a_detector_that_maps_over_its_batch(hone):
     def select(pair):
         return tf.gather(pair[0], tf.image.non_max_suppression(*pair, 1))
@@ -392,12 +443,13 @@ def test_the_suggested_cut_of_a_detector_that_maps_over_its_batch(hone):
         features = tf.reshape(tf.nn.conv2d(images / 2, W, 1, "SAME"), [tf.shape(images)[0], -1, 6])
         boxes, scores = tf.tanh(features[..., :4]), tf.sigmoid(features[..., 4])
         detections = tf.map_fn(select, (boxes, scores), tf.float32)
-        wanted = session.run([boxes, scores], {images: X})
+        wanted = session.run([detections], {images: X})
     v1.enable_control_flow_v2()
     content = v1.graph_util.extract_sub_graph(graph.as_graph_def(), [detections.op.name]).SerializeToString()
     (hone.folder / "model.pb").write_bytes(content)
     flags = hone.run("tasks", "model.pb", status=2).stderr.splitlines()[-1].split()
-    assert flags == ["--from", images.op.name, "--to", boxes.op.name, "--to", scores.op.name]
+    assert flags[0] == "--from" and "--to" not in flags
+    flags = ["--from", images.op.name]
     check(hone, content, [X], wanted, flags)
 
 
@@ -476,6 +528,7 @@ def test_what_is_not_a_frozen_model_is_named(hone):
 
 def test_every_operator_has_a_case():
     seen = {node.op for function in FROZEN for node in frozen(function).node}
+    seen |= {node.op for version in (1, 2) for node in graph_with_loops(version)[0].node}
     tested_apart = {op for op in operators_of("graphdef") if "_Fused" in op or "PadConv" in op or "Global" in op}
     assert operators_of("graphdef") - seen == tested_apart
     contents = [converted(function) for function in BOTH] + [case().content for case in tensorflow_cases.TFLITE]

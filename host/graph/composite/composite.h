@@ -63,6 +63,7 @@ struct grid_sampling {
     enum { SAMPLE_LINEAR, SAMPLE_NEAREST, SAMPLE_CUBIC } mode;
     enum { OUTSIDE_ZEROS, OUTSIDE_BORDER, OUTSIDE_REFLECTED } outside;
     bool align_corners;
+    bool in_pixels; /* the grid counts those, in place of running from -1 to 1 */
 };
 
 /* x is [batch][channels][space...], and the grid [batch][space...][coordinate], from -1 to 1 with the last axis first.

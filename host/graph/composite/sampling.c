@@ -78,8 +78,10 @@ static void sample_axis(struct graph *graph, struct taps *taps, struct view x, s
     const double cubic_coefficient = -0.75; /* PyTorch's */
     double margin = how->align_corners ? 0 : 0.5;
     struct view last = graph_with(graph, OP_SUBTRACT, size, 1);
-    x = graph_binary(graph, OP_MULTIPLY, graph_with(graph, OP_ADD, x, 1), line_of(graph, last, 0.5, margin));
-    x = graph_with(graph, OP_ADD, x, -margin);
+    if (!how->in_pixels) {
+        x = graph_binary(graph, OP_MULTIPLY, graph_with(graph, OP_ADD, x, 1), line_of(graph, last, 0.5, margin));
+        x = graph_with(graph, OP_ADD, x, -margin);
+    }
 
     /* Only a linear sample is the same whether its position or its pixels are reflected. */
     bool reflects_pixels = how->outside == OUTSIDE_REFLECTED && how->mode != SAMPLE_LINEAR;

@@ -186,20 +186,33 @@ void graph_store(struct graph *graph, struct view place, const struct size *shif
                               .places = arena_copy(graph->arena, &place, sizeof place)});
 }
 
+struct view graph_store_entry(struct graph *graph, struct view cell, const struct size *position, struct view value)
+{
+    struct view entry = view_slice(cell, 0, 0, 1, 1);
+    value = graph_unsqueeze(graph, value, 0);
+    graph_match_cell(graph, &entry, &value);
+    graph_store(graph, entry, size_scale(graph->sizes, position, cell.strides[0]), value);
+    return alias_of(graph, cell);
+}
+
+void graph_match_cell(struct graph *graph, struct view *cell, struct view *value)
+{
+    struct shape *own = &value->shape;
+    bool fits = own->rank == cell->shape.rank && view_dtype(value) == view_dtype(cell);
+    for (int axis = 0; fits && axis < own->rank; axis++)
+        fits = own->sizes[axis] == cell->shape.sizes[axis] || own->varying[axis] || cell->shape.varying[axis];
+    GRAPH_REQUIRE(graph, fits, "a value that must stay %s %s becomes %s %s", shape_label(&cell->shape).text,
+                  dtype_names[view_dtype(cell)], shape_label(own).text, dtype_names[view_dtype(value)]);
+    for (int axis = 0; axis < own->rank; axis++)
+        graph_match_axes(graph, &cell->shape, axis, own, axis);
+}
+
 void graph_assign(struct graph *graph, const struct view given[], const struct view values[], int count)
 {
     struct view *cells = arena_copy(graph->arena, given, (size_t)count * sizeof *given),
                 *next = arena_copy(graph->arena, values, (size_t)count * sizeof *values);
-    for (int i = 0; i < count; i++) {
-        struct shape *own = &next[i].shape;
-        bool fits = own->rank == cells[i].shape.rank && view_dtype(&next[i]) == view_dtype(&cells[i]);
-        for (int axis = 0; fits && axis < own->rank; axis++)
-            fits = own->sizes[axis] == cells[i].shape.sizes[axis] || own->varying[axis] || cells[i].shape.varying[axis];
-        GRAPH_REQUIRE(graph, fits, "a value that must stay %s %s becomes %s %s", shape_label(&cells[i].shape).text,
-                      dtype_names[view_dtype(&cells[i])], shape_label(own).text, dtype_names[view_dtype(&next[i])]);
-        for (int axis = 0; axis < own->rank; axis++)
-            graph_match_axes(graph, &cells[i].shape, axis, own, axis);
-    }
+    for (int i = 0; i < count; i++)
+        graph_match_cell(graph, &cells[i], &next[i]);
     for (int i = 0; i < count; i++) {
         struct view in_cell = next[i];
         in_cell.tensor = tensor_owner(in_cell.tensor);
@@ -381,7 +394,7 @@ static struct shape joined_shape(struct graph *graph, const struct view *a, cons
 }
 
 void graph_join_branches(struct graph *graph, const struct size *condition, const struct view *const sides[2],
-                         int count, struct view results[])
+                         const bool *const is_unused[2], int count, struct view results[])
 {
     bool(*is_slot)[MAX_RANK] = arena_alloc(graph->arena, (size_t)count, sizeof *is_slot);
     for (int i = 0; i < count; i++) {
@@ -397,7 +410,8 @@ void graph_join_branches(struct graph *graph, const struct size *condition, cons
                 if (is_slot[i][axis])
                     graph_set_slot(graph, results[i].shape.varying[axis],
                                    graph_extent(graph, &sides[side][i].shape, axis));
-            graph_store(graph, results[i], NULL, sides[side][i]);
+            if (!is_unused[side][i])
+                graph_store(graph, results[i], NULL, sides[side][i]);
         }
         graph_close_branch(graph);
     }

@@ -50,6 +50,10 @@ struct view graph_dense_cell(struct graph *, enum dtype, const struct shape *);
 void graph_store(struct graph *, struct view place, const struct size *shift, struct view value);
 /* Adds a node that writes to the cell of `place`. */
 void graph_write(struct graph *, const struct view *place, struct node);
+/* Writes one entry along the first axis of a cell where it lies, and returns the cell as it is then. */
+struct view graph_store_entry(struct graph *, struct view cell, const struct size *position, struct view value);
+/* Requires the value to have the cell's type and sizes, and cuts both down to what they share. */
+void graph_match_cell(struct graph *, struct view *cell, struct view *value);
 /* Gives each cell its value, which must have its type and sizes, as if all at once. */
 void graph_assign(struct graph *, const struct view cells[], const struct view values[], int count);
 
@@ -76,9 +80,10 @@ struct view graph_stacked(struct graph *, const struct loop *, struct view stack
 /* What is added in between runs only if the size is at least 1. */
 void graph_open_branch(struct graph *, const struct size *condition);
 void graph_close_branch(struct graph *);
-/* One of two values that closed branches have made, the first under the condition and the second under 1 less that. */
-void graph_join_branches(struct graph *, const struct size *condition, const struct view *const sides[2], int count,
-                         struct view results[]);
+/* One of two values that closed branches have made, the first under the condition and the second under 1 less that.
+ * `is_unused` is like `sides`: it marks those of which only the shape will be needed. */
+void graph_join_branches(struct graph *, const struct size *condition, const struct view *const sides[2],
+                         const bool *const is_unused[2], int count, struct view results[]);
 /* A cell from before the open loop or branch, which therefore outlives it. */
 struct view graph_outer_cell(struct graph *, enum dtype, const struct shape *);
 
@@ -90,6 +95,7 @@ struct loop_plan {
     const struct view *initial;
     const bool *stays;
     int count, stacked;
+    int64_t bound; /* 0, or the most trips that a run may make, if the loop needs a bound and has none */
     /* Returns the next values, and after them those to stack. It may be called several times. */
     struct view *(*add_trip)(void *context, const struct loop *);
     void *context;
@@ -103,7 +109,10 @@ const struct view *graph_add_loop(struct graph *, const struct loop_plan *);
 /* A tensor that keeps its value from one run to the next. `initial` is a constant that broadcasts to the shape. Along
  * an axis whose size is kept, it starts empty instead. */
 struct view graph_add_state(struct graph *, const char *name, enum dtype, const struct shape *, struct view initial);
+/* The axis along which a state of this shape grows, or -1. */
+int kept_axis(const struct shape *);
 /* The axis along which a concatenation may append to the view where it lies, or -1. */
 int state_growth_axis(const struct graph *, const struct view *);
-/* Gives the states their next values, in the order in which they were added. Nothing may be added after it. */
-void graph_update_states(struct graph *, const struct view values[]);
+/* Gives the states their next values, in the order in which they were added. Nothing may be added after it.
+ * One that has a condition, in place of NULL, keeps its elements unless that is 1. Its value is no view of a state. */
+void graph_update_states(struct graph *, const struct view values[], const struct size *const conditions[]);

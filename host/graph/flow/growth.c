@@ -3,6 +3,7 @@
  * The body is first added as if no size changed. If one does, that attempt is dropped. The next gives the axis a slot,
  * with room for as much as the last attempt shows that the trips can make of it. */
 
+#include "host/graph/flow/checks.h"
 #include "host/graph/flow/control.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/ops/ops.h"
@@ -16,13 +17,13 @@ enum {
 /* One axis of a value that the loop carries. */
 struct growing_axis {
     int value, axis;
-    int64_t room, needed;
+    int64_t room, first_room, needed;
     const struct size *kept;    /* between trips */
     const struct size *current; /* the same within one. It is the loop's own, so nothing that uses it moves out */
 };
 
 struct growth {
-    const struct loop_plan *plan;
+    struct loop_plan *plan;
     LIST(struct growing_axis) axes;
 };
 
@@ -91,8 +92,8 @@ static bool add_slots(struct graph *graph, struct growth *g, const struct loop *
     for (int i = 0; i < loop->count; i++) {
         const struct shape *before = &loop->values[i].shape, *after = &next[i].shape;
         for (int axis = 0; loop->cells[i].tensor && before->rank == after->rank && axis < before->rank; axis++) {
-            struct growing_axis grown = {
-                .value = i, .axis = axis, .room = MAX(before->sizes[axis], after->sizes[axis])};
+            int64_t room = MAX(before->sizes[axis], after->sizes[axis]);
+            struct growing_axis grown = {.value = i, .axis = axis, .room = room, .first_room = room};
             if (grown.room && !has_slot(g, i, axis) && changes(graph, g->plan, before, after, axis))
                 LIST_PUSH(graph->arena, g->axes, grown);
         }
@@ -124,14 +125,26 @@ static void find_needs(struct graph *graph, struct growth *g, const struct view 
     }
 }
 
+/* For a loop that would otherwise need endless room. */
+static void bound_trips(struct graph *graph, struct loop_plan *plan, const char *why)
+{
+    GRAPH_REQUIRE_SUPPORTED(graph, plan->bound, "%s, and nothing bounds their number; give the most with --bound N",
+                            why);
+    plan->trips = size_lesser(graph->sizes, plan->trips, size_constant(graph->sizes, plan->bound));
+}
+
 static bool add_room(struct graph *graph, struct growth *g, const struct view next[])
 {
     bool lacked = false;
     find_needs(graph, g, next);
     for (int number = 0; number < g->axes.count; number++) {
         struct growing_axis *grown = &g->axes.items[number];
-        GRAPH_REQUIRE_SUPPORTED(graph, grown->needed <= MAX(grown->room, ENDLESS_ROOM) || !is_endless(g->plan),
-                                "a value grows on every trip, and nothing bounds their number");
+        if (grown->needed > MAX(grown->room, ENDLESS_ROOM) && is_endless(g->plan)) {
+            bound_trips(graph, g->plan, "a value grows on every trip");
+            for (int i = 0; i < g->axes.count; i++) /* the attempts so far have made too much */
+                g->axes.items[i].room = g->axes.items[i].first_room;
+            return true;
+        }
         lacked |= grown->needed > grown->room;
         grown->room = MAX(grown->room, grown->needed);
     }
@@ -159,8 +172,21 @@ static void close_with_room(struct graph *graph, struct growth *g, struct loop *
     }
 }
 
-const struct view *graph_add_loop(struct graph *graph, const struct loop_plan *plan)
+/* A loop that only its bound has stopped fails the run. */
+static void check_bound(struct graph *graph, const struct loop_plan *given, struct view goes_on)
 {
+    struct view wanted = graph_size_scalar(graph, given->trips, DTYPE_I64);
+    struct view has_more = graph_binary(graph, OP_LESS, graph_scalar(graph, DTYPE_I64, (double)given->bound), wanted);
+    graph_require_none(graph, graph_binary(graph, OP_AND, goes_on, has_more),
+                       arena_printf(graph->arena, "a loop would pass its --bound of %lld", (long long)given->bound));
+}
+
+const struct view *graph_add_loop(struct graph *graph, const struct loop_plan *given)
+{
+    struct loop_plan *plan = arena_copy(graph->arena, given, sizeof *given);
+    if (plan->stacked && is_endless(plan))
+        bound_trips(graph, plan, "it keeps a value from every trip");
+
     struct growth g = {.plan = plan};
     struct loop loop = open_with_room(graph, &g);
     struct view *next = plan->add_trip(plan->context, &loop);
@@ -173,6 +199,8 @@ const struct view *graph_add_loop(struct graph *graph, const struct loop_plan *p
     for (int i = plan->count; i < plan->count + plan->stacked; i++)
         next[i] = graph_stack(graph, &loop, next[i], false);
     close_with_room(graph, &g, &loop, next);
+    if (plan->trips != given->trips)
+        check_bound(graph, given, loop.values[0]);
     for (int i = 0; i < plan->count + plan->stacked; i++)
         next[i] = i < plan->count ? loop.values[i] : graph_stacked(graph, &loop, next[i]);
     return next;

@@ -4,7 +4,7 @@
 
 #include "common/runtime/library.h"
 
-static int kept_axis(const struct shape *shape)
+int kept_axis(const struct shape *shape)
 {
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->varying[axis] && shape->varying[axis]->is_kept)
@@ -85,7 +85,35 @@ static void clear_skipped_entries(struct graph *graph, struct view cell, const s
     }
 }
 
-void graph_update_states(struct graph *graph, const struct view values[])
+/* Every check comes before any store, so that a run that fails changes nothing. */
+static void assign_states(struct graph *graph, struct view cells[], const struct view given[],
+                          const struct size *const conditions[])
+{
+    int count = graph->states.count, always = 0;
+    struct view *values = arena_copy(graph->arena, given, (size_t)count * sizeof *given);
+    struct view *plain_cells = ARENA_ARRAY(graph->arena, struct view, count + 1);
+    struct view *plain_values = ARENA_ARRAY(graph->arena, struct view, count + 1);
+    for (int i = 0; i < count; i++) {
+        graph->name = graph->states.items[i].name;
+        struct view cell = cells[i];
+        graph_match_cell(graph, &cell, &values[i]);
+        if (!conditions[i]) {
+            plain_cells[always] = cell;
+            plain_values[always++] = values[i];
+        }
+    }
+
+    graph_assign(graph, plain_cells, plain_values, always);
+    for (int i = 0; i < count; i++) {
+        if (!conditions[i])
+            continue;
+        graph_open_branch(graph, conditions[i]);
+        graph_store(graph, cells[i], NULL, values[i]);
+        graph_close_branch(graph);
+    }
+}
+
+void graph_update_states(struct graph *graph, const struct view values[], const struct size *const conditions[])
 {
     int count = graph->states.count, slots = graph->sizes->slots.count;
     struct view *cells = ARENA_ARRAY(graph->arena, struct view, count + 1);
@@ -96,7 +124,7 @@ void graph_update_states(struct graph *graph, const struct view values[])
         cells[i] = graph->states.items[i].view;
         grow(graph, &graph->states.items[i], &cells[i], &values[i], next);
     }
-    graph_assign(graph, cells, values, count);
+    assign_states(graph, cells, values, conditions);
     for (int i = 0; i < count; i++)
         clear_skipped_entries(graph, graph->states.items[i].view, &cells[i].shape);
 

@@ -121,12 +121,16 @@ struct resizing {
         HALF_PIXEL_UNLESS_ONE,
         ALIGN_CORNERS,
         ASYMMETRIC,
-        PIXEL_CENTRE
+        PIXEL_CENTRE,
+        WITHIN_REGION
     } coordinates;
     enum rounding { ROUND_HALF_DOWN, ROUND_HALF_UP, ROUND_DOWN, ROUND_UP, ROUND_UP_IF_SHRINKING } rounding;
     double cubic_coefficient;
     bool exclude_outside;
-    bool as_tensorflow; /* which rounds positions and weights in its own way */
+    bool antialias;                   /* where it shrinks, the filter widens to take in every pixel */
+    struct view regions[MAX_RANK][2]; /* float scalars: where each begins and ends, as shares of its axis */
+    double outside;                   /* the value beyond the axis, which a region may reach */
+    bool as_tensorflow;               /* which rounds positions and weights in its own way */
 };
 
 /* Both lists go by axis. A size is NULL for an axis that stays. A scale is a float scalar, or absent if it is the ratio

@@ -37,8 +37,18 @@ struct view graph_resample(struct graph *graph, struct view data, struct view in
 {
     data = graph_float(graph, data);
     weights = graph_cast(graph, weights, view_dtype(&data));
+    int64_t taps = indices.shape.sizes[1], half = taps / 2;
     struct shape picks = {1, {indices.shape.sizes[0]}, {indices.shape.varying[0]}};
-    return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &picks, indices.shape.sizes[1]);
+    if (taps <= MAX_GATHER_TAPS)
+        return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &picks, taps);
+
+    struct view sums[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t first = i * half, count = i ? taps - half : half;
+        sums[i] = graph_resample(graph, data, view_slice(indices, 1, first, count, 1),
+                                 view_slice(weights, 1, first, count, 1), axis);
+    }
+    return graph_binary(graph, OP_ADD, sums[0], sums[1]);
 }
 
 /* Picks levels, and the scales and zero points that go with them. The last axis of each is split into blocks. */

@@ -11,6 +11,7 @@ enum { TENSORFLOW_CUBIC_STEPS = 1024 };
  * type in their order, since which pixel is nearest can hang on the last bit. */
 struct stretch {
     const struct resizing *how;
+    int axis;
     const struct size *length, *size; /* before and after */
     struct view inputs, outputs;      /* the same as scalars */
     struct view scale, inverse;
@@ -46,11 +47,28 @@ static struct view margin_of(struct graph *graph, const struct stretch *s)
     return graph_binary(graph, OP_MULTIPLY, graph_with(graph, OP_MULTIPLY, s->inputs, 0.5), uncovered);
 }
 
+static struct view within_region(struct graph *graph, const struct stretch *s, struct view output)
+{
+    enum dtype dtype = view_dtype(&output);
+    const struct view *region = s->how->regions[s->axis];
+    struct view start = graph_cast(graph, region[0], dtype), end = graph_cast(graph, region[1], dtype);
+    struct view last = less_one(graph, s->inputs), steps = less_one(graph, s->outputs);
+    struct view is_lone = graph_with(graph, OP_EQUAL, steps, 0); /* and then lies in the middle */
+    output = graph_select(graph, is_lone, graph_scalar(graph, dtype, 0.5), output);
+
+    struct view covered = graph_binary(graph, OP_MULTIPLY, output, graph_binary(graph, OP_SUBTRACT, end, start));
+    covered = graph_binary(graph, OP_MULTIPLY, covered, last);
+    covered = graph_binary(graph, OP_DIVIDE, covered, graph_with(graph, OP_MAX, steps, 1));
+    return graph_binary(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, start, last), covered);
+}
+
 static struct view source_positions(struct graph *graph, const struct stretch *s, struct view output)
 {
     enum coordinates coordinates = s->how->coordinates;
     if (coordinates == ALIGN_CORNERS)
         return between_corners(graph, s, output);
+    if (coordinates == WITHIN_REGION)
+        return within_region(graph, s, output);
     if (coordinates == ASYMMETRIC)
         return unscaled(graph, s, output);
 
@@ -126,6 +144,19 @@ struct view graph_cubic_weight(struct graph *graph, struct view distance, double
     return graph_map(graph, &f, &distance, 1);
 }
 
+/* How many pixels the filter reaches on either side, before it is widened. */
+static int reach_of(const struct resizing *how)
+{
+    return how->mode == RESIZE_CUBIC ? 2 : 1;
+}
+
+static struct view filter_at(struct graph *graph, const struct resizing *how, struct view distance)
+{
+    if (how->mode == RESIZE_CUBIC)
+        return graph_cubic_weight(graph, distance, how->cubic_coefficient);
+    return graph_binary(graph, OP_SUBTRACT, graph_scalar(graph, DTYPE_F64, 1), distance);
+}
+
 /* Both views are [output][tap], or broadcast to that. */
 static struct view weights_of(struct graph *graph, const struct resizing *how, struct view position, struct view pixels)
 {
@@ -134,10 +165,7 @@ static struct view weights_of(struct graph *graph, const struct resizing *how, s
             graph_unary(graph, OP_ROUND, graph_with(graph, OP_MULTIPLY, position, TENSORFLOW_CUBIC_STEPS));
         position = graph_with(graph, OP_DIVIDE, step, TENSORFLOW_CUBIC_STEPS);
     }
-    struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, position, pixels));
-    if (how->mode == RESIZE_CUBIC)
-        return graph_cubic_weight(graph, distance, how->cubic_coefficient);
-    return graph_binary(graph, OP_SUBTRACT, graph_scalar(graph, DTYPE_F64, 1), distance);
+    return filter_at(graph, how, graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, position, pixels)));
 }
 
 /* Shares the weight of the taps that are not inside among those that are. */
@@ -153,15 +181,46 @@ struct tables {
     struct view picks, weights; /* [output][tap]; or [output] and absent, for the nearest pixel */
 };
 
+/* The least that the axis is ever scaled by. */
+static double least_scale(const struct stretch *s)
+{
+    return view_is_constant(&s->scale) ? view_number(&s->scale, 0)
+                                       : (double)MAX(s->size->least, 1) / (double)s->length->most;
+}
+
+/* The filter is stretched by as much as the axis shrinks, and its weights then add up to 1. */
+static struct tables widened_tables(struct graph *graph, const struct stretch *s, struct view position)
+{
+    double reach = reach_of(s->how), count = ceil(2 * reach / least_scale(s));
+    GRAPH_REQUIRE(graph, count > 0 && count < MAX_ELEMENTS, "its scale is %g", least_scale(s));
+    struct view taps = graph_positions(graph, DTYPE_F64, &(struct shape){1, {(int64_t)count}}, 0);
+    struct view scale = graph_with(graph, OP_MIN, graph_cast(graph, s->scale, DTYPE_F64), 1);
+    struct view wide_reach = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F64, reach), scale);
+    struct view before = graph_unary(graph, OP_FLOOR, graph_binary(graph, OP_SUBTRACT, position, wide_reach));
+    struct view pixels = graph_binary(graph, OP_ADD, before, graph_with(graph, OP_ADD, taps, 1));
+
+    struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, position, pixels));
+    distance = graph_with(graph, OP_MIN, graph_binary(graph, OP_MULTIPLY, distance, scale), reach);
+    struct tables tables = {clamped_pixels(graph, s, pixels), filter_at(graph, s->how, distance)};
+    struct view counts = s->how->exclude_outside
+                             ? graph_binary(graph, OP_EQUAL, pixels, graph_cast(graph, tables.picks, DTYPE_F64))
+                             : graph_scalar(graph, DTYPE_BOOL, true);
+    tables.weights = without_outside(graph, tables.weights, counts);
+    return tables;
+}
+
 static struct tables tables_of(struct graph *graph, const struct stretch *s, struct view output)
 {
     struct view position = graph_cast(graph, source_positions(graph, s, output), DTYPE_F64);
     if (s->how->mode == RESIZE_NEAREST)
         return (struct tables){clamped_pixels(graph, s, nearest(graph, s, position))};
 
+    position = graph_unsqueeze(graph, position, 1);
+    if (s->how->antialias && least_scale(s) < 1)
+        return widened_tables(graph, s, position);
+
     bool is_cubic = s->how->mode == RESIZE_CUBIC;
     struct view taps = graph_positions(graph, DTYPE_F64, &(struct shape){1, {is_cubic ? 4 : 2}}, 0);
-    position = graph_unsqueeze(graph, position, 1);
     struct view pixels = graph_binary(graph, OP_ADD, graph_unary(graph, OP_FLOOR, position),
                                       graph_with(graph, OP_SUBTRACT, taps, is_cubic));
 
@@ -193,6 +252,25 @@ static void check_sizes(struct graph *graph, const struct stretch *s, int axis)
     GRAPH_REQUIRE(graph, s->length->most > 0 && s->size->most > 0 && s->size->most < MAX_ELEMENTS, "%s", reason);
     graph_require_at_most(graph, size_constant(sizes, 0), s->size, reason);
     graph_require_at_most(graph, size_clamp(sizes, s->size, 0, 1), s->length, reason);
+}
+
+static struct view fill_outside(struct graph *graph, const struct stretch *s, struct view y, int axis,
+                                struct view output)
+{
+    struct view position = source_positions(graph, s, output);
+    struct view nearest_inside =
+        graph_binary(graph, OP_MIN, graph_with(graph, OP_MAX, position, 0), less_one(graph, s->inputs));
+    struct view is_inside = graph_binary(graph, OP_EQUAL, position, nearest_inside);
+    while (axis + is_inside.shape.rank < y.shape.rank)
+        is_inside = graph_unsqueeze(graph, is_inside, 1);
+    return graph_select(graph, is_inside, y, graph_scalar(graph, view_dtype(&y), s->how->outside));
+}
+
+static bool crops_axis(const struct resizing *how, int axis)
+{
+    const struct view *region = how->regions[axis];
+    return how->coordinates == WITHIN_REGION && !(view_is_constant(&region[0]) && view_is_all(&region[0], 0) &&
+                                                  view_is_constant(&region[1]) && view_is_all(&region[1], 1));
 }
 
 /* How many times the picks repeat each pixel, or 0 if that is not all that they do. */
@@ -232,8 +310,9 @@ static struct view repeat_pixels(struct graph *graph, struct view x, int axis, i
 static struct view resize_axis(struct graph *graph, struct view x, int axis, const struct size *size, struct view scale,
                                const struct resizing *how)
 {
-    struct stretch s = {.how = how, .length = graph_extent(graph, &x.shape, axis), .size = size};
-    if (size == s.length && (!scale.tensor || (view_is_constant(&scale) && view_is_all(&scale, 1))))
+    struct stretch s = {.how = how, .axis = axis, .length = graph_extent(graph, &x.shape, axis), .size = size};
+    bool crops = crops_axis(how, axis);
+    if (!crops && size == s.length && (!scale.tensor || (view_is_constant(&scale) && view_is_all(&scale, 1))))
         return x;
     check_sizes(graph, &s, axis);
 
@@ -250,6 +329,11 @@ static struct view resize_axis(struct graph *graph, struct view x, int axis, con
     struct tables tables = tables_of(graph, &s, output);
     graph->constant_budget = MAX(graph->constant_budget, budget - 2 * shape_elements(&tables.picks.shape));
 
+    if (crops) {
+        x = tables.weights.tensor ? graph_resample(graph, x, tables.picks, tables.weights, axis)
+                                  : graph_gather(graph, x, tables.picks, axis);
+        return fill_outside(graph, &s, x, axis, output);
+    }
     if (tables.weights.tensor)
         return graph_resample(graph, x, tables.picks, tables.weights, axis);
     int64_t repeats = repeats_of(&x, axis, &tables.picks);

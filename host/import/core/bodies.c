@@ -3,6 +3,46 @@
 #include "host/import/core/importer.h"
 #include "host/import/core/quantization.h"
 
+#include <string.h>
+
+static void capture(struct source *body, struct table *known, const char *name)
+{
+    size_t length = strlen(name);
+    if (!length || table_find(known, name, length) || table_find(&body->constants, name, length))
+        return;
+    *table_insert(known, name, length) = body;
+    LIST_PUSH(known->arena, body->inputs, (struct declaration){.name = name});
+    body->capture_count++;
+}
+
+void add_captures(struct arena *arena, struct source *body)
+{
+    struct table known = {.arena = arena};
+    const struct source_node *nodes = body->nodes.items, *end = nodes ? nodes + body->nodes.count : NULL;
+    for (int i = 0; i < body->inputs.count; i++)
+        *table_insert(&known, body->inputs.items[i].name, strlen(body->inputs.items[i].name)) = body;
+    for (const struct source_node *node = nodes; node < end; node++)
+        for (int i = 0; i < node->outputs.count; i++)
+            *table_insert(&known, node->outputs.items[i], strlen(node->outputs.items[i])) = body;
+
+    for (const struct source_node *node = nodes; node < end; node++) {
+        for (int i = 0; i < node->inputs.count; i++)
+            capture(body, &known, node->inputs.items[i]);
+        for (int i = 0; i < node->captures.count; i++)
+            capture(body, &known, node->captures.items[i]);
+    }
+    for (int i = 0; i < body->outputs.count; i++)
+        capture(body, &known, body->outputs.items[i].name);
+}
+
+void pass_on_captures(struct graph *graph, struct source *file, const struct source *body, struct source_node *node)
+{
+    for (int i = body->capture_count; i > 0; i--) {
+        source_spend(graph, file, sizeof(struct declaration));
+        LIST_PUSH(graph->arena, node->captures, body->inputs.items[body->inputs.count - i].name);
+    }
+}
+
 const struct source *attribute_body(const struct operation *op, const char *name)
 {
     const struct attribute *attribute = find_attribute(op, name);
@@ -30,6 +70,7 @@ static void bind_inputs(struct operation *op, struct importer *inner, const stru
         struct value *input = find_value(inner, name), *outer = i < own ? NULL : find_value(op->importer, name);
         REQUIRE_SUPPORTED(op, i < own || outer, "nothing in the model makes the tensor '%s'", name);
         input->view = i < own ? arguments[i] : view_of(op->importer, outer);
+        input->doubt = *op->doubt;
         if (input->view.tensor) /* a quantized constant comes as floats */
             input->view = quantize_declared(op->graph, op->source->format, input->view, &inputs->items[i]);
     }
@@ -40,7 +81,7 @@ static void pass_on_problems(struct operation *op, const struct importer *inner)
 {
     for (int i = 0; i < inner->problems.count; i++) {
         const struct problem_report *problem = &inner->problems.items[i];
-        const char *text = arena_printf(op->graph->arena, "within it, %.40s: %.300s", problem->node->op, problem->text);
+        const char *text = arena_printf(op->graph->arena, WITHIN_FORMAT, problem->node->op, problem->text);
         if (i + 1 == inner->problems.count)
             graph_fail_as(op->graph, problem->is_unsupported, text);
         add_problem(op->importer, op->node, problem->is_unsupported, text);
@@ -70,6 +111,7 @@ struct view *import_body(struct operation *op, const struct source *body, const 
     struct view *results = ARENA_ARRAY(graph->arena, struct view, inner.outputs.count);
     for (int i = 0; i < inner.outputs.count; i++) {
         results[i] = view_of(&inner, inner.outputs.items[i]);
+        *op->doubt = MAX(*op->doubt, inner.outputs.items[i]->doubt);
         REQUIRE_SUPPORTED(op, results[i].tensor, "nothing within it makes the tensor '%s'",
                           inner.outputs.items[i]->name);
     }

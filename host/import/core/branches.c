@@ -12,15 +12,37 @@ struct side {
     struct operation *op;
     const struct source *body;
     struct scope *scope;
-    const struct view *results; /* NULL if it does not fit */
+    struct view *results; /* NULL if it does not fit */
     const char *misfit;
 };
+
+/* The state that an output of the node becomes, or NULL. */
+static struct state *state_of(const struct operation *op, int output)
+{
+    struct state *state = find_value(op->importer, op->node->outputs.items[output])->grows;
+    return state && state->cell ? state : NULL;
+}
+
+/* Merged decoders, such as Whisper's, give an empty tensor for a cache that a step leaves as it is. */
+static bool is_placeholder(const struct view *result, const struct shape *state)
+{
+    for (int axis = 0; axis < MIN(result->shape.rank, state->rank); axis++)
+        if (!result->shape.sizes[axis] && state->sizes[axis] && axis != kept_axis(state))
+            return true;
+    return false;
+}
 
 static void import_side(struct graph *graph, void *context)
 {
     struct side *side = context;
+    struct operation *op = side->op;
     (void)graph;
-    side->results = import_body(side->op, side->body, side->op->inputs + 1, side->op->node->inputs.count - 1);
+    side->results = import_body(op, side->body, op->inputs + 1, op->node->inputs.count - 1);
+    for (int i = 0; i < op->node->outputs.count; i++) {
+        const struct state *state = state_of(op, i);
+        if (state && is_placeholder(&side->results[i], &state->cell->shape))
+            side->results[i] = state->input->view;
+    }
 }
 
 static void try_side(struct side *side, const struct size *condition)
@@ -67,6 +89,36 @@ static struct view take_side(struct side *side)
     return op->outputs[0];
 }
 
+/* A state that one side hands on as it is need not be copied there and back, unless something reads the copy. */
+static bool keeps_state(const struct state *state, const struct view *result)
+{
+    return !state->output->is_read && state->output->grows == state && !state->changes_if &&
+           view_equal(result, &state->input->view);
+}
+
+static struct view join_sides(struct operation *op, const struct side sides[SIDES],
+                              const struct size *const conditions[SIDES])
+{
+    int count = op->node->outputs.count;
+    bool *is_unused[SIDES];
+    for (int side = THEN; side < SIDES; side++) {
+        is_unused[side] = ARENA_ARRAY(op->graph->arena, bool, count + 1);
+        for (int i = 0; i < count; i++) {
+            REQUIRE_SUPPORTED(op, !sides[side].results[i].tensor->members,
+                              "a sequence that depends on which branch a run takes is not supported");
+            struct state *state = state_of(op, i);
+            is_unused[side][i] = state && keeps_state(state, &sides[side].results[i]);
+            if (state && is_unused[side][i])
+                state->changes_if = conditions[side == THEN ? ELSE : THEN];
+        }
+    }
+
+    const struct view *results[] = {sides[THEN].results, sides[ELSE].results};
+    graph_join_branches(op->graph, conditions[THEN], results, (const bool *[]){is_unused[THEN], is_unused[ELSE]}, count,
+                        op->outputs);
+    return op->outputs[0];
+}
+
 struct view import_if(struct operation *op)
 {
     struct graph *graph = op->graph;
@@ -83,16 +135,15 @@ struct view import_if(struct operation *op)
     if (size_is_constant(condition))
         return take_side(&sides[condition->constant ? THEN : ELSE]);
 
-    try_side(&sides[THEN], condition);
-    try_side(&sides[ELSE], size_step(graph->sizes, size_constant(graph->sizes, 1), condition, -1));
+    const struct size *conditions[] = {condition,
+                                       size_step(graph->sizes, size_constant(graph->sizes, 1), condition, -1)};
+    try_side(&sides[THEN], conditions[THEN]);
+    try_side(&sides[ELSE], conditions[ELSE]);
     REQUIRE(op, sides[THEN].results || sides[ELSE].results, "%s", sides[THEN].misfit);
     if (from_sizes && sides[THEN].results && sides[ELSE].results)
         rule_out_higher_ranks(sides, count);
-    if (!sides[THEN].misfit && !sides[ELSE].misfit) {
-        const struct view *results[] = {sides[THEN].results, sides[ELSE].results};
-        graph_join_branches(graph, condition, results, count, op->outputs);
-        return op->outputs[0];
-    }
+    if (sides[THEN].results && sides[ELSE].results && !sides[THEN].misfit && !sides[ELSE].misfit)
+        return join_sides(op, sides, conditions);
 
     graph_drop_scope(graph, sides[ELSE].scope);
     graph_drop_scope(graph, sides[THEN].scope);

@@ -17,6 +17,7 @@ struct survey {
     struct standing *nodes;
     struct standing outside; /* of whatever no imported node makes */
     struct table listed;
+    string_list from, to;
 };
 
 static const struct source_node *node_at(const struct survey *survey, int step)
@@ -36,6 +37,29 @@ static struct standing *maker_of(struct survey *survey, const char *name)
     return value->is_input || value->producer < 0 ? &survey->outside : &survey->nodes[value->producer];
 }
 
+/* A node reads its inputs, and then what its bodies take from outside. */
+static int count_reads(const struct source_node *node)
+{
+    return node->inputs.count + node->captures.count;
+}
+
+static const char *read_by(const struct source_node *node, int number)
+{
+    return number < node->inputs.count ? node->inputs.items[number] : node->captures.items[number - node->inputs.count];
+}
+
+/* Whether it has one of these operators, perhaps within it. */
+static bool has_operator(const struct source_node *node, const char *ops)
+{
+    bool found = is_listed(ops, node->op);
+    for (int i = 0; i < node->attributes.count && !found; i++) {
+        const struct source *body = node->attributes.items[i].body;
+        for (int j = 0; body && j < body->nodes.count && !found; j++)
+            found = is_listed(ops, body->nodes.items[j].op);
+    }
+    return found;
+}
+
 static bool is_front_end(const struct survey *survey, const struct source_node *node)
 {
     return find_in_list(survey->importer->source.format->front_ends, node) != NULL;
@@ -50,16 +74,16 @@ static void trace_layers(struct survey *survey)
         struct standing *here = standing_at(survey, step);
         here->after_data =
             is_front_end(survey, node) || (here->is_problem && !node->inputs.count); /* such as a queue */
-        for (int i = 0; i < node->inputs.count && !is_listed(format->shape_readers, node->op); i++) {
-            here->after_data |= maker_of(survey, node->inputs.items[i])->after_data;
-            here->after_layer |= maker_of(survey, node->inputs.items[i])->after_layer;
+        for (int i = 0; i < count_reads(node) && !is_listed(format->shape_readers, node->op); i++) {
+            here->after_data |= maker_of(survey, read_by(node, i))->after_data;
+            here->after_layer |= maker_of(survey, read_by(node, i))->after_layer;
         }
-        here->before_layer = is_listed(format->layers, node->op);
+        here->before_layer = has_operator(node, format->layers);
         here->after_layer |= here->before_layer;
     }
     for (int step = count - 1; step >= 0; step--)
-        for (int i = 0; i < node_at(survey, step)->inputs.count; i++)
-            maker_of(survey, node_at(survey, step)->inputs.items[i])->before_layer |=
+        for (int i = 0; i < count_reads(node_at(survey, step)); i++)
+            maker_of(survey, read_by(node_at(survey, step), i))->before_layer |=
                 standing_at(survey, step)->before_layer;
 }
 
@@ -69,7 +93,7 @@ static bool settles_size(const struct survey *survey, const struct source_node *
     if (!node->inputs.count || !node->outputs.count)
         return false;
     const struct value *output = find_value(survey->importer, node->outputs.items[0]);
-    return find_value(survey->importer, node->inputs.items[0])->guessed && output->view.tensor && !output->guessed;
+    return find_value(survey->importer, node->inputs.items[0])->guessed && is_imported(output) && !output->guessed;
 }
 
 /* The front is all that leads to a problem before the layers, and the back all that follows from one after them.
@@ -83,16 +107,16 @@ static bool mark_ends(struct survey *survey)
         here->in_front = !here->after_layer && (is_front_end(survey, node) || settles_size(survey, node) ||
                                                 (here->is_problem && here->before_layer && here->after_data));
         here->in_back = here->is_problem && !here->in_front &&
-                        (!here->before_layer || is_listed(survey->importer->source.format->selections, node->op));
-        for (int i = 0; i < node->inputs.count; i++)
-            here->in_back |= maker_of(survey, node->inputs.items[i])->in_back;
+                        (!here->before_layer || has_operator(node, survey->importer->source.format->selections));
+        for (int i = 0; i < count_reads(node); i++)
+            here->in_back |= maker_of(survey, read_by(node, i))->in_back;
     }
     for (int step = count - 1; step >= 0; step--) {
         const struct standing *here = standing_at(survey, step);
         if (here->is_problem && here->in_front == here->in_back)
             return false;
-        for (int i = 0; i < node_at(survey, step)->inputs.count; i++)
-            maker_of(survey, node_at(survey, step)->inputs.items[i])->in_front |= here->in_front;
+        for (int i = 0; i < count_reads(node_at(survey, step)); i++)
+            maker_of(survey, read_by(node_at(survey, step), i))->in_front |= here->in_front;
     }
     return true;
 }
@@ -104,6 +128,8 @@ static void add_flag(struct survey *survey, struct text *flags, const char *flag
     if (*seen)
         return;
     *seen = survey;
+    string_list *names = text_equal(flag, "--from") ? &survey->from : &survey->to;
+    LIST_PUSH(flags->arena, *names, name);
     const char *quote = strspn(name, safe) == strlen(name) ? "" : "'";
     text_join(flags, " ", flag);
     text_add(flags, " %s", quote);
@@ -131,11 +157,11 @@ static void cut_back(struct survey *survey, struct cut *cut, struct text *flags)
         const struct standing *here = standing_at(survey, step);
         any_back |= here->in_back;
         any_layers |= here->after_layer && !here->in_back;
-        cut->selects |= here->is_problem && is_listed(importer->source.format->selections, node_at(survey, step)->op);
+        cut->selects |= here->is_problem && has_operator(node_at(survey, step), importer->source.format->selections);
     }
     for (int step = 0; step < importer->order.count && (any_layers || cut->selects); step++)
-        for (int i = 0; i < node_at(survey, step)->inputs.count && standing_at(survey, step)->in_back; i++)
-            keep_result(survey, flags, node_at(survey, step)->inputs.items[i], any_layers);
+        for (int i = 0; i < count_reads(node_at(survey, step)) && standing_at(survey, step)->in_back; i++)
+            keep_result(survey, flags, read_by(node_at(survey, step), i), any_layers);
     for (int i = 0; i < importer->outputs.count && flags->length; i++)
         keep_result(survey, flags, importer->outputs.items[i]->name, any_layers);
     cut->has_back = any_back;
@@ -155,14 +181,14 @@ static void cut_front(struct survey *survey, struct cut *cut, struct text *flags
         const struct source_node *node = node_at(survey, step);
         const struct standing *here = standing_at(survey, step);
         bool stays = !here->in_front && !here->in_back && (here->before_layer || !cut->has_back);
-        for (int i = 0; i < node->inputs.count && stays; i++) {
-            const struct value *value = find_value(survey->importer, node->inputs.items[i]);
+        for (int i = 0; i < count_reads(node) && stays; i++) {
+            const struct value *value = find_value(survey->importer, read_by(node, i));
             struct standing *maker = maker_of(survey, value->name);
             maker->before_layer = true;
             if (!maker->in_front || !(maker->after_data || maker->is_problem))
                 continue;
             add_flag(survey, flags, "--from", value->name);
-            cut->needs_shape |= (!value->view.tensor || value->guessed) && !has_fixed_shape(value->type);
+            cut->needs_shape |= (!is_imported(value) || value->guessed) && !has_fixed_shape(value->type);
         }
         cut->has_front |= here->in_front;
     }
@@ -174,7 +200,7 @@ static bool keeps_most(const struct survey *survey)
     int layers = 0, kept_layers = 0, kept = 0, count = 0;
     for (int step = 0; step < survey->importer->order.count; step++) {
         const struct standing *here = standing_at(survey, step);
-        bool is_layer = is_listed(survey->importer->source.format->layers, node_at(survey, step)->op),
+        bool is_layer = has_operator(node_at(survey, step), survey->importer->source.format->layers),
              stays = !here->in_front && !here->in_back;
         layers += is_layer;
         kept_layers += is_layer && stays;
@@ -204,5 +230,7 @@ struct cut suggest_cut(const struct importer *importer)
     if (to.length)
         text_join(&from, " ", to.data);
     cut.flags = from.data;
-    return cut;
+    cut.from = survey.from;
+    cut.to = survey.to;
+    return cut_works(importer, &cut) ? cut : (struct cut){0};
 }

@@ -14,6 +14,8 @@ struct value {
     struct state *state;            /* of an input that is one */
     struct state *grows;            /* the state that this becomes */
     bool needed;
+    bool is_read; /* by a node */
+    enum doubt doubt;
     bool guessed;     /* its size follows from a stand-in's, such as a decoded image's */
     struct view view; /* without a tensor until it is imported, or if that failed */
 };
@@ -24,7 +26,12 @@ struct state {
     const void *initial; /* a constant as the file has it, or NULL */
     bool is_optional;    /* it is kept only if an output depends on it */
     struct tensor *cell;
+    const struct size *changes_if; /* NULL, or 0 in the runs that leave it as it is */
 };
+
+#define UNKNOWN_OPERATOR "the operator is not supported"
+#define WITHIN_FORMAT "within it, %.40s: %.300s" /* an operator, and its problem */
+#define NEEDS_BOUND "a size of its result follows from the data, and needs a bound"
 
 /* Why a node could not be imported. */
 struct problem_report {
@@ -47,6 +54,8 @@ struct importer {
     LIST(struct problem_report) problems;
     struct table first_replaced; /* from a replacement to its first node */
     const char *input_problem;   /* why the inputs could not be added, or NULL */
+    const enum dtype *cut_type;  /* NULL, or one to try for an input of --from whose type nothing tells */
+    bool has_guessed_type;
 };
 
 struct value *find_value(const struct importer *, const char *name);
@@ -62,6 +71,20 @@ void import_nodes(struct importer *, struct error *scratch);
 void add_problem(struct importer *, const struct source_node *, bool is_unsupported, const char *text);
 /* Without a tensor if the node that makes it has failed. */
 struct view view_of(struct importer *, struct value *);
+
+/* Whether it has a tensor that is no stand-in. */
+static inline bool is_imported(const struct value *value)
+{
+    return value->view.tensor && value->doubt == DOUBT_NONE;
+}
+
+/* stand_ins.c: for those that have no tensor. */
+void stand_in_for_inputs(struct importer *, struct error *scratch);
+void stand_in_for_outputs(struct importer *, const struct source_node *, struct error *scratch);
+
+/* bounds.c. These fail through graph_fail. */
+void read_bounds(struct graph *, struct source *file);
+void check_bounds_are_used(struct graph *, const struct source *file);
 
 /* State (states.c). These fail through graph_fail too. */
 
@@ -95,7 +118,7 @@ bool hint_admits(const struct shape_hint *flag, const struct shape *);
 /* Adds to them the default shapes that they do not override. */
 void add_default_shapes(struct importer *);
 
-/* A value as it is when the whole model before it is imported. Its view has no tensor if that fails. */
+/* A value as it is when the whole model before it is imported. It may be a stand-in, or have no tensor. */
 struct value infer_value(const struct importer *, const char *name);
 
 /* The user's kernel for nodes of this type, or NULL. */
@@ -104,12 +127,15 @@ struct replacement *find_replacement(const struct import_options *, const struct
 struct view import_replaced(struct importer *, struct replacement *, struct operation *);
 
 struct cut {
-    const char *flags; /* NULL if no cut would help */
+    const char *flags;    /* NULL if no cut would help */
+    string_list from, to; /* the tensors that they name */
     bool has_front, has_back;
     bool selects;     /* the back is a detector's post-processing */
     bool needs_shape; /* the model does not tell the shape of a new input */
 };
 
 struct cut suggest_cut(const struct importer *);
+/* Whether the part that it leaves has no obstacle but its inputs' shapes. */
+bool cut_works(const struct importer *, const struct cut *);
 /* Lists every problem, and where it can, the flags that cut them off. Returns false. */
 bool report_problems(const struct importer *, struct error *);

@@ -107,7 +107,22 @@ static bool is_made(const struct importer *importer, const struct value *input)
 
 static bool has_sure_shape(const struct value *inferred)
 {
-    return inferred->view.tensor && !inferred->guessed && !shape_varies(&inferred->view.shape);
+    return is_imported(inferred) && !inferred->guessed && !shape_varies(&inferred->view.shape);
+}
+
+/* Of a tensor within the model that declares none. */
+static enum dtype type_of_cut(struct importer *importer, int position, const struct value *inferred)
+{
+    if (inferred->view.tensor && inferred->doubt < DOUBT_ALL)
+        return view_dtype(&inferred->view);
+    for (int i = 0; i < importer->options->hints.count; i++)
+        if (importer->options->hints.items[i].input == position && importer->options->hints.items[i].is_file)
+            return importer->options->hints.items[i].dtype;
+
+    importer->has_guessed_type = true;
+    if (importer->cut_type)
+        return *importer->cut_type;
+    return inferred->view.tensor ? view_dtype(&inferred->view) : DTYPE_F32;
 }
 
 static void add_input(struct importer *importer, int position)
@@ -119,9 +134,8 @@ static void add_input(struct importer *importer, int position)
     GRAPH_REQUIRE(graph, has_type || input->is_cut || !input->type, "the input '%s' is not a tensor", input->name);
     struct value inferred =
         is_made(importer, input) && (!given || !has_type) ? infer_value(importer, input->name) : (struct value){0};
-    enum dtype dtype = has_type               ? importer->source.format->dtype(graph, input->type->element_type)
-                       : inferred.view.tensor ? view_dtype(&inferred.view)
-                                              : DTYPE_F32;
+    enum dtype dtype = has_type ? importer->source.format->dtype(graph, input->type->element_type)
+                                : type_of_cut(importer, position, &inferred);
     struct shape shape;
     if (!given && has_sure_shape(&inferred))
         shape = inferred.view.shape;
@@ -131,7 +145,7 @@ static void add_input(struct importer *importer, int position)
     graph->label = "Cast";
     input->view =
         input->state ? add_state(importer, input, dtype, &shape) : graph_add_input(graph, input->name, dtype, &shape);
-    if (has_type && input->type->is_quantized && isnormal(input->type->scale))
+    if (has_type && input->type->is_quantized && isnormal(input->type->scale) && input->type->scale > 0)
         input->view.tensor->meaning = (struct meaning){input->type->scale, (int)input->type->zero_point};
     if (dtype == DTYPE_F16)
         input->view = graph_f32(graph, input->view);

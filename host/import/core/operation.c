@@ -80,11 +80,10 @@ static struct size_list read_sizes(const struct operation *op, int index, bool f
     struct size_list list = {ARENA_ARRAY(op->graph->arena, const struct size *, count), (int)count};
     for (int i = 0; i < list.count; i++) {
         list.items[i] = (from_data ? graph_known_size : graph_derived_size)(op->graph, &view, i);
-        REQUIRE_SUPPORTED(op, list.items[i] || from_data,
-                          "its input '%s' must be known when the library is built, but depends on the data",
-                          op->node->inputs.items[index]);
-        if (!list.items[i])
+        if (!list.items[i] && from_data)
             list.items[i] = graph_size_at(op->graph, &view, i, -MAX_ELEMENTS, MAX_ELEMENTS);
+        else if (!list.items[i])
+            list.items[i] = size_from_data(op, &view, i);
     }
     return list;
 }
@@ -97,8 +96,9 @@ struct size_list input_sizes(const struct operation *op, int index)
 const struct size *input_size(const struct operation *op, int index)
 {
     struct view number = graph_cast(op->graph, input_of(op, index), DTYPE_I64);
-    const struct size *size = shape_elements(&number.shape) == 1 ? graph_derived_size(op->graph, &number, 0) : NULL;
-    return size ? size : size_constant(op->graph->sizes, input_scalar(op, index, DTYPE_I64).integer);
+    REQUIRE(op, shape_elements(&number.shape) == 1, "its input '%s' must be one number", op->node->inputs.items[index]);
+    const struct size *size = graph_derived_size(op->graph, &number, 0);
+    return size ? size : size_from_data(op, &number, 0);
 }
 
 struct size_list input_positions(const struct operation *op, int index)

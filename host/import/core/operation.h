@@ -4,6 +4,15 @@
 #include "host/graph/ops/ops.h"
 #include "host/import/core/source.h"
 
+/* How much of a value is made up, to look for more obstacles beyond one that has been found. */
+enum doubt { DOUBT_NONE, DOUBT_SIZES, DOUBT_ALL };
+
+struct tensor_list {
+    const struct view *items;
+    int count;
+    bool is_absent; /* it is no sequence, but an optional value that has none */
+};
+
 /* One node, while its operator adds it to the graph. */
 struct operation {
     struct graph *graph;
@@ -18,6 +27,7 @@ struct operation {
     unsigned guessed;
     bool *was_read; /* for each attribute. One that the operator neither reads nor dismisses gets the node refused */
     struct importer *importer;
+    enum doubt *doubt; /* of its inputs, and so of its outputs */
 };
 
 /* A list of these ends with one that has no name. */
@@ -62,7 +72,7 @@ union scalar input_scalar(const struct operation *, int index, enum dtype);
 double input_number(const struct operation *, int index);
 struct integers input_integers(const struct operation *, int index);
 
-/* Refuses one that depends on the data. */
+/* Those that depend on the data are held to the user's bound, and may not be negative. */
 struct size_list input_sizes(const struct operation *, int index);
 /* The same for one number, which may be a float. */
 const struct size *input_size(const struct operation *, int index);
@@ -77,6 +87,11 @@ struct shape shape_of_sizes(const struct operation *, struct size_list);
 struct view import_as(const struct operation *, const char *name, const struct view inputs[], int count);
 /* The same on one input, with other attributes, all of which the operator must know. */
 struct view import_with(const struct operation *, const char *name, struct view, struct attribute[], int count);
+
+/* Bounds (bounds.c). What --bound gives this node, or 0. */
+int64_t given_bound(const struct operation *);
+/* An element as a size from 0 to that. A run fails for any other value. */
+const struct size *size_from_data(const struct operation *, const struct view *integers, int64_t index);
 
 /* Bodies (bodies.c and branches.c). */
 const struct source *attribute_body(const struct operation *, const char *name);

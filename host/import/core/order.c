@@ -47,9 +47,9 @@ static void index_values(struct importer *importer)
     for (int i = 0; i < file->nodes.count; i++) {
         const struct source_node *node = &file->nodes.items[i];
         for (int j = 0; j < node->captures.count; j++)
-            declare(importer, node->captures.items[j]);
+            declare(importer, node->captures.items[j])->is_read = true;
         for (int j = 0; j < node->inputs.count; j++)
-            declare(importer, node->inputs.items[j]);
+            declare(importer, node->inputs.items[j])->is_read = true;
         for (int j = 0; j < node->outputs.count; j++) {
             struct value *output = declare(importer, node->outputs.items[j]);
             GRAPH_REQUIRE(importer->graph, output->producer < 0 || !*output->name, "two nodes make the tensor '%s'",
@@ -113,7 +113,7 @@ static int need(struct importer *importer, struct value *value, const enum mark 
     if (value->producer < 0 || marks[value->producer] == PLACED)
         return -1;
     const struct source_node *node = &importer->source.nodes.items[value->producer];
-    GRAPH_REQUIRE(importer->graph, !node->refusal, "%s", node->refusal);
+    GRAPH_REQUIRE(importer->graph, !node->refuses_model, "%s", node->refusal);
     GRAPH_REQUIRE(importer->graph, marks[value->producer] == UNSEEN,
                   "the graph has a cycle: the node '%s' depends on its own output '%s'", node->name, value->name);
     return value->producer;

@@ -7,14 +7,52 @@
 
 enum { MAX_CAUSES = 48, MAX_NAMES = 12, ROOM_FOR_NAMES = 5000 };
 
+/* A user's kernel needs fixed sizes, and cannot lie within a node. NULL if there is no such node for one. */
+static const char *operator_for_kernel(const struct importer *importer)
+{
+    for (int i = 0; i < importer->problems.count; i++) {
+        const struct source_node *node = importer->problems.items[i].node;
+        bool fits = text_equal(importer->problems.items[i].text, UNKNOWN_OPERATOR) && node->inputs.count &&
+                    !strchr(node->op, ' ');
+        for (int j = 0; fits && j < node->inputs.count; j++)
+            fits = !shape_varies(&find_value(importer, node->inputs.items[j])->view.shape);
+        if (fits)
+            return node->op;
+    }
+    return NULL;
+}
+
+static bool lacks_only_bounds(const struct importer *importer)
+{
+    for (int i = 0; i < importer->problems.count; i++)
+        if (!strstr(importer->problems.items[i].text, NEEDS_BOUND) &&
+            !strstr(importer->problems.items[i].text, "--bound"))
+            return false;
+    return true;
+}
+
+static bool advise_without_cut(const struct importer *importer, struct error *err)
+{
+    const char *op = operator_for_kernel(importer);
+    (void)error_hint(err,
+                     "docs/operators.md lists what is supported, and how --from and --to import a part of a model");
+    return op && error_hint(err, "--kernel OPERATOR=FILE.c gives an operator, such as %.40s, to your own C", op);
+}
+
 static bool advise(const struct importer *importer, struct error *err)
 {
-    struct cut cut = suggest_cut(importer);
+    bool needs_only_flags = lacks_only_bounds(importer);
+    struct cut cut = needs_only_flags ? (struct cut){0} : suggest_cut(importer);
     if (importer->input_problem && !cut.has_front)
         (void)error_hint(err, "%s", importer->input_problem);
+    if (importer->source.unbounded && !cut.flags)
+        (void)error_hint(err, "give the greatest such size with --bound N, or for one tensor as in --bound %.200s=N",
+                         importer->source.unbounded);
+    if (needs_only_flags)
+        return false;
     if (!cut.flags)
-        return error_hint(err, "docs/operators.md lists what is supported; --from and --to import a part of a "
-                               "model,\nand --kernel OPERATOR=FILE.c gives an operator to your own C");
+        return advise_without_cut(importer, err);
+
     const char *back = cut.selects ? "a detector's post-processing" : "what follows the last layers";
     bool both = cut.has_front && cut.has_back;
     return error_hint(err, "only %s%s%s %s in the way; do that in your own code, and cut it off with%s:\n%s",

@@ -90,35 +90,22 @@ static struct lined_up line_up(struct graph *graph, struct view x, const struct 
     return out;
 }
 
-/* Converters give a channel of zeros the scale 0. */
-static bool zero_scales_are_unused(struct graph *graph, const struct lined_up *given)
-{
-    const struct shape *shape = &given->x.shape;
-    struct view scale = graph_broadcast(graph, given->scale, shape), zero = graph_broadcast(graph, given->zero, shape);
-    if (!view_is_constant(&given->x) || !view_is_constant(&zero))
-        return false;
-    for (int64_t i = 0; i < shape_elements(shape); i++)
-        if (view_number(&scale, i) == 0 && view_number(&given->x, i) != view_number(&zero, i))
-            return false;
-    return true;
-}
-
-/* `any_sign` is for blocks, whose converters put the largest magnitude at the lowest level, and for biases, whose
- * scale is a product that may underflow. */
-static void check_scales(struct graph *graph, const char *tensor, const struct lined_up *given, bool any_sign)
+/* Returns the least of them; or 1, if only a run knows them. */
+static double check_scales(struct graph *graph, const char *tensor, const struct lined_up *given)
 {
     struct view scales = view_without_repeats(given->scale);
-    bool zero_is_fine = false;
+    double least = 1;
     for (int64_t i = 0; view_is_constant(&scales) && i < shape_elements(&scales.shape); i++) {
         float scale = (float)view_number(&scales, i);
-        if (scale == 0 && !any_sign && !zero_is_fine)
-            zero_is_fine = zero_scales_are_unused(graph, given);
-        GRAPH_REQUIRE(graph, isfinite(scale) && (scale > 0 || any_sign || (scale == 0 && zero_is_fine)),
-                      "the tensor '%s' has the scale %g, and a scale must be %s", tensor, scale,
-                      any_sign ? "finite" : "positive and finite");
+        GRAPH_REQUIRE(graph, isfinite(scale), "the tensor '%s' has the scale %g, and a scale must be finite", tensor,
+                      scale);
+        least = fmin(least, scale);
     }
+    return least;
 }
 
+/* Quantizers give a dead channel the scale 0, or one below it. Integer layers scale their sums, so weights may have any
+ * scale. What takes other levels as they are counts on their order, so those become plain floats. */
 struct view dequantize_by(struct graph *graph, struct view levels, const struct quantizer *how)
 {
     levels = widened(graph, levels);
@@ -126,9 +113,12 @@ struct view dequantize_by(struct graph *graph, struct view levels, const struct 
     GRAPH_REQUIRE(graph, !dtype_is_float(dtype) && dtype != DTYPE_BOOL, "the tensor '%s' has a scale, but is %s",
                   how->tensor, dtype_names[dtype]);
     struct lined_up given = line_up(graph, levels, how, dtype);
-    bool is_bias = dtype_size(dtype) > 2 && view_is_constant(&levels);
-    check_scales(graph, how->tensor, &given, how->block || is_bias);
-    return graph_reshape(graph, graph_dequantize(graph, given.x, given.scale, given.zero), levels.shape);
+    if (check_scales(graph, how->tensor, &given) > 0 || view_is_known(&levels))
+        return graph_reshape(graph, graph_dequantize(graph, given.x, given.scale, given.zero), levels.shape);
+
+    struct view steps = graph_binary(graph, OP_SUBTRACT, graph_cast(graph, given.x, DTYPE_F32),
+                                     graph_cast(graph, given.zero, DTYPE_F32));
+    return graph_reshape(graph, graph_binary(graph, OP_MULTIPLY, steps, graph_f32(graph, given.scale)), levels.shape);
 }
 
 struct view centre_by(struct graph *graph, struct view levels, const struct quantizer *how)
@@ -144,7 +134,7 @@ struct view centre_by(struct graph *graph, struct view levels, const struct quan
 struct view quantize_by(struct graph *graph, struct view x, const struct quantizer *how, struct level_range range)
 {
     struct lined_up given = line_up(graph, x, how, range.dtype);
-    check_scales(graph, how->tensor, &given, false);
+    check_scales(graph, how->tensor, &given);
     return graph_reshape(graph, graph_quantize(graph, given.x, given.scale, given.zero, range), x.shape);
 }
 
@@ -174,15 +164,29 @@ struct view dequantize_declared(struct graph *graph, struct view x, const struct
     return dequantize_by(graph, x, &how);
 }
 
+/* A float cannot tell all levels of 32 bits apart, so this rounds in double. */
+static struct view quantize_widely(struct graph *graph, struct view x, const struct quantizer *how)
+{
+    struct lined_up given = line_up(graph, x, how, DTYPE_I32);
+    check_scales(graph, how->tensor, &given);
+    struct view steps = graph_binary(graph, OP_DIVIDE, graph_cast(graph, x, DTYPE_F64), given.scale);
+    struct view levels =
+        graph_binary(graph, OP_ADD, graph_unary(graph, OP_ROUND, steps), graph_cast(graph, given.zero, DTYPE_F64));
+    levels = graph_with(graph, OP_MIN, graph_with(graph, OP_MAX, levels, INT32_MIN), INT32_MAX);
+    levels = graph_cast(graph, levels, DTYPE_I32);
+    levels.tensor->meaning = meaning_of(&given.scale, &given.zero);
+    return levels;
+}
+
 struct view quantize_declared(struct graph *graph, const struct format *format, struct view x,
                               const struct declaration *type)
 {
     if (!type || !type->is_quantized || !dtype_is_float(view_dtype(&x)))
         return x;
     enum dtype dtype = format->dtype(graph, type->element_type);
-    GRAPH_REQUIRE_SUPPORTED(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16,
-                            "the tensor '%s' is %s, and quantized results have 8 or 16 bits", type->name,
+    GRAPH_REQUIRE_SUPPORTED(graph, dtype == DTYPE_I8 || dtype == DTYPE_U8 || dtype == DTYPE_I16 || dtype == DTYPE_I32,
+                            "the tensor '%s' is %s, and quantized results have 8, 16 or 32 bits", type->name,
                             dtype_names[dtype]);
     struct quantizer how = declared_quantizer(graph, type, dtype);
-    return quantize_by(graph, x, &how, level_range_of(dtype));
+    return dtype == DTYPE_I32 ? quantize_widely(graph, x, &how) : quantize_by(graph, x, &how, level_range_of(dtype));
 }

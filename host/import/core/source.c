@@ -3,6 +3,7 @@
 #include "common/base/text.h"
 #include "host/graph/ops/ops.h"
 
+#include <ctype.h>
 #include <string.h>
 
 void source_spend(struct graph *graph, struct source *source, size_t bytes)
@@ -18,6 +19,29 @@ const struct attribute *node_attribute(const struct source_node *node, const cha
         if (text_equal(node->attributes.items[i].name, name))
             return &node->attributes.items[i];
     return NULL;
+}
+
+static bool is_text(struct arena *arena, struct bytes bytes, const char **out)
+{
+    while (bytes.size && !bytes.data[bytes.size - 1])
+        bytes.size--;
+    for (size_t i = 0; i < bytes.size; i++)
+        if (bytes.data[i] < ' ' && !isspace(bytes.data[i]))
+            return false;
+    *out = arena_string(arena, (const char *)bytes.data, bytes.size);
+    return true;
+}
+
+void add_metadata(struct graph *graph, struct bytes key, struct bytes text)
+{
+    enum { MOST_ENTRIES = 1024, MOST_BYTES = 16 << 20 };
+    struct metadata_entry entry;
+    size_t size = key.size + text.size;
+    if (graph->metadata.count == MOST_ENTRIES || graph->metadata_bytes + size > MOST_BYTES)
+        return;
+    graph->metadata_bytes += size;
+    if (is_text(graph->arena, key, &entry.key) && is_text(graph->arena, text, &entry.text))
+        LIST_PUSH(graph->arena, graph->metadata, entry);
 }
 
 bool is_listed(const char *words, const char *word)

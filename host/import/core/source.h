@@ -23,7 +23,8 @@ struct source_node {
     LIST(struct attribute) attributes;
     string_list captures;          /* what its bodies read from outside */
     const struct source *function; /* if the file itself defines the operator */
-    const char *refusal;           /* if set, a model that needs this node is refused with these words alone */
+    const char *refusal;           /* if set, why the node cannot be imported */
+    bool refuses_model;            /* that is a fault of the whole file, beside which no other is worth listing */
     bool takes_levels;             /* it reads quantized tensors as plain integers */
 };
 
@@ -49,6 +50,13 @@ struct variable {
     const void *initial;      /* as `constants` has them, or NULL for zeros */
 };
 
+/* A value of --bound. */
+struct size_bound {
+    const char *tensor; /* or "", for all that have no other */
+    int64_t most;
+    bool is_used;
+};
+
 /* A whole file; or a body, which has no more than the opset, nodes, declarations and constants. */
 struct source {
     const struct format *format;
@@ -65,6 +73,8 @@ struct source {
     struct table memo;       /* the format's own, while it imports */
     int64_t allowance;       /* see source_spend */
     bool has_nibbles;
+    LIST(struct size_bound) bounds;
+    const char *unbounded; /* NULL, or the first tensor that lacked one */
 };
 
 struct format {
@@ -78,6 +88,7 @@ struct format {
     /* For suggesting cuts, operators with spaces between: those worth tuning, those with which a detector picks
      * its boxes, and those that read only a shape. */
     const char *layers, *selections, *shape_readers;
+    const char *sequence_readers; /* likewise the operators that take a sequence of tensors, or NULL */
     const char *example_shape;
 };
 
@@ -88,6 +99,12 @@ struct graph *import_source(struct arena *, const struct format *, struct bytes 
  * so that a small file cannot take long. */
 void source_spend(struct graph *, struct source *, size_t bytes);
 const struct attribute *node_attribute(const struct source_node *, const char *name);
+/* Leaves out an entry that is no text, or that is beyond the room for them. NULs may pad its end. */
+void add_metadata(struct graph *, struct bytes key, struct bytes text);
+/* Makes what a body reads and does not make its last inputs. */
+void add_captures(struct arena *, struct source *body);
+/* Lists those as the node's captures. */
+void pass_on_captures(struct graph *, struct source *file, const struct source *body, struct source_node *);
 /* Whether `word` is among `words`, which have spaces between. */
 bool is_listed(const char *words, const char *word);
 /* Borrows `data`, which must be just the right size. f16 becomes f32. */

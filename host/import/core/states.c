@@ -164,6 +164,7 @@ void update_states(struct importer *importer)
 {
     struct graph *graph = importer->graph;
     struct view *values = ARENA_ARRAY(graph->arena, struct view, importer->inputs.count);
+    const struct size **conditions = ARENA_ARRAY(graph->arena, const struct size *, importer->inputs.count);
     int count = 0;
     for (int i = 0; i < importer->inputs.count; i++) {
         const struct value *input = importer->inputs.items[i];
@@ -173,11 +174,13 @@ void update_states(struct importer *importer)
         /* The two sides may have different scales. */
         struct value *output = input->state->output;
         struct view value = view_of(importer, output);
-        GRAPH_REQUIRE_SUPPORTED(graph, value.tensor, "nothing makes the next value of the state '%s'", input->name);
+        GRAPH_REQUIRE_SUPPORTED(graph, value.tensor && !value.tensor->members,
+                                "nothing makes a tensor for the next value of the state '%s'", input->name);
         if (input->type && input->type->is_quantized)
             value = quantize_declared(graph, importer->source.format, dequantize_declared(graph, value, output->type),
                                       input->type);
+        conditions[count] = input->state->changes_if;
         values[count++] = value;
     }
-    graph_update_states(graph, values);
+    graph_update_states(graph, values, conditions);
 }

@@ -54,6 +54,21 @@ static void drop_input_defaults(struct graphdef *file)
     }
 }
 
+/* Freezing leaves these where a loop carried a variable, which nothing reads any more. */
+static void fill_unused_inputs(struct graphdef *file)
+{
+    static const uint8_t zero[] = {0x08, 0x01}; /* a TensorProto that has only its type, float */
+    for (int i = 0; i < file->nodes.count; i++) {
+        struct source_node *node = &file->nodes.items[i]->node;
+        if (!is_placeholder(file->nodes.items[i]) || !text_starts(node->name, "unused_control_flow_input"))
+            continue;
+        node->op = "Const";
+        node->attributes.count = 0;
+        LIST_PUSH(file->graph->arena, node->attributes,
+                  (struct attribute){"value", "", .message = {zero, sizeof zero}});
+    }
+}
+
 static const char *refusal_of(const struct source_node *node)
 {
     const struct attribute *type = node_attribute(node, "dtype");
@@ -97,9 +112,21 @@ static const char *refusal_of_attributes(struct arena *arena, const struct sourc
 {
     for (int i = 0; i < node->attributes.count; i++)
         if (!is_listed(read, node->attributes.items[i].name))
-            return arena_printf(arena, "%s: the attribute %.200s is not supported (node '%.100s')", node->op,
-                                node->attributes.items[i].name, node->name);
+            return arena_printf(arena, "the attribute %.200s is not supported", node->attributes.items[i].name);
     return NULL;
+}
+
+static void complete_node(struct graphdef *file, struct graphdef_node *node)
+{
+    struct arena *arena = file->graph->arena;
+    bool is_constant = text_equal(node->node.op, "Const") && node_attribute(&node->node, "value");
+    node->node.refusal = refusal_of(&node->node);
+    node->node.refuses_model = node->node.refusal != NULL;
+    if (!node->node.refusal && node->element_type == TYPE_COMPLEX && !takes_complex(node->node.op))
+        node->node.refusal = COMPLEX_REFUSAL;
+    if (!node->node.refusal && (is_placeholder(node) || is_constant))
+        node->node.refusal = refusal_of_attributes(arena, &node->node, is_constant ? "dtype value" : "dtype shape");
+    name_outputs(file, node);
 }
 
 static void add_to_source(struct graphdef *file, struct graphdef_node *node, int64_t version)
@@ -109,12 +136,6 @@ static void add_to_source(struct graphdef *file, struct graphdef_node *node, int
     const struct attribute *value = node_attribute(&node->node, "value");
     bool is_constant = text_equal(node->node.op, "Const") && value;
     struct declaration declared = declaration_of(file, node, version);
-    node->node.refusal = refusal_of(&node->node);
-    if (node->element_type == TYPE_COMPLEX && !takes_complex(node->node.op))
-        node->node.refusal = complex_refusal(arena, &node->node);
-    if (!node->node.refusal && (is_placeholder(node) || is_constant))
-        node->node.refusal = refusal_of_attributes(arena, &node->node, is_constant ? "dtype value" : "dtype shape");
-    name_outputs(file, node);
     if (is_placeholder(node) && !node->node.refusal) {
         LIST_PUSH(arena, source->inputs, declared);
         return;
@@ -122,7 +143,7 @@ static void add_to_source(struct graphdef *file, struct graphdef_node *node, int
     LIST_PUSH(arena, source->others, declared);
     if (is_constant && !node->node.refusal)
         *table_insert(&source->constants, node->node.name, strlen(node->node.name)) = (void *)&value->message;
-    else
+    else if (!node->loop)
         LIST_PUSH(arena, source->nodes, node->node);
 }
 
@@ -141,11 +162,16 @@ static void decode(struct graph *graph, struct source *source)
     uint64_t version = 0;
     find_field(graph, find_field(graph, source->bytes, GRAPHDEF_VERSIONS, NULL), VERSIONS_PRODUCER, &version);
 
+    fill_unused_inputs(&file);
     drop_input_defaults(&file);
     graphdef_inline_calls(&file, find_field(graph, source->bytes, GRAPHDEF_LIBRARY, NULL));
     graphdef_connect(&file);
     graphdef_settle_branches(&file);
     graphdef_open_loops(&file);
+    struct frames *frames = graphdef_find_frames(&file);
+    for (int i = 0; i < file.nodes.count; i++)
+        complete_node(&file, file.nodes.items[i]);
+    graphdef_fill_loops(frames);
     for (int i = 0; i < file.nodes.count; i++)
         add_to_source(&file, file.nodes.items[i], (int64_t)version);
     graphdef_nodes ends = graphdef_find_ends(&file);
@@ -163,10 +189,13 @@ static struct view constant(struct graph *graph, struct source *source, const vo
     return graphdef_tensor(graph, *(const struct bytes *)stored);
 }
 
-static const struct known_operator *const operators[] = {graphdef_arithmetic,   graphdef_layers,      graphdef_products,
-                                                         graphdef_quantization, graphdef_reductions,  graphdef_resizing,
-                                                         graphdef_shaping,      graphdef_slicing,     graphdef_indexing,
-                                                         graphdef_signals,      graphdef_suppression, NULL};
+static const struct known_operator *const operators[] = {graphdef_arithmetic,  graphdef_layers,
+                                                         graphdef_products,    graphdef_quantization,
+                                                         graphdef_reductions,  graphdef_resizing,
+                                                         graphdef_shaping,     graphdef_slicing,
+                                                         graphdef_indexing,    graphdef_signals,
+                                                         graphdef_suppression, graphdef_arrays,
+                                                         graphdef_control,     NULL};
 
 const struct format graphdef_format = {
     .decode = decode,

@@ -150,15 +150,6 @@ void graphdef_settle_branches(struct graphdef *file)
     }
 }
 
-/* The node that makes the first input, if it has one of these operators. */
-static struct graphdef_node *first_maker(const struct graphdef *file, const struct graphdef_node *node, const char *ops)
-{
-    int output;
-    struct graphdef_node *maker =
-        node && node->node.inputs.count ? graphdef_maker(file, node->node.inputs.items[0], &output) : NULL;
-    return maker && is_op(maker, ops) ? maker : NULL;
-}
-
 void graphdef_open_loops(struct graphdef *file)
 {
     for (int i = 0; i < file->nodes.count; i++) {
@@ -171,12 +162,6 @@ void graphdef_open_loops(struct graphdef *file)
                 inputs->items[j--] = inputs->items[--inputs->count];
             }
         }
-    }
-    for (int i = 0; i < file->nodes.count; i++) {
-        struct graphdef_node *end = file->nodes.items[i];
-        const struct graphdef_node *join = first_maker(file, first_maker(file, end, "Switch"), "Merge");
-        if (is_op(end, "Exit") && join && join->next_iteration)
-            LIST_PUSH(file->graph->arena, end->node.inputs, join->next_iteration);
     }
 }
 
@@ -214,16 +199,16 @@ static int64_t result_number(const struct graphdef_node *node)
                : -1;
 }
 
-/* 0 for a node that is no output. One that others wait for is seldom meant as one. */
+/* 0 for a node that is no output. One that others wait for is seldom meant as one, and nor is a loop's counter. */
 static int claim_to_be_output(const struct graphdef_node *node)
 {
-    if ((!node->is_fed && result_number(node) < 0) || node->is_dead || node->depth || !node->node.inputs.count ||
-        is_op(node, "Assert") || text_ends(node->node.op, "Summary"))
+    if ((!node->is_fed && result_number(node) < 0) || node->is_dead || node->depth || node->is_in_loop ||
+        !node->node.inputs.count || is_op(node, "Assert") || text_ends(node->node.op, "Summary"))
         return 0;
     for (int i = 0; i < node->readers.count; i++)
         if (node->readers.items[i].output >= 0 && !text_ends(node->readers.items[i].reader->node.op, "Summary"))
             return 0;
-    return node->readers.count ? 1 : 2;
+    return node->readers.count || node->loop ? 1 : 2;
 }
 
 static int by_result_number(const void *a, const void *b)

@@ -25,8 +25,14 @@ struct graphdef_node {
     bool is_fed;  /* it depends on more than numeric constants */
     bool is_dead; /* it lies in a branch that is never taken */
     int dead_inputs;
+    int taken_output; /* of a Switch whose condition is a constant; else -1 */
+
+    /* See frames.c. */
     const char *next_iteration; /* of a loop's Merge */
-    int taken_output;           /* of a Switch whose condition is a constant; else -1 */
+    int carried;                /* of that or an Exit: which of the loop's values it is */
+    struct graphdef_node *loop; /* of an Exit: the node that makes its value instead */
+    const char *enters;         /* of an Enter: the name of its frame */
+    bool is_in_loop, decides_loop;
 };
 
 typedef LIST(struct graphdef_node *) graphdef_nodes;
@@ -53,9 +59,11 @@ void graphdef_inline_calls(struct graphdef *, struct bytes library);
 void graphdef_connect(struct graphdef *);
 /* Keeps only the branch that is taken of each conditional whose condition is a constant. */
 void graphdef_settle_branches(struct graphdef *);
-/* Moves each edge that closes a loop to the loop's exit. A loop is then reported by its operators and not as a cycle,
- * and what follows it still depends on all that its body reads. */
+/* Takes each edge that closes a loop from its Merge, which keeps it as `next_iteration`. */
 void graphdef_open_loops(struct graphdef *);
+/* Adds a node for each loop (frames.c); and once all nodes have their outputs, gives those their bodies. */
+struct frames *graphdef_find_frames(struct graphdef *);
+void graphdef_fill_loops(struct frames *);
 /* The file lists no outputs: they are the results that nothing reads. Also sets inputs_are_guessed. */
 graphdef_nodes graphdef_find_ends(struct graphdef *);
 

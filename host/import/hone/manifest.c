@@ -38,6 +38,8 @@ static void write_options(const struct stored_model *stored, json_t *manifest)
     json_object_set_new(manifest, "states", names_to_json(&stored->states));
     json_object_set_new(manifest, "from", names_to_json(&stored->from));
     json_object_set_new(manifest, "to", names_to_json(&stored->to));
+    if (stored->bounds.count)
+        json_object_set_new(manifest, "bounds", names_to_json(&stored->bounds));
     if (stored->signature)
         json_object_set_new(manifest, "signature", name_to_json(stored->signature));
 
@@ -159,6 +161,7 @@ static bool read_options(struct container *container, const json_t *manifest, st
     bool ok = read_names(container, manifest, "shapes", &out->shapes) &&
               read_names(container, manifest, "states", &out->states) &&
               read_names(container, manifest, "from", &out->from) && read_names(container, manifest, "to", &out->to) &&
+              (!json_object_get(manifest, "bounds") || read_names(container, manifest, "bounds", &out->bounds)) &&
               read_optional_name(container, manifest, "signature", &out->signature) &&
               read_name(container, manifest, "target", &out->machine.target) &&
               read_optional_name(container, manifest, "profile", &out->machine.profile) &&

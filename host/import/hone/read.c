@@ -51,6 +51,7 @@ struct graph *quantized_file_import(struct arena *arena, struct bytes file, stru
     options.external = &stored->external;
     options.signature = given->signature ? given->signature : stored->signature;
     options.states = given_or(given->states, stored->states);
+    options.bounds = given_or(given->bounds, stored->bounds);
     options.from = given_or(given->from, stored->from);
     options.to = given_or(given->to, stored->to);
     struct graph *graph = model_import_plain(arena, stored->model.content, NULL, &options, err);

@@ -6,6 +6,7 @@
 #include "host/graph/holes.h"
 #include "host/import/hone/manifest.h"
 #include "host/import/hone/quantized_file.h"
+#include "host/import/mapping.h"
 #include "host/precision/precision.h"
 #include "host/precision/roundings.h"
 #include "host/target/target.h"
@@ -47,10 +48,11 @@ static struct graph *import_whole(struct arena *arena, const struct quantized_mo
         .from = stored->from,
         .to = stored->to,
         .states = stored->states,
+        .bounds = stored->bounds,
         .external = &stored->external,
     };
     if (!shape_hints_parse(arena, stored->shapes, &options.hints, err) ||
-        !file_read(arena, model->model_path, MAX_MODEL_SIZE, &stored->model.content, err))
+        !file_map(arena, model->model_path, MAX_MODEL_SIZE, &stored->model.content, err))
         return NULL;
     struct graph *graph = model_import_plain(arena, stored->model.content, model->model_path, &options, err);
     if (graph)
@@ -130,6 +132,7 @@ static bool write_draft(const char *path, int fd, const struct quantized_model *
         .model.name = path_name(model->model_path),
         .shapes = model->shapes,
         .states = model->options->states,
+        .bounds = model->options->bounds,
         .from = model->options->from,
         .to = model->options->to,
         .signature = model->options->signature,
@@ -170,7 +173,7 @@ bool quantized_file_write(const char *path, const struct quantized_model *model,
     bool ok =
         (draft_open(&draft, path_folder(&scratch, path), 0666) && draft_add_folder(&draft)) || cannot_write(path, err);
     ok = ok && write_draft(path, draft.fd, model, err) && check_draft(draft.file, model, err) &&
-         (rename(draft.file, path) == 0 || cannot_write(path, err));
+         check_mapped_files(err) && (rename(draft.file, path) == 0 || cannot_write(path, err));
     draft_close(&draft);
     arena_free(&scratch);
     return ok;

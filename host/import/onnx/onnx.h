@@ -11,7 +11,7 @@ extern const struct format onnx_format;
 extern const struct known_operator onnx_arithmetic[], onnx_activations[], onnx_layers[], onnx_reductions[],
     onnx_shaping[], onnx_slicing[], onnx_resizing[], onnx_quantization[], onnx_quantized_layers[], onnx_attention[],
     onnx_control[], onnx_indexing[], onnx_recurrence[], onnx_signals[], onnx_vision[], onnx_fused_layers[],
-    onnx_fused_attention[], onnx_fused_decoders[];
+    onnx_fused_attention[], onnx_fused_decoders[], onnx_random[], onnx_sequences[];
 
 /* The standard operators' version, from a message that lists opsets under this tag. */
 int64_t onnx_opset(struct graph *, struct bytes message, uint32_t tag, int64_t otherwise);
@@ -31,6 +31,9 @@ enum pool_kind { POOL_MAX, POOL_MEAN, POOL_QUANTIZED_MEAN, POOL_NORM };
 
 /* x divided by its root mean square along the axes. */
 struct view onnx_divide_by_rms(struct graph *, struct view x, unsigned axes, double epsilon);
+
+/* Concatenates the tensors along an axis of theirs, or along a new one. */
+struct view onnx_join(struct operation *, const struct tensor_list *, int64_t axis, bool is_new_axis);
 
 /* The attribute p. */
 double onnx_norm_order(struct operation *);

@@ -65,7 +65,7 @@ static struct view range_of_sizes(struct operation *op)
     return graph_binary(graph, OP_ADD, steps, graph_size_scalar(graph, start, dtype));
 }
 
-/* No tensor unless its count follows from sizes that vary in some other way, as with a step of 1 / n. */
+/* No tensor unless its count follows from the data, or from sizes in some other way, as with a step of 1 / n. */
 static struct view range_by_formula(struct operation *op)
 {
     struct graph *graph = op->graph;
@@ -85,8 +85,10 @@ static struct view range_by_formula(struct operation *op)
     struct view back = graph_binary(graph, OP_DIVIDE, graph_binary(graph, OP_SUBTRACT, start, limit), step);
     struct view steps = graph_cast(graph, graph_unary(graph, OP_NEGATE, graph_unary(graph, OP_FLOOR, back)), DTYPE_I64);
     const struct size *count = graph_derived_size(graph, &steps, 0);
-    if (!count)
-        return (struct view){0};
+    if (!count) {
+        steps = graph_with(graph, OP_MAX, steps, 0);
+        count = size_from_data(op, &steps, 0);
+    }
 
     struct shape line = {.rank = 1};
     graph_set_extent(graph, &line, 0, size_greater(graph->sizes, count, size_constant(graph->sizes, 0)), MAX_ELEMENTS);
@@ -252,29 +254,37 @@ void check_output_count(struct operation *op, const char *attribute)
             (long long)stated);
 }
 
-struct view split_among_outputs(struct operation *op, struct view x, int axis, struct size_list given)
+void split_into(struct operation *op, struct view x, int axis, struct size_list given, struct view parts[])
 {
     struct graph *graph = op->graph;
     struct sizes *sizes = graph->sizes;
+    const struct size *length = graph_extent(graph, &x.shape, axis), *zero = size_constant(sizes, 0), *start = zero;
+    const char *whole = size_text(graph->arena, length);
+    const char *too_many = arena_printf(graph->arena, "its sizes add up to more than %s", whole);
+    for (int i = 0; i < given.count; i++) {
+        graph_require_at_most(graph, zero, given.items[i], "one of its sizes is negative");
+        graph_require_at_most(graph, given.items[i], size_step(sizes, length, start, -1), too_many);
+        parts[i] = graph_slice(graph, x, axis, start, given.items[i], 1);
+        start = size_step(sizes, start, given.items[i], 1);
+    }
+    graph_require_at_most(graph, length, start, arena_printf(graph->arena, "its sizes add up to less than %s", whole));
+}
+
+struct view split_among_outputs(struct operation *op, struct view x, int axis, struct size_list given)
+{
+    struct sizes *sizes = op->graph->sizes;
     int count = op->node->outputs.count;
     REQUIRE(op, count && (!given.count || given.count == count), "it has %d outputs, but %d sizes", count, given.count);
-
-    const struct size *length = graph_extent(graph, &x.shape, axis), *zero = size_constant(sizes, 0), *start = zero;
-    const struct size *share = size_divide(sizes, size_offset(sizes, length, count - 1), count);
-    const char *too_many =
-        arena_printf(graph->arena, "its sizes add up to more than %s", size_text(graph->arena, length));
-    for (int i = 0; i < count; i++) {
-        const struct size *left = size_step(sizes, length, start, -1);
-        const struct size *size = given.count ? given.items[i] : size_lesser(sizes, share, left);
-        graph_require_at_most(graph, zero, size, "one of its sizes is negative");
-        graph_require_at_most(graph, size, left, too_many);
-        op->outputs[i] = graph_slice(graph, x, axis, start, size, 1);
-        start = size_step(sizes, start, size, 1);
+    if (!given.count) {
+        const struct size *left = graph_extent(op->graph, &x.shape, axis);
+        const struct size *share = size_divide(sizes, size_offset(sizes, left, count - 1), count);
+        given = (struct size_list){ARENA_ARRAY(op->graph->arena, const struct size *, count), count};
+        for (int i = 0; i < count; i++) {
+            given.items[i] = size_lesser(sizes, share, left);
+            left = size_step(sizes, left, given.items[i], -1);
+        }
     }
-    if (given.count)
-        graph_require_at_most(
-            graph, length, start,
-            arena_printf(graph->arena, "its sizes add up to less than %s", size_text(graph->arena, length)));
+    split_into(op, x, axis, given, op->outputs);
     return op->outputs[0];
 }
 

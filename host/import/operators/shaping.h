@@ -27,6 +27,8 @@ struct view transpose_matrices(struct view);
 struct view move_blocks(struct operation *, struct view image, int64_t block, bool to_space, bool channels_first);
 /* Concatenates `count` inputs, from number `first` on. */
 struct view join_inputs(struct operation *, int first, int count, int64_t axis);
+/* Into parts of these sizes, which must fill the axis. */
+void split_into(struct operation *, struct view, int axis, struct size_list, struct view parts[]);
 /* With no sizes given, into parts of one size but for the last. */
 struct view split_among_outputs(struct operation *, struct view, int axis, struct size_list);
 /* Positions may count from the end, and are clamped. */

@@ -7,7 +7,8 @@
 
 extern const struct known_operator graphdef_arithmetic[], graphdef_layers[], graphdef_products[],
     graphdef_quantization[], graphdef_reductions[], graphdef_resizing[], graphdef_shaping[], graphdef_slicing[],
-    graphdef_indexing[], graphdef_signals[], graphdef_suppression[], graphdef_front_ends[];
+    graphdef_indexing[], graphdef_signals[], graphdef_suppression[], graphdef_arrays[], graphdef_control[],
+    graphdef_front_ends[];
 extern const struct known_operator tflite_arithmetic[], tflite_layers[], tflite_products[], tflite_quantization[],
     tflite_reductions[], tflite_resizing[], tflite_shaping[], tflite_slicing[], tflite_control[], tflite_indexing[],
     tflite_recurrence[], tflite_signals[], tflite_suppression[];
@@ -59,4 +60,7 @@ const struct dilated *find_dilated(const struct operation *, const struct view *
 
 /* Whether an operator of either format may read or make complex numbers. */
 bool takes_complex(const char *op);
-const char *complex_refusal(struct arena *, const struct source_node *);
+#define COMPLEX_REFUSAL "it does not work on complex numbers"
+
+/* Whether it stands for an array of tensors whose shape is not known yet (arrays.c). */
+bool is_unwritten_array(const struct view *);

@@ -17,11 +17,6 @@ bool takes_complex(const char *op)
         op);
 }
 
-const char *complex_refusal(struct arena *arena, const struct source_node *node)
-{
-    return arena_printf(arena, "%.100s: it does not work on complex numbers (node '%.100s')", node->op, node->name);
-}
-
 /* The variant is the number of axes. */
 static struct view real_transform(struct operation *op)
 {

@@ -140,7 +140,7 @@ static void refuse_complex(struct tflite *file, struct source_node *node, const 
         const struct tflite_tensor *tensor = tflite_operand_at(file, tensors, i);
         if (tensor && type_of(tensor) == TFLITE_COMPLEX && !takes_complex(node->op) &&
             find_operator(&tflite_format, node))
-            node->refusal = complex_refusal(file->graph->arena, node);
+            node->refusal = COMPLEX_REFUSAL;
     }
 }
 
@@ -152,6 +152,19 @@ static void attach_bodies(struct tflite *file, struct source_node *node)
         if (is_listed("cond body then_branch else_branch", option->name))
             option->body = tflite_body(file, option->integer, false);
     }
+}
+
+/* A composite names an operator for runtimes that have a kernel for it. Its decomposition, a subgraph, computes the
+ * same. */
+static void attach_decomposition(struct tflite *file, const struct flat_table *table, struct source_node *node)
+{
+    enum { COMPOSITE_OPTIONS = 21, COMPOSITE_DECOMPOSITION = 1 };
+    if (!text_equal(node->op, "STABLEHLO_COMPOSITE"))
+        return;
+    struct flat_table options = flat_table(table, OPERATOR_LATER_OPTIONS);
+    GRAPH_REQUIRE(file->graph, flat_integer(table, OPERATOR_LATER_OPTIONS_KIND, 1, 0) == COMPOSITE_OPTIONS,
+                  "the file is damaged: the composite '%.100s' has no decomposition", node->name);
+    node->function = tflite_body(file, flat_integer(&options, COMPOSITE_DECOMPOSITION, WORD, 0), false);
 }
 
 /* A fused activation becomes a node of its own, which the graph's passes fuse again. */
@@ -169,7 +182,7 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     if (!tflite_follow_variables(file, table, &node) || !outputs.count)
         return;
 
-    node.takes_levels = is_listed("CAST IF WHILE", node.op);
+    node.takes_levels = is_listed("CAST IF WHILE STABLEHLO_COMPOSITE", node.op);
     describe_tensors(file, &node, &outputs);
     refuse_complex(file, &node, &inputs);
     refuse_complex(file, &node, &outputs);
@@ -182,8 +195,9 @@ static void add_operator(struct tflite *file, const struct flat_table *table)
     struct flat_vector custom = flat_vector(table, OPERATOR_CUSTOM, 1);
     tflite_add_custom_options(file->graph, file->source, flat_bytes(&custom), &node);
     attach_bodies(file, &node);
+    attach_decomposition(file, table, &node);
     if (activation) {
-        struct source_node last = {node.name, activation, "", .refusal = node.refusal};
+        struct source_node last = {node.name, activation, ""};
         LIST_PUSH(arena, last.outputs, node.outputs.items[0]);
         node.outputs.items[0] = tflite_unique_name(file, arena_printf(arena, "%s/before_activation", node.name), 0);
         LIST_PUSH(arena, last.inputs, node.outputs.items[0]);

@@ -42,7 +42,8 @@ static const char *open_header(struct text *text, const char *name, const struct
              name);
     if (name_hides_header(name))
         add_hidden_header(text, name);
-    text_add(text, "#ifndef HONE_%s_H\n#define HONE_%s_H\n\n#include <stdint.h>\n\n", name, name);
+    text_add(text, "#ifndef HONE_%s_H\n#define HONE_%s_H\n\n%s#include <stdint.h>\n\n", name, name,
+             name_hides_header(name) ? "" : "#include <stddef.h>\n");
     text_add(text, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n#define %s_TARGET ", prefix);
     add_literal(text, target->name);
     text_add(text, "\n");
@@ -129,6 +130,33 @@ static const char *argument_type(struct arena *arena, const char *name, enum dty
     return arena_printf(arena, "__%s_TYPE__", upper_case(arena, stem));
 }
 
+static void add_state_functions(struct text *text, const char *name, const char *type)
+{
+    const char *size = argument_type(text->arena, name, DTYPE_I64);
+    const char *bytes = name_hides_header(name) ? "__SIZE_TYPE__" : "size_t";
+    text_add(text,
+             "\n/* Returns the state to how it was created, and random numbers to where their latest seed began. */\n"
+             "void %s_reset(%s *);\n",
+             name, type);
+    text_add(text,
+             "/* Where the model draws random numbers, equal seeds give equal runs. A new context has the seed 0. */\n"
+             "void %s_seed(%s *, %s seed);\n",
+             name, type, argument_type(text->arena, name, DTYPE_U64));
+    text_add(
+        text,
+        "/* Shortens the states that grow along this size. Not 0 for any other name, or beyond the present size. */\n"
+        "int %s_rewind(%s *, const char *name, %s size);\n",
+        name, type, size);
+    text_add(text,
+             "/* Returns the bytes that the state needs, and writes them if they fit. */\n"
+             "%s %s_save_state(const %s *, void *bytes, %s room);\n",
+             bytes, name, type, bytes);
+    text_add(text,
+             "/* Not 0, and changes nothing, for bytes that are damaged or another library's. */\n"
+             "int %s_load_state(%s *, const void *bytes, %s size);\n",
+             name, type, bytes);
+}
+
 static void add_functions(struct text *text, const char *name, const char *type)
 {
     const char *size = argument_type(text->arena, name, DTYPE_I64);
@@ -150,8 +178,11 @@ static void add_functions(struct text *text, const char *name, const char *type)
              "/* In the latest run. Returns the rank, or -1 if there is no such output. */\n"
              "int %s_output_shape(const %s *, int output, %s shape[]);\n",
              name, type, size);
-    text_add(text, "/* Returns the state to how it was created. */\nvoid %s_reset(%s *);\n", name, type);
-    text_add(text, "/* JSON: the target, threads, ports, states and sizes. */\nconst char *%s_describe(void);\n", name);
+    add_state_functions(text, name, type);
+    text_add(text,
+             "\n/* JSON: the target, threads, ports, states and sizes, and the model's metadata. */\nconst char "
+             "*%s_describe(void);\n",
+             name);
 }
 
 const char *network_header(struct arena *arena, const char *name, const struct network *network)

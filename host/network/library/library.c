@@ -5,6 +5,7 @@
 #include "host/compile/link.h"
 #include "host/compile/tool.h"
 #include "host/compile/worker.h"
+#include "host/import/mapping.h"
 #include "host/network/library/header.h"
 #include "host/network/library/library_name.h"
 #include "host/network/library/packaging.h"
@@ -37,12 +38,20 @@ struct exported {
 
 static const struct exported *exports_of(const struct library *library)
 {
-    static const struct exported of_network[] = {
-        {"hone_library_create", "create"},        {"hone_library_run", "run"},
-        {"hone_library_destroy", "destroy"},      {"hone_library_set_size", "set_size"},
-        {"hone_library_get_size", "get_size"},    {"hone_library_output_shape", "output_shape"},
-        {"hone_library_reset", "reset"},          {"hone_library_describe", "describe"},
-        {"hone_network_weights", "hone_weights"}, {0}};
+    static const struct exported of_network[] = {{"hone_library_create", "create"},
+                                                 {"hone_library_run", "run"},
+                                                 {"hone_library_destroy", "destroy"},
+                                                 {"hone_library_set_size", "set_size"},
+                                                 {"hone_library_get_size", "get_size"},
+                                                 {"hone_library_output_shape", "output_shape"},
+                                                 {"hone_library_reset", "reset"},
+                                                 {"hone_library_describe", "describe"},
+                                                 {"hone_library_seed", "seed"},
+                                                 {"hone_library_rewind", "rewind"},
+                                                 {"hone_library_save_state", "save_state"},
+                                                 {"hone_library_load_state", "load_state"},
+                                                 {"hone_network_weights", "hone_weights"},
+                                                 {0}};
     static const struct exported of_kernel[] = {{USER_ENTRY, "kernel"}, {0}};
     return library->network ? of_network : of_kernel;
 }
@@ -187,7 +196,8 @@ static bool build_in_folder(struct arena *arena, const struct library *library, 
             arena_printf(arena, "%s/%s%s%s", draft->folder, patterns[part][0], library->name, patterns[part][1]);
     struct bytes reply;
     if (work_once(&(struct work){build_in_worker, {(const uint8_t *)&build, sizeof build}, limit_seconds}, arena,
-                  &reply, err) != WORK_DONE)
+                  &reply, err) != WORK_DONE ||
+        !check_mapped_files(err))
         return false;
     for (int part = HEADER; part < PART_COUNT; part++) {
         const char *path = arena_printf(arena, "%s/%s", library->folder, path_name(build.paths[part]));

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import math
+import operator
 import os
 import weakref
 from collections.abc import Mapping, Sequence
@@ -36,6 +37,10 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "output_shape": (_INT, [_POINTER, _INT, _POINTER]),
     "reset": (None, [_POINTER]),
     "describe": (_TEXT, []),
+    "seed": (None, [_POINTER, ctypes.c_uint64]),
+    "rewind": (_INT, [_POINTER, _TEXT, _SIZE]),
+    "save_state": (ctypes.c_size_t, [_POINTER, _POINTER, ctypes.c_size_t]),
+    "load_state": (_INT, [_POINTER, _TEXT, ctypes.c_size_t]),
 }
 
 
@@ -110,6 +115,11 @@ def _address(array: Array) -> int:
         return array.ctypes.data
 
 
+class _Functions(dict[str, Any]):
+    def __missing__(self, word: str) -> Any:
+        raise Error(f"the library was built by a hone that had no {word}(); build it again")
+
+
 class Network:
     """A context of a built library, with its threads and its state. Calls from several threads take turns."""
 
@@ -117,12 +127,16 @@ class Network:
         library = open_library(file)
         if not hasattr(library.symbols, f"{name}_describe"):
             raise Error(f"{file} has no {name}_describe: it was renamed, is no model's, or needs building again")
-        self._call = {word: getattr(library.symbols, f"{name}_{word}") for word in _SIGNATURES}
+        self._call = _Functions()
         for word, (result, parameters) in _SIGNATURES.items():
-            self._call[word].restype, self._call[word].argtypes = result, parameters
+            if function := getattr(library.symbols, f"{name}_{word}", None):
+                function.restype, function.argtypes = result, parameters
+                self._call[word] = function
 
         facts = json.loads(self._call["describe"]())
         self.target: str = facts["target"]
+        self.metadata: dict[str, str] = facts.get("metadata", {})
+        """The model's own text entries, such as the names of a detector's classes."""
         self.inputs = tuple(map(_port, facts["inputs"]))
         self.outputs = tuple(map(_port, facts["outputs"]))
         self.states = tuple(map(_port, facts["states"]))
@@ -172,9 +186,43 @@ class Network:
         return results
 
     def reset(self) -> None:
-        """Returns the state to how it was when loaded."""
+        """Returns the state to how it was when loaded, and random numbers to where their latest seed began."""
         with self._turns.lock:
             self._call["reset"](self._open_context())
+
+    def seed(self, seed: int) -> None:
+        """Where the model draws random numbers, equal seeds give equal runs. A network is loaded with the seed 0."""
+        if not 0 <= operator.index(seed) < 1 << 64:
+            raise ValueError(f"a seed is from 0 to 2**64 - 1, not {seed}")
+        with self._turns.lock:
+            self._call["seed"](self._open_context(), operator.index(seed))
+
+    def rewind(self, name: str, size: int) -> None:
+        """Shortens the states that grow along this size, keeping their first entries."""
+        if name not in self._kept:
+            raise ValueError(f"no state grows along '{name}'; they grow along: {', '.join(self._kept) or 'nothing'}")
+        with self._turns.lock:
+            context = self._open_context()
+            present = self._call["get_size"](context, name.encode())
+            if not 0 <= operator.index(size) <= present:
+                raise ValueError(f"{name} is {present}, and cannot be rewound to {size}")
+            self._call["rewind"](context, name.encode(), operator.index(size))
+
+    def save_state(self) -> bytes:
+        """The state, and how far the random numbers have come, for any network that is loaded from this library."""
+        with self._turns.lock:
+            context = self._open_context()
+            saved = ctypes.create_string_buffer(self._call["save_state"](context, None, 0))
+            if not self._call["save_state"](context, saved, len(saved)):
+                raise Error(f"the state cannot be saved: {_HALF_WRITTEN}")
+        return saved.raw
+
+    def load_state(self, data: bytes | bytearray | memoryview) -> None:
+        """Takes what save_state() gave. If it fails, nothing has changed."""
+        saved = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        with self._turns.lock:
+            if self._call["load_state"](self._open_context(), saved, len(saved)):
+                raise Error("the saved state is damaged, or is another library's")
 
     def size(self, name: str) -> int:
         """A size that varies: how far a state has grown, or what an input's was in the latest run."""

@@ -40,6 +40,7 @@ enum {
     VALUE_NAME = 1,
     VALUE_TYPE = 2,
     TYPE_TENSOR = 1,
+    TYPE_OPTIONAL = 9,
     TYPE_ELEMENT = 1,
     TYPE_SHAPE = 2,
     SHAPE_SIZE = 1,
@@ -111,36 +112,6 @@ static struct source *new_body(struct decoder *inner)
     return arena_copy(graph->arena, &body, sizeof body);
 }
 
-static void capture(struct source *body, struct table *known, const char *name)
-{
-    if (!*name || has_name(known, name) || has_name(&body->constants, name))
-        return;
-    add_name(known, name, name);
-    LIST_PUSH(known->arena, body->inputs, (struct declaration){.name = name});
-    body->capture_count++;
-}
-
-/* What a body reads and does not make becomes its last inputs. */
-static void add_captures(struct arena *arena, struct source *body)
-{
-    struct table known = {.arena = arena};
-    const struct source_node *nodes = body->nodes.items, *end = nodes ? nodes + body->nodes.count : NULL;
-    for (int i = 0; i < body->inputs.count; i++)
-        add_name(&known, body->inputs.items[i].name, body);
-    for (const struct source_node *node = nodes; node < end; node++)
-        for (int i = 0; i < node->outputs.count; i++)
-            add_name(&known, node->outputs.items[i], body);
-
-    for (const struct source_node *node = nodes; node < end; node++) {
-        for (int i = 0; i < node->inputs.count; i++)
-            capture(body, &known, node->inputs.items[i]);
-        for (int i = 0; i < node->captures.count; i++)
-            capture(body, &known, node->captures.items[i]);
-    }
-    for (int i = 0; i < body->outputs.count; i++)
-        capture(body, &known, body->outputs.items[i].name);
-}
-
 static const struct source *decode_body(const struct decoder *outer, struct bytes message)
 {
     struct decoder inner = *outer;
@@ -194,11 +165,8 @@ static void add_attribute(const struct decoder *decoder, struct bytes message, s
     }
     LIST_PUSH(graph->arena, node->attributes, attribute);
 
-    const struct source *body = attribute.body;
-    for (int i = body ? body->capture_count : 0; i > 0; i--) {
-        source_spend(graph, decoder->file, sizeof(struct declaration));
-        LIST_PUSH(graph->arena, node->captures, body->inputs.items[body->inputs.count - i].name);
-    }
+    if (attribute.body)
+        pass_on_captures(graph, decoder->file, attribute.body, node);
 }
 
 static struct source_node decode_node(const struct decoder *, struct bytes message);
@@ -275,9 +243,13 @@ static struct source_node decode_node(const struct decoder *decoder, struct byte
     return node;
 }
 
+/* An optional tensor counts as one that is there. */
 static struct declaration decode_type(struct graph *graph, struct bytes message)
 {
-    struct bytes tensor = find_field(graph, find_field(graph, message, VALUE_TYPE, NULL), TYPE_TENSOR, NULL);
+    struct bytes kind = find_field(graph, message, VALUE_TYPE, NULL),
+                 optional = find_field(graph, kind, TYPE_OPTIONAL, NULL);
+    struct bytes tensor =
+        find_field(graph, optional.size ? find_field(graph, optional, TYPE_ELEMENT, NULL) : kind, TYPE_TENSOR, NULL);
     uint64_t element_type = 0;
     find_field(graph, tensor, TYPE_ELEMENT, &element_type);
     struct bytes shape = find_field(graph, tensor, TYPE_SHAPE, NULL);

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "host/graph/ops/ops.h"
 #include "host/import/core/fields.h"
+#include "host/import/mapping.h"
 #include "host/import/onnx/onnx.h"
 
 #include <limits.h>
@@ -74,7 +75,7 @@ static struct bytes read_beside(struct graph *graph, const struct source *file, 
 
     struct bytes content;
     struct error why;
-    GRAPH_REQUIRE(graph, file_read(graph->arena, path, MAX_MODEL_SIZE, &content, &why), "%s", why.text);
+    GRAPH_REQUIRE(graph, file_map(graph->arena, path, MAX_MODEL_SIZE, &content, &why), "%s", why.text);
     return content;
 }
 

@@ -1,5 +1,6 @@
 /* Convolutions, pooling and matrix products. */
 
+#include "host/graph/composite/patches.h"
 #include "host/import/onnx/onnx.h"
 #include "host/import/operators/indexing.h"
 #include "host/import/operators/reductions.h"
@@ -215,15 +216,89 @@ static struct view pool(struct operation *op)
     struct graph *graph = op->graph;
     struct view x = as_image(op, input_of(op, 0));
     struct pooling plane = {.mean = op->variant != POOL_MAX}, depth = {.windows = {{.size = 1}}, .mean = plane.mean};
-    dismiss_attributes(op, "storage_order"); /* of the indices, which are refused */
+    bool is_column_major = attribute_integer(op, "storage_order", 0);
     for (int axis = first_axis(&x); axis < 2; axis++)
         add_window(op, &x, axis, axis < 0 ? &depth : &plane);
 
     double p = op->variant == POOL_NORM ? onnx_norm_order(op) : 0;
     x = p > 0 ? magnitude_power(graph, x, p) : x;
-    x = graph_pool_windows(graph, x, depth, plane, same_padding_of(op));
+    struct view y = graph_pool_windows(graph, x, depth, plane, same_padding_of(op));
+    if (op->variant == POOL_MAX && op->node->outputs.count > 1 && *op->node->outputs.items[1]) {
+        const struct window windows[] = {depth.windows[0], plane.windows[0], plane.windows[1]};
+        op->outputs[1] = as_given(op, graph_pool_positions(graph, x, &y.shape, windows + first_axis(&x) + 1,
+                                                           same_padding_of(op), is_column_major));
+    }
     double taps = (double)depth.windows[0].size * (double)plane.windows[0].size * (double)plane.windows[1].size;
-    return as_given(op, p > 0 ? magnitude_power(graph, graph_with(graph, OP_MULTIPLY, x, taps), 1 / p) : x);
+    return as_given(op, p > 0 ? magnitude_power(graph, graph_with(graph, OP_MULTIPLY, y, taps), 1 / p) : y);
+}
+
+/* Each element goes to its position among all those of the result. */
+static struct view unpool(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view x = input_of(op, 0), image = as_image(op, x), positions = input_of(op, 1);
+    struct shape shape = x.shape;
+    for (int axis = MIN(first_axis(&x), 1); axis < 2; axis++) {
+        struct window window = window_of(op, &image, NULL, axis);
+        const struct size *all = graph_transposed_length(graph, &x.shape, place_of(&x, axis), &window);
+        all = size_offset(graph->sizes, all, -window.pad_before - window.pad_after);
+        graph_set_extent(graph, &shape, place_of(&x, axis), all, MAX_ELEMENTS);
+    }
+    shape = has_input(op, 2) ? shape_of_sizes(op, input_sizes(op, 2)) : shape;
+    graph_check_shape(graph, &shape);
+
+    struct shape line = {.rank = 1};
+    graph_merge_extents(graph, &line, 0, &shape, 0, shape.rank);
+    struct view zeros = graph_broadcast(graph, graph_scalar(graph, view_dtype(&x), 0), &line);
+    positions = graph_unsqueeze(graph, graph_broadcast(graph, positions, &x.shape), x.shape.rank);
+    return reshape_to(op, graph_scatter_nd(graph, zeros, positions, x, OP_SELECT, INDICES_FROM_START), shape);
+}
+
+static struct view deformed_convolution(struct operation *op)
+{
+    enum { OFFSETS = 2, BIAS, MASK };
+    struct view x = input_of(op, 0), w = input_of(op, 1);
+    REQUIRE_SUPPORTED(op, x.shape.rank == 4 && w.shape.rank == 4, "it is %d-D, and only 2-D is supported",
+                      x.shape.rank - 2);
+    const struct window windows[] = {window_of(op, &x, &w, 0), window_of(op, &x, &w, 1)};
+    struct deformation how = {
+        .offsets = input_of(op, OFFSETS),
+        .mask = has_input(op, MASK) ? op->inputs[MASK] : (struct view){0},
+        .groups = attribute_integer(op, "offset_group", 1),
+    };
+    struct view y = graph_conv_deformed(op->graph, x, w, attribute_integer(op, "group", 1), windows, &how);
+    return has_input(op, BIAS) ? graph_binary(op->graph, OP_ADD, y, per_channel(op, op->inputs[BIAS], &y)) : y;
+}
+
+/* Of an attribute that has `count` values, or none. */
+static int64_t listed_value(struct operation *op, const char *name, int index, int count, int64_t least)
+{
+    struct integers values = attribute_integers(op, name);
+    REQUIRE(op, !values.count || values.count == count, "the attribute %s needs %d values", name, count);
+    int64_t value = values.count ? values.items[index] : least;
+    REQUIRE(op, value >= least && value < MAX_ELEMENTS, "the attribute %s has the value %lld", name, (long long)value);
+    return value;
+}
+
+static struct view columns_to_image(struct operation *op)
+{
+    struct shape image = shape_of_sizes(op, input_sizes(op, 1)), block = shape_of(op, input_integers(op, 2));
+    int axes = image.rank;
+    REQUIRE_SUPPORTED(op, axes >= 1 && axes <= 3, "it is %d-D, and only 1-D to 3-D are supported", axes);
+    REQUIRE(op, block.rank == axes && shape_fits(&block) && shape_fits(&image),
+            "its block_shape does not fit its image_shape");
+
+    struct window windows[3];
+    for (int i = 0; i < axes; i++) {
+        windows[i] = (struct window){
+            .size = block.sizes[i],
+            .stride = listed_value(op, "strides", i, axes, 1),
+            .dilation = listed_value(op, "dilations", i, axes, 1),
+            .pad_before = listed_value(op, "pads", i, 2 * axes, 0),
+            .pad_after = listed_value(op, "pads", axes + i, 2 * axes, 0),
+        };
+    }
+    return graph_fold_patches(op->graph, input_of(op, 0), &image, windows);
 }
 
 static struct view matmul(struct operation *op)
@@ -260,12 +335,15 @@ static struct view gemm(struct operation *op)
 const struct known_operator onnx_layers[] = {
     {"AveragePool", pool, POOL_MEAN, ONNX_WINDOW "ceil_mode count_include_pad"},
     {"CausalConvWithState", causal_convolution, 0, "activation dilation"},
+    {"Col2Im", columns_to_image, 0, "dilations pads strides"},
     {"Conv", convolution, false, ONNX_WINDOW "group"},
     {"ConvTranspose", convolution, true, ONNX_WINDOW "group output_padding output_shape"},
+    {"DeformConv", deformed_convolution, 0, "dilations group kernel_shape offset_group pads strides"},
     {"Einsum", import_einsum, 0, "equation"},
     {"Gemm", gemm, 0, "alpha beta transA transB broadcast"},
     {"LpPool", pool, POOL_NORM, ONNX_WINDOW "ceil_mode p"},
     {"MatMul", matmul, 0, ""},
     {"MaxPool", pool, POOL_MAX, ONNX_WINDOW "ceil_mode storage_order"},
+    {"MaxUnpool", unpool, 0, "kernel_shape pads strides"},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "host/graph/flow/control.h"
 #include "host/import/operators/indexing.h"
+#include "host/import/operators/shaping.h"
 
 /* Marks the values that the body hands on as they came, which then need no copy. */
 static bool *steady_values(struct operation *op, const struct source *body, int first_input, int first_output,
@@ -37,6 +38,41 @@ static struct view *add_trip(void *context, const struct loop *loop)
     return next;
 }
 
+static bool is_true(struct operation *op, struct view condition)
+{
+    condition = graph_simplify_sizes(op->graph, as_scalar(op->graph, condition));
+    REQUIRE_SUPPORTED(op, view_is_constant(&condition),
+                      "carrying a sequence until the data says to stop is not supported");
+    return view_number(&condition, 0) != 0;
+}
+
+/* A sequence exists only while it is imported, so a loop that carries one is written out, trip by trip. `values` are
+ * its condition and all that it carries. */
+static struct view unroll(struct operation *op, const struct size *trips, const struct view values[], int count)
+{
+    struct graph *graph = op->graph;
+    int carried = count - 1, stacked = MAX(op->node->outputs.count - carried, 0), made = 0;
+    REQUIRE_SUPPORTED(op, size_is_constant(trips),
+                      "carrying a sequence for a number of trips that varies is not supported");
+
+    struct view *arguments = ARENA_ARRAY(graph->arena, struct view, 1 + count);
+    LIST(struct view) *stacks = arena_alloc(graph->arena, (size_t)stacked + 1, sizeof *stacks);
+    for (; made < trips->constant && is_true(op, values[0]); made++) {
+        arguments[0] = integer_scalar(graph, made);
+        for (int i = 0; i < count; i++)
+            arguments[1 + i] = values[i];
+        values = import_body(op, attribute_body(op, "body"), arguments, 1 + count);
+        for (int i = 0; i < stacked; i++)
+            LIST_PUSH(graph->arena, stacks[i], values[count + i]);
+    }
+
+    for (int i = 0; i < op->node->outputs.count; i++) {
+        struct tensor_list kept = {i < carried ? NULL : stacks[i - carried].items, made};
+        op->outputs[i] = i < carried ? values[1 + i] : onnx_join(op, &kept, 0, true);
+    }
+    return op->outputs[0];
+}
+
 /* The loop carries its condition first. */
 static struct view loop(struct operation *op)
 {
@@ -52,6 +88,9 @@ static struct view loop(struct operation *op)
     values[0] = has_input(op, 1) ? as_scalar(graph, op->inputs[1]) : graph_scalar(graph, DTYPE_BOOL, 1);
     for (int i = 0; i < carried; i++)
         values[1 + i] = input_of(op, 2 + i);
+    for (int i = 0; i < carried; i++)
+        if (values[1 + i].tensor->members)
+            return unroll(op, trips, values, 1 + carried);
 
     struct loop_plan plan = {
         .trips = trips,
@@ -59,6 +98,7 @@ static struct view loop(struct operation *op)
         .stays = steady_values(op, body, 2, 1, carried),
         .count = 1 + carried,
         .stacked = MAX(outputs - carried, 0),
+        .bound = given_bound(op),
         .add_trip = add_trip,
         .context = op,
     };
