@@ -20,7 +20,7 @@ RELEASES ?= bookworm trixie
 .PHONY: all install uninstall deb wheel demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-formats bench-rack bench-operators
+.PHONY: bench-language bench-formats bench-rack bench-operators
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -119,7 +119,7 @@ conformance-tensorflow: all build/tensorflow/installed
 	build/tensorflow/bin/python $(PYTEST_FLAGS) tests/system/test_tensorflow.py tests/system/test_onnx_runtime.py
 
 # bench ENVIRONMENT,SCRIPT runs a script of tests/bench with that Python. They share one folder of models and logs.
-bench = PYTHONPATH=host/python build/$(1)/bin/python -B tests/bench/$(2) $(BENCH_FLAGS)
+bench = PYTHONPATH=host/python:tests build/$(1)/bin/python -B tests/bench/$(2) $(BENCH_FLAGS)
 MODELS := build/bench/models
 
 build/bench/peers-python/installed: | packages-bench
@@ -151,6 +151,9 @@ bench-search: all build/bench/python/installed
 
 bench-streams: all build/bench/streams-python/installed
 	$(call bench,bench/streams-python,streams.py $(MODELS))
+
+bench-language: all build/bench/streams-python/installed
+	$(call bench,bench/streams-python,language.py $(MODELS))
 
 bench-conformance: all build/bench/peers-python/installed
 	$(call bench,bench/peers-python,conformance.py build/hone)

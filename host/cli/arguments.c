@@ -40,6 +40,8 @@ static const struct flag {
      "real inputs: a .npy or .npz file, or a folder of them; repeatable", 0, 0},
     {"--max-error", "X", NUMBER, AT(max_error), FLAGS_QUANTIZE,
      "how far the outputs may move, as a share of their spread (0.12)", 0, 0},
+    {"--weight-bits", "4|8", INTEGER, AT(weight_bits), FLAGS_QUANTIZE,
+     "round only weights, in blocks, as for a language model", 4, 8},
     {"--max-drop", "X", NUMBER, AT(max_drop), FLAGS_QUANTIZE, "or how far your own metric may fall", 0, 0},
     {"--ask-metric", NULL, SWITCH, AT(ask_metric), FLAGS_QUANTIZE,
      "print each library's path, and read its metric from standard input", 0, 0},
@@ -113,6 +115,8 @@ static const struct flag {
      "which function of a TFLite model (serving_default, or the only one)", 0, 0},
     {"--from", "TENSOR", TEXTS, AT(from), FLAGS_MODEL, "start the model at this tensor; repeatable", 0, 0},
     {"--to", "TENSOR", TEXTS, AT(to), FLAGS_MODEL, "end the model at this tensor; repeatable", 0, 0},
+    {"--last", "OUTPUT", TEXTS, AT(last), FLAGS_MODEL, "compute this output for only the last position; repeatable", 0,
+     0},
     {"--kernel", "OPERATOR=FILE.c", TEXTS, AT(kernels), FLAGS_MODEL,
      "compute nodes of this type with your C; repeatable", 0, 0},
     {"--precision", "exact|half", PRECISION, AT(precision), FLAGS_MODEL,
@@ -247,6 +251,7 @@ bool arguments_parse(struct arena *arena, char *const words[], unsigned groups, 
         .tolerance = NOT_GIVEN,
         .max_error = NOT_GIVEN,
         .max_drop = NOT_GIVEN,
+        .weight_bits = NOT_GIVEN,
     };
     for (bool flags_over = false; *words; words++) {
         if (!flags_over && text_equal(*words, "--"))

@@ -15,9 +15,9 @@ struct arguments {
     const char *log, *target, *tuner, *signature, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
     string_list boards, compiler_flags, shapes, states, bounds, kernels, from, to, inputs, reboot, blink, history,
-        firmware, expected, samples;
+        firmware, expected, samples, last;
     double wait_seconds, tolerance, max_error, max_drop;
-    int64_t threads, seed;
+    int64_t threads, seed, weight_bits;
     enum precision precision;
     struct goal goal;
     struct policy policy;

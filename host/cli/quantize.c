@@ -10,6 +10,8 @@
 #include "host/report/quantized.h"
 #include "host/report/results.h"
 
+#include <limits.h>
+
 #define USUAL_MAX_ERROR 0.12
 #define USUAL_TUNING_SECONDS 60.0
 
@@ -34,11 +36,29 @@ static void advance(struct onlooker *onlooker, const char *stage, int done, int 
     progress_stage(&((struct quantizing *)onlooker)->context->progress, stage, done, total);
 }
 
+static bool measures_times(const struct arguments *arguments)
+{
+    return arguments->boards.count || arguments->tracker || arguments->pool || arguments->goal.seconds != NOT_GIVEN;
+}
+
+static bool check_weight_bits(const struct arguments *arguments, struct error *err)
+{
+    if (arguments->weight_bits != 4 && arguments->weight_bits != CHAR_BIT)
+        return error_input(err, "--weight-bits is 4 or 8");
+    if (arguments->ask_metric || measures_times(arguments))
+        return error_input(err, "--weight-bits leaves no choice that a metric or a board could guide; leave those out\n"
+                                "'hone tune' takes the result");
+    return arguments->max_error == NOT_GIVEN || arguments->samples.count ||
+           error_input(err, "--max-error needs --samples, on which the error is measured");
+}
+
 static bool check_flags(const struct arguments *arguments, struct error *err)
 {
     if (!arguments->output)
         return error_input(err, "say where the quantized model goes, with -o FILE.hone");
-    if (!arguments->samples.count)
+    if (arguments->weight_bits != NOT_GIVEN && !check_weight_bits(arguments, err))
+        return false;
+    if (!arguments->samples.count && arguments->weight_bits == NOT_GIVEN)
         return error_input(err, "give some of the model's real inputs, with --samples FILE.npy; about 100 will do");
     if (arguments->precision != PRECISION_USUAL)
         return error_input(err, "'hone quantize' chooses each layer's precision itself; leave out --precision");
@@ -48,17 +68,11 @@ static bool check_flags(const struct arguments *arguments, struct error *err)
            error_input(err, "--max-drop takes the place of --max-error; give one of them");
 }
 
-static bool measures_times(const struct context *context)
-{
-    const struct arguments *arguments = &context->arguments;
-    return arguments->boards.count || arguments->tracker || arguments->pool || arguments->goal.seconds != NOT_GIVEN;
-}
-
 /* A board that cannot be reached is better found out before the long work than after. */
 static bool choose_machine(struct quantizing *job, struct error *err)
 {
     const struct arguments *arguments = &job->context->arguments;
-    if (!measures_times(job->context)) {
+    if (!measures_times(arguments)) {
         bool ok = target_load(arguments->target ? arguments->target : "native", &job->target, err);
         job->threads = arguments->threads ? (int)arguments->threads : job->target.cores;
         return ok;
@@ -82,12 +96,16 @@ static bool open_model(struct quantizing *job, struct error *err)
     for (int i = 0; i < context->arguments.shapes.count; i++)
         LIST_PUSH(context->arena, job->shapes, context->arguments.shapes.items[i]);
 
-    job->samples = samples_open(context->arena, &context->arguments.samples, err);
-    if (!job->samples || !check_not_quantized_file(subject->path, err) || !read_import_flags(context, err))
+    bool has_samples = context->arguments.samples.count;
+    job->samples = has_samples ? samples_open(context->arena, &context->arguments.samples, err) : NULL;
+    if ((has_samples && !job->samples) || !check_not_quantized_file(subject->path, err) ||
+        !read_import_flags(context, err))
         return false;
     context->import.external = ARENA_NEW(context->arena, model_part_list);
-    if (!samples_import(context->arena, job->samples, subject->path, &context->import, &job->shapes, err) ||
-        !check_replacements(context, err) ||
+    const struct graph *graph =
+        has_samples ? samples_import(context->arena, job->samples, subject->path, &context->import, &job->shapes, err)
+                    : model_import(context->arena, subject->path, &context->import, err);
+    if (!graph || !check_replacements(context, err) ||
         !file_map(context->arena, subject->path, MAX_MODEL_SIZE, &subject->file, err))
         return false;
 
@@ -95,7 +113,7 @@ static bool open_model(struct quantizing *job, struct error *err)
     return subject_open(subject, err) || error_wrap(err, "%s", subject->path);
 }
 
-static bool study_model(struct quantizing *job, struct error *err)
+static void begin_study(struct quantizing *job)
 {
     double compile_seconds = job->context->arguments.policy.compile_seconds;
     pool_start(&job->pool, MIN(usable_cores(), POOL_MAX_THREADS), NULL); /* without threads, it only takes longer */
@@ -108,7 +126,36 @@ static bool study_model(struct quantizing *job, struct error *err)
                   .compile_seconds = compile_seconds == NOT_GIVEN ? DEFAULT_BUILD_SECONDS : compile_seconds},
         .onlooker = &job->onlooker,
     };
-    return calibrate(&job->study, err) && measure_influences(&job->study, err);
+}
+
+/* Takes the summary. */
+static bool write_result(struct quantizing *job, const struct recipe *recipe, json_t *summary, struct error *err)
+{
+    struct context *context = job->context;
+    const struct arguments *arguments = &context->arguments;
+    bool names_profile = arguments->target && !text_equal(arguments->target, "native");
+    struct quantized_model model = {.model_path = job->subject.path,
+                                    .options = &job->subject.options,
+                                    .shapes = job->shapes,
+                                    .target = names_profile ? arguments->target : job->target.name,
+                                    .threads = job->threads,
+                                    .recipe = recipe,
+                                    .summary = summary};
+    bool ok = quantized_file_write(arguments->output, &model, err);
+    progress_finish(&context->progress);
+    if (ok && arguments->json)
+        print_json(json_pack("[O]", summary), stdout);
+    else if (ok)
+        quantized_print(summary, stdout);
+    json_decref(summary);
+    fflush(stdout);
+
+    if (ok)
+        listener_note(context->listener, "wrote %s; 'hone build' takes it as a model%s", arguments->output,
+                      job->search.chosen ? ", and 'hone report' draws what other bounds would give"
+                      : job->samples     ? ""
+                                         : ". Its error was not measured, for lack of --samples");
+    return ok;
 }
 
 static bool time_on_boards(struct quantizing *job, struct error *err)
@@ -124,6 +171,8 @@ static bool time_on_boards(struct quantizing *job, struct error *err)
 static bool choose_mix(struct quantizing *job, struct error *err)
 {
     const struct arguments *arguments = &job->context->arguments;
+    if (!calibrate(&job->study, err) || !measure_influences(&job->study, err))
+        return false;
     job->search = (struct mix_search){
         .study = &job->study,
         .timer = {&job->subject, {.target = &job->target, .threads = job->threads, .log = &job->log}},
@@ -133,37 +182,21 @@ static bool choose_mix(struct quantizing *job, struct error *err)
         job->asker = asker_create(job->study.bench.compile_seconds);
         job->search.bound = (struct bound){arguments->max_drop, &job->asker.metric};
     }
-    return (!measures_times(job->context) || time_on_boards(job, err)) && search_mixes(&job->search, err);
+    return (!measures_times(arguments) || time_on_boards(job, err)) && search_mixes(&job->search, err) &&
+           write_result(job, recipe_of_mix(job->context->arena, &job->subject, &job->search.chosen->mix),
+                        summarize(&job->search), err);
 }
 
-static bool write_result(struct quantizing *job, struct error *err)
+static bool round_blocks(struct quantizing *job, struct error *err)
 {
-    struct context *context = job->context;
-    const struct arguments *arguments = &context->arguments;
-    bool names_profile = arguments->target && !text_equal(arguments->target, "native");
-    json_t *summary = summarize(&job->search);
-    struct quantized_model model = {.model_path = job->subject.path,
-                                    .options = &job->subject.options,
-                                    .shapes = job->shapes,
-                                    .target = names_profile ? arguments->target : job->target.name,
-                                    .threads = job->threads,
-                                    .recipe = recipe_of_mix(context->arena, &job->subject, &job->search.chosen->mix),
-                                    .summary = summary};
-    bool ok = quantized_file_write(arguments->output, &model, err);
-    progress_finish(&context->progress);
-    if (ok && arguments->json)
-        print_json(json_pack("[O]", summary), stdout);
-    else if (ok)
-        quantized_print(summary, stdout);
-    json_decref(summary);
-    fflush(stdout);
-
-    if (ok)
-        listener_note(context->listener,
-                      "wrote %s; 'hone build' takes it as a model, and 'hone report' draws what "
-                      "other bounds would give",
-                      arguments->output);
-    return ok;
+    const struct arguments *arguments = &job->context->arguments;
+    struct block_result result;
+    if (!quantize_in_blocks(&job->study, (int)arguments->weight_bits, &result, err))
+        return false;
+    if (arguments->max_error != NOT_GIVEN && !(result.findings.error <= arguments->max_error))
+        return error_set(err, ERROR_WORK, "with --weight-bits %d the error is %.3g, which is above --max-error %g",
+                         (int)arguments->weight_bits, result.findings.error, arguments->max_error);
+    return write_result(job, &result.recipe, summarize_blocks(&job->study, job->threads, &result), err);
 }
 
 static bool run(struct context *context, struct error *err)
@@ -172,8 +205,12 @@ static bool run(struct context *context, struct error *err)
     job = (struct quantizing){.onlooker = {advance}, .context = context};
     bool ok = check_flags(&context->arguments, err) &&
               check_output_file(context, context->arguments.output, &quantized_file_mark, err) &&
-              read_own_log(context, measures_times(context), &job.log, err) && choose_machine(&job, err) &&
-              open_model(&job, err) && study_model(&job, err) && choose_mix(&job, err) && write_result(&job, err);
+              read_own_log(context, measures_times(&context->arguments), &job.log, err) && choose_machine(&job, err) &&
+              open_model(&job, err);
+    if (ok) {
+        begin_study(&job);
+        ok = (context->arguments.weight_bits == NOT_GIVEN ? choose_mix : round_blocks)(&job, err);
+    }
 
     runner_close(job.study.original);
     if (job.study.subject)

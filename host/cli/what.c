@@ -67,6 +67,7 @@ bool read_import_flags(struct context *context, struct error *err)
     options->to = arguments->to;
     options->states = arguments->states;
     options->bounds = arguments->bounds;
+    options->last = arguments->last;
     options->hints.count = arguments->inputs.count;
     return load_replacements(context, err) &&
            shape_hints_parse(context->arena, arguments->shapes, &options->hints, err);

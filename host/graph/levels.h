@@ -24,6 +24,7 @@ struct meaning meaning_of(const struct view *scale, const struct view *zero);
 struct origin {
     struct quantized parts;
     struct tensor *settled;
+    bool lets_x_be_rounded; /* of weights in blocks: a product may round its x to 8 bits, piece by piece */
 };
 
 /* From levels (levels.c). Scales and zero points broadcast. */

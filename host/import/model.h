@@ -79,6 +79,7 @@ struct import_options {
     const char *signature;    /* which function of a TFLite model; NULL for the usual one */
     string_list from, to;
     string_list bounds;        /* each N, or TENSOR=N */
+    string_list last;          /* the outputs that keep only their last position */
     string_list states;        /* each OUTPUT=INPUT */
     model_part_list *external; /* NULL, or where files of external data are looked for first, and listed once read */
     struct intended_machine intended; /* filled in */

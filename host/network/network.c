@@ -79,11 +79,13 @@ static const struct lowered *lower_once(struct planner *p, const struct layer *l
 static const struct lowered *lower_as_it_is(struct planner *p, const struct node *node)
 {
     struct network *network = p->network;
-    const struct kernel *kernel = lower_untuned(p->arena, node, &network->target, (int)network->facts.threads);
+    const struct kernel *packing,
+        *kernel = lower_untuned(p->arena, node, &network->target, (int)network->facts.threads, &packing);
     int64_t *scratch = network->plain_scratch.bytes;
     scratch[PART_SHARED] = MAX(scratch[PART_SHARED], kernel->shared_bytes);
     scratch[PART_THREAD] = MAX(scratch[PART_THREAD], kernel->thread_bytes);
-    return arena_copy(p->arena, &(struct lowered){distinct_kernel(p, kernel)}, sizeof(struct lowered));
+    return arena_copy(p->arena, &(struct lowered){distinct_kernel(p, kernel), distinct_kernel(p, packing)},
+                      sizeof(struct lowered));
 }
 
 /* Weights that are only known at run time are packed then. */
@@ -127,7 +129,9 @@ static void plan_task(struct planner *p, const struct layer *layer)
 
     struct place *argument = add_call(p, lowered->kernel);
     for (enum operand operand = 0; operand < OPERAND_Y; operand++) {
-        if (operand != OPERAND_W && node->inputs[operand].tensor)
+        if (node->inputs[operand].tensor && task_absorbs(&node->task, operand))
+            aim(p, argument++, made[OPERAND_W], 0);
+        else if (operand != OPERAND_W && node->inputs[operand].tensor)
             aim_at_input(p, argument++, node, (int)operand);
         else if (task_elements(&node->task, operand))
             aim(p, argument++, made[operand], 0);

@@ -160,6 +160,41 @@ static bool keeps_weights_small(const struct typing *typing)
     return task->conv.vertical.size == 1 && task->conv.horizontal.size == 1 && !conv_is_depthwise(&task->conv);
 }
 
+static bool has_short_scales(const struct view *scales)
+{
+    struct arena scratch = {0};
+    int64_t count = shape_elements(&scales->shape), fitting = 0;
+    float *values = ARENA_ARRAY(&scratch, float, count);
+    view_read(scales, values);
+    while (fitting < count && short_scale(values[fitting]) == values[fitting])
+        fitting++;
+    arena_free(&scratch);
+    return fitting == count;
+}
+
+static void round_x_if_possible(struct typing *typing)
+{
+    struct task task = typing->task;
+    const struct view *scales = &typing->inputs[OPERAND_SCALE], *zeros = &typing->inputs[OPERAND_W_ZERO];
+    struct error why;
+    if (!is_dense(&task) || !view_is_constant(scales) || (zeros->tensor && !view_is_constant(zeros)))
+        return;
+    task.dense.block = task.dense.block ? task.dense.block : task.dense.k;
+    task.dense.round_x = 1;
+    task.dense.short_scales = has_short_scales(scales);
+    if (task_check(&task, &why))
+        typing->task = task;
+}
+
+bool type_blocks(struct graph *graph, struct view w, struct typing *typing)
+{
+    if (!take_weights(graph, typing, w))
+        return false;
+    typing->task.type = narrow_to_nibbles(graph, typing) ? TYPE_W4 : TYPE_W8;
+    round_x_if_possible(typing);
+    return typing->task.dense.round_x;
+}
+
 bool type_as_quantized(struct graph *graph, const struct node *product, struct typing *out)
 {
     struct view x = product->inputs[OPERAND_X];
@@ -176,5 +211,7 @@ bool type_as_quantized(struct graph *graph, const struct node *product, struct t
     *out = weights;
     out->task.type = narrow_to_nibbles(graph, out) ? TYPE_W4 : TYPE_W8;
     out->inputs[OPERAND_X] = x;
+    if (product->inputs[OPERAND_W].tensor->origin->lets_x_be_rounded && graph->precision != PRECISION_EXACT)
+        round_x_if_possible(out);
     return true;
 }

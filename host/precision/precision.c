@@ -1,10 +1,12 @@
 #include "host/precision/precision.h"
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/recipe_layers.h"
 #include "host/precision/typing.h"
+#include "host/task/box.h"
 
 #include <stdlib.h>
 
@@ -30,7 +32,9 @@ static int largest_weight(const struct task *task, const struct view *w)
 {
     enum { REDUCED_RANGE = 64 };
     bool is_depthwise = task->kind == &conv2d_kind && conv_is_depthwise(&task->conv);
-    bool has_byte_dots = task_types_of(task)->x == DTYPE_I8 && !task->w_zero && !is_depthwise;
+    bool has_byte_dots =
+        (task_types_of(task)->x == DTYPE_I8 || (task->type == TYPE_W8 && task_absorbs(task, OPERAND_SCALE))) &&
+        !task->w_zero && !is_depthwise;
     if (!has_byte_dots || !view_is_constant(w))
         return 0;
     const int8_t *levels = w->tensor->data;
@@ -63,6 +67,24 @@ static struct view add_task(struct graph *graph, struct typing typing, const str
         .task = typing.task,
     };
     return graph_add_node(graph, &node, task_types_of(&typing.task)->y, shape);
+}
+
+struct view graph_look_up_blocks(struct graph *graph, struct view w, struct view indices)
+{
+    struct typing typing = {{&dense_kind, .dense = {1, 1, w.shape.sizes[1], w.shape.sizes[2]}}};
+    GRAPH_REQUIRE(graph, type_blocks(graph, w, &typing), "the blocks of an embedding do not fit it");
+    typing.task.kind = &embedding_kind;
+    typing.task.dense.m = shape_elements(&indices.shape);
+    typing.inputs[OPERAND_X] = graph_cast(graph, indices, DTYPE_I32);
+    const struct size *sizes[DENSE_NUMBERS] = {[DENSE_ROWS] =
+                                                   graph_varying_extents(graph, &indices.shape, 0, indices.shape.rank)};
+    task_set_box(graph->arena, &typing.task, sizes);
+
+    struct shape shape = indices.shape;
+    shape_append(&shape, &w.shape, 2, 3);
+    struct view rows = add_task(graph, typing, &shape);
+    rows.tensor->producer->is_untuned = true;
+    return rows;
 }
 
 /* Of 16-bit levels, as i8. The low byte is less 128, which cancels between a level and its zero point. */

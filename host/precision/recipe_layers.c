@@ -1,9 +1,11 @@
 #include "host/precision/recipe_layers.h"
 
+#include "host/graph/flow/varying.h"
 #include "host/graph/ops/ops.h"
 #include "host/graph/ops/product.h"
 #include "host/graph/pass.h"
 #include "host/precision/roundings.h"
+#include "host/precision/typing.h"
 
 #include <string.h>
 
@@ -14,7 +16,7 @@ struct rounded_x {
 };
 
 struct application {
-    struct table ordinals, layers;
+    struct table ordinals, layers, table_ordinals, tables;
     LIST(struct rounded_x) rounded;
 };
 
@@ -87,11 +89,21 @@ static struct view steps_on_grid(struct graph *graph, struct view x, const struc
     return graph_expand(graph, steps);
 }
 
-static struct view steps_by_row(struct graph *graph, struct view x, const struct channel_grid *grid)
+static struct view inverse_scales(struct graph *graph, const struct channel_grid *grid)
 {
     struct view scales = graph_constant(graph, DTYPE_F32, &(struct shape){1, {grid->channels}}, grid->scales);
-    struct view inverses = graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scales);
-    return graph_expand(graph, graph_quantize_rows_coarsely(graph, x, inverses));
+    return graph_binary(graph, OP_DIVIDE, graph_scalar(graph, DTYPE_F32, 1), scales);
+}
+
+static struct view steps_by_row(struct graph *graph, struct view x, const struct channel_grid *grid)
+{
+    return graph_expand(graph, graph_quantize_rows_coarsely(graph, x, inverse_scales(graph, grid)));
+}
+
+static struct view steps_as_floats(struct graph *graph, struct view x, const struct channel_grid *grid)
+{
+    struct view inverses = inverse_scales(graph, grid);
+    return view_is_all(&inverses, 1) ? x : graph_binary(graph, OP_MULTIPLY, x, inverses);
 }
 
 static struct view steps_of(struct graph *graph, struct application *a, struct view x, const struct layer_recipe *layer)
@@ -105,14 +117,31 @@ static struct view steps_of(struct graph *graph, struct application *a, struct v
             return known->steps;
     }
 
-    struct view steps = (layer->precision == LAYER_ROWS ? steps_by_row : steps_on_grid)(graph, x, &layer->x);
+    struct view steps = has_blocks(layer->precision)     ? steps_as_floats(graph, x, &layer->x)
+                        : layer->precision == LAYER_ROWS ? steps_by_row(graph, x, &layer->x)
+                                                         : steps_on_grid(graph, x, &layer->x);
     if (!graph->scope) /* what a loop or branch makes is gone after it */
         LIST_PUSH(graph->arena, a->rounded, (struct rounded_x){x, steps, layer});
     return steps;
 }
 
+static struct view weights_in_blocks(struct graph *graph, const struct layer_recipe *layer)
+{
+    struct shape blocks = {4, {1, layer->columns, layer->depth / layer->block, layer->block}}, scales = blocks;
+    scales.sizes[3] = 1;
+    struct view w =
+        graph_expand(graph, (struct quantized){.levels = graph_constant(graph, DTYPE_I8, &blocks, layer->weights),
+                                               .scale = graph_constant(graph, DTYPE_F32, &scales, layer->scales),
+                                               .zero = graph_scalar(graph, DTYPE_I8, 0),
+                                               .dtype = DTYPE_F32});
+    w.tensor->origin->lets_x_be_rounded = true;
+    return graph_relabel(graph, w, (struct shape){3, {1, layer->columns, layer->depth}});
+}
+
 static struct view weights_of(struct graph *graph, const struct node *product, const struct layer_recipe *layer)
 {
+    if (has_blocks(layer->precision))
+        return weights_in_blocks(graph, layer);
     const struct shape *shape = &product->inputs[OPERAND_W].shape;
     struct shape by_column = product->task.kind == &dense_kind ? (struct shape){3, {1, layer->columns, 1}}
                                                                : (struct shape){4, {layer->columns, 1, 1, 1}};
@@ -150,7 +179,7 @@ static void check_fit(struct graph *graph, const struct node *product, const str
                 layer->columns == task_columns(task) && layer->depth == task_depth(task) &&
                 shape_elements(&w->shape) == layer->columns * layer->depth &&
                 (!has_x_grid(layer->precision) || layer->x.channels == product_channels(task)) &&
-                (layer->precision != LAYER_ROWS || task->kind == &dense_kind);
+                ((layer->precision != LAYER_ROWS && !has_blocks(layer->precision)) || task->kind == &dense_kind);
     GRAPH_REQUIRE(graph, fits,
                   "the layer '%.100s' is not as it was when it was quantized; quantize it with these flags",
                   layer->node);
@@ -161,13 +190,43 @@ const char *product_key(struct arena *arena, const char *node, int ordinal)
     return arena_printf(arena, "%d %s", ordinal, node);
 }
 
+bool node_looks_up_table(const struct node *node, struct view *table)
+{
+    if (node->kind != NODE_GATHER || node->input_count != 2)
+        return false;
+    const struct axis_split *split = &node->gather.split;
+    const struct view *data = node->inputs;
+    return view_dtype(data) == DTYPE_F32 && view_is_constant(data) && !data->tensor->origin && split->outer == 1 &&
+           !shape_varies(&data->shape) &&
+           view_reshape(data, &(struct shape){3, {1, split->length, split->inner}}, table);
+}
+
+static void apply_to_table(struct graph *graph, struct node *gather, const struct view *table,
+                           const struct layer_recipe *recipe)
+{
+    GRAPH_REQUIRE(graph, table->shape.sizes[1] == recipe->columns && table->shape.sizes[2] == recipe->depth,
+                  "the embedding '%.100s' is not as it was when it was quantized; quantize it with these flags",
+                  recipe->node);
+    struct view rows = graph_look_up_blocks(graph, weights_in_blocks(graph, recipe), gather->inputs[1]);
+    graph_replace(graph, gather, steps_as_floats(graph, rows, &recipe->x).tensor->producer);
+}
+
+static const struct layer_recipe *recipe_for(const struct node *node, struct table *ordinals,
+                                             const struct table *recipes)
+{
+    const char *key = product_key(ordinals->arena, node->name, next_product_ordinal(ordinals, node));
+    return table_find(recipes, key, strlen(key));
+}
+
 static void apply(struct graph *graph, struct node *node, void *context)
 {
     struct application *a = context;
-    if (node->kind != NODE_PRODUCT)
-        return;
-    const char *key = product_key(graph->arena, node->name, next_product_ordinal(&a->ordinals, node));
-    const struct layer_recipe *layer = table_find(&a->layers, key, strlen(key));
+    struct view table;
+    const struct layer_recipe *layer =
+        node_looks_up_table(node, &table) ? recipe_for(node, &a->table_ordinals, &a->tables) : NULL;
+    if (layer)
+        apply_to_table(graph, node, &table, layer);
+    layer = node->kind == NODE_PRODUCT ? recipe_for(node, &a->ordinals, &a->layers) : NULL;
     if (!layer)
         return;
     node->may_halve = layer->precision == LAYER_HALF;
@@ -177,18 +236,28 @@ static void apply(struct graph *graph, struct node *node, void *context)
     check_fit(graph, node, layer);
     struct view x = steps_of(graph, a, node->inputs[OPERAND_X], layer);
     struct view y = graph_add_product(graph, &node->task, x, weights_of(graph, node, layer), &node->output->shape);
-    y = graph_binary(graph, OP_ADD, y, bias_of(graph, &node->task, layer));
+    if (!has_blocks(layer->precision))
+        y = graph_binary(graph, OP_ADD, y, bias_of(graph, &node->task, layer));
     graph_replace(graph, node, y.tensor->producer);
+}
+
+static struct table by_key(struct arena *arena, struct layer_recipe recipes[], int count)
+{
+    struct table table = {.arena = arena};
+    for (int i = 0; i < count; i++) {
+        const char *key = product_key(arena, recipes[i].node, recipes[i].ordinal);
+        *table_insert(&table, key, strlen(key)) = &recipes[i];
+    }
+    return table;
 }
 
 void apply_layer_recipes(struct graph *graph)
 {
-    struct application a = {.ordinals.arena = graph->arena, .layers.arena = graph->arena};
-    for (int i = 0; i < graph->recipe->layers.count; i++) {
-        struct layer_recipe *layer = &graph->recipe->layers.items[i];
-        const char *key = product_key(graph->arena, layer->node, layer->ordinal);
-        *table_insert(&a.layers, key, strlen(key)) = layer;
-    }
+    const struct recipe *recipe = graph->recipe;
+    struct application a = {.ordinals.arena = graph->arena,
+                            .layers = by_key(graph->arena, recipe->layers.items, recipe->layers.count),
+                            .table_ordinals.arena = graph->arena,
+                            .tables = by_key(graph->arena, recipe->tables.items, recipe->tables.count)};
     graph_visit_with(graph, apply, &a);
     graph_prune(graph);
 }

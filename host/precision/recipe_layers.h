@@ -20,3 +20,6 @@ int64_t channels_per_column(const struct task *);
 int64_t first_channel_of(const struct task *, int64_t column);
 /* Whether a product's x needs one zero point for all channels, to pad with. */
 bool product_may_pad(const struct task *);
+
+/* Whether the node picks rows of a constant table of floats. Gives that as [1][row][element]. */
+bool node_looks_up_table(const struct node *, struct view *table);

@@ -4,8 +4,8 @@
 #include "host/graph/ops/ops.h"
 
 const char *const layer_precision_names[LAYER_PRECISIONS] = {
-    [LAYER_F32] = "f32", [LAYER_HALF] = "half",    [LAYER_W8] = "w8",
-    [LAYER_I16] = "i16", [LAYER_ROWS] = "i8_rows", [LAYER_I8] = "i8",
+    [LAYER_F32] = "f32",      [LAYER_HALF] = "half", [LAYER_W8] = "w8",           [LAYER_I16] = "i16",
+    [LAYER_ROWS] = "i8_rows", [LAYER_I8] = "i8",     [LAYER_BLOCKS8] = "blocks8", [LAYER_BLOCKS4] = "blocks4",
 };
 
 static struct view along_axis(struct graph *graph, enum dtype dtype, const void *values, const struct shape *whole,

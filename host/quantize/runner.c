@@ -175,8 +175,10 @@ static int64_t run_once(struct runner *runner, const struct sample *sample)
     return slots_of(runner)[SLOT_STATUS];
 }
 
-static bool run_sample(struct runner *runner, const struct sample *sample, struct error *err)
+bool runner_run_sample(struct runner *runner, const struct sample *sample, struct error *err)
 {
+    if (interrupted())
+        return error_set(err, ERROR_INTERRUPTED, "interrupted");
     int64_t status = run_once(runner, sample);
     if (status && runner->has_started && runner->network->graph->states.count) {
         runner_reset(runner);
@@ -189,12 +191,10 @@ static bool run_sample(struct runner *runner, const struct sample *sample, struc
 
 bool runner_run(struct runner *runner, int index, struct error *err)
 {
-    if (interrupted())
-        return error_set(err, ERROR_INTERRUPTED, "interrupted");
     struct arena scratch = {0};
     struct sample sample;
     bool ok = samples_read(&scratch, runner->bench->samples, index, runner->network->graph, &sample, err) &&
-              run_sample(runner, &sample, err);
+              runner_run_sample(runner, &sample, err);
     arena_free(&scratch);
     return ok;
 }

@@ -10,8 +10,8 @@
 /* What all the runs of one quantization share. */
 struct bench {
     const struct subject *subject;
-    const struct samples *samples;
-    const struct target *target; /* where its arithmetic differs from this machine's, its kernels are used */
+    const struct samples *samples; /* or NULL */
+    const struct target *target;   /* where its arithmetic differs from this machine's, its kernels are used */
     struct pool *pool;
     double compile_seconds;
 };
@@ -27,6 +27,7 @@ void runner_close(struct runner *);
 void runner_reset(struct runner *);
 /* A state that has grown to its bound begins again. */
 MUST_USE bool runner_run(struct runner *, int sample, struct error *);
+MUST_USE bool runner_run_sample(struct runner *, const struct sample *, struct error *);
 /* The memory of the last input, for a variant that has added one. It keeps its values from run to run. */
 void *runner_last_input(struct runner *);
 /* The output of that name, until the next run. */

@@ -96,27 +96,48 @@ static json_t *describe_curve(const struct mix_search *search)
     return curve;
 }
 
+/* Findings count only if there were samples. */
+static json_t *begin_summary(const struct study *study, int threads, const struct findings *findings)
+{
+    json_t *summary = json_pack("{so so si si si}", "model", json_text(path_name(study->subject->path)), "target",
+                                json_text(study->bench.target->name), "threads", threads, "calibration_samples",
+                                study->calibration.count, "held_out_samples", study->held_out.count);
+    if (study->held_out.count) {
+        json_object_set_new(summary, "error", finite_or_null(findings->error));
+        json_object_set_new(summary, "outputs", describe_outputs(study->subject->arena, findings));
+    }
+    return summary;
+}
+
+json_t *summarize_blocks(const struct study *study, int threads, const struct block_result *result)
+{
+    json_t *summary = begin_summary(study, threads, &result->findings), *layers = json_array();
+    for (int i = 0; i < result->outcomes.count; i++) {
+        const struct block_outcome *outcome = &result->outcomes.items[i];
+        json_array_append_new(layers, json_pack("{so ss ss}", "node", json_text(outcome->node), "precision",
+                                                layer_precision_names[outcome->precision], "reason", outcome->reason));
+    }
+    json_object_set_new(summary, "bytes", json_integer(result->bytes));
+    json_object_set_new(summary, "float_bytes", json_integer(result->float_bytes));
+    json_object_set_new(summary, "layers", layers);
+    return summary;
+}
+
 json_t *summarize(const struct mix_search *search)
 {
-    const struct study *study = search->study;
     const struct attempt *chosen = search->chosen;
-    const struct plan_request *request = &search->timer.request;
-    json_t *summary = json_pack("{so so si ss si si}", "model", json_text(path_name(study->subject->path)), "target",
-                                json_text(request->target->name), "threads", request->threads, "times",
-                                search->timer.has_measurements ? "measured" : "estimated", "calibration_samples",
-                                study->calibration.count, "held_out_samples", study->held_out.count);
+    json_t *summary = begin_summary(search->study, search->timer.request.threads, &chosen->findings);
+    json_object_set_new(summary, "times", json_string(search->timer.has_measurements ? "measured" : "estimated"));
     json_object_set_new(summary, search->bound.metric ? "max_drop" : "max_error", json_real(search->bound.most));
     if (search->bound.metric) {
         json_object_set_new(summary, "drop", json_real(chosen->drop));
         json_object_set_new(summary, "float_metric", json_real(search->float_score));
     }
 
-    json_object_set_new(summary, "error", finite_or_null(chosen->findings.error));
     json_object_set_new(summary, "seconds", json_real(chosen->cost.seconds));
     json_object_set_new(summary, "float_seconds", json_real(search->float_cost.seconds));
     json_object_set_new(summary, "bytes", json_integer(chosen->cost.bytes));
     json_object_set_new(summary, "float_bytes", json_integer(search->float_cost.bytes));
-    json_object_set_new(summary, "outputs", describe_outputs(study->subject->arena, &chosen->findings));
     json_object_set_new(summary, "layers", describe_layers(search));
     json_object_set_new(summary, "curve", describe_curve(search));
     return summary;

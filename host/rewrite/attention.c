@@ -11,28 +11,50 @@
 #include "host/task/box.h"
 
 #include <math.h>
+#include <string.h>
 
 static const int heads_and_tokens[] = {0, 2, 1, 3};
 
-/* The queries, keys and values, each as [batch][heads][token][element], however they lie. */
+enum source { QUERIES, KEYS, VALUES, SOURCES };
+
+/* Each as [batch][heads][token][element], however it lies. */
 struct sources {
-    struct view views[3];
+    struct view views[SOURCES];
     double scale;
 };
 
-/* `scores` is [batch][heads][m][n], with what varies. */
-static struct sources sources_of(struct graph *graph, const struct attention *a, const struct shape *scores,
-                                 const struct attention_pattern *pattern, struct view values)
+/* Of heads that come in groups of equal ones: one of each group, from before they were repeated. */
+static bool before_repeats(struct view *heads, int64_t group, double *scale)
 {
-    struct sources sources = {{pattern->scores->inputs[OPERAND_X], pattern->scores->inputs[OPERAND_W], values},
-                              pattern->scale};
-    for (int i = 0; i < 3; i++) {
-        struct shape shape = {4,
-                              {a->batch, a->heads, i ? a->n : a->m, i < 2 ? a->k : a->v},
-                              {scores->varying[0], NULL, scores->varying[i ? 3 : 2]}};
-        sources.views[i] = view_behind(graph_relabel(graph, sources.views[i], shape), i < 2 ? &sources.scale : NULL);
+    struct shape split = {5, {0, heads->shape.sizes[1] / group, group}};
+    shape_copy_axis(&split, 0, &heads->shape, 0);
+    shape_copy_axis(&split, 3, &heads->shape, 2);
+    shape_copy_axis(&split, 4, &heads->shape, 3);
+    struct view grouped = *heads;
+    grouped.shape = split;
+    const int64_t *strides = heads->strides;
+    memcpy(grouped.strides, (int64_t[]){strides[0], strides[1] * group, strides[1], strides[2], strides[3]},
+           sizeof(int64_t[5]));
+    grouped = view_behind(grouped, scale);
+    if (view_varies_along(&grouped, 2))
+        return false;
+
+    *heads = view_permute(grouped, (const int[]){0, 1, 3, 4, 2});
+    heads->shape.rank--;
+    return true;
+}
+
+/* Finds the largest group of heads that share their keys and values. */
+static void share_heads(struct attention *a, struct sources *sources)
+{
+    for (a->group = a->heads; a->group > 1; a->group--) {
+        struct sources shared = *sources;
+        if (a->heads % a->group == 0 && before_repeats(&shared.views[KEYS], a->group, &shared.scale) &&
+            before_repeats(&shared.views[VALUES], a->group, NULL)) {
+            *sources = shared;
+            return;
+        }
     }
-    return sources;
 }
 
 /* The pitch with which they can be read where they lie, or 0. */
@@ -49,26 +71,56 @@ static int64_t pitch_in_place(const struct view *source)
     return pitch >= shape.sizes[1] ? pitch : 0;
 }
 
-/* How many elements it would copy to split the products into batches and heads this way. */
-static int64_t copies_needed(const struct attention *a, const struct attention_pattern *pattern,
-                             const struct view *values)
+static bool lies_by_head(const struct view *source)
 {
-    const struct view *given[] = {&pattern->scores->inputs[OPERAND_X], &pattern->scores->inputs[OPERAND_W], values,
-                                  &pattern->fill, &pattern->mask};
-    const int64_t rows[] = {a->m, a->n, a->n, a->m, a->m}, columns[] = {a->k, a->k, a->v, a->n, a->n};
-    int64_t copied = 0;
-    for (int i = 0; i < COUNT_OF(given); i++) {
-        struct shape shape = {4, {a->batch, a->heads, rows[i], columns[i]}};
-        struct view split;
-        if (!given[i]->tensor)
-            continue;
-        bool stays = view_reshape(given[i], &shape, &split);
-        if (stays && i < 3) {
-            split = view_behind(split, i < 2 ? &(double){1} : NULL);
-            stays = pitch_in_place(&split);
-        }
-        copied += stays ? 0 : shape_elements(&shape);
+    return !view_is_constant(source) && source->strides[3] == 1 &&
+           size_is(view_step(source, 2), source->shape.sizes[3]);
+}
+
+/* Looks behind copies, and sets how the keys and values are to be read. */
+static void place_sources(struct attention *a, struct sources *sources)
+{
+    struct view *views = sources->views;
+    for (enum source i = 0; i < SOURCES; i++)
+        views[i] = view_behind(views[i], i == VALUES ? NULL : &sources->scale);
+    share_heads(a, sources);
+    bool lie_by_token = pitch_in_place(&views[KEYS]) && pitch_in_place(&views[VALUES]);
+    bool is_cache = tensor_owner(views[KEYS].tensor)->is_state;
+    a->heads_first = (is_cache || !lie_by_token) && lies_by_head(&views[KEYS]) && lies_by_head(&views[VALUES]);
+}
+
+/* `scores` is [batch][heads][m][n], with what varies. */
+static struct shape shape_of_source(const struct attention *a, const struct shape *scores, enum source source)
+{
+    return (struct shape){4,
+                          {a->batch, a->heads, source == QUERIES ? a->m : a->n, source == VALUES ? a->v : a->k},
+                          {scores->varying[0], NULL, scores->varying[source == QUERIES ? 2 : 3]}};
+}
+
+/* How many elements it would copy to split the products into batches and heads this way. */
+static int64_t copies_needed(struct attention a, const struct attention_pattern *pattern, const struct view *values)
+{
+    const struct view *given[] = {&pattern->scores->inputs[OPERAND_X], &pattern->scores->inputs[OPERAND_W], values};
+    struct shape scores = {4, {a.batch, a.heads, a.m, a.n}};
+    struct sources sources = {.scale = 1};
+    struct view split;
+    int64_t copied = 0, unsplit = 0;
+    for (int i = 0; i < 2; i++) {
+        const struct view *table = i ? &pattern->mask : &pattern->fill;
+        copied += table->tensor && !view_reshape(table, &scores, &split) ? shape_elements(&scores) : 0;
     }
+    for (enum source i = 0; i < SOURCES; i++) {
+        struct shape shape = shape_of_source(&a, &scores, i);
+        if (!view_reshape(given[i], &shape, &sources.views[i]))
+            unsplit += shape_elements(&shape);
+    }
+    if (unsplit)
+        return copied + 2 * unsplit;
+
+    place_sources(&a, &sources);
+    for (enum source i = 0; i < SOURCES; i++)
+        if (!(i != QUERIES && a.heads_first) && !pitch_in_place(&sources.views[i]))
+            copied += shape_elements(&sources.views[i].shape);
     return copied;
 }
 
@@ -82,7 +134,7 @@ static void split_into_heads(struct attention *a, const struct attention_pattern
     struct attention trial = *a;
     for (trial.heads = 1; trial.heads <= MIN(most, MOST_HEADS); trial.heads++) {
         trial.batch = products / trial.heads;
-        int64_t copied = most % trial.heads ? INT64_MAX : copies_needed(&trial, pattern, values);
+        int64_t copied = most % trial.heads ? INT64_MAX : copies_needed(trial, pattern, values);
         if (copied <= least) {
             least = copied;
             *a = trial;
@@ -118,6 +170,8 @@ static void set_box(struct graph *graph, struct task *task, const struct shape *
         step_as_stored(graph, inputs[OPERAND_VALUES], 0),
         size_scale(graph->sizes, graph_extent(graph, scores, 2), a->heads * a->v),
     };
+    for (int i = 0; a->heads_first && a->heads > a->group && i < 2; i++)
+        sizes[ATTENTION_KEYS_HEAD_STEP + i] = view_step(&inputs[OPERAND_KEYS + i], 1);
     for (int step = ATTENTION_X_STEP; a->batch == 1 && step <= ATTENTION_Y_STEP; step++)
         sizes[step] = NULL;
     for (int axis = 0; axis < 3; axis++) {
@@ -175,17 +229,27 @@ static struct view graph_attend(struct graph *graph, const struct node *product)
     if (scores->batch != products || scores->m != m || task_varies_in(&pattern.scores->task, DENSE_DEPTH))
         return (struct view){0};
 
-    struct task task = {&attention_kind, .attention = {products, 1, m, scores->n, scores->k, .v = product->task.dense.n,
-                                                       .zero_nan = pattern.zero_nan}};
+    struct task task = {&attention_kind,
+                        .attention = {products, 1, m, scores->n, scores->k, .v = product->task.dense.n, .group = 1,
+                                      .soft_cap = pattern.cap > 0, .zero_nan = pattern.zero_nan}};
     struct attention *a = &task.attention;
     struct view values = graph_settle(graph, values_of(graph, product, &weights.shape));
     split_into_heads(a, &pattern, &values);
     struct shape shape = shape_of_scores(graph, a, &weights.shape);
-    struct sources sources = sources_of(graph, a, &shape, &pattern, values);
-    struct view inputs[OPERAND_Y] = {[OPERAND_SCALE] = graph_scalar(graph, DTYPE_F32, (float)sources.scale)};
-    inputs[OPERAND_X] = take_tokens(graph, &sources.views[0], &a->x_pitch);
-    inputs[OPERAND_KEYS] = take_tokens(graph, &sources.views[1], &a->w_pitch);
-    inputs[OPERAND_VALUES] = take_tokens(graph, &sources.views[2], &a->v_pitch);
+    struct sources sources = {{pattern.scores->inputs[OPERAND_X], pattern.scores->inputs[OPERAND_W], values},
+                              pattern.scale};
+    for (enum source i = 0; i < SOURCES; i++)
+        sources.views[i] = graph_relabel(graph, sources.views[i], shape_of_source(a, &shape, i));
+    place_sources(a, &sources);
+
+    const float *scales =
+        arena_copy(graph->arena, (float[]){(float)sources.scale, (float)pattern.cap}, sizeof(float[2]));
+    struct view inputs[OPERAND_Y] = {
+        [OPERAND_SCALE] = graph_constant(graph, DTYPE_F32, &(struct shape){pattern.cap > 0, {2}}, scales)};
+    inputs[OPERAND_X] = take_tokens(graph, &sources.views[QUERIES], &a->x_pitch);
+    inputs[OPERAND_KEYS] = a->heads_first ? sources.views[KEYS] : take_tokens(graph, &sources.views[KEYS], &a->w_pitch);
+    inputs[OPERAND_VALUES] =
+        a->heads_first ? sources.views[VALUES] : take_tokens(graph, &sources.views[VALUES], &a->v_pitch);
     inputs[OPERAND_FILL] = take_table(graph, &shape, pattern.fill, &a->fill);
     inputs[OPERAND_MASK] = take_table(graph, &shape, pattern.mask, &a->mask);
     set_box(graph, &task, &shape, inputs);

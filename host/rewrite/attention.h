@@ -7,6 +7,7 @@
 struct attention_pattern {
     const struct node *scores; /* a dense task */
     double scale;
+    double cap;             /* 0, or what the tanh of the scaled product is multiplied by */
     struct view fill, mask; /* as many elements as the scores, in their order; or absent */
     bool zero_nan;
 };

@@ -153,7 +153,7 @@ static void add_fill(struct graph *graph, const struct node *choice, int kept, s
 
 static void add_factor(struct graph *graph, double factor, struct attention_pattern *out)
 {
-    out->scale *= factor;
+    *(out->cap > 0 ? &out->cap : &out->scale) *= factor;
     if (out->fill.tensor)
         out->fill = graph_with(graph, OP_MULTIPLY, out->fill, factor);
     if (out->mask.tensor)
@@ -182,6 +182,13 @@ static bool find_scores(struct graph *graph, const struct view *view, int64_t le
     if (scaled && find_scores(graph, scaled, length, steps - 1, out)) {
         add_factor(graph, factor, out);
         return true;
+    }
+    const struct node *capping = made_by(view, OP_TANH);
+    if (capping && find_scores(graph, capping->inputs, length, steps - 1, out)) {
+        bool is_of_product = out->cap == 0 && !out->fill.tensor && !out->mask.tensor;
+        *out = (struct attention_pattern){out->scores, is_of_product ? out->scale : 1, is_of_product,
+                                          .zero_nan = out->zero_nan};
+        return is_of_product;
     }
     for (int side = 0; sum && side < 2; side++) {
         struct view added = sum->inputs[1 - side];

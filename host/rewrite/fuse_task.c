@@ -171,7 +171,7 @@ static bool fuse_operand(struct graph *graph, struct node *task, enum op op, con
     bool per_column = as_column_vector(operand, task_columns(&task->task), &vector);
     bool has_scales = task->inputs[OPERAND_SCALE].tensor;
     if (op == OP_MULTIPLY || op == OP_DIVIDE)
-        return per_column && !task_packs(&task->task, OPERAND_BOX) &&
+        return per_column && !task_packs(&task->task, OPERAND_BOX) && !task_absorbs(&task->task, OPERAND_SCALE) &&
                (has_scales ? fuse_into_scales : fuse_scale)(graph, task, op, vector);
     if (per_column && (view_is_constant(&vector) || view_is_contiguous(&vector)) && fuse_bias(graph, task, op, vector))
         return true;

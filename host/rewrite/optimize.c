@@ -4,6 +4,7 @@
 #include "host/graph/ops/ops.h"
 #include "host/graph/pass.h"
 #include "host/precision/accuracy.h"
+#include "host/precision/half_cache.h"
 #include "host/precision/half_tensors.h"
 #include "host/precision/halves.h"
 #include "host/precision/sensitivity.h"
@@ -53,6 +54,7 @@ static void optimize(struct graph *graph, void *context)
     graph_visit(graph, fuse_attention);
     graph_prune(graph);
     graph_check_tensors(graph);
+    halve_caches(graph);
     graph_tidy_after(graph, "fuse_attention");
 
     for (const struct rewrite *rewrite = rewrites; rewrite < rewrites + COUNT_OF(rewrites); rewrite++) {

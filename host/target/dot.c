@@ -40,6 +40,23 @@ static const struct dot dots[] = {
     {"smlal", DTYPE_I16, DTYPE_I16, DTYPE_I32, 1, .cost = 1},
 };
 
+static const struct dot x86_shorts = {
+    "pmaddubsw.short",
+    DTYPE_U8,
+    DTYPE_I8,
+    DTYPE_I16,
+    2,
+    NEEDS(CPU_SSE42),
+    .cost = 1,
+    .form = DOT_THEN_ADD,
+    .intrinsics = {"llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx512.pmaddubs.w.512"}};
+static const struct dot neon_shorts = {"smlal.short", DTYPE_I8, DTYPE_I8, DTYPE_I16, 1, .cost = 2};
+
+const struct dot *dot_into_shorts(const struct target *target)
+{
+    return target->arch == ARCH_X86_64 ? &x86_shorts : &neon_shorts;
+}
+
 static bool has_features(const struct target *target, uint32_t features)
 {
     return (target->features & features) == features;

@@ -37,6 +37,9 @@ struct dot_need {
 /* The target's fastest. There is always one. */
 const struct dot *dot_find(const struct target *, struct dot_need);
 
+/* Of a register of bytes, into sums of 16 bits that the caller keeps from overflowing. */
+const struct dot *dot_into_shorts(const struct target *);
+
 const struct dot *dot_named(const char *name);
 
 /* Whether the relative has the same dots for operands of this type, or wider ones of its kind. */

@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 
 #include <math.h>
+#include <string.h>
 
 static double number_at(const struct operand_type *type, const void *data, int64_t index)
 {
@@ -24,6 +25,20 @@ const float *reference_inputs(struct arena *arena, const struct task *task, void
     return x;
 }
 
+float short_scale(float scale)
+{
+    uint32_t bits;
+    memcpy(&bits, &scale, sizeof bits);
+    bits = bits >> SHORT_SCALE_SHIFT << SHORT_SCALE_SHIFT;
+    memcpy(&scale, &bits, sizeof bits);
+    return scale;
+}
+
+static float scale_at(const struct task *task, const float *scales, int64_t place)
+{
+    return task->kind == &dense_kind && task->dense.short_scales ? short_scale(scales[place]) : scales[place];
+}
+
 const float *reference_weights(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
 {
     const struct types *types = task_types_of(task);
@@ -37,7 +52,7 @@ const float *reference_weights(struct arena *arena, const struct task *task, voi
     for (int64_t start = 0; start < count; start += block) {
         int64_t place = start % depth / block * columns + start / depth % columns;
         double zero = task->w_zero ? number_at(&type, operands[OPERAND_W_ZERO], place) : 0;
-        double scale = expands_weights(types) ? ((const float *)operands[OPERAND_SCALE])[place] : 1;
+        double scale = expands_weights(types) ? scale_at(task, operands[OPERAND_SCALE], place) : 1;
         for (int64_t i = start; i < start + block; i++)
             w[i] = (float)((number_at(&type, operands[OPERAND_W], i) - zero) * scale);
     }

@@ -158,7 +158,14 @@ bool task_packs(const struct task *task, enum operand operand)
 {
     if (operand == OPERAND_BOX) /* weights vary only with the batch, the columns or the depth of a dense layer */
         return task->kind == &dense_kind && task_elements(task, operand) > task_varies_in(task, DENSE_ROWS);
-    return (operand == OPERAND_W && task_elements(task, operand)) || (operand == OPERAND_W_ZERO && task->w_zero);
+    bool is_read = operand == OPERAND_W || operand == OPERAND_W_ZERO || task_absorbs(task, operand);
+    return is_read && task_elements(task, operand);
+}
+
+bool task_absorbs(const struct task *task, enum operand operand)
+{
+    bool has_blocks = (task->kind == &dense_kind || task->kind == &embedding_kind) && task->dense.round_x;
+    return has_blocks && (operand == OPERAND_SCALE || operand == OPERAND_W_ZERO);
 }
 
 int64_t task_columns(const struct task *task)

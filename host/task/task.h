@@ -16,7 +16,18 @@ struct dense {
     int64_t batch, m, n, k;
     int64_t block;      /* how many steps along k share a scale of the weights; 0 for all */
     int64_t row_scales; /* 1: each row of x has its own zero point and scale */
+    /* 1: each piece of a row of x is rounded to multiples of 1/127 of its largest magnitude, and multiplied in
+     * integers. */
+    int64_t round_x;
+    int64_t short_scales; /* 1, with that: only the upper half of each scale's bits counts, as in a bfloat16 */
 };
+enum { ROUNDED_BLOCK_MULTIPLE = 16, LONGEST_ROUNDED_PIECE = 32, SHORT_SCALE_SHIFT = 16 };
+#define LEAST_PIECE_SPAN 1e-30F /* whose inverse is finite */
+
+static inline int rounded_piece_length(const struct dense *dense)
+{
+    return dense->block % LONGEST_ROUNDED_PIECE ? ROUNDED_BLOCK_MULTIPLE : LONGEST_ROUNDED_PIECE;
+}
 
 /* One that repeats along an axis has a size of 1 there: [batch][heads][rows][n]. It has no rows if it is absent. */
 struct score_table {
@@ -34,14 +45,20 @@ enum attention_number {
     ATTENTION_Y_STEP,
     ATTENTION_FILL_STEPS, /* by batch, head and row */
     ATTENTION_MASK_STEPS = ATTENTION_FILL_STEPS + 3,
-    ATTENTION_NUMBERS = ATTENTION_MASK_STEPS + 3,
+    ATTENTION_KEYS_HEAD_STEP = ATTENTION_MASK_STEPS + 3, /* these two vary only with heads_first */
+    ATTENTION_VALUES_HEAD_STEP,
+    ATTENTION_NUMBERS,
     ATTENTION_STEPS = ATTENTION_NUMBERS - ATTENTION_X_STEP,
 };
 
 /* For each batch and head: y[m][v] = softmax(x[m][k] . keys[n][k] * scale, filled and masked) . values[n][v].
- * All four lie as [batch][token][head][element]. */
+ * All four lie as [batch][token][head][element], unless `heads_first` says otherwise. */
 struct attention {
     int64_t batch, heads, m, n, k, v;
+    int64_t group;       /* so many heads in a row share one head of the keys and values */
+    int64_t heads_first; /* 1: those two lie as [batch][head][token][element], as a decoder's cache does */
+    int64_t half_cache;  /* 1: they are f16 */
+    int64_t soft_cap;    /* 1: a score is scale[1] * tanh(product * scale[0]) */
     int64_t x_pitch, w_pitch, v_pitch; /* from one token to the next; 0 if there are no gaps */
     struct score_table fill;           /* an element that is not positive takes its score's place */
     struct score_table mask;           /* and then this is added */
@@ -294,6 +311,8 @@ extern const struct task_kind dense_kind, conv2d_kind, depthwise_pair_kind, max_
     expression_kind, pool_kind, gather_kind, reduction_kind, running_kind, ranking_kind, scatter_kind;
 /* Routines, which have nothing to tune and are no workloads. */
 extern const struct task_kind selection_kind, suppression_kind, regions_kind, fourier_kind;
+/* Likewise. For the numbers of a dense layer that rounds x: y[m][k] is the weights of the columns x[m], as floats. */
+extern const struct task_kind embedding_kind;
 extern const struct task_kind *const task_kinds[];
 extern const int task_kind_count;
 
@@ -333,6 +352,8 @@ int64_t task_elements(const struct task *, enum operand);
 int64_t task_bytes(const struct task *, enum operand);
 /* Whether a template's packing reads the operand. A task without w packs nothing. */
 bool task_packs(const struct task *, enum operand);
+/* Whether its kernel then finds the operand among the packed weights, and ignores the parameter. */
+bool task_absorbs(const struct task *, enum operand);
 
 static inline int64_t attention_rows(const struct attention *attention)
 {
@@ -344,11 +365,15 @@ static inline int64_t attention_keys(const struct attention *attention)
     return attention->live_n ? attention->live_n : attention->n;
 }
 
-/* Of x, the keys or the values. */
-static inline int64_t attention_pitch(const struct attention *attention, int64_t pitch, int64_t width)
-{
-    return pitch ? pitch : attention->heads * width;
-}
+/* How attention's x, keys, values or y lie. */
+struct token_layout {
+    int64_t heads, tokens, width;
+    int64_t pitch, head_step; /* the latter as in a trial */
+};
+struct token_layout attention_layout(const struct attention *, enum operand);
+
+/* What counts of a scale under `short_scales`. */
+float short_scale(float);
 
 /* Whether it is one of the size classes of a layer, which all pack their weights alike. */
 bool dense_has_classes(const struct task *);

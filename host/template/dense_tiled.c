@@ -1,5 +1,10 @@
 #include "host/template/parts/flat.h"
 
+static bool accepts(const struct task *task)
+{
+    return !task->dense.round_x;
+}
+
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
     const struct dense *dense = &problem->task->dense;
@@ -17,6 +22,7 @@ const struct template dense_tiled = {
     .version = 1,
     .takes_prologue = true,
     .kinds = {&dense_kind},
+    .accepts = accepts,
     .declare_knobs = flat_declare_knobs,
     .choose_default = flat_choose_default,
     .valid = flat_valid,

@@ -2,17 +2,19 @@
 
 #include "host/cost/estimate.h"
 
-extern const struct template dense_tiled, dense_strassen, conv2d_pointwise, conv2d_depthwise, conv2d_rows,
-    conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained, conv2d_winograd_crossed, product_crossed,
-    product_strassen_crossed, attention_blocked, expression_loops, pool_loops, gather_loops, reduction_loops,
-    running_loops, ranking_loops, scatter_loops, selection_loops, suppression_loops, regions_loops, fourier_loops;
+extern const struct template dense_tiled, dense_blocks, embedding_blocks, dense_strassen, conv2d_pointwise,
+    conv2d_depthwise, conv2d_rows, conv2d_padded, conv2d_winograd, conv2d_strassen, conv2d_chained,
+    conv2d_winograd_crossed, product_crossed, product_strassen_crossed, attention_blocked, expression_loops, pool_loops,
+    gather_loops, reduction_loops, running_loops, ranking_loops, scatter_loops, selection_loops, suppression_loops,
+    regions_loops, fourier_loops;
 
 const struct template *const templates[] = {
-    &dense_tiled,     &dense_strassen,           &conv2d_pointwise,  &conv2d_depthwise, &conv2d_rows,
-    &conv2d_padded,   &conv2d_winograd,          &conv2d_strassen,   &conv2d_chained,   &conv2d_winograd_crossed,
-    &product_crossed, &product_strassen_crossed, &attention_blocked, &expression_loops, &pool_loops,
-    &gather_loops,    &reduction_loops,          &running_loops,     &ranking_loops,    &scatter_loops,
-    &selection_loops, &suppression_loops,        &regions_loops,     &fourier_loops,
+    &dense_tiled,      &dense_strassen,           &conv2d_pointwise,  &conv2d_depthwise, &conv2d_rows,
+    &conv2d_padded,    &conv2d_winograd,          &conv2d_strassen,   &conv2d_chained,   &conv2d_winograd_crossed,
+    &product_crossed,  &product_strassen_crossed, &attention_blocked, &expression_loops, &pool_loops,
+    &gather_loops,     &reduction_loops,          &running_loops,     &ranking_loops,    &scatter_loops,
+    &selection_loops,  &suppression_loops,        &regions_loops,     &fourier_loops,    &dense_blocks,
+    &embedding_blocks,
 };
 const int template_count = COUNT_OF(templates);
 
@@ -81,7 +83,8 @@ const struct kernel *template_lower(struct arena *arena, const struct template *
     return builder.kernel;
 }
 
-const struct kernel *template_lower_untuned(struct arena *arena, const struct problem *problem)
+const struct kernel *template_lower_untuned(struct arena *arena, const struct problem *problem,
+                                            const struct kernel **packing)
 {
     const struct template *const *template = templates;
     while (!template_accepts(*template, problem))
@@ -90,6 +93,8 @@ const struct kernel *template_lower_untuned(struct arena *arena, const struct pr
     struct config config = {0};
     template_declare_knobs(arena, *template, problem, &space);
     template_choose_default(*template, problem, &space, &config);
+    if (packing)
+        *packing = template_lower_packing(arena, *template, problem, &space, &config);
     return template_lower(arena, *template, problem, &space, &config);
 }
 

@@ -42,8 +42,8 @@ void template_choose_default(const struct template *, const struct problem *, co
 bool template_valid(const struct template *, const struct problem *, const struct space *, const struct config *);
 const struct kernel *template_lower(struct arena *, const struct template *, const struct problem *,
                                     const struct space *, const struct config *);
-/* Of a task without weights: by the first template that takes it, with its default config. */
-const struct kernel *template_lower_untuned(struct arena *, const struct problem *);
+/* By the first template that takes the task, with its default config. `packing` may be NULL. */
+const struct kernel *template_lower_untuned(struct arena *, const struct problem *, const struct kernel **packing);
 const struct kernel *template_lower_packing(struct arena *, const struct template *, const struct problem *,
                                             const struct space *, const struct config *);
 /* The size of the weights that a packing kernel writes. */

@@ -15,12 +15,14 @@ CAUSAL = np.tril(np.ones((TOKENS, TOKENS), bool))
 NUMPY = {
     "Add": np.add,
     "Div": np.divide,
+    "Expand": lambda x, shape: x * np.ones(shape, F32),
     "IsNaN": np.isnan,
     "MatMul": np.matmul,
     "Mul": np.multiply,
     "Reshape": np.reshape,
     "Slice": lambda x, start, end, _: x[..., start[0] : end[0]],
     "Softmax": softmax,
+    "Tanh": np.tanh,
     "Transpose": lambda x, perm: x.transpose(perm),
     "Where": np.where,
 }
@@ -96,6 +98,18 @@ def shared_keys(m):
     return m("MatMul", m("Softmax", m("MatMul", q, m("Transpose", k, perm=[0, 1, 3, 2])), axis=-1), v)
 
 
+def grouped_and_capped(m):
+    q = m.heads(m.input(random(BATCH, TOKENS, HIDDEN)))
+    k, v = (m("Expand", m.input(random(BATCH, 1, 21, WIDTH, seed=i)), np.int64([1, HEADS, 1, 1])) for i in (1, 2))
+    scores = m("Mul", m("Tanh", m("Div", m("MatMul", q, m("Transpose", k, perm=[0, 1, 3, 2])), F32(5))), F32(3))
+    weights = m("Softmax", m("Add", scores, m.input(random(HEADS, TOKENS, 21))), axis=-1)
+    return m("Transpose", m("MatMul", weights, v), perm=[0, 2, 1, 3])
+
+
+def capped_after_a_mask(m):
+    return m.attend(adjust=lambda s: m("Tanh", m("Add", s, random(TOKENS, TOKENS))))
+
+
 def positive_fill(m):
     return m.attend(adjust=lambda s: m("Where", CAUSAL, s, F32(2)))
 
@@ -130,6 +144,7 @@ def check(hone, make, *flags):
         (gpt, "x_pitch=72,w_pitch=72,v_pitch=72,fill_rows=13,mask_batch=2,mask_rows=1"),
         (pytorch, "v=8,mask_rows=13,zero_nan=1"),
         (constant_memory, "m=1,n=21"),
+        (grouped_and_capped, "group=3,soft_cap=1,mask_heads=3"),
     ],
 )
 def test_it_is_one_task_that_copies_nothing(hone, make, fields):
@@ -143,7 +158,9 @@ def test_rarer_forms_take_a_step_more(hone, make):
     assert "attention:" in nodes and "dense:" not in nodes
 
 
-@pytest.mark.parametrize("make", [positive_fill, negative_scale_of_a_fill, softmax_down_columns, other_guard])
+@pytest.mark.parametrize(
+    "make", [positive_fill, negative_scale_of_a_fill, softmax_down_columns, other_guard, capped_after_a_mask]
+)
 def test_what_is_only_nearly_attention_stays_as_it_is(hone, make):
     assert "attention:" not in "\n".join(check(hone, make))
 

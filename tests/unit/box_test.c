@@ -98,6 +98,8 @@ TEST(so_do_attention_expressions_and_strassens_method)
     static const char *const cases[][4] = {
         {"attention:heads=2,m=70,n=70,k=20,v=24,mask_rows=70,live_m=", ",live_n=", ""},
         {"attention:batch=2,m=70,n=70,k=8,v=9,fill_rows=1,zero_nan=1,live_m=", ",live_n=", ",varying=0"},
+        {"attention:heads=4,m=70,n=70,k=16,v=8,group=2,heads_first=1,half_cache=1,mask_rows=70,live_m=", ",live_n=",
+         ""},
         {"expression:shape=", "x", ",varying=0:1,t1=exp(x-highest(x)),y=t1/sum(t1)"},
         {"expression:shape=3x", "x", ",varying=1:2,t1=x-sum(x)/7,y=t1/sqrt(sum(t1*t1)+1e-05)"},
         {"expression:shape=", "x", ",varying=0:1,y=lowest(x)"},

@@ -89,12 +89,33 @@ struct task random_attention(struct random *random)
     int64_t *const sizes[] = {&a->batch, &a->heads, &a->m, &a->n, &a->k, &a->v};
     for (int i = 0; i < COUNT_OF(sizes); i++)
         *sizes[i] = between(random, 1, i < 2 ? 3 : 70);
+    a->m = random_below(random, 3) ? a->m : between(random, 1, 3);
+    a->group = between(random, 1, 3);
+    a->heads *= a->group;
+    a->heads_first = between(random, 0, 1);
+    a->half_cache = between(random, 0, 1);
+    a->soft_cap = between(random, 0, 1);
     int64_t *const pitches[] = {&a->x_pitch, &a->w_pitch, &a->v_pitch};
-    for (int i = 0; i < COUNT_OF(pitches); i++)
+    for (int i = 0; i < (a->heads_first ? 1 : COUNT_OF(pitches)); i++)
         *pitches[i] = random_below(random, 2) ? 0 : a->heads * (i < 2 ? a->k : a->v) + between(random, 1, 9);
     a->fill = random_table(random, a);
     a->mask = random_table(random, a);
     a->zero_nan = between(random, 0, 1);
+    return task;
+}
+
+struct task random_rounded_dense(struct random *random)
+{
+    int64_t block = ROUNDED_BLOCK_MULTIPLE * between(random, 1, 4);
+    struct task task = {.kind = &dense_kind, .type = random_below(random, 2) ? TYPE_W4 : TYPE_W8};
+    task.dense = (struct dense){.batch = 1, .block = block, .round_x = 1, .short_scales = between(random, 0, 1)};
+    task.dense.m = between(random, 1, 20);
+    task.dense.n = between(random, 1, 90);
+    task.dense.k = block * between(random, 1, 3);
+    task.epilogue = random_epilogue(random);
+    task.w_zero = !random_below(random, 3);
+    if (!task.w_zero && task.type == TYPE_W8)
+        task.w_max = (const int[]){0, 64, INT8_MAX}[random_below(random, 3)];
     return task;
 }
 
@@ -116,6 +137,9 @@ struct task random_task(struct random *random)
         if (task.kind == &dense_kind && expands_weights(task_types_of(&task)) && random_below(random, 2)) {
             task.dense.block = between(random, 1, 40);
             task.dense.k = task.dense.block * between(random, 2, 5);
+        }
+        if (!random_below(random, 12)) {
+            task = random_rounded_dense(random);
         }
         if (task.kind == &conv2d_kind)
             add_layouts_and_follower(random, &task);

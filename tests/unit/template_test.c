@@ -28,12 +28,22 @@ TEST(every_type_on_every_target_gives_the_right_answer)
     }
 }
 
+TEST(so_do_blocks_of_weights_on_rounded_inputs)
+{
+    struct random random = {14};
+    for (int i = 0; i < 4 * TEST_TARGETS; i++) {
+        struct task task = random_rounded_dense(&random);
+        check_task(&task, test_targets[i % TEST_TARGETS], NULL, &random);
+        arena_free(&test_arena);
+    }
+}
+
 TEST(so_does_attention)
 {
     struct random random = {11};
-    for (int i = 0; i < 2 * TEST_TARGETS; i++) {
+    for (int i = 0; i < 4 * TEST_TARGETS; i++) {
         struct task task = random_attention(&random);
-        check_task(&task, test_targets[i % TEST_TARGETS], NULL, &random);
+        check_kernel(space_for(&task, test_targets[i % TEST_TARGETS], 1 + i % 4), &task, NULL, &random);
         arena_free(&test_arena);
     }
 }
@@ -286,6 +296,7 @@ int run_template_tests(void)
     const struct CMUnitTest tests[] = {UNIT_TEST(integer_winograd_is_exact_up_to_its_limits),
                                        UNIT_TEST(every_type_on_every_target_gives_the_right_answer),
                                        UNIT_TEST(so_does_attention),
+                                       UNIT_TEST(so_do_blocks_of_weights_on_rounded_inputs),
                                        UNIT_TEST(so_do_expressions),
                                        UNIT_TEST(so_do_tasks_of_narrow_types),
                                        UNIT_TEST(so_do_prologues_pools_and_gathers),

@@ -1,6 +1,7 @@
 /* From a decoded file to a graph, node by node. */
 
 #include "common/base/clock.h"
+#include "host/graph/flow/last.h"
 #include "host/graph/flow/varying.h"
 #include "host/graph/levels.h"
 #include "host/graph/pass.h"
@@ -284,10 +285,24 @@ void import_nodes(struct importer *importer, struct error *scratch)
     }
 }
 
+static void check_last(const struct importer *importer, const char *name)
+{
+    struct text names = {.arena = importer->graph->arena};
+    for (int i = 0; i < importer->outputs.count; i++) {
+        if (text_equal(importer->outputs.items[i]->name, name))
+            return;
+        text_join(&names, ", ", importer->outputs.items[i]->name);
+    }
+    graph_fail(importer->graph, "--last %.100s: there is no such output; the outputs are %.300s", name,
+               text_string(&names));
+}
+
 static void finish(struct graph *graph, void *context)
 {
     struct importer *importer = context;
     check_bounds_are_used(graph, &importer->source);
+    for (int i = 0; i < importer->options->last.count; i++)
+        check_last(importer, importer->options->last.items[i]);
     for (int i = 0; i < importer->outputs.count; i++) {
         struct value *output = importer->outputs.items[i];
         struct view view = view_of(importer, output);
@@ -299,6 +314,8 @@ static void finish(struct graph *graph, void *context)
         graph->label = "output";
         if (output->type && output->type->has_type)
             view = graph_cast(graph, view, importer->source.format->dtype(graph, output->type->element_type));
+        if (text_index(importer->options->last.items, importer->options->last.count, output->name) >= 0)
+            view = graph_last_position(graph, view);
         graph_add_output(graph, output->name, graph_simplify_sizes(graph, view));
     }
     int own_inputs = MIN(graph->inputs.count, importer->inputs.count); /* a reviser may have added more */

@@ -40,6 +40,8 @@ static void write_options(const struct stored_model *stored, json_t *manifest)
     json_object_set_new(manifest, "to", names_to_json(&stored->to));
     if (stored->bounds.count)
         json_object_set_new(manifest, "bounds", names_to_json(&stored->bounds));
+    if (stored->last.count)
+        json_object_set_new(manifest, "last", names_to_json(&stored->last));
     if (stored->signature)
         json_object_set_new(manifest, "signature", name_to_json(stored->signature));
 
@@ -162,6 +164,7 @@ static bool read_options(struct container *container, const json_t *manifest, st
               read_names(container, manifest, "states", &out->states) &&
               read_names(container, manifest, "from", &out->from) && read_names(container, manifest, "to", &out->to) &&
               (!json_object_get(manifest, "bounds") || read_names(container, manifest, "bounds", &out->bounds)) &&
+              (!json_object_get(manifest, "last") || read_names(container, manifest, "last", &out->last)) &&
               read_optional_name(container, manifest, "signature", &out->signature) &&
               read_name(container, manifest, "target", &out->machine.target) &&
               read_optional_name(container, manifest, "profile", &out->machine.profile) &&

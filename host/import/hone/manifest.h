@@ -14,7 +14,7 @@ struct stored_model {
     model_part_list external;
     range_list holes; /* in those files' contents. They do not overlap, and each file's are in order */
 
-    string_list shapes, states, bounds, from, to;
+    string_list shapes, states, bounds, from, to, last;
     const char *signature; /* or NULL */
     struct intended_machine machine;
     struct recipe recipe;

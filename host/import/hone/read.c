@@ -54,6 +54,7 @@ struct graph *quantized_file_import(struct arena *arena, struct bytes file, stru
     options.bounds = given_or(given->bounds, stored->bounds);
     options.from = given_or(given->from, stored->from);
     options.to = given_or(given->to, stored->to);
+    options.last = given_or(given->last, stored->last);
     struct graph *graph = model_import_plain(arena, stored->model.content, NULL, &options, err);
     if (!graph)
         return NULL;

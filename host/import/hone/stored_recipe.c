@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_ROUNDINGS = 4 * MAX_NODES };
+enum { MAX_ROUNDINGS = 4 * MAX_NODES, MAX_TABLES = MAX_NODES, NIBBLE = 4, NIBBLE_MASK = 0xF, NIBBLE_SIGN = 8 };
 
 static json_t *add_floats(struct container_writer *writer, const float *values, int64_t count)
 {
@@ -22,6 +22,22 @@ static json_t *write_grid(struct container_writer *writer, const struct channel_
     return object;
 }
 
+static void write_blocks(struct container_writer *writer, const struct layer_recipe *layer, json_t *object)
+{
+    int64_t count = layer->columns * layer->depth, size = count;
+    const void *bytes = layer->weights;
+    if (layer->precision == LAYER_BLOCKS4) {
+        size = count / 2;
+        uint8_t *pairs = ARENA_ARRAY(writer->arena, uint8_t, size);
+        for (int64_t i = 0; i < size; i++)
+            pairs[i] = (uint8_t)((layer->weights[2 * i] & NIBBLE_MASK) | (uint8_t)layer->weights[2 * i + 1] << NIBBLE);
+        bytes = pairs;
+    }
+    json_object_set_new(object, "block", json_integer(layer->block));
+    json_object_set_new(object, "weights", container_add(writer, bytes, size));
+    json_object_set_new(object, "scales", add_floats(writer, layer->scales, count / layer->block));
+}
+
 static json_t *write_layer(struct container_writer *writer, const struct layer_recipe *layer)
 {
     json_t *object = json_pack("{so si ss sI sI}", "node", name_to_json(layer->node), "ordinal", layer->ordinal,
@@ -29,7 +45,9 @@ static json_t *write_layer(struct container_writer *writer, const struct layer_r
                                (json_int_t)layer->columns, "depth", (json_int_t)layer->depth);
     if (has_x_grid(layer->precision))
         json_object_set_new(object, "x", write_grid(writer, &layer->x));
-    if (!has_integer_weights(layer->precision))
+    if (has_blocks(layer->precision))
+        write_blocks(writer, layer, object);
+    if (!has_integer_weights(layer->precision) || has_blocks(layer->precision))
         return object;
 
     const float *bias = layer->bias ? layer->bias : ARENA_ARRAY(writer->arena, float, layer->columns);
@@ -37,6 +55,28 @@ static json_t *write_layer(struct container_writer *writer, const struct layer_r
     json_object_set_new(object, "scales", add_floats(writer, layer->scales, layer->columns));
     json_object_set_new(object, "bias", add_floats(writer, bias, layer->columns));
     return object;
+}
+
+/* The layer whose weights the table shares, or -1. */
+static int tied_layer(const struct recipe *recipe, const struct layer_recipe *table)
+{
+    int layer = recipe->layers.count - 1;
+    while (layer >= 0 && recipe->layers.items[layer].weights != table->weights)
+        layer--;
+    return layer;
+}
+
+static json_t *write_tables(struct container_writer *writer, const struct recipe *recipe)
+{
+    json_t *tables = json_array();
+    for (int i = 0; i < recipe->tables.count; i++) {
+        const struct layer_recipe *table = &recipe->tables.items[i];
+        int tied = tied_layer(recipe, table);
+        json_array_append_new(tables, tied < 0 ? write_layer(writer, table)
+                                               : json_pack("{so si si}", "node", name_to_json(table->node), "ordinal",
+                                                           table->ordinal, "layer", tied));
+    }
+    return tables;
 }
 
 void recipe_write(struct container_writer *writer, const struct recipe *recipe, json_t *manifest)
@@ -51,6 +91,7 @@ void recipe_write(struct container_writer *writer, const struct recipe *recipe, 
         json_array_append_new(layers, write_layer(writer, &recipe->layers.items[i]));
     json_object_set_new(manifest, "roundings", roundings);
     json_object_set_new(manifest, "layers", layers);
+    json_object_set_new(manifest, "tables", write_tables(writer, recipe));
 }
 
 static bool read_floats(struct container *container, const json_t *object, const char *key, int64_t count,
@@ -124,11 +165,41 @@ static bool read_x_grid(struct container *container, const json_t *object, struc
                        layer_precision_names[layer->precision], dtype_names[layer->x.dtype]);
 }
 
+static int8_t from_nibble(unsigned bits)
+{
+    return (int8_t)((int)((bits & NIBBLE_MASK) ^ NIBBLE_SIGN) - NIBBLE_SIGN);
+}
+
+static bool read_blocks(struct container *container, const json_t *object, struct layer_recipe *layer)
+{
+    int64_t count = layer->columns * layer->depth;
+    if (!read_integer(container, object, "block", 1, MAX_ELEMENTS, &layer->block))
+        return false;
+    if (layer->block % ROUNDED_BLOCK_MULTIPLE || layer->depth % layer->block || layer->x.channels != layer->depth)
+        return error_input(container->err,
+                           "'block' must be a multiple of %d that divides 'depth', which 'x' must have as channels",
+                           ROUNDED_BLOCK_MULTIPLE);
+    bool are_nibbles = layer->precision == LAYER_BLOCKS4;
+    const uint8_t *bytes = read_section(container, object, "weights", are_nibbles ? count / 2 : count);
+    layer->weights = (const int8_t *)bytes;
+    if (bytes && are_nibbles) {
+        int8_t *levels = ARENA_ARRAY(container->arena, int8_t, count);
+        for (int64_t i = 0; i < count / 2; i++) {
+            levels[2 * i] = from_nibble(bytes[i]);
+            levels[2 * i + 1] = from_nibble(bytes[i] >> NIBBLE);
+        }
+        layer->weights = levels;
+    }
+    return bytes && read_floats(container, object, "scales", count / layer->block, &layer->scales);
+}
+
 static bool read_weights(struct container *container, const json_t *object, struct layer_recipe *layer)
 {
     int64_t count = layer->columns * layer->depth;
     if (!count)
         return error_input(container->err, "it has no columns, or no depth");
+    if (has_blocks(layer->precision))
+        return read_blocks(container, object, layer);
     layer->weights = read_section(container, object, "weights", count);
     if (!layer->weights)
         return false;
@@ -201,12 +272,42 @@ static bool read_layers(struct container *container, const json_t *list, struct 
     return true;
 }
 
+static bool read_table(struct container *container, const json_t *object, const struct recipe *recipe,
+                       struct layer_recipe *out)
+{
+    if (!json_object_get(object, "layer"))
+        return read_layer(container, object, out);
+    int64_t layer, ordinal;
+    if (!read_integer(container, object, "layer", 0, recipe->layers.count - 1, &layer) ||
+        !read_integer(container, object, "ordinal", 0, MAX_NODES, &ordinal))
+        return false;
+    *out = recipe->layers.items[layer];
+    out->ordinal = (int)ordinal;
+    return read_name(container, object, "node", &out->node);
+}
+
+static bool read_tables(struct container *container, const json_t *manifest, struct recipe *recipe)
+{
+    const json_t *list = NULL;
+    if (json_object_get(manifest, "tables") && !read_list(container, manifest, "tables", MAX_TABLES, &list))
+        return false;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        struct layer_recipe table = {0};
+        if (!read_table(container, json_array_get(list, i), recipe, &table))
+            return error_wrap(container->err, "an embedding");
+        if (!has_blocks(table.precision))
+            return error_input(container->err, "the embedding '%.100s' is not in blocks", table.node);
+        LIST_PUSH(container->arena, recipe->tables, table);
+    }
+    return true;
+}
+
 bool recipe_read(struct container *container, const json_t *manifest, struct recipe *out)
 {
     const json_t *roundings, *layers;
     return read_list(container, manifest, "roundings", MAX_ROUNDINGS, &roundings) &&
            read_list(container, manifest, "layers", MAX_NODES, &layers) && read_roundings(container, roundings, out) &&
-           read_layers(container, layers, out);
+           read_layers(container, layers, out) && read_tables(container, manifest, out);
 }
 
 int64_t recipe_hole_allowance(const struct recipe *recipe)
@@ -215,5 +316,8 @@ int64_t recipe_hole_allowance(const struct recipe *recipe)
     for (int i = 0; i < recipe->layers.count; i++)
         if (has_integer_weights(recipe->layers.items[i].precision))
             bytes += recipe->layers.items[i].columns * recipe->layers.items[i].depth;
+    for (int i = 0; i < recipe->tables.count; i++)
+        if (tied_layer(recipe, &recipe->tables.items[i]) < 0)
+            bytes += recipe->tables.items[i].columns * recipe->tables.items[i].depth;
     return MOST_HOLE_GROWTH * bytes;
 }

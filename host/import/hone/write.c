@@ -47,6 +47,7 @@ static struct graph *import_whole(struct arena *arena, const struct quantized_mo
         .signature = stored->signature,
         .from = stored->from,
         .to = stored->to,
+        .last = stored->last,
         .states = stored->states,
         .bounds = stored->bounds,
         .external = &stored->external,
@@ -60,7 +61,7 @@ static struct graph *import_whole(struct arena *arena, const struct quantized_mo
     return graph;
 }
 
-/* The constants that the weights of any product come from. */
+/* The constants that the weights of any product, or any table, come from. */
 static dependence_list weights_of_products(struct arena *arena, const struct graph *graph)
 {
     const char **readers = ARENA_ARRAY(arena, const char *, graph->tensor_count);
@@ -68,6 +69,8 @@ static dependence_list weights_of_products(struct arena *arena, const struct gra
         const struct node *node = graph->nodes.items[i];
         if (node->kind == NODE_PRODUCT)
             readers[node->inputs[OPERAND_W].tensor->id] = node->name;
+        if (node->kind == NODE_GATHER)
+            readers[node->inputs[0].tensor->id] = node->name;
     }
     return graph_trace_constants(arena, graph, readers);
 }
@@ -135,6 +138,7 @@ static bool write_draft(const char *path, int fd, const struct quantized_model *
         .bounds = model->options->bounds,
         .from = model->options->from,
         .to = model->options->to,
+        .last = model->options->last,
         .signature = model->options->signature,
         .recipe = *model->recipe,
         .summary = summary_to_text(&arena, model->summary),

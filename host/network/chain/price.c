@@ -28,7 +28,7 @@ static bool cost_of_node(struct pricer *pricer, const struct node *node, struct 
 
     struct arena scratch = {0};
     const struct kernel *kernel = space ? search_space_lower(&scratch, space, &space->defaults[0])
-                                        : lower_untuned(&scratch, node, chooser->target, chooser->threads);
+                                        : lower_untuned(&scratch, node, chooser->target, chooser->threads, NULL);
     *out = cost_of_kernel(kernel, chooser->target, chooser->threads);
     arena_free(&scratch);
     if (space)

@@ -156,10 +156,10 @@ const struct layer *choose_layers(struct chooser *chooser, const struct graph *g
 }
 
 const struct kernel *lower_untuned(struct arena *arena, const struct node *node, const struct target *target,
-                                   int threads)
+                                   int threads, const struct kernel **packing)
 {
     struct task task = task_as_tuned(arena, &node->task);
-    return template_lower_untuned(arena, &(struct problem){&task, target, threads});
+    return template_lower_untuned(arena, &(struct problem){&task, target, threads}, packing);
 }
 
 double layer_cycles(const struct chooser *chooser, const struct layer *layer)
@@ -171,7 +171,7 @@ double layer_cycles(const struct chooser *chooser, const struct layer *layer)
 
     struct arena scratch = {0};
     struct features features;
-    const struct kernel *kernel = lower_untuned(&scratch, layer->node, chooser->target, chooser->threads);
+    const struct kernel *kernel = lower_untuned(&scratch, layer->node, chooser->target, chooser->threads, NULL);
     features_of_kernel(kernel, chooser->target, chooser->threads, &features);
     arena_free(&scratch);
     return exp2f(features.values[FEATURE_ESTIMATE]);

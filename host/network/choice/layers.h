@@ -44,7 +44,8 @@ struct chooser chooser_create(struct arena *, const struct target *, int threads
 MUST_USE bool choose_layer(struct chooser *, const struct node *, struct layer *out, struct error *);
 /* One layer for each node. NULL on failure. */
 const struct layer *choose_layers(struct chooser *, const struct graph *, struct error *);
-const struct kernel *lower_untuned(struct arena *, const struct node *, const struct target *, int threads);
+const struct kernel *lower_untuned(struct arena *, const struct node *, const struct target *, int threads,
+                                   const struct kernel **packing);
 /* By estimate. */
 double layer_cycles(const struct chooser *, const struct layer *);
 /* The same for one that can be tuned, if all that it touches is in cache. */

@@ -1,12 +1,10 @@
 /* Two passes of the float model over the samples: one for the ranges, and one for what rounding to them does. */
 
-#include "common/base/clock.h"
 #include "host/graph/ops/ops.h"
 #include "host/quantize/calibration/forms.h"
 #include "host/quantize/calibration/ranges.h"
 #include "host/quantize/study.h"
 
-enum { HELD_OUT_ONE_IN = 4 };
 /* For all layers' covariances. A block of 576 holds 64 channels of a 3x3 window, and larger ones gain little. */
 #define COVARIANCE_BYTES (512 * MIB)
 enum { LARGEST_BLOCK = 576, LEAST_BLOCK = 16 };
@@ -18,20 +16,7 @@ struct calibration {
     struct ranges **ranges;
     struct moments_of_x **moments; /* NULL for a layer that needs none */
     int fold;
-    void (*work_on)(struct calibration *, int item);
 };
-
-/* A stream's end is held out in one piece. Other samples may be sorted, so they take turns. */
-static void divide_samples(struct study *study)
-{
-    int count = samples_count(study->bench.samples), first_of_end = count - count / HELD_OUT_ONE_IN;
-    bool is_stream = study->subject->graph->states.count;
-    for (int i = 0; i < count; i++) {
-        bool is_held_out = is_stream ? i >= first_of_end : i % HELD_OUT_ONE_IN == HELD_OUT_ONE_IN - 1;
-        sample_list *list = is_held_out ? &study->held_out : &study->calibration;
-        LIST_PUSH(study->subject->arena, *list, i);
-    }
-}
 
 static struct view show_site(void *context, struct graph *graph, const char *name, struct view value)
 {
@@ -72,37 +57,25 @@ static void name_ports(struct calibration *c)
     }
 }
 
-static void work_on_items(void *const *captures, int32_t begin, int32_t end, int32_t thread)
+static void observe_site(void *context, int site)
 {
-    (void)thread;
-    struct calibration *c = captures[0];
-    for (int item = begin; item < end && !interrupted(); item++)
-        c->work_on(c, item);
-}
-
-static void share_out(struct calibration *c, void (*work_on)(struct calibration *, int), int count)
-{
-    struct pool *pool = c->study->bench.pool;
-    c->work_on = work_on;
-    pool->services.parallel_for(&pool->services, work_on_items, (void *const[]){c}, count, pool->thread_count);
-}
-
-static void observe_site(struct calibration *c, int site)
-{
+    const struct calibration *c = context;
     struct npy tensor = runner_output(c->study->original, c->site_ports[site]);
     ranges_observe(c->ranges[site], &tensor, c->fold);
 }
 
-static void observe_layer(struct calibration *c, int layer)
+static void observe_layer(void *context, int layer)
 {
+    const struct calibration *c = context;
     if (!c->moments[layer])
         return;
     struct npy x = runner_output(c->study->original, c->layer_ports[layer]);
     moments_observe(c->moments[layer], &x);
 }
 
-static void round_layer(struct calibration *c, int layer)
+static void round_layer(void *context, int layer)
 {
+    const struct calibration *c = context;
     round_weights(&c->study->subject->layers.items[layer], c->moments[layer]);
 }
 
@@ -121,14 +94,10 @@ static bool find_ranges(struct calibration *c, struct error *err)
         c->ranges[s] = ranges_create(c->arena, &subject->sites.items[s]);
 
     for (int i = 0; i < study->calibration.count; i++) {
-        study->onlooker->advance(study->onlooker, "finding ranges", i, study->calibration.count);
-        if (!runner_run(study->original, study->calibration.items[i], err))
-            return false;
-        struct arena scratch = {0};
-        judge_learn(study->judge, runner_ends(&scratch, study->original));
-        arena_free(&scratch);
         c->fold = fold_of(study, i);
-        share_out(c, observe_site, subject->sites.count);
+        if (!study_original(study, "finding ranges", i, err) ||
+            !share_out(study, NULL, observe_site, c, subject->sites.count, err))
+            return false;
     }
     judge_settle(study->judge);
     choose_grids(subject, c->ranges);
@@ -159,9 +128,9 @@ static bool find_moments(struct calibration *c, struct error *err)
     runner_reset(study->original);
     for (int i = 0; i < study->calibration.count; i++) {
         study->onlooker->advance(study->onlooker, "studying the layers' inputs", i, study->calibration.count);
-        if (!runner_run(study->original, study->calibration.items[i], err))
+        if (!runner_run(study->original, study->calibration.items[i], err) ||
+            !share_out(study, NULL, observe_layer, c, subject->layers.count, err))
             return false;
-        share_out(c, observe_layer, subject->layers.count);
     }
     return true;
 }
@@ -177,11 +146,8 @@ bool calibrate(struct study *study, struct error *err)
     struct variant observed = {.revise = show_site, .change_layer = show_x, .context = &c};
     study->original = runner_open(&study->bench, &observed, err);
 
-    bool ok = study->original && find_ranges(&c, err) && find_moments(&c, err);
-    if (ok) {
-        study->onlooker->advance(study->onlooker, "rounding weights", 0, 0);
-        share_out(&c, round_layer, study->subject->layers.count);
-    }
+    bool ok = study->original && find_ranges(&c, err) && find_moments(&c, err) &&
+              share_out(study, "rounding weights", round_layer, &c, study->subject->layers.count, err);
     arena_free(&scratch);
-    return ok && (!interrupted() || error_set(err, ERROR_INTERRUPTED, "interrupted"));
+    return ok;
 }

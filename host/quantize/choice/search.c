@@ -26,28 +26,6 @@ static bool is_faster(const struct mix_search *search, const struct attempt *att
     return attempt->cost.seconds <= LEAST_GAIN * search->float_cost.seconds;
 }
 
-/* A variant that fails a check of the model's own, where the floats do not, has missed any bound. */
-static bool compare_on_held_out(const struct study *study, struct runner *runner, struct findings *out,
-                                struct error *err)
-{
-    struct arena *arena = study->subject->arena;
-    struct tally_of_errors *tally = tally_create(arena, study->judge);
-    runner_reset(study->original);
-    bool ran = true;
-    for (int i = 0; ran && i < study->held_out.count; i++) {
-        if (!runner_run(study->original, study->held_out.items[i], err))
-            return false;
-        ran = runner_run(runner, study->held_out.items[i], err);
-        struct arena scratch = {0};
-        if (ran)
-            tally_compare(tally, runner_ends(&scratch, study->original), runner_ends(&scratch, runner));
-        arena_free(&scratch);
-    }
-    *out = tally_findings(arena, tally);
-    out->error = ran ? out->error : INFINITY;
-    return ran || err->kind != ERROR_INTERRUPTED;
-}
-
 static bool score_recipe(const struct mix_search *search, const struct recipe *recipe, double *out, struct error *err)
 {
     struct arena scratch = {0};
@@ -63,13 +41,10 @@ static bool try_attempt(struct mix_search *search, struct attempt *attempt, stru
 {
     struct study *study = search->study;
     const struct recipe *recipe = recipe_of_mix(study->subject->arena, study->subject, &attempt->mix);
-    struct runner *runner = runner_open(&study->bench, &(struct variant){.recipe = recipe}, err);
-    bool ok = runner && compare_on_held_out(study, runner, &attempt->findings, err);
-    runner_close(runner);
-
     double score = 0;
-    ok = ok && time_mix(&search->timer, &attempt->mix, &attempt->cost, err) &&
-         (!search->bound.metric || score_recipe(search, recipe, &score, err));
+    bool ok = judge_recipe(study, recipe, &attempt->findings, err) &&
+              time_mix(&search->timer, &attempt->mix, &attempt->cost, err) &&
+              (!search->bound.metric || score_recipe(search, recipe, &score, err));
     attempt->drop = search->float_score - score;
     attempt->is_tried = true;
     return ok;

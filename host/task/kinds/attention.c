@@ -18,6 +18,10 @@ static const struct task_field fields[] = {
     {"n", REQUIRED, {AT(n)}},
     {"k", REQUIRED, {AT(k)}},
     {"v", REQUIRED, {AT(v)}},
+    {"group", 1, {AT(group)}},
+    {"heads_first", 0, {AT(heads_first)}},
+    {"half_cache", 0, {AT(half_cache)}},
+    {"soft_cap", 0, {AT(soft_cap)}},
     {"x_pitch", 0, {AT(x_pitch)}},
     {"w_pitch", 0, {AT(w_pitch)}},
     {"v_pitch", 0, {AT(v_pitch)}},
@@ -31,6 +35,27 @@ static const struct task_field fields[] = {
     {"live_m", 0, {AT(live_m)}},
     {"live_n", 0, {AT(live_n)}},
 };
+
+struct token_layout attention_layout(const struct attention *a, enum operand operand)
+{
+    bool is_cached = operand == OPERAND_KEYS || operand == OPERAND_VALUES;
+    int64_t width = operand == OPERAND_X || operand == OPERAND_KEYS ? a->k : a->v;
+    int64_t pitch = operand == OPERAND_X      ? a->x_pitch
+                    : operand == OPERAND_KEYS ? a->w_pitch
+                    : is_cached               ? a->v_pitch
+                                              : 0;
+    struct token_layout layout = {is_cached ? a->heads / a->group : a->heads, is_cached ? a->n : a->m, width};
+    bool heads_first = is_cached && a->heads_first;
+    layout.pitch = heads_first ? width : pitch ? pitch : layout.heads * width;
+    layout.head_step = heads_first ? a->n * width : width;
+    return layout;
+}
+
+static int64_t batch_step(const struct attention *a, enum operand operand)
+{
+    struct token_layout layout = attention_layout(a, operand);
+    return MAX(checked_product(layout.tokens, layout.pitch), checked_product(layout.heads, layout.head_step));
+}
 
 static bool check_table(const struct attention *a, const struct score_table *table, const char *name, struct error *err)
 {
@@ -46,11 +71,15 @@ static bool check(const struct task *task, struct error *err)
 {
     const struct attention *a = &task->attention;
     const int64_t pitches[] = {a->x_pitch, a->w_pitch, a->v_pitch}, widths[] = {a->k, a->k, a->v};
+    if (a->heads % a->group)
+        return error_input(err, "group must divide heads");
+    if (a->heads_first && (a->w_pitch || a->v_pitch))
+        return error_input(err, "heads_first goes with neither w_pitch nor v_pitch");
     for (int i = 0; i < COUNT_OF(pitches); i++)
-        if (pitches[i] && pitches[i] <= a->heads * widths[i])
+        if (pitches[i] && pitches[i] <= a->heads / (i ? a->group : 1) * widths[i])
             return error_input(err, "a pitch must be more than the elements of a token's heads, or left out");
-    if (a->zero_nan > 1)
-        return error_input(err, "zero_nan is 0 or 1");
+    if ((a->zero_nan | a->heads_first | a->half_cache | a->soft_cap) > 1)
+        return error_input(err, "zero_nan, heads_first, half_cache and soft_cap are each 0 or 1");
     if (a->live_m > a->m || a->live_n > a->n)
         return error_input(err, "live_m and live_n are at most m and n");
     if (task_varies_in(task, ATTENTION_ROWS) != (a->live_m > 0) ||
@@ -62,12 +91,17 @@ static bool check(const struct task *task, struct error *err)
     return check_table(a, &a->fill, "fill", err) && check_table(a, &a->mask, "mask", err);
 }
 
-static struct operand_type tokens(const struct attention *a, int64_t count, int64_t width, int64_t pitch)
+static struct operand_type tokens(const struct attention *a, enum operand which)
 {
-    if (!pitch)
-        return (struct operand_type){DTYPE_F32, {4, {a->batch, count, a->heads, width}}};
-    int64_t before_last = checked_product(checked_product(a->batch, count) - 1, pitch);
-    return (struct operand_type){DTYPE_F32, {1, {before_last + a->heads * width}}};
+    struct token_layout own = attention_layout(a, which);
+    bool is_cached = which == OPERAND_KEYS || which == OPERAND_VALUES;
+    enum dtype dtype = is_cached && a->half_cache ? DTYPE_F16 : DTYPE_F32;
+    if (is_cached && a->heads_first)
+        return (struct operand_type){dtype, {4, {a->batch, own.heads, own.tokens, own.width}}};
+    if (own.pitch == own.heads * own.width)
+        return (struct operand_type){dtype, {4, {a->batch, own.tokens, own.heads, own.width}}};
+    int64_t before_last = checked_product(checked_product(a->batch, own.tokens) - 1, own.pitch);
+    return (struct operand_type){dtype, {1, {before_last + own.heads * own.width}}};
 }
 
 static struct operand_type operand(const struct task *task, enum operand which)
@@ -76,15 +110,12 @@ static struct operand_type operand(const struct task *task, enum operand which)
     const struct score_table *table = which == OPERAND_FILL ? &a->fill : &a->mask;
     switch (which) {
     case OPERAND_X:
-        return tokens(a, a->m, a->k, a->x_pitch);
     case OPERAND_KEYS:
-        return tokens(a, a->n, a->k, a->w_pitch);
     case OPERAND_VALUES:
-        return tokens(a, a->n, a->v, a->v_pitch);
     case OPERAND_Y:
-        return tokens(a, a->m, a->v, 0);
+        return tokens(a, which);
     case OPERAND_SCALE:
-        return (struct operand_type){DTYPE_F32, {1, {1}}};
+        return (struct operand_type){DTYPE_F32, {1, {1 + a->soft_cap}}};
     case OPERAND_FILL:
     case OPERAND_MASK:
         return (struct operand_type){DTYPE_F32, {4, {table->batch, table->heads, table->rows, a->n}}};
@@ -117,10 +148,12 @@ static int numbers(struct task *task, int64_t *out[MAX_BOX])
     for (int i = 0; i < ATTENTION_STEPS; i++)
         out[ATTENTION_X_STEP + i] = &a->steps[i];
 
-    *out[ATTENTION_X_STEP] = a->m * attention_pitch(a, a->x_pitch, a->k);
-    *out[ATTENTION_KEYS_STEP] = a->n * attention_pitch(a, a->w_pitch, a->k);
-    *out[ATTENTION_VALUES_STEP] = a->n * attention_pitch(a, a->v_pitch, a->v);
-    *out[ATTENTION_Y_STEP] = a->m * attention_pitch(a, 0, a->v);
+    *out[ATTENTION_X_STEP] = batch_step(a, OPERAND_X);
+    *out[ATTENTION_KEYS_STEP] = batch_step(a, OPERAND_KEYS);
+    *out[ATTENTION_VALUES_STEP] = batch_step(a, OPERAND_VALUES);
+    *out[ATTENTION_Y_STEP] = batch_step(a, OPERAND_Y);
+    *out[ATTENTION_KEYS_HEAD_STEP] = attention_layout(a, OPERAND_KEYS).head_step;
+    *out[ATTENTION_VALUES_HEAD_STEP] = attention_layout(a, OPERAND_VALUES).head_step;
     for (int i = 0; i < 2; i++) {
         struct score_table *table = i ? &a->mask : &a->fill;
         int64_t **steps = out + (i ? ATTENTION_MASK_STEPS : ATTENTION_FILL_STEPS);
@@ -137,7 +170,8 @@ static bool implies_varying(const struct task *task, const struct box *box, int 
     const struct attention *a = &task->attention;
     if (number <= ATTENTION_KEYS)
         return number == ATTENTION_ROWS ? a->live_m : number == ATTENTION_KEYS && a->live_n;
-    return box->numbers[ATTENTION_BATCH].varies || a->live_m || a->live_n;
+    bool has_such_step = number < ATTENTION_KEYS_HEAD_STEP || a->heads_first;
+    return has_such_step && (box->numbers[ATTENTION_BATCH].varies || a->live_m || a->live_n);
 }
 
 static bool usual_in_class(const struct task *task, int size_class, struct box *box)
@@ -146,7 +180,8 @@ static bool usual_in_class(const struct task *task, int size_class, struct box *
     const struct attention *a = &task->attention;
     int64_t rows = a->live_m && size_class + 1 < SIZE_CLASSES ? MIN(rows_in_class[size_class], a->m) : a->m;
     box->numbers[ATTENTION_ROWS].usual = rows;
-    box->numbers[ATTENTION_KEYS].usual = MIN(MAX(rows, USUAL_KEYS), a->n);
+    int64_t cached = a->heads_first ? a->n / 2 : 0;
+    box->numbers[ATTENTION_KEYS].usual = MIN(MAX(MAX(rows, cached), USUAL_KEYS), a->n);
     return a->live_m;
 }
 
@@ -160,11 +195,17 @@ struct head {
     double *scores, *results;
 };
 
-static const float *token_at(const struct head *h, enum operand operand, int64_t count, int64_t token, int64_t pitch,
-                             int64_t width)
+static int64_t token_at(const struct head *h, enum operand operand, int64_t token)
 {
-    int64_t step = attention_pitch(&h->task->attention, pitch, width);
-    return (const float *)h->operands[operand] + (h->batch * count + token) * step + h->number * width;
+    const struct attention *a = &h->task->attention;
+    struct token_layout layout = attention_layout(a, operand);
+    int64_t head = h->number / (a->heads / layout.heads);
+    return h->batch * batch_step(a, operand) + head * layout.head_step + token * layout.pitch;
+}
+
+static float element_at(const struct head *h, enum operand operand, int64_t index)
+{
+    return (float)dtype_load(h->task->attention.half_cache ? DTYPE_F16 : DTYPE_F32, h->operands[operand], index).real;
 }
 
 static const float *table_row(const struct head *h, enum operand operand, const struct score_table *table, int64_t row)
@@ -180,9 +221,11 @@ static void weigh_row(const struct head *h, int64_t row, double *scores, float *
 {
     const struct attention *a = &h->task->attention;
     const float *fill = table_row(h, OPERAND_FILL, &a->fill, row), *mask = table_row(h, OPERAND_MASK, &a->mask, row);
+    const float *scale = h->operands[OPERAND_SCALE];
     double top = -INFINITY, sum = 0;
     for (int64_t j = 0; j < h->count; j++) {
-        scores[j] = fill && fill[j] <= 0 ? fill[j] : scores[j] * *(const float *)h->operands[OPERAND_SCALE];
+        scores[j] = a->soft_cap ? scale[1] * tanh(scores[j] * scale[0]) : scores[j] * scale[0];
+        scores[j] = fill && fill[j] <= 0 ? fill[j] : scores[j];
         scores[j] += mask ? mask[j] : 0;
         top = scores[j] > top ? scores[j] : top;
     }
@@ -205,14 +248,14 @@ static void compute_rows(const struct head *h, int64_t first, int64_t rows)
 {
     const struct attention *a = &h->task->attention;
     for (int64_t i = 0; i < rows; i++)
-        memcpy(h->queries + i * a->k, token_at(h, OPERAND_X, a->m, first + i, a->x_pitch, a->k),
+        memcpy(h->queries + i * a->k, (const float *)h->operands[OPERAND_X] + token_at(h, OPERAND_X, first + i),
                (size_t)a->k * sizeof(float));
     multiply(h->task, (struct product_sizes){rows, h->count, a->k}, h->queries, h->keys, h->scores);
     for (int64_t i = 0; i < rows; i++)
         weigh_row(h, first + i, h->scores + i * h->count, h->weights + i * h->count);
     multiply(h->task, (struct product_sizes){rows, a->v, h->count}, h->weights, h->values, h->results);
     for (int64_t i = 0; i < rows * a->v; i++)
-        ((float *)token_at(h, OPERAND_Y, a->m, first + i / a->v, 0, a->v))[i % a->v] = (float)h->results[i];
+        ((float *)h->operands[OPERAND_Y])[token_at(h, OPERAND_Y, first + i / a->v) + i % a->v] = (float)h->results[i];
 }
 
 static void compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])
@@ -233,10 +276,11 @@ static void compute(struct arena *arena, const struct task *task, void *const op
         h.batch = i / a->heads;
         h.number = i % a->heads;
         for (int64_t j = 0; j < h.count; j++) {
-            memcpy(h.keys + j * a->k, token_at(&h, OPERAND_KEYS, a->n, j, a->w_pitch, a->k),
-                   (size_t)a->k * sizeof(float));
+            int64_t key = token_at(&h, OPERAND_KEYS, j), value = token_at(&h, OPERAND_VALUES, j);
+            for (int64_t e = 0; e < a->k; e++)
+                h.keys[j * a->k + e] = element_at(&h, OPERAND_KEYS, key + e);
             for (int64_t e = 0; e < a->v; e++)
-                h.values[e * h.count + j] = token_at(&h, OPERAND_VALUES, a->n, j, a->v_pitch, a->v)[e];
+                h.values[e * h.count + j] = element_at(&h, OPERAND_VALUES, value + e);
         }
         for (int64_t first = 0; first < live_rows && !interrupted(); first += rows)
             compute_rows(&h, first, MIN(rows, live_rows - first));

@@ -89,8 +89,9 @@ bool layer_check(const struct task *task, struct error *err)
     enum activation_kind activation = task->epilogue.activation.kind;
     if (task->w_zero && dtype_is_float(types->w))
         return error_input(err, "w_zero needs integer weights, and type=%s has none", types->name);
-    if (task->w_max && (types->x != DTYPE_I8 || task->w_zero))
-        return error_input(err, "w_max needs 8-bit x, and weights with no zero point");
+    bool has_byte_dots = types->x == DTYPE_I8 || (task->type == TYPE_W8 && task_absorbs(task, OPERAND_SCALE));
+    if (task->w_max && (!has_byte_dots || task->w_zero))
+        return error_input(err, "w_max needs 8-bit x and weights, the latter with no zero point");
     if (types->y == DTYPE_I32 && (task->epilogue.residual || activation != ACTIVATION_NONE))
         return error_input(err, "type=%s gives the sums as they are, with no residual and no act", types->name);
     return check_rounding(&task->epilogue, types, err);

@@ -68,7 +68,8 @@ struct packing_operands declare_packing(struct builder *b, const struct task *ta
             arrays[operand] = ir_array(b, STORAGE_PARAMETER, operand_names[operand], task_operand(task, operand).dtype,
                                        task_elements(task, operand));
     const struct array *packed = ir_array(b, STORAGE_PARAMETER, "packed", panels->dtype, panels_elements(panels));
-    return (struct packing_operands){arrays[OPERAND_W], arrays[OPERAND_W_ZERO], arrays[OPERAND_BOX], packed};
+    return (struct packing_operands){arrays[OPERAND_W], arrays[OPERAND_W_ZERO], arrays[OPERAND_SCALE],
+                                     arrays[OPERAND_BOX], packed};
 }
 
 /* One element at a time keeps this quick to compile; it runs once. */

@@ -32,7 +32,7 @@ expr load_column_sums(struct builder *, const struct panels *, const struct arra
 
 /* The parameters of a packing kernel. */
 struct packing_operands {
-    const struct array *w, *w_zero, *box, *packed; /* w_zero and box may be NULL */
+    const struct array *w, *w_zero, *scale, *box, *packed; /* those between the first and the last may be NULL */
 };
 struct packing_operands declare_packing(struct builder *, const struct task *, const struct panels *);
 void lower_panel_packing(struct builder *, const struct task *, const struct panels *);

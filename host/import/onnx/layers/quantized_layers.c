@@ -249,7 +249,8 @@ static struct view matmul_by_blocks(struct operation *op)
     struct graph *graph = op->graph;
     int64_t k = attribute_integer(op, "K", 0), n = attribute_integer(op, "N", 0);
     int64_t bits = attribute_integer(op, "bits", 4), block = attribute_integer(op, "block_size", 0);
-    dismiss_attributes(op, "accuracy_level"); /* it permits rounding the input, and does not require it */
+    enum { INPUT_IN_8_BITS = 4 };
+    bool may_round = attribute_integer(op, "accuracy_level", 0) == INPUT_IN_8_BITS;
     struct view scales = input_of(op, 2);
     const char *name = op->node->inputs.items[1];
     REQUIRE_SUPPORTED(op, bits == 2 || bits == 4 || bits == 8,
@@ -269,6 +270,8 @@ static struct view matmul_by_blocks(struct operation *op)
                                 : graph_broadcast(graph, graph_scalar(graph, DTYPE_U8, 1 << (bits - 1)), &by_block);
     struct view levels = view_slice(unpack_rows(op, 1, bits, n, round_up(k, block)), 1, 0, k, 1);
     struct view w = view_permute(dequantize_by(graph, levels, &how), (const int[]){1, 0});
+    if (w.tensor->origin)
+        w.tensor->origin->lets_x_be_rounded = may_round;
     return plus_input(op, graph_matmul(graph, input_of(op, 0), w), 5);
 }
 
