@@ -80,6 +80,28 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
            span_variants(&tail.horizontal, (int)knobs[CHAIN_NEXT_PIXELS]) <= MAX_SPAN_VARIANTS;
 }
 
+/* Blocks compute the rows that they share twice, so they are as tall as the cache and the threads allow. Each panel reads
+ * the block's part of x again. On a board, the lines of y that neighbouring panels share must stay too. */
+static int64_t usual_row_block(const struct problem *problem, int64_t width)
+{
+    enum { LINE_BYTES = 64, LEAST_ROWS = 8, ITEMS_FOR_A_THREAD = 3 };
+    const struct target *target = problem->target;
+    const struct conv2d *head = &problem->task->conv;
+    struct conv2d tail = pair_tail(problem->task).conv;
+    int64_t height = window_outputs(&tail.vertical), room = target_cache(target, problem->threads) / 2;
+    int64_t x_row = head->horizontal.input * head->channels * dtype_size(product_of(problem).arithmetic.dot->a);
+    x_row *= head->vertical.stride * tail.vertical.stride;
+    int64_t y_row = target->large_cache ? 0 : window_outputs(&tail.horizontal) * LINE_BYTES;
+    int64_t items = head->batch * divide_up(head->filters, width);
+
+    bool divides_evenly = items % problem->threads == 0 || items >= (int64_t)ITEMS_FOR_A_THREAD * problem->threads;
+    if (!target->large_cache && divides_evenly && height * (x_row / problem->threads + y_row) <= room)
+        return height; /* all threads read the one block's x */
+    int64_t rows = MAX(room / (x_row + 2 * y_row), LEAST_ROWS);
+    int64_t blocks = divide_up((int64_t)ITEMS_FOR_A_THREAD * problem->threads, items);
+    return problem->threads > 1 ? MIN(rows, height / blocks) : rows;
+}
+
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     const struct target *target = problem->target;
@@ -100,16 +122,7 @@ static void choose_default(const struct problem *problem, const struct space *sp
     config->choices[CHAIN_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic) && !reads_planes(problem);
     config->choices[CHAIN_PREFETCH] = target->needs_prefetch;
 
-    /* Each panel reads the block's part of x again, so that should stay in cache. */
-    int64_t row_bytes = head->horizontal.input * head->channels * dtype_size(arithmetic.dot->a);
-    row_bytes *= head->vertical.stride * tail.vertical.stride;
-    if (!target->large_cache) /* and so should y, whose lines neighbouring panels share */
-        row_bytes += task_bytes(problem->task, OPERAND_Y) / (tail.batch * window_outputs(&tail.vertical));
-    int64_t rows = MAX(target_cache(target, problem->threads) / 2 / row_bytes, 8);
-    int64_t items = head->batch * divide_up(head->filters, vectors * arithmetic.lanes);
-    if (problem->threads > 1)
-        rows = MIN(rows, window_outputs(&tail.vertical) / divide_up(3 * (int64_t)problem->threads, items));
-    config_set_at_most(space, config, CHAIN_ROW_BLOCK, rows);
+    config_set_at_most(space, config, CHAIN_ROW_BLOCK, usual_row_block(problem, vectors * arithmetic.lanes));
 }
 
 static void emit_first_rows(struct builder *b, struct chain *chain, expr done)
