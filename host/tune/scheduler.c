@@ -85,7 +85,7 @@ static bool add_tasks(struct scheduler *scheduler, const struct measurer *roomie
             search_space_create(arena, &tunables.items[i], &roomiest->board.target, kind->threads, err);
         if (!search_space)
             return false;
-        struct setup *setup = setup_create(arena, search_space, roomiest, kind->emulated ? 0 : evictions[i]);
+        struct setup *setup = setup_create(arena, search_space, roomiest, times_teach(kind) ? evictions[i] : 0);
         struct tuning_task *task = tuning_task_resume(arena, setup, tuning->log, &tuning->goal);
         carried += transfer_carry_over(tuning->transfer, task);
         LIST_PUSH(arena, tuning->tasks, task);

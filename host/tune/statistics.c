@@ -1,16 +1,22 @@
 #include "host/tune/statistics.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define REAL_GAIN 0.99
 #define GAIN_MEMORY 24.0 /* in trials */
+
+bool times_teach(const struct record_key *key)
+{
+    return !key->emulated || getenv("HONE_MODELLED_CLOCK");
+}
 
 /* An emulated time is never a gain, except over having none. */
 void curve_add(struct curve *curve, const struct record *record, double seconds)
 {
     bool ok = record->status == STATUS_OK;
     bool is_first = ok && curve->best_seconds == 0;
-    bool competes = ok && !is_first && !record->key.emulated;
+    bool competes = ok && !is_first && times_teach(&record->key);
     bool is_real_gain = competes && seconds < REAL_GAIN * curve->best_seconds;
     double gain = competes ? fmax(1 - seconds / curve->best_seconds, 0) : 0;
 

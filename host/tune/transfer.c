@@ -39,7 +39,7 @@ static const char *find_search_space(struct arena *arena, const struct record_ke
     struct target target;
     struct error err;
     tunable_list one = {0};
-    if (key->emulated)
+    if (!times_teach(key))
         return "emulated";
     if (text_starts(key->task, KERNEL_TASK_PREFIX))
         return "of users' kernels";
@@ -236,7 +236,7 @@ bool transfer_advise(struct transfer *transfer, struct tuning_task *task, struct
     int64_t records = count_records(transfer), trained_at = transfer->trained_at;
     bool alone = records == task->group->records.count;
     bool due = !trained_at || records - trained_at >= MAX(trained_at / 2, LEAST_NEW_RECORDS);
-    if (!task->setup->search_space->tunable.task || task->group->key.emulated || alone ||
+    if (!task->setup->search_space->tunable.task || !times_teach(&task->group->key) || alone ||
         (!due && task->advised_at == trained_at))
         return true;
     struct arena scratch = {0};

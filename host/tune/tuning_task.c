@@ -103,7 +103,7 @@ void tuning_task_learn(struct tuning_task *task, const struct candidate *candida
         curve_settle_default(&task->curve, record, seconds);
     if (!tuning_task_allows(task, candidate))
         return;
-    if (!task->setup->key.emulated && record->busy == 0)
+    if (times_teach(&task->setup->key) && record->busy == 0)
         search_observe(&task->search, candidate, seconds);
     curve_add(&task->curve, record, seconds);
 }

@@ -1,6 +1,6 @@
 """Run one inference between the plugin's markers. model.py starts this in the emulated AArch64 Python.
 
-inference.py RUNTIME FILE FOLDER fp32|fp16 SHAPE
+inference.py RUNTIME FILE FOLDER fp32|fp16 SHAPE THREADS
 """
 
 import ctypes
@@ -25,7 +25,7 @@ def filled(shape: list[int], dtype: type | str) -> NDArray[Any]:
     return (values * 100 if np.dtype(dtype).itemsize == 1 else values).astype(dtype)
 
 
-def open_hone(library: Path) -> Inference:
+def open_hone(library: Path, threads: int) -> Inference:
     name = library.stem.removeprefix("lib")
     header = library.with_name(f"{name}.h").read_text()
 
@@ -40,7 +40,7 @@ def open_hone(library: Path) -> Inference:
     loaded = ctypes.CDLL(str(library))
     create, run = loaded[f"{name}_create"], loaded[f"{name}_run"]
     create.restype = ctypes.c_void_p
-    context = ctypes.c_void_p(create(1))
+    context = ctypes.c_void_p(create(threads))
     if not context:
         sys.exit(f"{name}_create failed: was it built for a later core?")
     tensors = buffers("INPUT"), buffers("OUTPUT")
@@ -54,21 +54,21 @@ def open_hone(library: Path) -> Inference:
     return infer
 
 
-def open_litert(model: Path) -> Inference:
+def open_litert(model: Path, threads: int) -> Inference:
     from ai_edge_litert.interpreter import Interpreter
 
-    interpreter = Interpreter(str(model), num_threads=1)
+    interpreter = Interpreter(str(model), num_threads=threads)
     interpreter.allocate_tensors()
     for tensor in interpreter.get_input_details():
         interpreter.set_tensor(tensor["index"], filled(tensor["shape"], tensor["dtype"]))
     return lambda: interpreter.invoke()
 
 
-def open_onnxruntime(model: Path) -> Inference:
+def open_onnxruntime(model: Path, threads: int) -> Inference:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     inputs = {
@@ -81,7 +81,7 @@ def open_onnxruntime(model: Path) -> Inference:
     return lambda: session.run(None, inputs)
 
 
-def open_ncnn(model: Path, fp16: bool, shape: list[int]) -> Inference:
+def open_ncnn(model: Path, threads: int, fp16: bool, shape: list[int]) -> Inference:
     import ncnn
 
     net = ncnn.Net()
@@ -89,7 +89,7 @@ def open_ncnn(model: Path, fp16: bool, shape: list[int]) -> Inference:
     for pool in pools:
         pool.set_size_compare_ratio(0)
     net.opt.blob_allocator, net.opt.workspace_allocator = pools
-    net.opt.num_threads = 1
+    net.opt.num_threads = threads
     net.opt.use_vulkan_compute = False
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = fp16
     weights = model.with_suffix(".bin")
@@ -115,11 +115,12 @@ def open_ncnn(model: Path, fp16: bool, shape: list[int]) -> Inference:
 
 
 def main() -> None:
-    runtime, file, folder, precision, shape = sys.argv[1:]
+    runtime, file, folder, precision, shape, threads = sys.argv[1:]
     if runtime == "ncnn":
-        infer = open_ncnn(Path(file), precision == "fp16", [int(size) for size in shape.split(",")])
+        infer = open_ncnn(Path(file), int(threads), precision == "fp16", [int(size) for size in shape.split(",")])
     else:
-        infer = {"hone": open_hone, "litert": open_litert, "onnxruntime": open_onnxruntime}[runtime](Path(file))
+        openers = {"hone": open_hone, "litert": open_litert, "onnxruntime": open_onnxruntime}
+        infer = openers[runtime](Path(file), int(threads))
     syscall = ctypes.CDLL(None).syscall
     if runtime != "hone":
         infer()  # the peers allocate and pack on their first run
@@ -127,7 +128,7 @@ def main() -> None:
         syscall(MARKER, 1)
         infer()
         syscall(MARKER, 0)
-        if sum(block[2] for block in json.loads(Path(folder, "cycles.json").read_text())["blocks"]) > SHORT_CYCLES:
+        if json.loads(Path(folder, "cycles.json").read_text())["cycles"] * int(threads) > SHORT_CYCLES:
             break
     Path(folder, "maps").write_text(Path("/proc/self/maps").read_text())
     ctypes.CDLL(None)._exit(0)  # skips the runtimes' slow tear-down

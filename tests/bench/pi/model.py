@@ -1,11 +1,12 @@
-"""Model how long hone's code and its peers take on one core of a Raspberry Pi, without the board.
+"""Model how long hone's code and its peers take on a Raspberry Pi, without the board.
 
     model.py --board rpi3 --hone out/libnet.so net.onnx net.tflite net.param
-    model.py --board rpi4 --hone out/libnet.so --hot 20
+    model.py --board rpi4 --threads 4 --hone out/libnet.so --hot 20
+    model.py --board rpi4 --run hone tune net.onnx --board qemu:rpi4 --run-timeout 10m
 
 The MODELs are one network in each peer's format: .onnx runs on ONNX Runtime, .tflite on LiteRT,
 and .param on ncnn (with its .bin, or else zero weights). The library comes from
-`hone build --target rpi3 --threads 1`, and needs its header beside it. With both, the last line is
+`hone build --target rpi3 --threads N`, and needs its header beside it. With both, the last line is
 the fastest peer's time over hone's. Outputs are not checked. docs/pi-model.md says how far to trust the times.
 
 Needs an x86-64 Debian 12 with qemu-user, gcc, binutils and pip. The first run downloads an AArch64
@@ -31,7 +32,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hone-pi-model"
-PLUGIN_SOURCES = [HERE / "cycles.c", HERE / "decode.h"]
+PLUGIN_SOURCES = [HERE / "cycles.c", *sorted(HERE.glob("*.h"))]
 PEERS = {".onnx": "onnxruntime", ".tflite": "litert", ".param": "ncnn"}
 WHEELS = {
     "hone": [],
@@ -92,15 +93,14 @@ class Block(NamedTuple):
 @dataclass
 class Result:
     mhz: int
+    cycles: int
     dram_bytes: int
+    threads: int
     blocks: list[Block]
 
     def ms(self, cycles: float) -> float:
-        return cycles / self.mhz / 1000
-
-    @property
-    def cycles(self) -> int:
-        return sum(block.cycles for block in self.blocks)
+        """Of cycles that were summed over the threads."""
+        return cycles / self.threads / self.mhz / 1000
 
 
 def call(*command: str | Path, cwd: Path | None = None) -> str:
@@ -208,7 +208,7 @@ def install_wheel(requirement: str) -> Path:
 
 
 def build_plugin(folder: Path) -> None:
-    flags = ["-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-ffixed-rbp", "-fomit-frame-pointer"]
+    flags = ["-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-ffixed-rbp", "-fomit-frame-pointer", "-pthread"]
     call("gcc", *flags, PLUGIN_SOURCES[0], "-o", folder / "cycles.so")
 
 
@@ -226,48 +226,66 @@ def locate(blocks: list[list[int]], maps: str) -> list[Block]:
     return located
 
 
-def emulate(runtime: str, file: Path, args: argparse.Namespace) -> Result:
-    board = BOARDS[args.board]
-    cached_folder("debian", unpack_debian)
-    root = cached_folder(f"{args.board}-{digest([], board)}", lambda folder: describe_board(board, folder))
+def plugin_option(args: argparse.Namespace, option: str) -> str:
     plugin = cached_folder(f"plugin-{digest(PLUGIN_SOURCES)}", build_plugin) / "cycles.so"
+    return ",".join([str(plugin), f"board={args.board}", option, *args.set])
+
+
+def board_root(args: argparse.Namespace) -> Path:
+    board = BOARDS[args.board]
+    return cached_folder(f"{args.board}-{digest([], board)}", lambda folder: describe_board(board, folder))
+
+
+def run_with_modelled_agents(args: argparse.Namespace) -> None:
+    """QEMU takes its options from the environment too, and so an agent that hone starts reads the model's clock."""
+    os.environ["QEMU_PLUGIN"] = plugin_option(args, "agent=1")
+    os.environ["QEMU_LD_PREFIX"] = str(board_root(args))
+    os.environ["HONE_MODELLED_CLOCK"] = "1"
+    os.execvp(args.run[0], args.run)
+
+
+def emulate(runtime: str, file: Path, args: argparse.Namespace) -> Result:
+    board, root = BOARDS[args.board], board_root(args)
+    cached_folder("debian", unpack_debian)
     path = ":".join(str(install_wheel(wheel)) for wheel in [NUMPY, *WHEELS[runtime]])
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "cycles.json")
         call(
             *("env", "-i", f"PYTHONHOME={root}/usr", f"PYTHONPATH={path}", "PYTHONHASHSEED=0"),
-            *("OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "ORT_DISABLE_TELEMETRY=1"),
+            *(f"OMP_NUM_THREADS={args.threads}", "OPENBLAS_NUM_THREADS=1", "ORT_DISABLE_TELEMETRY=1"),
             *(shutil.which("qemu-aarch64") or "qemu-aarch64", "-cpu", board.core, "-L", root),
-            *("-plugin", ",".join([str(plugin), f"board={args.board}", f"out={report}", *args.set])),
+            *("-plugin", plugin_option(args, f"out={report}")),
             *(root / "usr/bin/python3.11", "-S", HERE / "inference.py"),
-            *(runtime, file.resolve(), scratch, "fp16" if args.fp16 else "fp32", args.shape),
+            *(runtime, file.resolve(), scratch, "fp16" if args.fp16 else "fp32", args.shape, str(args.threads)),
         )
         raw = json.loads(report.read_text())
-        return Result(raw["mhz"], raw["dram_bytes"], locate(raw["blocks"], Path(scratch, "maps").read_text()))
+        blocks = locate(raw["blocks"], Path(scratch, "maps").read_text())
+        return Result(raw["mhz"], raw["cycles"], raw["dram_bytes"], args.threads, blocks)
 
 
 def model_peer(runtime: str, file: Path, args: argparse.Namespace) -> Result:
     weights = [bin_file for bin_file in [file.with_suffix(".bin")] if runtime == "ncnn" and bin_file.exists()]
     sources = [file, *weights, *PLUGIN_SOURCES, HERE / "inference.py"]
     options = (args.fp16, args.shape) if runtime == "ncnn" else ()
-    key = digest(sources, BOARDS[args.board], WHEELS[runtime], args.set, options)
+    key = digest(sources, BOARDS[args.board], WHEELS[runtime], args.set, args.threads, options)
     saved = CACHE / "results" / f"{key}.json"
     if not saved.exists():
         result = emulate(runtime, file, args)
         saved.parent.mkdir(exist_ok=True)
         partial = saved.with_suffix(f".{os.getpid()}")
-        partial.write_text(json.dumps([result.mhz, result.dram_bytes, result.blocks]))
+        partial.write_text(json.dumps([result.mhz, result.cycles, result.dram_bytes, result.blocks]))
         partial.rename(saved)
-    mhz, dram_bytes, blocks = json.loads(saved.read_text())
-    return Result(mhz, dram_bytes, [Block(*block) for block in blocks])
+    mhz, cycles, dram_bytes, blocks = json.loads(saved.read_text())
+    return Result(mhz, cycles, dram_bytes, args.threads, [Block(*block) for block in blocks])
 
 
 def print_summary(runtime: str, file: Path, result: Result, seconds: float) -> None:
     issue = sum(block.issue_cycles for block in result.blocks)
     instructions = sum(block.runs * block.instructions for block in result.blocks)
     multiplies = sum(block.runs * block.multiplies for block in result.blocks)
+    memory = sum(block.cycles for block in result.blocks) - issue
     print(
-        f"{runtime:<12}{result.ms(result.cycles):9.2f}{result.ms(issue):9.2f}{result.ms(result.cycles - issue):9.2f}"
+        f"{runtime:<12}{result.cycles / result.mhz / 1000:9.2f}{result.ms(issue):9.2f}{result.ms(memory):9.2f}"
         f"{instructions / 1e6:10.1f}{multiplies / 1e6:9.1f}{result.dram_bytes / 1e6:9.1f}{seconds:8.0f}  {file.name}",
         flush=True,
     )
@@ -307,6 +325,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", metavar="MODEL", type=Path, nargs="*")
     parser.add_argument("--board", choices=BOARDS, required=True)
+    parser.add_argument("--threads", type=int, choices=range(1, 5), default=1)
     parser.add_argument("--hone", metavar="LIBRARY", type=Path)
     parser.add_argument(
         "--hot", metavar="N", type=int, default=0, help="list hone's costliest code; without --hone, the peers'"
@@ -315,9 +334,14 @@ def main() -> None:
     parser.add_argument("--shape", default="3,224,224", help="of an input that a .param leaves open (%(default)s)")
     parser.add_argument("--ncnn", metavar="VERSION", help="use another release of ncnn")
     parser.add_argument(
-        "--set", metavar="NAME=N", action="append", default=[], help="change one of the SETTINGS in cycles.c"
+        "--set", metavar="NAME=N", action="append", default=[], help="change one of the SETTINGS in boards.h"
+    )
+    parser.add_argument(
+        "--run", nargs=argparse.REMAINDER, metavar="COMMAND", help="run hone, with its qemu: boards under the model"
     )
     args = parser.parse_args()
+    if args.run:
+        run_with_modelled_agents(args)
     if args.ncnn:
         WHEELS["ncnn"] = [f"ncnn=={args.ncnn}"]
     if not args.models and not args.hone:
@@ -330,6 +354,10 @@ def main() -> None:
         if not file.is_file():
             parser.error(f"{file} is missing")
 
+    # The guest's threads take turns, which is quickest on one core. Runs side by side mostly get different ones.
+    allowed = sorted(os.sched_getaffinity(0))
+    if args.threads > 1:
+        os.sched_setaffinity(0, [allowed[os.getpid() % len(allowed)]])
     print(
         f"{'':12}{'ms':>9}{'issue':>9}{'memory':>9}{'insns, M':>10}{'mul, M':>9}{'DRAM, MB':>9}{'took, s':>8}",
         flush=True,
@@ -344,7 +372,7 @@ def main() -> None:
         times.append((result.cycles, runtime))
     if args.hone and args.models:
         cycles, peer = min(times[:-1])
-        print(f"{cycles / times[-1][0]:.2f}x {peer} (modelled, {args.board})")
+        print(f"{cycles / times[-1][0]:.2f}x {peer} (modelled, {args.board}, threads: {args.threads})")
 
 
 if __name__ == "__main__":
