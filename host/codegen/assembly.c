@@ -32,7 +32,7 @@ bool add_filler(struct assembly *a, int number, bool last_round)
     const struct tile *tile = a->tile;
     int b_size = dtype_size(tile->b->dtype), step_bytes = (int)tile->b_step * b_size;
     int near = tile->prefetch ? (int)divide_up((int64_t)a->steps * step_bytes, LINE_BYTES) : 0;
-    int ahead_bytes = tile->ahead ? a->steps * (int)tile->ahead_step * b_size : 0;
+    int ahead_bytes = tile->ahead ? (int)tile_ahead_bytes(tile, a->steps) : 0;
     int far = (int)divide_up(ahead_bytes, LINE_BYTES), rows = tile->a_ahead ? a->a_pointers : 0;
     int b_distance = tile->prefetch * step_bytes + number * LINE_BYTES - a->b_moved;
     if (last_round && number >= near + rows)

@@ -302,7 +302,7 @@ static void emit_steps(struct tile_emitter *t, int steps)
 static void emit_stream(struct tile_emitter *t, LLVMBasicBlockRef before, int steps)
 {
     struct module *module = t->module;
-    int64_t bytes = b_bytes(t->tile, steps * t->tile->ahead_step);
+    int64_t bytes = tile_ahead_bytes(t->tile, steps);
     LLVMValueRef ahead = LLVMBuildPhi(module->builder, module->pointer, "ahead");
     for (int64_t offset = 0; offset < bytes; offset += LINE_BYTES)
         emit_prefetch(module, offset_pointer(module, ahead, offset), INTO_OUTER_CACHES);

@@ -90,7 +90,8 @@ static void survey_tile(struct survey *s, const struct tile *tile, double runs, 
     s->counts[FEATURE_VECTOR_LOADS] += steps * tile->vectors;
     s->counts[FEATURE_SCALAR_LOADS] += steps * a_loads;
     s->counts[FEATURE_PREFETCHES] += tile->prefetch ? lines_per_element * (double)tile->b_step : 0;
-    s->counts[FEATURE_PREFETCHES] += tile->ahead ? lines_per_element * (double)tile->ahead_step : 0;
+    s->counts[FEATURE_PREFETCHES] +=
+        tile->ahead ? lines_per_element * (double)tile->b_step / (double)tile->ahead_shares : 0;
     s->counts[FEATURE_LOOP_ENTRIES] += runs;
     s->counts[FEATURE_ITERATIONS] += steps / tile->unroll;
     s->counts[FEATURE_CODE_SIZE] += tile->unroll * (sums + a_loads + tile->vectors);

@@ -61,7 +61,7 @@ static void put_expr(struct encoder *e, expr x)
 static void put_tile(struct encoder *e, const struct tile *tile)
 {
     PUT(e, tile->rows, tile->vectors, tile->a->id, tile->b->id, tile->a_step, tile->b_step, tile->a_packed);
-    PUT(e, tile->depth_multiple, tile->unroll, tile->prefetch, tile->ahead_step, tile->pipelined);
+    PUT(e, tile->depth_multiple, tile->unroll, tile->prefetch, tile->ahead_shares, tile->pipelined);
     PUT(e, (intptr_t)tile->dot, tile->b_bits, tile->a_ahead, tile->crossed);
     for (int vector = 0; vector < tile->vectors; vector++) {
         put_expr(e, tile->b_zeros[vector]);

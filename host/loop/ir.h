@@ -95,10 +95,17 @@ struct tile {
     int crossed;  /* how many of the last vectors add (a0 + b1) (a1 + b0) for each two steps; see bilinear/crossing.h */
     int prefetch; /* how many steps ahead in b; 0 for none */
     int64_t a_ahead; /* how many elements ahead each row of a is fetched; 0 for none */
-    expr ahead;      /* unless NULL, step d also brings b[ahead + d * ahead_step] from memory into the outer caches */
-    int64_t ahead_step;
+    /* Unless NULL, step d also brings b[ahead + d * b_step / ahead_shares] from memory into the outer caches. */
+    expr ahead;
+    int64_t ahead_shares;
     bool pipelined; /* on AArch64: scheduled by hand for an in-order core; `unroll` then has no meaning */
 };
+
+/* How far a tile's fetching ahead moves on in some steps. */
+static inline int64_t tile_ahead_bytes(const struct tile *tile, int steps)
+{
+    return divide_up(steps * tile->b_step * dtype_size(tile->b->dtype), tile->ahead_shares);
+}
 
 struct statement {
     enum statement_kind {

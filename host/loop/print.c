@@ -93,7 +93,7 @@ static void print_tile(struct text *out, const struct tile *tile, int indent)
         text_add(out, ", fetching rows %lld ahead", (long long)tile->a_ahead);
     if (tile->ahead) {
         print_after(out, ", streaming ", tile->ahead);
-        text_add(out, " + d * %lld", (long long)tile->ahead_step);
+        text_add(out, " + d * %lld / %lld", (long long)tile->b_step, (long long)tile->ahead_shares);
     }
     print_after(out, ", for d below ", tile->depth);
     text_add(out, ", times %s[", tile->b->name);

@@ -48,6 +48,20 @@ static void lower_packing(struct builder *b, const struct problem *problem, cons
     product_lower_packing(b, &product, problem->task, knobs);
 }
 
+/* A row that reads padding skips some taps, and so would not fetch its share of their next weights. */
+static void leave_fetching_to_inner_rows(struct builder *b, struct nest *nest)
+{
+    const struct window *down = &nest->images.down.window;
+    int64_t above = divide_up(down->pad_before, down->stride);
+    int64_t last_read = (window_outputs(down) - 1) * down->stride - down->pad_before + window_reach(down);
+    int64_t inner = nest->strip_blocks.size.most - above - divide_up(MAX(last_read - down->input, 0), down->stride);
+    if (extent_varies(nest->strip_blocks.size) || inner < 1)
+        return;
+    expr turn = ir_with(b, OP_MAX, ir_offset(b, ir_step(b, nest->strip, nest->first_strip, -1), -above), 0);
+    nest->turn = ir_let(b, "turn", ir_with(b, OP_MIN, turn, (double)inner - 1));
+    nest->turns = extent_fixed(b, inner);
+}
+
 static void emit_strip(struct builder *b, struct nest *nest)
 {
     struct rows *rows = (struct rows *)nest;
@@ -55,6 +69,8 @@ static void emit_strip(struct builder *b, struct nest *nest)
     ir_unravel(b, nest->strip, (struct extent[]){nest->images.batch, nest->images.down.outputs}, 2, at);
     rows->image = at[0];
     rows->row = at[1];
+    if (nest->knobs[KNOB_STREAM_W])
+        leave_fetching_to_inner_rows(b, nest);
     rows_emit_row(b, rows);
 }
 

@@ -51,7 +51,9 @@ static struct tile steps_from(struct builder *b, const struct tile *tile, expr f
     run.usual_depth = divide_up(tile->usual_depth, divide_up(tile->usual_depth, STEPS_BETWEEN_TOTALS));
     run.depth_multiple = MIN(tile->depth_multiple, STEPS_BETWEEN_TOTALS);
     run.b_start = ir_step(b, tile->b_start, first, tile->b_step);
-    run.ahead = tile->ahead ? ir_step(b, tile->ahead, first, tile->ahead_step) : NULL;
+    run.ahead = tile->ahead
+                    ? ir_step(b, tile->ahead, ir_digit(b, ir_scale(b, first, tile->b_step), tile->ahead_shares, 0), 1)
+                    : NULL;
     for (int r = 0; r < tile->rows; r++)
         run.a_rows[r] = ir_step(b, tile->a_rows[r], first, tile->a_step);
     return run;

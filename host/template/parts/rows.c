@@ -40,9 +40,21 @@ static void accumulate(struct builder *b, const struct rows *rows, const struct 
     ir_end(b);
 }
 
+/* The tiles of a row divide its turn at fetching the next weights. */
+static void share_turn(struct builder *b, struct nest *nest, const struct span *span)
+{
+    const struct slide *across = &nest->images.across;
+    if (!nest->knobs[KNOB_STREAM_W] || slide_varies(across) || extent_varies(nest->turns))
+        return;
+    int64_t width = nest->knobs[KNOB_TILE_ROWS], spans = divide_up(across->outputs.most, width);
+    nest->turn = ir_step(b, ir_digit(b, span->first, width, 0), nest->turn, spans);
+    nest->turns = extent_times(b, nest->turns, spans);
+}
+
 static void emit_span(struct builder *b, void *context, const struct span *span)
 {
-    const struct rows *rows = context;
+    struct rows own = *(const struct rows *)context, *rows = &own;
+    share_turn(b, &rows->nest, span);
     const struct nest *nest = &rows->nest;
     const struct images *images = &nest->images;
     const struct window *across = &images->across.window;

@@ -120,10 +120,9 @@ void tile_stream_weights(struct builder *b, struct tile *tile, expr distance, ex
 {
     enum { FEWER_BY = 4 }; /* where they vary, a run with far fewer than usual must still fetch it all */
     int64_t shares = extent_varies(strips) ? divide_up(strips.usual, FEWER_BY) : strips.most;
-    tile->ahead_step = divide_up(tile->b_step, shares);
-    shares = divide_up(tile->b_step, tile->ahead_step); /* further strips would fetch what is not needed yet */
+    tile->ahead_shares = shares;
     strip = shares < strips.most ? ir_with(b, OP_MIN, strip, (double)shares - 1) : strip;
-    tile->ahead = ir_step(b, ir_step(b, tile->b_start, distance, 1), strip, tile->ahead_step * tile->usual_depth);
+    tile->ahead = ir_step(b, ir_step(b, tile->b_start, distance, 1), strip, tile->b_step * tile->usual_depth / shares);
 }
 
 void tile_prefetch_rows(struct tile *tile, int64_t next_tile)
@@ -131,7 +130,7 @@ void tile_prefetch_rows(struct tile *tile, int64_t next_tile)
     enum { NEAR_BYTES = 192, LONG_ROW_BYTES = 1024, FARTHEST_BYTES = 32000, ALIGNMENT = 8 };
     int64_t size = dtype_size(tile->a->dtype);
     bool is_long = tile->usual_depth * tile->a_step * size > LONG_ROW_BYTES || next_tile * size > FARTHEST_BYTES;
-    is_long |=
-        next_tile * size / tile->rows % LONG_ROW_BYTES == 0; /* two tiles' rows would meet in a few of L1's sets */
+    is_long |= next_tile * size % LONG_ROW_BYTES == 0 &&
+               next_tile * size / tile->rows >= LONG_ROW_BYTES; /* two tiles' rows would meet in a few of L1's sets */
     tile->a_ahead = round_up(is_long ? NEAR_BYTES : next_tile * size, ALIGNMENT) / size;
 }
