@@ -1,6 +1,7 @@
 #include "host/candidate/search_space.h"
 
 #include "common/base/text.h"
+#include "host/cost/estimate.h"
 #include "host/user_kernel/user_code.h"
 
 #include <math.h>
@@ -57,10 +58,25 @@ static void describe(const struct domain *domain, const struct candidate *candid
     arena_free(&scratch);
 }
 
+/* Its cycles by estimate, and what its weights are worth in those. */
+static double price_of(const struct search_space *search_space, const struct candidate *candidate)
+{
+    const struct problem *problem = &search_space->problem;
+    struct arena scratch = {0};
+    struct features features;
+    const struct kernel *kernel = search_space_lower(&scratch, search_space, candidate);
+    features_of_kernel(kernel, problem->target, problem->threads, &features);
+
+    const struct array *w = task_elements(problem->task, OPERAND_W) ? kernel->arrays.items[OPERAND_W] : NULL;
+    double bytes = w ? (double)(w->count * dtype_size(w->dtype)) : 0;
+    arena_free(&scratch);
+    return exp2f(features.values[FEATURE_ESTIMATE]) + memory_price(problem->target, problem->threads, bytes);
+}
+
 static void add_templates(struct arena *arena, struct search_space *search_space)
 {
     struct domain *domain = &search_space->domain;
-    float least_estimate = INFINITY;
+    double least_price = INFINITY;
     for (int i = 0; i < template_count; i++) {
         if (!template_accepts(templates[i], &search_space->problem))
             continue;
@@ -76,11 +92,10 @@ static void add_templates(struct arena *arena, struct search_space *search_space
             }
             continue;
         }
-        struct features features;
-        describe(domain, &candidate, &features);
+        double price = price_of(search_space, &candidate);
         search_space->defaults[search_space->default_count++] = candidate;
-        if (features.values[FEATURE_ESTIMATE] < least_estimate && !templates[i]->crosses_steps) {
-            least_estimate = features.values[FEATURE_ESTIMATE];
+        if (price < least_price && !templates[i]->crosses_steps) {
+            least_price = price;
             search_space->defaults[search_space->default_count - 1] = search_space->defaults[0];
             search_space->defaults[0] = candidate;
         }

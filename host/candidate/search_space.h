@@ -12,7 +12,8 @@ struct search_space {
     struct target target;
     struct problem problem;
     const struct template *templates[MAX_FAMILIES]; /* NULL for a user's kernel */
-    /* One for each family that has a valid one. The first is the default config: the fastest by estimate. */
+    /* One for each family that has a valid one. The first is the default config: the fastest by estimate,
+     * unless a slightly slower one has far smaller weights. */
     struct candidate defaults[MAX_FAMILIES];
     int default_count;
     int default_digest; /* of the default config; above 0 */

@@ -115,6 +115,11 @@ double work_cycles(const struct target *target, const struct work *work, int thr
     return MAX(computing, waiting) + unhidden * MIN(computing, waiting) + hand_off;
 }
 
+double memory_price(const struct target *target, int threads, double bytes)
+{
+    return target->costs.added_byte * bytes / threads;
+}
+
 bool too_short_to_share(const struct target *target, double multiply_adds, double weight_bytes)
 {
     double cycles = multiply_adds / target->multiply_adds_per_cycle + bus_cycles(target, weight_bytes, 1);

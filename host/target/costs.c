@@ -28,6 +28,8 @@ static const struct cost {
     {COST("hand_off_cycles", hand_off, 1e6), {2000, 2000, 2000}},
     /* One core of a Pi takes all that its memory gives. A PC's memory can feed several. */
     {COST("bus_growth", bus_growth, 1), {0.5, 0, 0}},
+    /* Small boards have the least memory to spend. */
+    {COST("added_byte_cycles", added_byte, 1000), {0.25, 0.2, 0.3}},
 };
 _Static_assert(COUNT_OF(costs) == COST_COUNT, "every cost has a row");
 

@@ -16,6 +16,7 @@ struct costs {
     double l1_miss, l2_miss; /* the stall for each line that comes from the next cache */
     double hand_off;         /* giving work to other threads, and learning that they are done */
     double bus_growth;       /* n threads get n to this power times the bandwidth of one */
+    double added_byte;       /* what a default config must save, for each byte that it adds to a layer's weights */
 };
 
 enum { COST_COUNT = sizeof(struct costs) / sizeof(double) };

@@ -80,8 +80,8 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
            span_variants(&tail.horizontal, (int)knobs[CHAIN_NEXT_PIXELS]) <= MAX_SPAN_VARIANTS;
 }
 
-/* Blocks compute the rows that they share twice, so they are as tall as the cache and the threads allow. Each panel reads
- * the block's part of x again. On a board, the lines of y that neighbouring panels share must stay too. */
+/* Blocks compute the rows that they share twice, so they are as tall as the cache and the threads allow. Each panel
+ * reads the block's part of x again. On a board, the lines of y that neighbouring panels share must stay too. */
 static int64_t usual_row_block(const struct problem *problem, int64_t width)
 {
     enum { LINE_BYTES = 64, LEAST_ROWS = 8, ITEMS_FOR_A_THREAD = 3 };

@@ -2,8 +2,8 @@
 
 #include "host/record/record.h"
 
-/* Whether a search may learn from such times. An emulator's mean nothing, unless the environment says that its clock is a
- * model's. Even then they pick no config for a library. */
+/* Whether a search may learn from such times. An emulator's mean nothing, unless the environment says that its clock is
+ * a model's. Even then they pick no config for a library. */
 bool times_teach(const struct record_key *);
 
 /* How a task's time has come down, over all its trials in the log. Start from {0}. */

@@ -66,7 +66,7 @@ struct bilinear {
 /* The sizes are the largest that any setting of the template's own knobs gives. */
 void bilinear_declare_knobs(struct arena *, const struct problem *, const struct bilinear_sizes *, bool crosses,
                             struct space *);
-/* Returns an estimate of the cycles that the config takes, for comparing sizes. */
+/* Returns an estimate of the cycles that the config takes, with the price of its weights, for comparing sizes. */
 double bilinear_choose_default(const struct bilinear_sizes *, const struct problem *, const struct space *,
                                struct config *);
 bool bilinear_valid(const struct bilinear_sizes *, const int64_t knobs[]);

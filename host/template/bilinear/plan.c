@@ -8,7 +8,8 @@
 enum { LINE_BYTES = 64, MOST_GROUP_PANELS = 64, LEAST_CROSSED_CHANNELS = 16 };
 enum { TRANSFORM_OPERATIONS = 8 }; /* for each vector of v and of m, with its loads and stores */
 #define MAX_SCRATCH_BYTES (4 * MIB)
-#define TENSOR_SHARE 0.3     /* the bytes of x and y beside those of v and m, usually */
+#define TENSOR_SHARE 0.3 /* the bytes of x and y beside those of v and m, usually */
+#define COLD_SCRATCH_CROSSINGS 1.0
 #define UNFETCHED_SHARE 0.25 /* of a small cache's traffic, which nothing hides */
 
 static const int64_t strip_counts[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
@@ -152,7 +153,11 @@ double bilinear_reread_bytes(const struct bilinear_sizes *sizes, int threads, co
     double scratch = (v * MAX(v_passes, 0) + 3 * m * groups) * share_lost(target, threads, in_group);
     double between_blocks = 2 * (plan->shares_v ? m : v + m) * share_lost(target, threads, in_block);
     double weights = u * (passes_in_step(plan->blocks, (int)u_sharers) - 1) * share_lost(target, threads, in_block);
-    return weights + blocks * MAX(scratch, between_blocks);
+
+    /* The layers before have left little of the scratch in the cache. */
+    double all_scratch = (plan->shares_v ? v * blocks : v * threads) + m * threads;
+    double first_use = COLD_SCRATCH_CROSSINGS * MIN(all_scratch, (double)(target_cache(target, threads) * threads) / 2);
+    return first_use + weights + blocks * MAX(scratch, between_blocks);
 }
 
 /* The work that a plan comes to, without its loops: there are thousands of plans to compare for each layer. */
@@ -281,5 +286,8 @@ double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct 
     for (int knob = 0; knob < BILINEAR_KNOBS; knob++)
         config_set_at_most(space, config, knob, knobs[knob]);
     struct plan plan = bilinear_plan(sizes, knobs);
-    return bilinear_valid(sizes, knobs) ? plan_cycles(sizes, problem, &plan, cycles_per_step) : INFINITY;
+    if (!bilinear_valid(sizes, knobs))
+        return INFINITY;
+    return plan_cycles(sizes, problem, &plan, cycles_per_step) +
+           memory_price(problem->target, problem->threads, (double)u_bytes(sizes));
 }
