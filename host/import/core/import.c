@@ -50,6 +50,17 @@ struct view view_of(struct importer *importer, struct value *value)
     return value->view;
 }
 
+const struct source_node *maker_of_tensor(const struct operation *op, const char *name)
+{
+    const struct value *value = find_value(op->importer, name);
+    return value->producer < 0 || value->is_input ? NULL : &op->importer->source.nodes.items[value->producer];
+}
+
+struct view tensor_named(const struct operation *op, const char *name)
+{
+    return view_of(op->importer, find_value(op->importer, name));
+}
+
 struct step {
     struct importer *importer;
     const struct source_node *node;

@@ -47,6 +47,35 @@ static struct view mean(struct operation *op)
     return graph_reshape(op->graph, graph_mean(op->graph, stack, 1), sum.shape);
 }
 
+/* The Fourier transform of whose result a tensor is a part, or NULL. */
+static const struct source_node *transform_behind(const struct operation *op, const char *name)
+{
+    enum { MOST_MOVES = 16 };
+    static const char moves[] = "Cast Gather Identity Reshape Slice Split Squeeze Transpose Unsqueeze";
+    const struct source_node *maker = maker_of_tensor(op, name);
+    for (int i = 0; i < MOST_MOVES && maker && maker->inputs.count && is_listed(moves, maker->op); i++)
+        maker = maker_of_tensor(op, maker->inputs.items[0]);
+    return maker && is_listed("DFT STFT", maker->op) ? maker : NULL;
+}
+
+/* PyTorch exports the phase of a spectrum as Atan(im / re). An empty bin has the phase 0 in PyTorch, and in other
+ * runtimes that of their rounding errors. Where hone's transform makes none, 0 / 0 would make it NaN. */
+static struct view arctangent(struct operation *op)
+{
+    struct graph *graph = op->graph;
+    struct view angle = import_unary(op);
+    const struct source_node *quotient = maker_of_tensor(op, op->node->inputs.items[0]);
+    if (!quotient || !text_equal(quotient->op, "Div") || quotient->inputs.count != 2 || *op->doubt)
+        return angle;
+    const char *const *parts = quotient->inputs.items;
+    if (!transform_behind(op, parts[0]) || transform_behind(op, parts[0]) != transform_behind(op, parts[1]))
+        return angle;
+
+    struct view is_empty = graph_binary(graph, OP_AND, graph_with(graph, OP_EQUAL, tensor_named(op, parts[0]), 0),
+                                        graph_with(graph, OP_EQUAL, tensor_named(op, parts[1]), 0));
+    return graph_select(graph, is_empty, graph_scalar(graph, view_dtype(&angle), 0), angle);
+}
+
 static struct view power(struct operation *op)
 {
     return power_of(op, second_operand(op));
@@ -101,7 +130,7 @@ const struct known_operator onnx_arithmetic[] = {
     {"And", binary, OP_AND, OLD_BROADCAST},
     {"Asin", import_function, ASIN, ""},
     {"Asinh", import_function, ASINH, ""},
-    {"Atan", import_unary, OP_ATAN, ""},
+    {"Atan", arctangent, OP_ATAN, ""},
     {"Atanh", import_function, ATANH, ""},
     {"BitCast", bit_cast, 0, "to"},
     {"BitShift", bit_shift, 0, "direction"},
