@@ -1,6 +1,7 @@
 /* A convolution by Winograd's minimal filtering: a patch of outputs takes one multiplication for each point and
  * channel, in place of one for each output and tap. F(4,3) along both axes takes 36 for 144.
- * The rows of its products are the patches of all images. */
+ * The rows of its products are the patches of all images. Under a dilation, a patch's pixels lie that far apart, and
+ * as many patches interleave. */
 
 #include "host/template/bilinear/bilinear.h"
 #include "host/template/bilinear/patches.h"
@@ -44,7 +45,7 @@ struct winograd {
 
 static bool suits(const struct window *window)
 {
-    return window->dilation == 1 && window->size <= MAX_TAPS && window->stride <= MIN(MAX_STRIDE, window->size);
+    return window->size <= MAX_TAPS && window->stride <= MIN(MAX_STRIDE, window->size);
 }
 
 static bool accepts(const struct task *task)
@@ -52,8 +53,10 @@ static bool accepts(const struct task *task)
     const struct conv2d *conv = &task->conv;
     const struct types *types = task_types_of(task);
     bool fits_type = sums_integers(types) ? types->x == DTYPE_I8 : !expands_weights(types);
-    return fits_type && conv->groups == 1 && suits(&conv->vertical) && suits(&conv->horizontal) &&
-           (has_overlap(&conv->vertical) || has_overlap(&conv->horizontal));
+    bool is_dilated = conv->vertical.dilation > 1 || conv->horizontal.dilation > 1;
+    bool is_strided = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
+    return fits_type && conv->groups == 1 && !(is_dilated && is_strided) && suits(&conv->vertical) &&
+           suits(&conv->horizontal) && (has_overlap(&conv->vertical) || has_overlap(&conv->horizontal));
 }
 
 static struct conv2d conv_of(const struct problem *problem, const int64_t knobs[])
@@ -64,6 +67,17 @@ static struct conv2d conv_of(const struct problem *problem, const int64_t knobs[
 static int64_t points_along(const struct window *window, int64_t patch)
 {
     return filtering_points(patch, window->size, window->stride);
+}
+
+/* Those that begin within the outputs. */
+static int64_t count_patches(int64_t outputs, int64_t patch, int64_t dilation)
+{
+    return outputs / (patch * dilation) * dilation + MIN(outputs % (patch * dilation), dilation);
+}
+
+static int64_t patches_along(const struct window *window, int64_t patch)
+{
+    return count_patches(window_outputs(window), patch, window->dilation);
 }
 
 /* Transformed levels outgrow a byte. */
@@ -78,8 +92,8 @@ static struct bilinear_sizes sizes_of(const struct problem *problem, const int64
     int64_t height = knobs[KNOB_PATCH_HEIGHT], width = knobs[KNOB_PATCH_WIDTH];
     return (struct bilinear_sizes){arithmetic_for(problem),
                                    points_along(&conv.vertical, height) * points_along(&conv.horizontal, width),
-                                   conv.batch * divide_up(window_outputs(&conv.vertical), height) *
-                                       divide_up(window_outputs(&conv.horizontal), width),
+                                   conv.batch * patches_along(&conv.vertical, height) *
+                                       patches_along(&conv.horizontal, width),
                                    conv.channels,
                                    .columns = conv.filters,
                                    .scale_count = conv.filters + conv.channels};
@@ -157,10 +171,22 @@ static void init_axes(struct winograd *w, const struct task *task, const int64_t
     init_axis(&w->across, task, &w->conv.horizontal, knobs[KNOB_PATCH_WIDTH]);
 }
 
+static struct extent interleaved_patches(struct builder *b, struct extent outputs, int64_t patch, int64_t dilation)
+{
+    int64_t usual = count_patches(outputs.usual, patch, dilation), most = count_patches(outputs.most, patch, dilation);
+    if (!extent_varies(outputs))
+        return extent_fixed(b, most);
+    expr whole = extent_whole_pieces(b, outputs, patch * dilation).value;
+    expr rest = ir_with(b, OP_MIN, ir_step(b, outputs.value, whole, -patch * dilation), (double)dilation);
+    return extent_of(b, "patches", ir_step(b, rest, whole, dilation), usual, most);
+}
+
 static void place_axis(struct builder *b, struct axis *axis, const struct slide *slide)
 {
     axis->slide = *slide;
-    axis->patches = extent_pieces(b, slide->outputs, axis->filtering.outputs);
+    int64_t patch = axis->filtering.outputs, dilation = axis->window.dilation;
+    axis->patches = dilation > 1 ? interleaved_patches(b, slide->outputs, patch, dilation)
+                                 : extent_pieces(b, slide->outputs, patch);
     axis->input = slide_used_input(b, slide);
 }
 
@@ -182,6 +208,14 @@ static struct patch patch_of(struct builder *b, const struct winograd *w, expr r
     return (struct patch){at[0], at[1], at[2]};
 }
 
+static expr first_output(struct builder *b, const struct axis *axis, expr patch)
+{
+    int64_t dilation = axis->window.dilation, span = axis->filtering.outputs * dilation;
+    if (dilation == 1)
+        return ir_scale(b, patch, span);
+    return ir_step(b, ir_digit(b, patch, 1, dilation), ir_digit(b, patch, dilation, 0), span);
+}
+
 struct pixel {
     expr image, row, column;
 };
@@ -190,22 +224,25 @@ struct pixel {
 static struct pixel pixel_of(struct builder *b, const struct winograd *w, expr row, expr output)
 {
     struct patch patch = patch_of(b, w, row);
-    int height = w->down.filtering.outputs, width = w->across.filtering.outputs;
-    return (struct pixel){patch.image, ir_let(b, "row", ir_step(b, ir_digit(b, output, width, 0), patch.down, height)),
-                          ir_let(b, "column", ir_step(b, ir_digit(b, output, 1, width), patch.across, width))};
+    int width = w->across.filtering.outputs;
+    expr top = first_output(b, &w->down, patch.down), left = first_output(b, &w->across, patch.across);
+    expr down = ir_step(b, top, ir_digit(b, output, width, 0), w->down.window.dilation);
+    expr across = ir_step(b, left, ir_digit(b, output, 1, width), w->across.window.dilation);
+    return (struct pixel){patch.image, ir_let(b, "row", down), ir_let(b, "column", across)};
 }
 
 /* Where a patch's inputs begin, which may be in the padding. */
 static expr input_origin(struct builder *b, const struct axis *axis, expr patch)
 {
-    return ir_let(b, "origin", slide_origin(b, &axis->slide, ir_scale(b, patch, axis->filtering.outputs)));
+    return ir_let(b, "origin", slide_origin(b, &axis->slide, first_output(b, axis, patch)));
 }
 
 /* Whether a patch's input number `input` is outside the image in any patch. */
 static bool may_be_outside(const struct axis *axis, int input)
 {
-    int64_t first = input - axis->window.pad_before;
-    int64_t last = first + (axis->patches.most - 1) * axis->filtering.outputs * axis->window.stride;
+    int64_t dilation = axis->window.dilation, last_patch = axis->patches.most - 1;
+    int64_t last_start = last_patch / dilation * dilation * axis->filtering.outputs + last_patch % dilation;
+    int64_t first = input * dilation - axis->window.pad_before, last = first + last_start * axis->window.stride;
     return slide_varies(&axis->slide) || first < 0 || last >= axis->input.most;
 }
 
@@ -225,11 +262,12 @@ static void begin_input_row(struct builder *b, void *context, expr row)
     w->x_zero = load_x_zero(b, &w->operands, row);
     w->left = input_origin(b, &w->across, patch.across);
     for (int i = 0; i < w->down.filtering.inputs; i++) {
-        w->x_rows[i] = ir_along(b, top_start, ir_index(b, i), row_step);
+        w->x_rows[i] = ir_along(b, top_start, ir_index(b, i * w->down.window.dilation), row_step);
         w->row_masks[i] = NULL;
         if (!may_be_outside(&w->down, i))
             continue;
-        expr wanted = ir_offset(b, top, i), nearest = ir_let(b, "nearest", clamp_to_image(b, &w->down, wanted));
+        expr wanted = ir_offset(b, top, i * w->down.window.dilation),
+             nearest = ir_let(b, "nearest", clamp_to_image(b, &w->down, wanted));
         expr inside = ir_convert(b, OP_CAST, mask_type(w), ir_binary(b, OP_EQUAL, nearest, wanted));
         w->x_rows[i] = ir_let(b, "x_row", ir_along(b, image, nearest, row_step));
         w->row_masks[i] = ir_let(b, "mask", ir_spread(b, ir_unary(b, OP_NEGATE, inside), b->lanes));
@@ -273,7 +311,8 @@ static void transform_input(struct builder *b, void *context, const struct point
     bool may_leave = may_be_outside(&w->across, 0) || may_be_outside(&w->across, across->inputs - 1);
     expr in[MAX_MATRIX_SIZE], out[MAX_MATRIX_SIZE];
 
-    expr i = ir_loop(b, "i", across->inputs), column = ir_let(b, "column", ir_step(b, w->left, i, 1));
+    expr i = ir_loop(b, "i", across->inputs),
+         column = ir_let(b, "column", ir_step(b, w->left, i, w->across.window.dilation));
     if (may_leave)
         ir_if(b, ir_is_below(b, column, w->across.input), 0.9);
     expr offset = ir_let(b, "offset", ir_step(b, v->first, column, w->images.pixel_step));
@@ -314,11 +353,13 @@ static void store_outputs(struct builder *b, const struct winograd *w, const str
     struct extent width = w->across.slide.outputs;
     int outputs = w->across.filtering.outputs, open = b->open_count;
     expr bias = w->operands.epilogue.starts_from_bias ? initial_sum(b, &w->operands, m->first, m->count) : NULL;
+    int64_t dilation = w->across.window.dilation, rest = width.most % (outputs * dilation);
     for (int i = 0; i < outputs; i++) {
-        if (i && (extent_varies(width) || i == width.most % outputs))
-            ir_if(b, ir_binary(b, OP_LESS, ir_offset(b, left, i), width.value),
+        bool may_end_here = rest && (i == rest / dilation || i == divide_up(rest, dilation));
+        if (i && (extent_varies(width) || may_end_here))
+            ir_if(b, ir_binary(b, OP_LESS, ir_offset(b, left, i * dilation), width.value),
                   i == width.usual % outputs ? 1 - 1 / (double)w->across.patches.usual : 1);
-        expr index = ir_offset(b, y_start, i * conv_y_pitch(&w->conv));
+        expr index = ir_offset(b, y_start, i * dilation * conv_y_pitch(&w->conv));
         expr sum = divide_exactly(b, sums[i], w->down.filtering.divisor * w->across.filtering.divisor);
         sum = ir_let(b, "sum", scaled_sums(b, &w->scales, sum, bias, m->first, m->count));
         note_output(b, m->extremes, sum);
@@ -356,14 +397,17 @@ static void transform_output(struct builder *b, void *context, const struct poin
     store_vectors(b, w->halfway_out, ir_scale(b, point, b->lanes), halfway_row, down->outputs, out);
     ir_end(b);
 
-    expr top = ir_let(b, "top", ir_scale(b, w->patch.down, down->outputs)), rows = ir_index(b, down->outputs);
-    expr left = ir_let(b, "left", ir_scale(b, w->patch.across, across->outputs));
-    if (extent_varies(height) || height.most % down->outputs)
-        rows = ir_binary(b, OP_MIN, rows, ir_step(b, height.value, top, -1));
+    expr top = ir_let(b, "top", first_output(b, &w->down, w->patch.down)), rows = ir_index(b, down->outputs);
+    expr left = ir_let(b, "left", first_output(b, &w->across, w->patch.across));
+    int64_t dilation = w->down.window.dilation;
+    if (extent_varies(height) || height.most % (down->outputs * dilation)) {
+        expr below = ir_offset(b, ir_step(b, height.value, top, -1), dilation - 1);
+        rows = ir_binary(b, OP_MIN, rows, ir_digit(b, below, dilation, 0));
+    }
     expr row = ir_loop_between(b, "row", ir_index(b, 0), rows, (double)height.usual / (double)w->down.patches.usual);
     load_vectors(b, w->halfway_out, ir_scale(b, row, halfway_row), b->lanes, across->points, in);
     emit_matrix(b, &across->out, in, out);
-    expr pixel = output_pixel(b, w, w->patch.image, ir_step(b, top, row, 1), left);
+    expr pixel = output_pixel(b, w, w->patch.image, ir_step(b, top, row, dilation), left);
     expr y_start = ir_step(b, m->first, pixel, conv_y_pitch(&w->conv));
     store_outputs(b, w, m, left, ir_let(b, "y_start", y_start), out);
     ir_end(b);
@@ -376,8 +420,10 @@ static expr locate_run(struct builder *b, void *context, expr row, expr tap, exp
     const struct images *images = &w->given_images;
     int64_t width = w->original->horizontal.size;
     struct pixel output = pixel_of(b, w, row, use);
-    expr down = ir_step(b, slide_origin(b, &images->down, output.row), ir_digit(b, tap, width, 0), 1);
-    expr across = ir_step(b, slide_origin(b, &images->across, output.column), ir_digit(b, tap, 1, width), 1);
+    expr down = ir_step(b, slide_origin(b, &images->down, output.row), ir_digit(b, tap, width, 0),
+                        w->original->vertical.dilation);
+    expr across = ir_step(b, slide_origin(b, &images->across, output.column), ir_digit(b, tap, 1, width),
+                          w->original->horizontal.dilation);
     down = ir_let(b, "down", down);
     across = ir_let(b, "across", across);
 

@@ -53,6 +53,21 @@ def test_a_missing_or_mistaken_bound_is_explained(hone):
         assert words in hone.run("tasks", "net.onnx", "--bound", "9", "--bound", flag, status=2).stderr
 
 
+def test_an_empty_bin_has_the_phase_0_and_any_other_nan_stays(hone):
+    nodes = [
+        node("DFT", ["x"], ["spectrum"], onesided=1),
+        node("Split", ["spectrum"], ["re", "im"], axis=2),
+        node("Div", ["im", "re"], ["slope"]),
+        node("Atan", ["slope"], ["phase"]),
+        node("Div", ["x", "x"], ["other"]),
+        node("Atan", ["other"], ["angle"]),
+    ]
+    model = save(hone.folder / "net.onnx", nodes, [port("x", [2, 4, 1])], [port("phase"), port("angle")], opset=17)
+    phase, angle = run(hone, model, np.float32([[1, 1, 1, 1], [2, 1, 1, 0]])[..., None])
+    assert_close(phase[..., 0], np.array([[0, 0, 0], [0, -np.pi / 4, 0]]))
+    assert np.isnan(angle[1, 3])
+
+
 def noise(hone):
     drawing = [node("Identity", ["go"], ["on"]), node("RandomUniform", [], ["drawn"], shape=[3])]
     nodes = [

@@ -158,6 +158,18 @@ def test_a_matrix_that_selects_keeps_the_rest_of_its_row_out(hone):
     assert_close(got[:, 256:], (x @ w)[:, 256:])
 
 
+def test_a_dilated_convolution_spreads_a_nan_no_farther_than_its_taps(hone):
+    x, w = random(1, 64, 31, 29), random(64, 64, 3, 3) / 30
+    x[0, 5, 14, 9] = np.nan
+    model = chain_model(hone, x.shape, {"w": w}, ("Conv", ["x", "w"], {"dilations": [2, 3]}))
+    assert "winograd" in templates(hone, model)[0]
+    [got] = run(hone, model, x, flags=ONE_THREAD)
+    for row, column in np.ndindex(2, 3):
+        part, wanted = got[..., row::2, column::3], conv(x[..., row::2, column::3], w)
+        assert np.array_equal(np.isnan(part), np.isnan(wanted))
+        assert_close(np.nan_to_num(part), np.nan_to_num(wanted))
+
+
 def test_a_transposed_convolution_spreads_a_nan_no_farther_than_its_kernel(hone):
     x, w = random(1, 4, 6, 7), random(4, 5, 3, 3)
     x[0, 1, 2, 3] = np.nan

@@ -155,3 +155,17 @@ def test_the_loop_on_bytes_loads_ahead_only_within_its_operands(hone):
     flags = ["--tuner", "random", "--trials", 5, "--repeat", "1", "--min-repeat-ms", "0", "--board", "qemu:rpi4"]
     hone.run("tune", *workloads, *flags)
     assert [trial["status"] in ("ok", "too_slow") for trial in hone.trials()] == [True] * 20
+
+
+def test_dilated_layers_by_winograd(hone):
+    dice, workloads = random.Random(0), []
+    for types in ["f32,varying=1:2", "i8"] * ROUNDS:
+        fields = [f"conv2d:type={types},n=2,c={dice.randint(1, 30)},o={dice.randint(1, 30)},bias=1"]
+        for axis, before in (("h", "top"), ("w", "left")):
+            size, dilation = dice.choice([1, 3, 3, 5] if axis == "h" else [2, 3, 7]), dice.randint(1 + (axis == "w"), 4)
+            fields += [f"{axis}={size * dilation + dice.randint(2, 20)},k{axis}={size},dilation_{axis}={dilation}"]
+            fields += [f"pad_{before}={dice.randint(0, 5)}"]
+        workloads.append(",".join(fields))
+    hone.run("tune", *workloads, "--tuner", "random", "--trials", "4", "--repeat", "1", "--min-repeat-ms", "0")
+    trials = [trial for trial in hone.trials() if "winograd" in trial["template"]]
+    assert len(trials) > 2 and {trial["status"] for trial in trials} <= {"ok", "too_slow"}

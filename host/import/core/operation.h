@@ -88,7 +88,8 @@ struct view import_as(const struct operation *, const char *name, const struct v
 /* The same on one input, with other attributes, all of which the operator must know. */
 struct view import_with(const struct operation *, const char *name, struct view, struct attribute[], int count);
 
-/* For what an exporter spells in several nodes: the one that makes a tensor, or NULL; and any tensor before this node. */
+/* For what an exporter spells in several nodes: the one that makes a tensor, or NULL; and any tensor before this node.
+ */
 const struct source_node *maker_of_tensor(const struct operation *, const char *name);
 struct view tensor_named(const struct operation *, const char *name);
 

@@ -16,9 +16,15 @@ enum { MAX_PATCH = 7 };
 /* Where the sums have 16 bits too. This is 1.2 times a direct 3x3 layer's on 512 channels. */
 #define MAX_NOISE_IN_HALVES 82.0
 
+/* Under a dilation, only every so many outputs read the same pixels. */
+static int64_t related_outputs(const struct window *window)
+{
+    return divide_up(window_outputs(window), window->dilation);
+}
+
 bool has_overlap(const struct window *window)
 {
-    return window->size > window->stride && window_outputs(window) > 1;
+    return window->size > window->stride && related_outputs(window) > 1;
 }
 
 static double largest_weight(const struct task *task)
@@ -38,7 +44,7 @@ int64_t largest_patch(const struct task *task, const struct window *window)
 {
     struct window phase = {.size = divide_up(window->size, window->stride), .stride = 1};
     struct filtering filtering;
-    int64_t patch = has_overlap(window) ? MIN(window_outputs(window), MAX_PATCH) : 1;
+    int64_t patch = has_overlap(window) ? MIN(related_outputs(window), MAX_PATCH) : 1;
     while (!patch_filtering(task, &phase, patch, &filtering))
         patch--;
     return patch;
@@ -47,7 +53,7 @@ int64_t largest_patch(const struct task *task, const struct window *window)
 /* A patch is pointless if a smaller one covers the axis in as many steps. */
 static bool useful_filtering(const struct task *task, const struct window *window, int64_t patch, struct filtering *out)
 {
-    int64_t outputs = window_outputs(window);
+    int64_t outputs = related_outputs(window);
     return divide_up(outputs, divide_up(outputs, patch)) == patch && patch_filtering(task, window, patch, out);
 }
 
