@@ -128,7 +128,7 @@ expr ir_loop_over_block(struct builder *b, const char *name, expr block, const s
 
     expr begin = ir_let(b, "begin", ir_along(b, ir_index(b, 0), block, size));
     expr end = ir_step(b, begin, size.value, 1);
-    if (extent_varies(total) || total.most % size.most)
+    if (extent_varies(total) || extent_varies(size) || total.most % size.most)
         end = ir_binary(b, OP_MIN, end, total.value);
     return ir_loop_between(b, name, begin, end, (double)total.usual / (double)blocks->count.usual);
 }

@@ -322,6 +322,8 @@ def varying_cases(rows, length):
     add_suppression(cases, (2, rows, length), 20, 0, names=[2, "rows", "length"])
     add_regions(cases, (1, 3, 9, length + 6), rows, 0, "avg", names=([1, 3, 9, "width"], ["rows", 4], ["rows"]))
     add_transform(cases, (rows, length, 1), 120, 0, 1, names=["rows", "length", 1])
+    x = cases.rng.standard_normal((16, length)).astype(np.float32)  # in groups of rows that do not divide 16
+    cases.add("Softmax", [cases.input(x, [16, "length"])], np.exp(x) / np.exp(x).sum(1, keepdims=True))
     add_pool(cases, (1, 2, rows, length), None, (5, 9), pads=(2, 4, 2, 4), names=[1, 2, "rows", "length"])
     names = [1, "rows", "length", 5]
     add_pool(cases, (1, rows, length, 5), np.int8, (3, 7), (1, 2), (1, 3, 1, 3), last=True, names=names)
