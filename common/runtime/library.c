@@ -48,9 +48,10 @@ static struct crew *map_crew(void)
     return pages;
 }
 
+/* The system call would be a good part of a tiny model's run, and one thread has nothing to lose by a fork. */
 static bool has_threads(const struct context *context)
 {
-    return context->crew->process == getpid();
+    return context->threads == 1 ? context->crew->process != 0 : context->crew->process == getpid();
 }
 
 static bool start_threads(struct context *context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import math
 import operator
@@ -23,11 +24,13 @@ from .turns import Turns
 Array = NDArray[Any]
 
 _Shapes = tuple[tuple[int, ...], ...]
+_Tensors = list[tuple[int, tuple[int, ...], "np.dtype[Any]", int]]  # each one's place, shape, type and alignment
 _MOST_KNOWN_SHAPES = 4096
 _MAX_RANK = 8
 _HALF_WRITTEN = "a fork cut off the run before it, and left the state half written; call reset()"
 _POINTER, _INT, _SIZE, _TEXT = ctypes.c_void_p, ctypes.c_int, ctypes.c_int64, ctypes.c_char_p
 _view_of_buffer: Any = ctypes.c_char.from_buffer
+_address_of_view, _empty, _ndarray = ctypes.addressof, np.empty, np.ndarray
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "create": (_POINTER, [_INT]),
     "run": (_INT, [_POINTER, _POINTER, _POINTER]),
@@ -120,6 +123,10 @@ class _Functions(dict[str, Any]):
         raise Error(f"the library was built by a hone that had no {word}(); build it again")
 
 
+def _tensors(arrays: Sequence[Array]) -> _Tensors:
+    return [(index, array.shape, array.dtype, array.dtype.alignment) for index, array in enumerate(arrays)]
+
+
 class Network:
     """A context of a built library, with its threads and its state. Calls from several threads take turns."""
 
@@ -155,20 +162,55 @@ class Network:
         self._known_shapes: dict[_Shapes, list[tuple[int, ...] | None]] = {}
         self._given: _Shapes | None = None
         self._sources, self._targets = (_POINTER * len(self.inputs))(), (_POINTER * len(self.outputs))()
+        self._again: tuple[_Tensors, _Tensors] | None = None  # the latest run's, if like inputs need no further step
         self._shape = (_SIZE * _MAX_RANK)()
         self._turns = Turns(guards_state=bool(self.states))
         self._context = self._call["create"](threads)
         if not self._context:
             raise Error(f"{file} cannot start: memory is short, or this CPU lacks a feature of {self.target}")
+        # Without declared parameters, ctypes converts nothing.
+        enter = ctypes.CFUNCTYPE(_INT)(ctypes.cast(self._call["run"], _POINTER).value or 0)
+        self._enter = functools.partial(enter, _POINTER(self._context), self._sources, self._targets)
         self._destroy = weakref.finalize(self, _end_context, library, name, self._context)
         self._destroy.atexit = False  # a daemon thread may still be running it
 
     def run(self, *inputs: ArrayLike | Mapping[str, ArrayLike]) -> list[Array]:
         """Takes arrays in the model's order, or one dict of them by name. Returns new arrays, in the model's order."""
+        with self._turns.lock:
+            results = self._run_again(inputs, self._again) if self._again else None
+        return self._run_afresh(inputs) if results is None else results
+
+    def _run_again(self, inputs: Sequence[Any], latest: tuple[_Tensors, _Tensors]) -> list[Array] | None:
+        """For arrays that are just like the latest run's, and else None. A tiny model takes less time than this."""
+        taken, made = latest
+        if len(inputs) == 1 and type(inputs[0]) is dict:
+            inputs = self._in_order(inputs)
+        if len(inputs) != len(taken):
+            return None
+        sources, targets, results = self._sources, self._targets, []
+        for index, shape, dtype, alignment in taken:
+            array = inputs[index]
+            if type(array) is not _ndarray or array.dtype is not dtype or array.shape != shape:
+                return None
+            try:
+                sources[index] = address = _address_of_view(_view_of_buffer(array))
+            except (TypeError, ValueError):  # it is read-only, has gaps, or is empty
+                return None
+            if address % alignment:
+                return None
+        for index, shape, dtype, _ in made:
+            results.append(array := _empty(shape, dtype))
+            targets[index] = _address_of_view(_view_of_buffer(array))
+        if status := self._enter():
+            raise self._failure(status)
+        return results
+
+    def _run_afresh(self, inputs: Sequence[Any]) -> list[Array]:
         arrays = list(map(_as_tensor, self.inputs, self._in_order(inputs)))
         given = tuple([array.shape for array in arrays])
         with self._turns.lock:
-            context = self._open_context()
+            self._open_context()
+            self._again = None
             if given != self._given or self._kept:
                 self._take_shapes(given)
             shapes = self._known_shapes.get(given, self._fixed_shapes)
@@ -179,11 +221,16 @@ class Network:
                 self._sources[index] = _address(array)
             for index, array in enumerate(results):
                 self._targets[index] = _address(array)
-            if status := self._call["run"](context, self._sources, self._targets):
-                raise Error(f"the run failed: {self._checks[status - 1] if status > 0 else _HALF_WRITTEN}", status)
+            if status := self._enter():
+                raise self._failure(status)
             if None in shapes:
                 self._take_from_room(results, given)
+            elif not self._kept and all(result.size for result in results):
+                self._again = _tensors(arrays), _tensors(results)
         return results
+
+    def _failure(self, status: int) -> Error:
+        return Error(f"the run failed: {self._checks[status - 1] if status > 0 else _HALF_WRITTEN}", status)
 
     def reset(self) -> None:
         """Returns the state to how it was when loaded, and random numbers to where their latest seed began."""
@@ -234,7 +281,7 @@ class Network:
     def close(self) -> None:
         """Ends its threads and frees its memory, as dropping the last reference also does."""
         with self._turns.lock:
-            self._context = None
+            self._context = self._again = None
             self._destroy()
 
     def __enter__(self) -> Network:
