@@ -20,7 +20,7 @@ RELEASES ?= bookworm trixie
 .PHONY: all install uninstall deb wheel demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-language bench-formats bench-rack bench-operators
+.PHONY: bench-language bench-formats bench-rack bench-operators bench-endings
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -128,7 +128,8 @@ build/bench/peers-python/installed: | packages-bench
 build/bench/python/installed: tests/bench/requirements.txt
 # Hugging Face's exporter needs an older transformers than the other goals do.
 build/bench/streams-python/installed: tests/bench/streams-requirements.txt
-build/bench/python/installed build/bench/streams-python/installed: | packages-bench
+build/bench/endings-python/installed: tests/bench/endings-requirements.txt
+build/bench/python/installed build/bench/streams-python/installed build/bench/endings-python/installed: | packages-bench
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^
 	@touch $@
@@ -144,6 +145,9 @@ bench-pi: all packages-test build/bench/peers-python/installed
 
 bench-operators: all build/bench/peers-python/installed
 	$(call bench,bench/peers-python,operators.py $(MODELS))
+
+bench-endings: all build/bench/endings-python/installed
+	$(call bench,bench/endings-python,endings.py $(MODELS))
 
 bench-search: all build/bench/python/installed
 	@$(BUILD) build/bench/retime

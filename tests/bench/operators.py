@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,10 +46,10 @@ def seconds(run: Callable[[], object], calls: int) -> float:
     return (time.thread_time() - start) / calls
 
 
-def in_turn(*runs: Callable[[], object]) -> Times:
+def in_turn(*runs: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
     counts = [1 + int(ROUND_SECONDS / seconds(run, 1)) for run in runs]
-    rounds = [list(map(seconds, runs, counts)) for _ in range(ROUNDS)]
-    return Times(*map(min, zip(*rounds, strict=True)))
+    times = [list(map(seconds, runs, counts)) for _ in range(rounds)]
+    return list(map(min, zip(*times, strict=True)))
 
 
 def agree(got: Array, wanted: Array) -> bool:
@@ -74,7 +75,7 @@ def measured(model: Path, net: Sizes) -> Times:
     with hone.load(build(model)) as network:
         if not all(map(agree, network.run(*net.feed), peer(net.feed))):
             raise NoRatio("FAILED: the results differ")
-        return in_turn(lambda: network.run(*net.feed), lambda: peer(net.feed))
+        return Times(*in_turn(partial(network.run, *net.feed), partial(peer, net.feed)))
 
 
 def modelled(model: Path, board: str) -> Times:
