@@ -135,7 +135,8 @@ struct node {
         struct {
             struct axis_split split;
             int64_t count, taps;
-            int axis; /* of the data */
+            int axis;   /* of the data */
+            bool skips; /* as in struct gather */
             const struct size *varying_count;
         } gather;
         struct control control;

@@ -54,7 +54,7 @@ static void print_view(struct printer *p, const struct view *view)
 static void print_operand(struct text *out, const struct formula *formula, int position)
 {
     const struct term *term = &formula->terms[position];
-    if (term->kind == TERM_APPLY)
+    if (term->kind == TERM_APPLY || term->kind == TERM_REDUCE)
         text_add(out, "t%d", position);
     else if (term->kind == TERM_INPUT)
         text_add(out, "x%d", term->operands[0]);
@@ -68,16 +68,16 @@ static void print_formula(struct text *out, const struct formula *formula)
 {
     for (int i = 0; i < formula->count; i++) {
         const struct term *term = &formula->terms[i];
-        if (term->kind != TERM_APPLY)
+        if (term->kind != TERM_APPLY && term->kind != TERM_REDUCE)
             continue;
-        const char *name = op_names[term->op];
+        const char *name = term->kind == TERM_REDUCE ? expression_function_name(formula, term) : op_names[term->op];
         bool infix = !isalpha((unsigned char)*name);
         text_add(out, "  t%d = %s%s", i,
                  infix                 ? ""
                  : term->op == OP_CAST ? dtype_names[term->dtype]
                                        : name,
                  infix ? "" : "(");
-        for (int j = 0; j < op_arity(term->op); j++) {
+        for (int j = 0; j < term_arity(term); j++) {
             if (j)
                 text_add(out, "%s%s ", infix ? " " : ",", infix ? name : "");
             print_operand(out, formula, term->operands[j]);

@@ -14,3 +14,5 @@ expr ir_formula(struct builder *, const struct formula *, const expr inputs[], i
 expr ir_exp_of_negative(struct builder *, expr x);
 /* The same times a fixed power of two, which keeps those that would be subnormal. It is for ratios. */
 expr ir_lifted_exp_of_negative(struct builder *, expr x);
+/* e^x for a rounded difference that is not above 0, with the subnormal results. */
+expr ir_exp_of_difference(struct builder *, expr x);

@@ -122,6 +122,9 @@ static bool is_byte(enum dtype dtype)
 bool formula_is_tabled(const struct formula *formula)
 {
     enum { LONGEST_ARITHMETIC = 10 };
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++)
+        if (term->kind == TERM_REDUCE)
+            return false;
     struct formula_survey survey = formula_survey(formula);
     bool costly = survey.functions || survey.divisions || (survey.has_floats && survey.operations > LONGEST_ARITHMETIC);
     return costly && survey.input_count == 1 && is_byte(survey.input) && is_byte(formula_dtype(formula));

@@ -25,6 +25,7 @@ struct group {
     struct node *members[MAX_MEMBERS];
     int terms[MAX_MEMBERS], count; /* from 1, once a member is translated */
     struct draft *draft;
+    bool converts; /* it may read levels and write them, as a quantized softmax does */
 };
 
 static int64_t elements_of(const struct axis_split *split)
@@ -34,13 +35,16 @@ static int64_t elements_of(const struct axis_split *split)
 
 static bool is_eligible(const struct group *g, const struct node *node)
 {
-    if (!node || g->taken[node->output->id] || node->output->dtype != DTYPE_F32 || node->output->whole)
+    if (!node || g->taken[node->output->id] || node->output->whole)
         return false;
+    if (node->output->dtype != DTYPE_F32)
+        return g->converts && node == g->members[0] && node->kind == NODE_MAP && node->output->dtype == DTYPE_I8;
     if (node->kind != NODE_REDUCE)
         return node->kind == NODE_MAP;
     const struct axis_split *split = &node->reduce.split;
     enum reduction how = node->reduce.how;
-    return (how == REDUCE_SUM || how == REDUCE_MAX || how == REDUCE_MIN) && !node->prologue && !node->epilogue &&
+    return (how == REDUCE_SUM || how == REDUCE_MAX || how == REDUCE_MIN) && (!node->prologue || g->converts) &&
+           !node->epilogue &&
            (split->inner == 1 ? split->length >= LEAST_ROW && !split->varying[AXIS_INNER]
                               : split->inner >= LEAST_INNER && split->length > 1);
 }
@@ -158,8 +162,9 @@ static int translate(struct group *g, int member)
 {
     const struct node *node = g->members[member];
     if (!g->terms[member] && node->kind == NODE_REDUCE) {
-        struct term term = {TERM_REDUCE, DTYPE_F32, reduction_op(node->reduce.how),
-                            .operands = {translate_input(g, &node->inputs[0])}};
+        struct node prologue = {NODE_MAP, .inputs = node->inputs, .map.formula = (struct formula *)node->prologue};
+        int x = node->prologue ? draft_map(g->draft, &prologue, translate_input, g) : translate_input(g, node->inputs);
+        struct term term = {TERM_REDUCE, DTYPE_F32, reduction_op(node->reduce.how), .operands = {x}};
         g->terms[member] = 1 + expression_add(&g->draft->e, term);
     } else if (!g->terms[member]) {
         g->terms[member] = 1 + draft_map(g->draft, node, translate_input, g);
@@ -175,6 +180,16 @@ static const char *label_of(const struct group *g)
     return all.label;
 }
 
+/* Such a task is untuned, and gives up the wide vectors of bytes. That pays only beside a math function. */
+static bool gains_by_converting(const struct task *task)
+{
+    const struct formula *formula = &task->expression->formula;
+    bool reads_levels = false;
+    for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++)
+        reads_levels |= term->kind == TERM_INPUT && dtype_is_narrow(term->dtype);
+    return reads_levels && formula_survey(formula).functions && task_check(task, &(struct error){0});
+}
+
 static bool become_task(struct group *g)
 {
     struct draft draft = draft_begin(g->graph, shape_in(g, elements_of(&g->split)));
@@ -183,7 +198,7 @@ static bool become_task(struct group *g)
     bool is_whole = translate(g, 0) >= 0 && expression_reduces(&draft.e);
     g->draft = NULL;
     struct task task = is_whole ? draft_task(&draft) : (struct task){0};
-    if (!is_whole || !is_worth_tuning(&task, elements_of(&g->split)) ||
+    if (!is_whole || !(g->converts ? gains_by_converting(&task) : is_worth_tuning(&task, elements_of(&g->split))) ||
         task_elements(&task, OPERAND_Y) != root->output->count)
         return false;
     root->label = label_of(g);
@@ -191,9 +206,9 @@ static bool become_task(struct group *g)
     return true;
 }
 
-static void take_in(struct graph *graph, bool taken[], struct node *root)
+static void take_in(struct graph *graph, bool taken[], struct node *root, bool converts)
 {
-    struct group alone = {graph, taken, .members = {root}, .count = 1};
+    struct group alone = {graph, taken, .members = {root}, .count = 1, .converts = converts};
     const struct node *reduction = nearest_reduction(&alone, root, SEARCH_DEPTH);
     if (!reduction)
         return;
@@ -207,7 +222,7 @@ static void take_in(struct graph *graph, bool taken[], struct node *root)
             return;
         }
     }
-    if (root == reduction)
+    if (root == reduction && !converts)
         become_task(&alone);
 }
 
@@ -215,7 +230,9 @@ void make_expressions(struct graph *graph)
 {
     struct arena scratch = {0};
     bool *taken = ARENA_ARRAY(&scratch, bool, graph->tensor_count);
-    for (int i = graph->nodes.count - 1; i >= 0; i--)
-        take_in(graph, taken, graph->nodes.items[i]);
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        take_in(graph, taken, graph->nodes.items[i], true);
+        take_in(graph, taken, graph->nodes.items[i], false);
+    }
     arena_free(&scratch);
 }

@@ -226,7 +226,7 @@ void sum_levels(struct graph *graph, struct node *sum)
 {
     struct quantized q;
     if (sum->kind != NODE_REDUCE || sum->reduce.how != REDUCE_SUM || sum->output->dtype != DTYPE_F32 ||
-        !graph_levels(graph, sum->inputs[0], &q) || view_is_uniform(&q.scale) || !view_is_constant(&q.scale) ||
+        !graph_levels(graph, sum->inputs[0], &q) || !q.scale.tensor || !view_is_constant(&q.scale) ||
         !view_is_constant(&q.zero))
         return;
     const struct axis_split *split = &sum->reduce.split;

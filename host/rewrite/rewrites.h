@@ -26,7 +26,7 @@ void convert_sums_in_task(struct graph *, struct node *);
 void requantize_in_task(struct graph *, struct node *);
 /* Makes a residual or activation between those levels and the next quantize part of the task too. */
 void add_second_stage(struct graph *, struct node *);
-/* A sum of floats that have levels with several scales sums the levels, and scales the result. */
+/* A sum of floats that have levels sums the levels, and scales the result. */
 void sum_levels(struct graph *, struct node *);
 /* Makes an integer task give levels of x's type, with the grid's bounds and zero point. */
 void give_levels(struct graph *, struct node *task, const struct level_grid *);

@@ -143,7 +143,7 @@ static struct task gather_task(struct graph *graph, const struct node *node)
 {
     const struct axis_split *s = &node->gather.split;
     struct task task = {&gather_kind, .gather = {s->outer, s->length, s->inner, node->gather.count, node->gather.taps,
-                                                 view_dtype(&node->inputs[1]) == DTYPE_I64}};
+                                                 view_dtype(&node->inputs[1]) == DTYPE_I64, node->gather.skips}};
     const struct size *sizes[] = {s->varying[0], s->varying[1], s->varying[2], node->gather.varying_count};
     task_set_box(graph->arena, &task, sizes);
     return task;

@@ -79,6 +79,7 @@ enum { MAX_GATHER_TAPS = 32 };
 struct gather {
     int64_t outer, length, inner, count, taps;
     int64_t long_indices; /* 1: they have 64 bits */
+    int64_t skips;        /* 1: a tap whose index is negative adds nothing, in place of counting from the end */
 };
 enum gather_number { GATHER_OUTER, GATHER_LENGTH, GATHER_INNER, GATHER_COUNT, GATHER_NUMBERS };
 
@@ -118,6 +119,7 @@ struct regions {
     int64_t samples[2]; /* in a bin, along each axis */
     int64_t adaptive;   /* 1: there is a sample for each pixel that a bin spans, and at most `samples` */
     int64_t largest;    /* 1: the largest weighted pixel, in place of the mean */
+    int64_t planar;     /* 1: x is one image of fixed sizes, as [channels][height][width] */
 };
 enum regions_number { REGIONS_BATCH, REGIONS_HEIGHT, REGIONS_WIDTH, REGIONS_COUNT, REGIONS_NUMBERS };
 

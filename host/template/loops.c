@@ -18,8 +18,8 @@ static term_set keepable(const struct problem *problem)
 {
     const struct expression *e = problem->task->expression;
     int64_t width = e->shape.rank > 2 ? PLAIN_VECTORS * problem->target->lanes : 1;
-    bool fits =
-        expression_reduces(e) && e->shape.sizes[REDUCED_AXIS] * width * dtype_size(DTYPE_F32) <= MOST_KEPT_BYTES;
+    int64_t room = problem->target->large_cache ? 4 * MOST_KEPT_BYTES : MOST_KEPT_BYTES;
+    bool fits = expression_reduces(e) && e->shape.sizes[REDUCED_AXIS] * width * dtype_size(DTYPE_F32) <= room;
     return fits ? rows_worth_keeping(e) : 0;
 }
 
@@ -31,11 +31,17 @@ static void declare_loop_knobs(struct arena *arena, int widths, bool grain_matte
     space_add(arena, space, "grain", grain_matters ? grains : &grains[1], grain_matters ? COUNT_OF(grains) : 1);
 }
 
+/* For more than two vectors at once. */
+static bool lacks_registers(const struct problem *problem)
+{
+    const struct formula *formula = &problem->task->expression->formula;
+    return formula_survey(formula).functions && !formula_is_tabled(formula) && problem->target->arch != ARCH_AARCH64;
+}
+
 static void declare_knobs(struct arena *arena, const struct problem *problem, struct space *space)
 {
     const struct expression *e = problem->task->expression;
-    bool calls_functions = formula_survey(&e->formula).functions && !formula_is_tabled(&e->formula);
-    int widths = expression_reduces(e) ? 3 : transposes(e) ? 1 : calls_functions ? 2 : 3;
+    int widths = expression_reduces(e) ? 3 : transposes(e) ? 1 : lacks_registers(problem) ? 2 : 3;
     declare_loop_knobs(arena, widths, problem->threads > 1 || transposes(e), space);
     space_add_range(arena, space, "keep", 0, keepable(problem) != 0);
 }
@@ -48,29 +54,51 @@ static int64_t usual_grain(const struct problem *problem)
     return is_short && !problem->target->large_cache ? PLAIN_GRAIN / 4 : PLAIN_GRAIN;
 }
 
+/* Whether `vectors` counts those of the task's narrowest type, rather than of floats. */
+static bool counts_own_vectors(const struct task *task)
+{
+    if (task->kind == &expression_kind)
+        return !expression_reduces(task->expression);
+    return task->kind == &gather_kind && task->conversions.y != DTYPE_F32;
+}
+
+static int narrowest_size(const struct task *task)
+{
+    int narrowest = dtype_size(DTYPE_F32);
+    for (enum operand operand = 0; operand < OPERAND_COUNT && counts_own_vectors(task); operand++) {
+        enum dtype dtype = task_operand(task, operand).dtype;
+        narrowest = fills_vectors(task, dtype) ? MIN(narrowest, dtype_size(dtype)) : narrowest;
+    }
+    return narrowest;
+}
+
+/* A math function is one long chain of steps, so several must run side by side. Other maps only spare the loop's own
+ * steps, and those that change the width of their elements span several registers as it is. */
+static int usual_map_vectors(const struct problem *problem)
+{
+    const struct formula *formula = &problem->task->expression->formula;
+    struct formula_survey survey = formula_survey(formula);
+    if (formula_is_tabled(formula) || survey.widest > dtype_size(DTYPE_F32) || problem->task->expression->interleaves)
+        return 1;
+    if (survey.functions)
+        return problem->target->arch == ARCH_ARMV7 || narrowest_size(problem->task) < survey.widest ? 1 : PLAIN_VECTORS;
+    bool fits = 2 * problem->target->lanes * dtype_size(DTYPE_F32) / narrowest_size(problem->task) <= MAX_LANES;
+    return fits && narrowest_size(problem->task) >= survey.widest ? 2 : 1;
+}
+
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
     const struct expression *e = problem->task->expression;
-    int vectors = formula_survey(&e->formula).functions ? 2 : PLAIN_VECTORS;
-    config_set_at_most(space, config, KNOB_VECTORS, expression_reduces(e) ? vectors : 1);
+    int vectors = lacks_registers(problem) ? 2 : PLAIN_VECTORS;
+    config_set_at_most(space, config, KNOB_VECTORS, expression_reduces(e) ? vectors : usual_map_vectors(problem));
     config_set_at_most(space, config, KNOB_GRAIN, usual_grain(problem));
     config_set_at_most(space, config, KNOB_KEEP, 1);
 }
 
-/* Whether `vectors` counts those of the task's narrowest type, rather than of floats. */
-static bool counts_own_vectors(const struct task *task)
-{
-    return task->kind == &expression_kind || (task->kind == &gather_kind && task->conversions.y != DTYPE_F32);
-}
-
 static bool valid(const struct problem *problem, const int64_t knobs[])
 {
-    int narrowest = dtype_size(DTYPE_F32);
-    for (enum operand operand = 0; operand < OPERAND_COUNT && counts_own_vectors(problem->task); operand++) {
-        enum dtype dtype = task_operand(problem->task, operand).dtype;
-        narrowest = fills_vectors(problem->task, dtype) ? MIN(narrowest, dtype_size(dtype)) : narrowest;
-    }
-    return knobs[KNOB_VECTORS] * problem->target->lanes * dtype_size(DTYPE_F32) / narrowest <= MAX_LANES;
+    int64_t bytes = knobs[KNOB_VECTORS] * problem->target->lanes * dtype_size(DTYPE_F32);
+    return bytes / narrowest_size(problem->task) <= MAX_LANES;
 }
 
 /* A longer vector spans several registers. */

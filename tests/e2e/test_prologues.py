@@ -54,7 +54,7 @@ def test_a_prologue_goes_into_its_product_only_where_that_was_faster(hone, name)
         ("dense:m=4,n=4,k=8+input:y=x", "its input: its first field must be 'shape'"),
         ("dense:m=4,n=4,k=8+input:shape=4x8,y=x/", "its input"),
         ("lr=0.1/model.onnx", "No such file"),
-        ("gather:length=4,count=4,taps=5", "taps is at most 4"),
+        ("gather:length=4,count=4,taps=33", "taps is at most 32"),
         ("pool:c=4,h=4,w=4,k=5", "more than h=4"),
     ],
 )
@@ -84,11 +84,13 @@ def test_pools_and_resizes_are_tuned(hone):
         node("AveragePool", ["x"], ["pooled"], kernel_shape=[2, 2], strides=[2, 2]),
         node("Resize", ["pooled", "", "scales"], ["y"]),
     ]
-    model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"scales": np.float32([1, 1, 3, 1])})
+    model = save(
+        hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"scales": np.float32([1, 1, 2.5, 1])}
+    )
     hone.run("tune", model, "--trials", "3", *QUICK)
     kinds = {layer["task"].split(":")[0] for layer in hone.json("build", model, "-o", "out", "--strict")}
     assert {"pool", "gather"} <= kinds and {trial["status"] for trial in hone.trials()} <= {"ok", "too_slow"}
-    wanted = x.reshape(1, 40, 6, 2, 7, 2).mean((3, 5)).repeat(3, 2)
+    wanted = x.reshape(1, 40, 6, 2, 7, 2).mean((3, 5)).repeat([3, 2] * 3, 2)
     assert_close(run(hone, model, x, flags=["--threads", "1"])[0], wanted)
 
 

@@ -140,13 +140,16 @@ def suppression(boxes, scores, most, bound, least, centred):
     return np.array(rows, np.int64).reshape(-1, 3)
 
 
-def add_suppression(cases, shape, most, least, centred=0, names=None):
+def add_suppression(cases, shape, most, least, centred=0, names=None, fixed=False):
     boxes = cases.rng.integers(0, 40, (shape[0], shape[2], 4)).astype(np.float32)
     boxes[:, 5::50, 1] = np.nan
     scores = cases.rng.integers(-50, 50, shape).astype(np.float32)
     scores[..., 3::40], scores[..., 4::40] = np.nan, -np.inf
     batch, _, count = names or shape
-    inputs = [cases.input(boxes, [batch, count, 4]), cases.input(scores, names), cases.input(np.array([most]))]
+    limit = cases.constant if fixed else cases.input
+    if fixed:  # the best boxes of the last class are all one, so that worse ones are needed
+        boxes[0, scores[0, -1] > 0] = 0, 0, 40, 40
+    inputs = [cases.input(boxes, [batch, count, 4]), cases.input(scores, names), limit(np.array([most]))]
     inputs += [cases.constant(np.float32([number])) for number in (0.3, least) if number is not None]
     wanted = suppression(boxes, scores, most, 0.3, least, centred)
     cases.add("NonMaxSuppression", inputs, wanted, center_point_box=centred)
@@ -158,6 +161,8 @@ def test_suppression_with_ties_nans_and_nothing_that_passes(hone, board):
     kinds = [((2, 3, 301), 2**62, 10), ((1, 2, 301), 2**62, None, 1), ((1, 90, 101), 3, 40), ((1, 1, 5), 9, 50)]
     for kind in [*kinds, ((1, 2, 1), 1, None), ((1, 1, 40), -1, 0)]:
         add_suppression(cases, *kind)
+    for least in None, -20:
+        add_suppression(cases, (1, 2, 1500), 6, least, fixed=True)
     cases.check(hone)
 
 
@@ -197,6 +202,7 @@ def test_regions_within_and_beyond_their_images(hone, board):
     kinds = [((2, 70, 9, 12), 6, 0, "avg"), ((1, 3, 12, 9), 6, 3, "avg"), ((2, 9, 9, 9), 6, 2, "max")]
     for kind in [*kinds, ((1, 1, 9, 9), 6, 0, "max"), ((1, 5, 8, 8), 3, 0, "avg", np.float64)]:
         add_regions(cases, *kind)
+    add_regions(cases, (1, 11, 30, 30), 2, 2, "avg")
     cases.check(hone)
 
 
@@ -257,6 +263,7 @@ def add_pool(cases, shape, dtype, sizes, strides=(1, 1), pads=(0,) * 4, dilation
 def test_pools_of_wide_windows_and_few_channels(hone, board):
     cases = Cases(board)
     add_pool(cases, (1, 1, 1, 20011), None, (1, 203), pads=(0, 100, 0, 7))
+    add_pool(cases, (1, 2, 150, 11), None, (71, 2), pads=(35, 0, 35, 1))
     add_pool(cases, (1, 21, 19, 19), np.float32, (13, 13), pads=(6,) * 4, last=True)
     for number in range(14 if board == "here" else 4):
         sizes = cases.rng.integers(1, [14, 23])
@@ -298,15 +305,61 @@ def test_picks_margins_and_repeats(hone, board):
     cases.check(hone)
 
 
-def test_filters_over_few_channels(hone):
+def add_convolution(cases, shape, weights, stride, pad, names=None):
+    x = cases.rng.standard_normal(shape).astype(np.float32)
+    w = np.random.default_rng(0).standard_normal(weights).astype(np.float32)
+    padded, groups = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)]), shape[1] // weights[1]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, weights[2:], (2, 3))[:, :, :, ::stride]
+    wanted = np.einsum("nchwij,ocij->nohw" if groups == 1 else "nchwij,cxij->nchw", windows, w)
+    inputs = [cases.input(x, names), cases.constant(w)]
+    cases.add("Conv", inputs, wanted, group=groups, strides=[1, stride], pads=[pad] * 4)
+
+
+def test_products_with_too_few_channels_or_filters_for_a_vector(hone):
     cases = Cases()
-    kinds = [((1, 1, 1, 3001), (1, 31), (1, 1), 0), ((2, 3, 19, 150), (5, 3), (1, 2), 2)]
-    for shape, sizes, strides, pad in kinds:
-        x, w = (cases.rng.standard_normal(s).astype(np.float32) for s in (shape, (shape[1], 1, *sizes)))
-        padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, sizes, (2, 3))[:, :, :: strides[0], :: strides[1]]
-        wanted = np.einsum("nchwij,cij->nchw", windows, w[:, 0])
-        cases.add("Conv", [cases.input(x), cases.constant(w)], wanted, group=shape[1], strides=strides, pads=[pad] * 4)
+    add_convolution(cases, (1, 1, 1, 3001), (1, 1, 1, 31), 1, 0)
+    add_convolution(cases, (2, 3, 19, 150), (3, 1, 5, 3), 2, 2)
+    add_convolution(cases, (1, 1, 20, 70), (2, 1, 3, 3), 1, 1)
+    add_convolution(cases, (2, 20, 19, 33), (2, 20, 2, 3), 1, 1)
+    x, column = (cases.rng.standard_normal(shape).astype(np.float32) for shape in ((3, 40, 50), (50, 1)))
+    cases.add("MatMul", [cases.input(x), cases.input(column)], x @ column)
+    cases.check(hone)
+
+
+@on_each_board
+def test_samples_outside_an_image_are_zero_whatever_its_edge_holds(hone, board):
+    cases = Cases(board)
+    for channels, mode in (3, "bilinear"), (9, "bilinear"), (1, "nearest"):
+        x = cases.rng.standard_normal((1, channels, 5, 5)).astype(np.float32)
+        x[:, :, -1] = np.inf
+        pixels = cases.rng.choice([-3, 0, 1, 2, 7], (1, 7, 9, 2))
+        is_inside = ((pixels >= 0) & (pixels < 5)).all(-1)
+        wanted = np.where(is_inside, x[0][:, pixels[..., 1].clip(0, 4), pixels[..., 0].clip(0, 4)], 0).swapaxes(0, 1)
+        grid = cases.input(np.float32(pixels / 2 - 1))
+        cases.add("GridSample", [cases.input(x), grid], wanted, mode=mode, align_corners=1)
+    cases.check(hone)
+
+
+@on_each_board
+def test_arithmetic_on_levels(hone, board):
+    cases = Cases(board)
+    grid = [cases.constant(np.float32(1 / 16)), cases.constant(np.int8(-5))]
+    levels = cases.rng.integers(-128, 128, (2, 6, 300), np.int8)
+    x, y = (levels + 5.0) / 16
+    names = [cases.step("DequantizeLinear", [cases.input(each), *grid]) for each in levels]
+    powers = np.exp(x)
+    kinds = [
+        (cases.step("Add", names), x + y, 1 / 8),
+        (cases.step("Mul", names), x * y, 1 / 4),
+        (cases.step("Min", names), np.minimum(x, y), 1 / 16),
+        (cases.step("Relu", names[:1]), np.maximum(x, 0), 1 / 8),
+        (cases.step("ReduceMax", names[:1], axes=[1]), x.max(1, keepdims=True), 1 / 16),
+        (cases.step("ReduceSum", [names[0], cases.constant([1])]), x.sum(1, keepdims=True), 2),
+        (cases.step("Softmax", names[:1]), powers / powers.sum(1, keepdims=True), 1 / 256),
+    ]
+    for name, real, scale in kinds:
+        wanted = (np.rint(real / scale) - 5).clip(-128, 127).astype(np.int8)
+        cases.add("QuantizeLinear", [name, cases.constant(np.float32(scale)), grid[1]], wanted)
     cases.check(hone)
 
 
@@ -323,8 +376,14 @@ def varying_cases(rows, length):
     add_regions(cases, (1, 3, 9, length + 6), rows, 0, "avg", names=([1, 3, 9, "width"], ["rows", 4], ["rows"]))
     add_transform(cases, (rows, length, 1), 120, 0, 1, names=["rows", "length", 1])
     x = cases.rng.standard_normal((16, length)).astype(np.float32)  # in groups of rows that do not divide 16
-    cases.add("Softmax", [cases.input(x, [16, "length"])], np.exp(x) / np.exp(x).sum(1, keepdims=True))
+    name = cases.input(x, [16, "length"])
+    cases.add("CumSum", [name, cases.constant(0)], x.cumsum(0))
+    cases.add("Softmax", [name], np.exp(x) / np.exp(x).sum(1, keepdims=True))
     add_pool(cases, (1, 2, rows, length), None, (5, 9), pads=(2, 4, 2, 4), names=[1, 2, "rows", "length"])
+    add_convolution(cases, (1, 16, rows, length), (1, 16, 3, 3), 1, 1, [1, 16, "rows", "length"])
+    x = cases.awkward((2, rows, length), np.float32)
+    inputs = [cases.input(x, [2, "rows", "length"]), "", cases.constant(np.float32([1, 2, 3]))]
+    cases.add("Resize", inputs, x.repeat(2, 1).repeat(3, 2))
     names = [1, "rows", "length", 5]
     add_pool(cases, (1, rows, length, 5), np.int8, (3, 7), (1, 2), (1, 3, 1, 3), last=True, names=names)
     return cases

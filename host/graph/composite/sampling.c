@@ -4,7 +4,9 @@
 
 #include "host/graph/composite/composite.h"
 
-/* The pixels that count toward each sample. The three views broadcast, and taps lie along some of their last axes. */
+enum { LEAST_VECTOR_CHANNELS = 8 };
+
+/* The pixels that count toward each sample. The three views broadcast, and taps lie along their first axes. */
 struct taps {
     struct view pixels; /* i32: rows of the image as [batch and space][channel] */
     struct view weights;
@@ -26,10 +28,13 @@ static struct view line_of(struct graph *graph, struct view x, double slope, dou
     return graph_with(graph, OP_ADD, graph_with(graph, OP_MULTIPLY, x, slope), offset);
 }
 
-/* 0, 1 and so on along the axis that is `from_end` before the last. */
-static struct view numbers_along(struct graph *graph, int64_t count, int from_end)
+/* x + first, x + first + 1 and so on along an axis of size 1. That lies outermost, so that vectors run along x. */
+static struct view neighbours_of(struct graph *graph, struct view x, int axis, int first, int count)
 {
-    return graph_positions(graph, DTYPE_F32, &(struct shape){from_end + 1, {count}}, 0);
+    struct view each[4];
+    for (int i = 0; i < count; i++)
+        each[i] = graph_with(graph, OP_ADD, x, first + i);
+    return graph_concat(graph, each, count, axis);
 }
 
 /* `size` is the axis's, as a float. */
@@ -43,23 +48,43 @@ static void add_axis(struct graph *graph, struct taps *taps, struct view size, s
     taps->counts = taps->counts.tensor ? graph_binary(graph, OP_AND, taps->counts, counts) : counts;
 }
 
-static struct view pixel_rows(struct graph *graph, struct view x)
+/* Whether reading that many pixels of planes, a channel at a time, costs less than turning them all. */
+static bool reads_little(const struct view *x, int64_t pixels)
+{
+    return x->shape.sizes[0] == 1 && !shape_varies(&x->shape) && view_is_contiguous(x) &&
+           pixels < shape_product(&x->shape, 2, x->shape.rank) / 2;
+}
+
+/* As [batch and space][channel]. With `stays`, they may lie anyhow. */
+static struct view pixel_rows(struct graph *graph, struct view x, bool stays)
 {
     int order[MAX_RANK] = {0}, rank = x.shape.rank;
     for (int axis = 1; axis < rank; axis++)
         order[axis] = axis + 1 < rank ? axis + 1 : 1;
     GRAPH_REQUIRE(graph, shape_elements(&x.shape), "its image is empty");
-    x = graph_contiguous(graph, view_permute(graph_float(graph, x), order));
-    return graph_merge_axes(graph, x, 0, rank - 1);
+    x = view_permute(graph_float(graph, x), order);
+    return graph_merge_axes(graph, stays ? x : graph_contiguous(graph, x), 0, rank - 1);
 }
 
-/* With the channels as a new last axis. */
-static struct view weighted_pixels(struct graph *graph, struct view rows, const struct taps *taps)
+/* Sums each sample's taps, which lie along the first `axes`. The channels become a new last axis. */
+static struct view sum_taps(struct graph *graph, struct view rows, struct taps taps, int axes, bool may_be_outside)
 {
-    struct view values = graph_gather(graph, rows, taps->pixels, 0);
-    values = graph_binary(graph, OP_MULTIPLY, values, graph_unsqueeze(graph, taps->weights, taps->weights.shape.rank));
-    return graph_select(graph, graph_unsqueeze(graph, taps->counts, taps->counts.shape.rank), values,
-                        graph_scalar(graph, DTYPE_F32, 0));
+    if (may_be_outside) {
+        taps.pixels = graph_select(graph, taps.counts, taps.pixels, graph_scalar(graph, DTYPE_I32, -1));
+        taps.weights = graph_select(graph, taps.counts, taps.weights, graph_scalar(graph, view_dtype(&rows), 0));
+    }
+
+    struct shape shape = {0};
+    const struct shape *all = &taps.pixels.shape;
+    shape_append(&shape, all, axes, all->rank);
+    shape_append(&shape, &rows.shape, 1, 2);
+    struct view tables[] = {taps.pixels, graph_broadcast(graph, taps.weights, all)};
+    for (int i = 0; i < COUNT_OF(tables); i++) {
+        tables[i] = graph_merge_axes(graph, graph_merge_axes(graph, tables[i], axes, all->rank), 0, axes);
+        tables[i] = view_permute(tables[i], (const int[]){1, 0});
+    }
+
+    return graph_reshape(graph, graph_resample(graph, rows, tables[0], tables[1], 0, may_be_outside), shape);
 }
 
 /* About the ends of an axis of pixels from 0 to `last`, which lie `margin` beyond those. */
@@ -72,7 +97,7 @@ static struct view reflect(struct graph *graph, struct view x, struct view last,
     return graph_with(graph, OP_SUBTRACT, graph_unary(graph, OP_ABS, x), margin);
 }
 
-static void sample_axis(struct graph *graph, struct taps *taps, struct view x, struct view size, int from_end,
+static void sample_axis(struct graph *graph, struct taps *taps, struct view x, struct view size, int axis,
                         const struct grid_sampling *how)
 {
     const double cubic_coefficient = -0.75; /* PyTorch's */
@@ -94,9 +119,7 @@ static void sample_axis(struct graph *graph, struct taps *taps, struct view x, s
                 weight = graph_scalar(graph, DTYPE_F32, 1);
     if (how->mode != SAMPLE_NEAREST) {
         bool is_cubic = how->mode == SAMPLE_CUBIC;
-        pixel =
-            graph_binary(graph, OP_ADD, pixel,
-                         graph_with(graph, OP_SUBTRACT, numbers_along(graph, is_cubic ? 4 : 2, from_end), is_cubic));
+        pixel = neighbours_of(graph, pixel, axis, -is_cubic, is_cubic ? 4 : 2);
         struct view distance = graph_unary(graph, OP_ABS, graph_binary(graph, OP_SUBTRACT, x, pixel));
         weight = is_cubic ? graph_cubic_weight(graph, distance, cubic_coefficient) : line_of(graph, distance, -1, 1);
     }
@@ -115,28 +138,24 @@ struct view graph_grid_sample(struct graph *graph, struct view x, struct view gr
                   shape_label(&x.shape).text);
     graph_require_fixed(graph, &grid.shape, axes + 1);
     graph_match_axes(graph, &x.shape, 0, &grid.shape, 0);
-    struct view rows = pixel_rows(graph, x);
+    int64_t reads = shape_product(&grid.shape, 0, axes + 1) << (how->mode == SAMPLE_CUBIC ? 2 * axes : axes);
+    bool has_few_channels = x.shape.sizes[1] < LEAST_VECTOR_CHANNELS && !shape_varies(&x.shape);
+    struct view rows = pixel_rows(graph, x, has_few_channels || reads_little(&x, reads));
     grid = graph_cast(graph, graph_float(graph, grid), view_dtype(&rows));
 
     struct taps taps = {0};
     for (int axis = 0; axis < axes; axis++) {
         struct view coordinate = view_slice(grid, axes + 1, axes - 1 - axis, 1, 1);
+        coordinate.shape.rank--;
         while (coordinate.shape.rank < 1 + 2 * axes)
-            coordinate = graph_unsqueeze(graph, coordinate, coordinate.shape.rank);
-        taps.pixels = axis ? taps.pixels : graph_positions(graph, DTYPE_I32, &coordinate.shape, 0);
+            coordinate = graph_unsqueeze(graph, coordinate, 0);
+        taps.pixels = axis ? taps.pixels : graph_positions(graph, DTYPE_I32, &coordinate.shape, axes);
         struct view size = graph_length(graph, view_dtype(&grid), &x.shape, 2 + axis);
-        sample_axis(graph, &taps, coordinate, size, axes - 1 - axis, how);
+        sample_axis(graph, &taps, coordinate, size, axis, how);
         order[2 + axis] = 1 + axis;
     }
-
-    struct view y =
-        graph_reduce(graph, REDUCE_SUM, weighted_pixels(graph, rows, &taps), ((1U << axes) - 1) << (1 + axes));
-    order[1] = y.shape.rank - 1;
-    for (int axis = 2 + axes; axis < y.shape.rank; axis++)
-        order[axis] = axis - 1;
-    y = view_permute(y, order);
-    y.shape.rank = 2 + axes;
-    return y;
+    order[1] = 1 + axes;
+    return view_permute(sum_taps(graph, rows, taps, axes, how->outside == OUTSIDE_ZEROS), order);
 }
 
 /* From [region][left, top, right, bottom] to where each begins, and the size of its bins: down, and then across. */
@@ -177,16 +196,21 @@ struct view graph_roi_align(struct graph *graph, struct view x, struct view regi
     graph_require_fixed(graph, &regions.shape, 1);
     graph_require_fixed(graph, &x.shape, 1);
     graph_match_axes(graph, &regions.shape, 0, &images.shape, 0);
-    struct view rows = pixel_rows(graph, x);
+    struct view rows = pixel_rows(graph, x, reads_little(&x, 0));
     if (!regions.shape.sizes[0])
         return graph_constant(graph, view_dtype(&rows),
                               &(struct shape){4, {0, x.shape.sizes[1], how->sizes[0], how->sizes[1]}}, NULL);
 
     graph_require_indices(graph, images, &x.shape, 0, INDICES_FROM_START);
     struct view bins = bins_of(graph, graph_cast(graph, graph_float(graph, regions), view_dtype(&rows)), how);
+    int64_t samples = checked_product(regions.shape.sizes[0], how->sizes[0] * how->sizes[1] * how->samples);
+    bool is_planar =
+        how->samples && samples < MAX_ELEMENTS && reads_little(&x, checked_product(samples, 4 * how->samples));
+    rows = is_planar ? view_permute(rows, (const int[]){1, 0}) : rows;
     struct task task = {&regions_kind, .regions = {.batch = x.shape.sizes[0],
                                                    .channels = x.shape.sizes[1],
                                                    .count = regions.shape.sizes[0],
+                                                   .planar = is_planar,
                                                    .adaptive = !how->samples,
                                                    .largest = how->takes_largest}};
     for (int axis = 0; axis < 2; axis++) {

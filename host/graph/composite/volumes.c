@@ -73,8 +73,16 @@ struct view graph_conv_transposed_3d(struct graph *graph, struct view x, struct 
 
 struct view graph_pool_3d(struct graph *graph, struct view x, const struct pooling *depth, const struct pooling *plane)
 {
-    x = view_permute(x, depth_second);
-    x = as_volumes(graph, graph_pool(graph, graph_merge_axes(graph, x, 0, 2), plane), &x.shape);
+    if (view_is_contiguous(&x) && !shape_varies(&x.shape)) { /* its planes then stay where they are */
+        struct shape volume = x.shape;
+        x = graph_pool(graph, graph_merge_axes(graph, x, 1, 3), plane);
+        for (int axis = 2; axis < 4; axis++)
+            volume.sizes[axis + 1] = x.shape.sizes[axis];
+        x = graph_reshape(graph, x, volume);
+    } else {
+        x = view_permute(x, depth_second);
+        x = as_volumes(graph, graph_pool(graph, graph_merge_axes(graph, x, 0, 2), plane), &x.shape);
+    }
 
     struct shape shape = x.shape;
     struct pooling along = *depth;

@@ -229,7 +229,9 @@ static struct view pad_with_margins(struct graph *graph, struct view view, const
 
     int order[MAX_RANK], count = 1;
     struct view layout = layout_like(graph, &view, &shape, order);
-    struct view pieces[MOST_MIRRORED_PIECES] = {view}, places[MOST_MIRRORED_PIECES] = {layout};
+    struct view pieces[MOST_MIRRORED_PIECES], places[MOST_MIRRORED_PIECES];
+    pieces[0] = view;
+    places[0] = layout;
     for (int axis = 0; axis < shape.rank; axis++) {
         int64_t length = view.shape.sizes[axis];
         const int64_t starts[] = {0, before[axis] + length}, amounts[] = {before[axis], after[axis]};

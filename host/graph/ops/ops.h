@@ -34,8 +34,10 @@ struct view graph_operand(struct graph *, struct view);
 struct view graph_concat(struct graph *, const struct view pieces[], int count, int axis);
 /* Indices may be negative, and count from the end. Any out of range are clamped; graph_take() checks them. */
 struct view graph_gather(struct graph *, struct view data, struct view indices, int axis);
-/* Each of `count` outputs along the axis is a weighted sum: both tables are [count][taps]. */
-struct view graph_resample(struct graph *, struct view data, struct view indices, struct view weights, int axis);
+/* Each of `count` outputs along the axis is a weighted sum: both tables are [count][taps]. With `skips`, a tap whose
+ * index is negative adds nothing. */
+struct view graph_resample(struct graph *, struct view data, struct view indices, struct view weights, int axis,
+                           bool skips);
 
 enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 

@@ -8,7 +8,7 @@
 
 /* Replaces `axis` by picks from it, in that shape. */
 static struct view pick(struct graph *graph, struct view inputs[], int input_count, int axis, const struct shape *picks,
-                        int64_t taps)
+                        int64_t taps, bool skips)
 {
     int order[MAX_RANK], result_order[MAX_RANK], place = 0;
     view_memory_order(&inputs[0], order);
@@ -29,24 +29,25 @@ static struct view pick(struct graph *graph, struct view inputs[], int input_cou
     }
     struct node node = {NODE_GATHER, .inputs = inputs, .input_count = input_count,
                         .gather = {graph_split(graph, data, place, place + 1), shape_elements(picks), taps, place,
-                                   graph_varying_extents(graph, picks, 0, picks->rank)}};
+                                   skips, graph_varying_extents(graph, picks, 0, picks->rank)}};
     return view_unpermute(graph_add_node(graph, &node, view_dtype(&inputs[0]), &shape), result_order);
 }
 
-struct view graph_resample(struct graph *graph, struct view data, struct view indices, struct view weights, int axis)
+struct view graph_resample(struct graph *graph, struct view data, struct view indices, struct view weights, int axis,
+                           bool skips)
 {
     data = graph_float(graph, data);
     weights = graph_cast(graph, weights, view_dtype(&data));
     int64_t taps = indices.shape.sizes[1], half = taps / 2;
     struct shape picks = {1, {indices.shape.sizes[0]}, {indices.shape.varying[0]}};
     if (taps <= MAX_GATHER_TAPS)
-        return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &picks, taps);
+        return pick(graph, (struct view[]){data, indices, weights}, 3, axis, &picks, taps, skips);
 
     struct view sums[2];
     for (int i = 0; i < 2; i++) {
         int64_t first = i * half, count = i ? taps - half : half;
         sums[i] = graph_resample(graph, data, view_slice(indices, 1, first, count, 1),
-                                 view_slice(weights, 1, first, count, 1), axis);
+                                 view_slice(weights, 1, first, count, 1), axis, skips);
     }
     return graph_binary(graph, OP_ADD, sums[0], sums[1]);
 }
@@ -105,7 +106,7 @@ struct view graph_gather(struct graph *graph, struct view data, struct view indi
         indices = within(graph, indices, graph_extent(graph, &data.shape, axis));
 
     if (count != 1 || !view_is_constant(&indices) || shape_varies(&indices.shape))
-        return pick(graph, (struct view[]){data, indices}, 2, axis, &indices.shape, 1);
+        return pick(graph, (struct view[]){data, indices}, 2, axis, &indices.shape, 1, false);
 
     int64_t first = view_element(&indices, 0).integer;
     struct shape shape = {0};

@@ -33,16 +33,8 @@ static struct view in_same_order(struct graph *graph, struct view x, unsigned ax
     return graph_levels_across(graph, x, axes, &q) && levels_ascend(&q) ? q.levels : x;
 }
 
-struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
+static struct view reduce_values(struct graph *graph, enum reduction how, struct view x, unsigned axes)
 {
-    GRAPH_REQUIRE_SUPPORTED(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
-    struct quantized q;
-    bool picks = how == REDUCE_MAX || how == REDUCE_MIN;
-    if (picks && shape_elements(&x.shape) && !shape_varies(&x.shape) && graph_levels_across(graph, x, axes, &q) &&
-        levels_ascend(&q))
-        return graph_expand_like(graph, &q, graph_reduce(graph, how, q.levels, axes));
-
-    x = how >= REDUCE_ARGMAX ? in_same_order(graph, x, axes) : x;
     int order[MAX_RANK];
     view_memory_order(&x, order);
     x = graph_contiguous(graph, view_permute(x, order));
@@ -56,6 +48,17 @@ struct view graph_reduce(struct graph *graph, enum reduction how, struct view x,
         x = reduce_run(graph, how, x, begin, end);
     }
     return view_unpermute(x, order);
+}
+
+struct view graph_reduce(struct graph *graph, enum reduction how, struct view x, unsigned axes)
+{
+    GRAPH_REQUIRE_SUPPORTED(graph, how > REDUCE_PRODUCT || view_dtype(&x) != DTYPE_BOOL, "it does not work on bool");
+    struct quantized q;
+    bool picks = how == REDUCE_MAX || how == REDUCE_MIN,
+         has_elements = shape_elements(&x.shape) && !shape_varies(&x.shape);
+    if (picks && has_elements && graph_levels_across(graph, x, axes, &q) && levels_ascend(&q))
+        return graph_expand_like(graph, &q, reduce_values(graph, how, q.levels, axes));
+    return reduce_values(graph, how, how >= REDUCE_ARGMAX ? in_same_order(graph, x, axes) : x, axes);
 }
 
 /* A node along one axis, whose result has the shape of `x` but for that axis's size. */
@@ -144,7 +147,7 @@ struct view graph_log_sum_exp(struct graph *graph, struct view x, unsigned axes)
 struct view graph_softmax(struct graph *graph, struct view x, unsigned axes, bool logarithm)
 {
     x = graph_float(graph, x);
-    struct view top = graph_reduce(graph, REDUCE_MAX, x, axes), shifted = graph_binary(graph, OP_SUBTRACT, x, top);
+    struct view top = reduce_values(graph, REDUCE_MAX, x, axes), shifted = graph_binary(graph, OP_SUBTRACT, x, top);
     if (logarithm) {
         /* 0, but NaN for an infinite top, whose whole row is then NaN as it is in a softmax. */
         struct view origin = graph_binary(graph, OP_SUBTRACT, top, top);

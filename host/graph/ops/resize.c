@@ -274,11 +274,10 @@ static bool crops_axis(const struct resizing *how, int axis)
 }
 
 /* How many times the picks repeat each pixel, or 0 if that is not all that they do. */
-static int64_t repeats_of(const struct view *x, int axis, const struct view *picks)
+static int64_t repeats_of(struct graph *graph, const struct stretch *s, const struct view *picks)
 {
-    int64_t count = picks->shape.sizes[0], factor = count / x->shape.sizes[axis];
-    if (!view_is_constant(picks) || shape_varies(&x->shape) || shape_varies(&picks->shape) ||
-        count % x->shape.sizes[axis] || x->shape.rank == MAX_RANK)
+    int64_t count = picks->shape.sizes[0], factor = count / s->length->most;
+    if (!view_is_constant(picks) || s->size != size_scale(graph->sizes, s->length, factor))
         return 0;
     for (int64_t i = 0; i < count; i++)
         if (view_element(picks, i).integer != i / factor)
@@ -299,7 +298,7 @@ static struct view repeat_pixels(struct graph *graph, struct view x, int axis, i
         place++;
     x = view_permute(x, order);
     struct shape shape = x.shape;
-    shape.sizes[place] *= factor;
+    graph_multiply_axis(graph, &shape, place, factor);
     graph_check_shape(graph, &shape);
 
     x = graph_unsqueeze(graph, x, place + 1);
@@ -330,13 +329,13 @@ static struct view resize_axis(struct graph *graph, struct view x, int axis, con
     graph->constant_budget = MAX(graph->constant_budget, budget - 2 * shape_elements(&tables.picks.shape));
 
     if (crops) {
-        x = tables.weights.tensor ? graph_resample(graph, x, tables.picks, tables.weights, axis)
+        x = tables.weights.tensor ? graph_resample(graph, x, tables.picks, tables.weights, axis, false)
                                   : graph_gather(graph, x, tables.picks, axis);
         return fill_outside(graph, &s, x, axis, output);
     }
     if (tables.weights.tensor)
-        return graph_resample(graph, x, tables.picks, tables.weights, axis);
-    int64_t repeats = repeats_of(&x, axis, &tables.picks);
+        return graph_resample(graph, x, tables.picks, tables.weights, axis, false);
+    int64_t repeats = x.shape.rank < MAX_RANK ? repeats_of(graph, &s, &tables.picks) : 0;
     return repeats ? repeat_pixels(graph, x, axis, repeats) : graph_gather(graph, x, tables.picks, axis);
 }
 

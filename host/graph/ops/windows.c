@@ -159,7 +159,7 @@ static bool suits_segments(const struct framed *f, const struct view *w)
     int64_t each = window_outputs(&conv->horizontal) / SEGMENTS;
     bool is_plain = !shape_varies(&f->x.shape) && !f->x.tensor->origin && !w->tensor->origin;
     return is_plain && conv->channels <= MOST_CHANNELS && conv->groups == conv->channels &&
-           conv->filters == conv->channels && conv->vertical.size * conv->horizontal.size >= LEAST_TAPS &&
+           conv->filters <= MOST_CHANNELS && conv->vertical.size * conv->horizontal.size >= LEAST_TAPS &&
            each * conv->horizontal.stride >= window_reach(&conv->horizontal) / 2 && each >= 2 &&
            conv_pixels(conv) >= LEAST_OUTPUTS && shape_elements(&f->x.shape) < MAX_ELEMENTS / SEGMENTS;
 }
@@ -170,12 +170,14 @@ static struct view convolve_segments(struct graph *graph, const struct framed *f
     const struct conv2d *conv = f->conv;
     struct window across = conv->horizontal;
     int64_t outputs = window_outputs(&across), each = divide_up(outputs, SEGMENTS), step = each * across.stride;
-    int64_t width = step - across.stride + window_reach(&across), channels = conv->channels * SEGMENTS;
+    int64_t width = step - across.stride + window_reach(&across), channels = conv->filters * SEGMENTS;
     int64_t before[MAX_RANK] = {[3] = across.pad_before};
     int64_t after[MAX_RANK] = {[3] = (SEGMENTS - 1) * step + width - across.pad_before - across.input};
     struct view x = graph_pad(graph, f->x, before, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
 
-    x = graph_unsqueeze(graph, view_permute(x, (const int[]){0, 2, 3, 1}), 4);
+    x = graph_unsqueeze(graph, view_permute(x, channels_last), 4);
+    x.strides[3] = conv->channels > 1 ? x.strides[3] : 0;
+    x.shape.sizes[3] = conv->filters;
     x.shape.sizes[2] = width;
     x.shape.sizes[4] = SEGMENTS;
     x.strides[4] = step * x.strides[2];
@@ -189,10 +191,52 @@ static struct view convolve_segments(struct graph *graph, const struct framed *f
         graph_conv(graph, view_unpermute(x, channels_last), w, channels, (struct window[]){conv->vertical, across});
 
     int64_t height = y.shape.sizes[2];
-    y = graph_reshape(graph, y, (struct shape){5, {conv->batch, conv->channels, SEGMENTS, height, each}});
+    y = graph_reshape(graph, y, (struct shape){5, {conv->batch, conv->filters, SEGMENTS, height, each}});
     y = graph_copy(graph, view_permute(y, (const int[]){0, 1, 3, 2, 4}));
-    y = graph_reshape(graph, y, (struct shape){4, {conv->batch, conv->channels, height, SEGMENTS * each}});
+    y = graph_reshape(graph, y, (struct shape){4, {conv->batch, conv->filters, height, SEGMENTS * each}});
     return view_slice(y, 3, 0, outputs, 1);
+}
+
+/* Whether one or two filters would leave most lanes idle, and their taps would fill them. */
+static bool suits_shifted_sums(const struct framed *f, const struct view *w)
+{
+    enum { MOST_FILTERS = 2, LEAST_CHANNELS = 16, LEAST_TAPS = 3, MOST_TAPS = 16, LEAST_OUTPUTS = 1024 };
+    const struct conv2d *conv = f->conv;
+    int64_t taps = conv->vertical.size * conv->horizontal.size;
+    for (int i = 0; i < 4; i++)
+        if (!size_is_constant(f->pads[i / 2][i % 2]))
+            return false;
+    return !f->x.tensor->origin && !w->tensor->origin && view_dtype(&f->x) == DTYPE_F32 && conv->groups == 1 &&
+           conv->filters <= MOST_FILTERS && conv->channels >= LEAST_CHANNELS && taps >= LEAST_TAPS &&
+           taps <= MOST_TAPS && taps * conv->filters <= conv->channels && conv->vertical.stride == 1 &&
+           conv->horizontal.stride == 1 && conv_pixels(conv) >= LEAST_OUTPUTS;
+}
+
+/* Each tap is a 1x1 filter of its own. Their results are moved into line, and added. */
+static struct view convolve_by_shifted_sums(struct graph *graph, const struct framed *f, struct view w)
+{
+    const struct conv2d *conv = f->conv;
+    const struct window *down = &conv->vertical, *across = &conv->horizontal;
+    int64_t taps = down->size * across->size;
+    struct window point = {.stride = 1, .dilation = 1};
+    w = view_permute(w, (const int[]){2, 3, 0, 1});
+    w = graph_reshape(graph, w, (struct shape){4, {taps * conv->filters, conv->channels, 1, 1}});
+    struct view parts = graph_conv(graph, f->x, w, 1, (struct window[]){point, point});
+
+    int64_t before[MAX_RANK] = {0, 0, down->pad_before, across->pad_before};
+    int64_t after[MAX_RANK] = {0, 0, down->pad_after, across->pad_after};
+    parts = graph_pad(graph, parts, before, after, PAD_CONSTANT, graph_scalar(graph, DTYPE_F32, 0));
+    struct shape shape = output_shape(graph, f);
+    struct view sum = {0};
+    for (int64_t tap = 0; tap < taps; tap++) {
+        struct view part = view_slice(parts, 1, tap * conv->filters, conv->filters, 1);
+        const int64_t starts[] = {tap / across->size * down->dilation, tap % across->size * across->dilation};
+        for (int i = 0; i < 2; i++)
+            part = graph_slice(graph, part, 2 + i, size_constant(graph->sizes, starts[i]),
+                               graph_extent(graph, &shape, 1 + i), 1);
+        sum = tap ? graph_binary(graph, OP_ADD, sum, part) : part;
+    }
+    return sum;
 }
 
 struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_t groups,
@@ -218,6 +262,8 @@ struct view graph_conv(struct graph *graph, struct view x, struct view w, int64_
         continue;
     if (suits_segments(&f, &w))
         return convolve_segments(graph, &f, w);
+    if (suits_shifted_sums(&f, &w))
+        return convolve_by_shifted_sums(graph, &f, w);
     repeat_channels(graph, &f);
     set_box(graph, &task, &f);
     graph_check_task(graph, &task);
@@ -267,14 +313,15 @@ static double lowest_of(enum dtype dtype)
     return dtype_is_float(dtype) ? -INFINITY : (double)reduction_identity(REDUCE_MAX, dtype).integer;
 }
 
-/* Whether each channel lies apart from the others, in rows that are long enough for vectors to run along them. */
+/* Whether each channel lies apart from the others, in rows that are long enough for vectors to run along them. Where
+ * windows are far apart, only those of x need be. */
 static bool suits_planes(const struct view *x, const struct pooling *pooling)
 {
-    enum { LEAST_OUTPUTS = 8 };
+    enum { LEAST_OUTPUTS = 8, LEAST_INPUTS = 32 };
     struct window across = pooling->windows[1];
     across.input = x->shape.sizes[3];
     return x->shape.sizes[1] > 1 && !x->shape.varying[0] && !x->shape.varying[1] && view_is_contiguous(x) &&
-           across.stride > 0 && window_outputs(&across) >= LEAST_OUTPUTS;
+           across.stride > 0 && (window_outputs(&across) >= LEAST_OUTPUTS || across.input >= LEAST_INPUTS);
 }
 
 /* Each channel is an image of its own, which spares turning the tensor. */

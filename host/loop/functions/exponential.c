@@ -76,6 +76,11 @@ expr ir_lifted_exp_of_negative(struct builder *b, expr x)
     return times(b, small_exp(b, r), real_of(b, parts.power));
 }
 
+expr ir_exp_of_difference(struct builder *b, expr x)
+{
+    return with(b, OP_MULTIPLY, ir_lifted_exp_of_negative(b, x), ldexp(1, -precision_of(x->dtype)->headroom));
+}
+
 expr exp_of_sum(struct builder *b, struct sum x)
 {
     const struct precision *precision = precision_of(x.high->dtype);
@@ -127,7 +132,10 @@ expr math_expm1(struct builder *b, expr x)
 expr math_tanh(struct builder *b, expr x)
 {
     expr doubled = with(b, OP_MIN, with(b, OP_MULTIPLY, magnitude_of(b, x), 2), saturation(x->dtype));
-    expr growth = lifted_expm1(b, doubled, 0);
+    struct reduced parts = reduce(b, doubled, 0);
+    expr r = scale_add(b, parts.n, -M_LN2, doubled); /* where this errs much, the result hardly depends on it */
+    expr power = real_of(b, parts.power);
+    expr growth = times_plus(b, curvature_plus(b, r, r), power, with(b, OP_SUBTRACT, power, 1));
     return flipped_by(b, over(b, growth, with(b, OP_ADD, growth, 2)), x);
 }
 

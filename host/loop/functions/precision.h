@@ -22,7 +22,12 @@ struct precision {
     struct polynomial sin;   /* sin(r) = r + r^3 P(r^2), for |r| <= pi / 2 */
     struct polynomial erf;   /* erf(z) = z + z P(z^2), for |z| <= 1 */
     struct polynomial erfc;  /* erfc(z) = e^(-z^2) P((z - c) / (z + c)) / (z + c), for z >= 0, where c is the centre */
+    struct polynomial tail;  /* erf(z) = 1 - P(z - 1)^4, for 1 <= z <= ERF_IS_ONE; only where a short one will do */
+    /* Likewise: erfc(z / sqrt(2)) / 2 = e^(-z^2 / 2) P(z) / Q(z), for z >= 0 */
+    struct polynomial normal_above, normal_below;
 };
+
+#define ERF_IS_ONE 4
 
 /* Of f32 or f64. */
 const struct precision *precision_of(enum dtype);

@@ -7,6 +7,7 @@ static const struct task_field fields[] = {
     {"outer", 1, {AT(outer)}}, {"length", REQUIRED, {AT(length)}},
     {"inner", 1, {AT(inner)}}, {"count", REQUIRED, {AT(count)}},
     {"taps", 1, {AT(taps)}},   {"long_indices", 0, {AT(long_indices)}},
+    {"skips", 0, {AT(skips)}},
 };
 
 static bool check(const struct task *task, struct error *err)
@@ -14,6 +15,8 @@ static bool check(const struct task *task, struct error *err)
     const struct gather *gather = &task->gather;
     if (gather->taps > MAX_GATHER_TAPS || gather->long_indices > 1)
         return error_input(err, "taps is at most %d, and long_indices is 0 or 1", MAX_GATHER_TAPS);
+    if (gather->skips > 1 || (gather->skips && !dtype_is_float(loaded_type(&task->conversions))))
+        return error_input(err, "skips is 0, or for floats 1");
     return gather->count * gather->taps < MAX_ELEMENTS || task_too_large(err, "x1");
 }
 
@@ -60,7 +63,10 @@ static void compute(struct arena *arena, const struct task *task, void *const op
         int64_t row = i / g->inner, first = row % g->count * g->taps;
         union scalar y = {.real = 0};
         for (int64_t tap = first; tap < first + g->taps; tap++) {
-            int64_t picked = (dtype_load(index_type, operands[OPERAND_X1], tap).integer + g->length) % g->length;
+            int64_t index = dtype_load(index_type, operands[OPERAND_X1], tap).integer;
+            if (index < 0 && g->skips)
+                continue;
+            int64_t picked = (index + g->length) % g->length;
             int64_t place = (row / g->count * g->length + picked) * g->inner + i % g->inner;
             union scalar x = dtype_load(dtype, operands[OPERAND_X], place);
             y = weights ? (union scalar){.real = y.real + x.real * weights[tap]} : x;

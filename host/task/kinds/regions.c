@@ -14,6 +14,7 @@ static const struct task_field fields[] = {
     {"samples_w", REQUIRED, {AT(samples[1])}},
     {"adaptive", 0, {AT(adaptive)}},
     {"largest", 0, {AT(largest)}},
+    {"x_planar", 0, {AT(planar)}},
 };
 
 static int numbers(struct task *task, int64_t *out[MAX_BOX])

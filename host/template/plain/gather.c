@@ -13,6 +13,7 @@ struct gatherer {
     const struct array *indices; /* those of the item, each within the axis */
     expr slab_block, first_pick;
     expr x_starts[MAX_GATHER_TAPS], weights[MAX_GATHER_TAPS], y_start;
+    expr kept_bits[MAX_GATHER_TAPS]; /* where taps may be skipped: all or none */
 };
 
 /* An index is data, so whatever it holds must not lead outside the tensor. */
@@ -37,17 +38,35 @@ static expr index_of(struct builder *b, const struct gatherer *g, expr pick, int
 static void load_weights(struct builder *b, struct gatherer *g, expr pick, int lanes, int64_t step)
 {
     expr first = ir_scale(b, ir_step(b, g->first_pick, pick, 1), g->taps);
-    for (int tap = 0; tap < g->taps && g->plain->inputs[2]; tap++) {
+    for (int tap = 0; tap < g->taps; tap++) {
         struct access from = {g->plain->inputs[2], ir_offset(b, first, tap), lanes, step};
-        g->weights[tap] = ir_let(b, "weight", load_along(b, from, lanes));
+        g->weights[tap] = from.array ? ir_let(b, "weight", load_along(b, from, lanes)) : NULL;
+        if (!g->plain->task->gather.skips)
+            continue;
+        from.array = g->plain->inputs[1];
+        expr index = load_along(b, from, lanes), counts = ir_binary(b, OP_LESS_EQUAL, ir_like(b, index, 0), index);
+        enum dtype real = g->plain->working;
+        enum dtype bits = real == DTYPE_F64 ? DTYPE_I64 : real == DTYPE_F16 ? DTYPE_I16 : DTYPE_I32;
+        g->kept_bits[tap] = ir_let(b, "kept", ir_unary(b, OP_NEGATE, ir_cast(b, bits, counts)));
     }
 }
 
-static expr add_tap(struct builder *b, expr sum, expr value, expr weight)
+static expr beside(struct builder *b, expr x, expr like)
 {
-    if (!weight)
+    return x->lanes == like->lanes ? x : ir_spread(b, x, like->lanes);
+}
+
+/* A weight of 0 would not rid the sum of an infinity. */
+static expr add_tap(struct builder *b, const struct gatherer *g, int tap, expr sum, expr value)
+{
+    expr kept = g->kept_bits[tap];
+    if (kept) {
+        expr bits = ir_binary(b, OP_AND, ir_convert(b, OP_REINTERPRET, kept->dtype, value), beside(b, kept, value));
+        value = ir_convert(b, OP_REINTERPRET, value->dtype, bits);
+    }
+    if (!g->weights[tap])
         return value;
-    weight = weight->lanes == value->lanes ? weight : ir_spread(b, weight, value->lanes);
+    expr weight = beside(b, g->weights[tap], value);
     return sum ? ir_ternary(b, OP_MULTIPLY_ADD, value, weight, sum) : ir_binary(b, OP_MULTIPLY, value, weight);
 }
 
@@ -66,7 +85,7 @@ static void emit_part_of_row(struct builder *b, void *context, expr start, int c
     expr sum = NULL;
     for (int tap = 0; tap < g->taps; tap++) {
         expr value = plain_load(b, g->plain, ir_step(b, g->x_starts[tap], start, 1), count, lanes);
-        sum = add_tap(b, sum, value, g->weights[tap]);
+        sum = add_tap(b, g, tap, sum, value);
     }
     plain_store(b, g->plain, ir_step(b, g->y_start, start, 1), count, sum);
 }
@@ -108,7 +127,7 @@ static void gather_elements(struct builder *b, void *context, expr pick, int lan
     expr first_row, slab_start = loop_over_slabs(b, g, &first_row), sum = NULL;
     for (int tap = 0; tap < g->taps; tap++) {
         expr stored = load_lane_by_lane(b, g->plain->inputs[0], slab_start, indices[tap], lanes);
-        sum = add_tap(b, sum, plain_convert(b, g->plain, stored), g->weights[tap]);
+        sum = add_tap(b, g, tap, sum, plain_convert(b, g->plain, stored));
     }
     plain_store(b, g->plain, ir_step(b, first_row, pick, 1), lanes, sum);
     ir_end(b);

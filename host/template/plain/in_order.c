@@ -23,9 +23,45 @@ static void run_down_columns(struct builder *b, void *context, expr column, int 
     ir_end(b);
 }
 
+/* Both tensors are then walked in their own order. */
+static void add_to_row_above(struct builder *b, void *context, expr column, int columns)
+{
+    const struct walker *w = context;
+    expr place = ir_let(b, "place", ir_step(b, w->x_start, column, 1));
+    expr value = plain_load(b, w->plain, place, columns, columns);
+    if (w->y_start) {
+        expr above = ir_load_vector(b, w->plain->output, ir_step(b, w->y_start, column, 1), columns);
+        value = ir_binary(b, reduction_op((enum reduction)w->plain->task->along.how), above, value);
+    }
+    plain_store(b, w->plain, place, columns, value);
+}
+
+static void run_by_rows(struct builder *b, const struct plain *plain)
+{
+    enum { STRIP = 1024 };
+    struct slabs s = loop_over_own_strips(b, plain, "running", STRIP);
+    struct blocks strips = blocks_of_size(b, s.inner, STRIP);
+    expr columns, first = locate_block(b, s.piece, &strips, &columns);
+    expr start = ir_let(b, "start", ir_along(b, first, s.slab, extent_product(b, s.length, s.inner)));
+    int64_t usual = MIN(s.inner.usual, STRIP);
+
+    expr k = ir_loop_over(b, "k", s.length);
+    struct walker w = {plain, ir_let(b, "row", ir_along(b, start, k, s.inner))};
+    ir_if(b, ir_with(b, OP_EQUAL, k, 0), 1 / (double)MAX(s.length.usual, 1));
+    cover_with_overlap(b, ir_index(b, 0), columns, usual, b->lanes, add_to_row_above, &w);
+    ir_else(b);
+    w.y_start = ir_let(b, "row_above", ir_step(b, w.x_start, s.inner.value, -1));
+    cover_with_overlap(b, ir_index(b, 0), columns, usual, b->lanes, add_to_row_above, &w);
+}
+
 void lower_running(struct builder *b, const struct plain *plain)
 {
     b->lanes = MIN(b->lanes * plain_vectors(b, plain, plain->working), MAX_LANES);
+    if (plain_number(b, plain, AXIS_INNER).usual > 2 * (int64_t)b->lanes) {
+        run_by_rows(b, plain);
+        return;
+    }
+
     struct slabs s = loop_over_own_strips(b, plain, "running", b->lanes);
     expr start = ir_let(b, "start", ir_along(b, ir_index(b, 0), s.slab, extent_product(b, s.length, s.inner)));
     ir_piece_of(b, s.piece, s.inner, b->lanes, LAST_SPLIT, run_down_columns, &(struct walker){plain, start, start, s});

@@ -123,7 +123,14 @@ static void emit_chunk(struct builder *b, void *context, expr start, int count)
 {
     struct sweep *sweep = context;
     sweep->chunk_start = start;
-    ir_pieces(b, "i", count, b->lanes, emit_vector, sweep);
+    int rest = count % b->lanes, shorter = b->lanes / sweep->plain->vectors;
+    if (sweep->interleaves || rest <= shorter || shorter < sweep->plain->target->lanes) {
+        ir_pieces(b, "i", count, b->lanes, emit_vector, sweep);
+        return;
+    }
+    ir_pieces(b, "i", count - rest, b->lanes, emit_vector, sweep);
+    sweep->chunk_start = ir_offset(b, start, count - rest);
+    ir_pieces(b, "i", rest, shorter, emit_vector, sweep);
 }
 
 /* Opens a stage with `parts` items for each position along the axes before the rows'. Moves the starts to the item's,
@@ -155,10 +162,12 @@ static void locate_row(struct builder *b, struct sweep *sweep, expr row)
 }
 
 /* x86 moves bytes and words cheaply only within 128 bits, so those are what they are shuffled in. */
-static void fit_lanes_to_shuffles(struct builder *b, enum dtype shuffled)
+static void fit_lanes_to_shuffles(struct builder *b, const struct sweep *sweep, enum dtype shuffled)
 {
     if (shuffled != DTYPE_F32)
         b->lanes = SHUFFLE_BYTES / dtype_size(shuffled);
+    else
+        b->lanes = MAX(b->lanes / sweep->plain->vectors, sweep->plain->target->lanes);
 }
 
 /* For a sweep of one input: the axis along which that is contiguous, if the output is so along another. */
@@ -219,7 +228,7 @@ static void emit_square_row(struct builder *b, void *context, expr row, int rows
 /* An item is a band across the longer side. */
 static void lower_transposition(struct builder *b, struct sweep *sweep)
 {
-    fit_lanes_to_shuffles(b, sweep->arrays[narrows(sweep)]->dtype);
+    fit_lanes_to_shuffles(b, sweep, sweep->arrays[narrows(sweep)]->dtype);
     struct extent rows = row_axis(sweep)->size, columns = last_axis(sweep)->size;
     struct extent down = extent_pieces(b, rows, b->lanes), across = extent_pieces(b, columns, b->lanes);
     bool tall = rows.usual > columns.usual;
@@ -306,6 +315,16 @@ static const struct formula *formula_for(struct builder *b, const struct plain *
     return arena_copy(b->arena, &halved, sizeof halved);
 }
 
+/* AArch64 looks up a vector of bytes in fewer steps than it takes to widen them to floats and back. */
+static bool looks_up_sooner(const struct builder *b, const struct plain *plain)
+{
+    const struct formula *formula = &plain->task->expression->formula;
+    bool has_bytes = dtype_is_narrow(plain->inputs[0]->dtype) && dtype_size(plain->inputs[0]->dtype) == 1 &&
+                     dtype_is_narrow(plain->output->dtype) && dtype_size(plain->output->dtype) == 1;
+    return plain->target->arch == ARCH_AARCH64 && b->lanes == SHUFFLE_BYTES && has_bytes &&
+           formula_survey(formula).has_floats;
+}
+
 static struct sweep sweep_of(struct builder *b, const struct plain *plain)
 {
     const struct expression *e = plain->task->expression;
@@ -324,7 +343,7 @@ static struct sweep sweep_of(struct builder *b, const struct plain *plain)
         sweep.arrays[i] = i < e->input_count ? plain->inputs[i] : plain->output;
         sweep.starts[i] = ir_index(b, 0);
     }
-    if (e->input_count == 1 && formula_is_tabled(&e->formula))
+    if (e->input_count == 1 && (formula_is_tabled(&e->formula) || looks_up_sooner(b, plain)))
         sweep.table = tabulate(b, &e->formula, plain->inputs[0]->dtype);
     return sweep;
 }
@@ -344,7 +363,7 @@ void lower_elements(struct builder *b, const struct plain *plain)
         }
     }
     if (sweep.interleaves)
-        fit_lanes_to_shuffles(b, plain->output->dtype);
+        fit_lanes_to_shuffles(b, &sweep, plain->output->dtype);
     else
         choose_vector_axis(&sweep, plain->target->lanes);
     lower_rows_of_elements(b, &sweep);

@@ -84,7 +84,8 @@ static struct plan plan_of(const struct conv2d *pool)
     int64_t strips = divide_up(outputs, divide_up(widest, across->stride));
 
     struct plan plan = {.columns = divide_up(outputs, strips), .rounds = rounds_for(across)};
-    plan.rows = MAX(MIN(BAND_ELEMENTS / (span_of(across, plan.columns) * pool->channels), BAND_ROWS), 1);
+    int64_t fitting = BAND_ELEMENTS / (span_of(across, plan.columns) * pool->channels);
+    plan.rows = MAX(MIN(fitting, MAX(BAND_ROWS, down->size / 2)), 1);
     plan.shares_rows = down->stride == 1 && down->dilation == 1 && down->size > RADIX && plan.rows > 2;
     plan.rows = plan.shares_rows ? MIN(plan.rows, down->size) : plan.rows;
     return plan;
@@ -103,13 +104,11 @@ bool pool_suits_lines(const struct builder *b, const struct plain *plain)
 {
     const struct conv2d *pool = &plain->task->pool.conv;
     const struct window *down = &pool->vertical, *across = &pool->horizontal;
-    if (plain->task->pool.mean && down->size > LONGEST_SUM)
-        return false;
-
     struct plan plan = plan_of(pool);
     double height = (double)MIN(down->size, down->input), width = (double)MIN(across->size, across->input);
     double vectors = (double)divide_up(pool->channels, b->lanes), filled = (double)pool->channels / b->lanes;
-    double downward = plan.shares_rows ? height / (double)plan.rows + 4 : height + 1;
+    const double sharing = 4; /* a line is stored, loaded and stored again, and each row is loaded twice */
+    double downward = plan.shares_rows ? height / (double)plan.rows + sharing : height + 1;
     double spread = (double)span_of(across, plan.columns) / (double)plan.columns;
     double last = (double)last_taps(across->size, plan.rounds) * (is_flat(plain->task) ? filled : vectors);
     return filled * spread * (downward + (RADIX + 1) * plan.rounds) + last + 1 < height * width * vectors;
@@ -119,6 +118,13 @@ static expr identity(struct builder *b, const struct liner *l, int lanes)
 {
     enum dtype dtype = l->plain->working;
     return ir_constant(b, dtype, lanes, reduction_identity(l->op == OP_ADD ? REDUCE_SUM : REDUCE_MAX, dtype));
+}
+
+/* A long sum would drift in floats. */
+static expr begin_running(struct builder *b, const struct liner *l, int lanes)
+{
+    bool drifts = l->op == OP_ADD && l->pool->vertical.size > LONGEST_SUM;
+    return ir_variable(b, "running", ir_cast(b, drifts ? DTYPE_F64 : l->plain->working, identity(b, l, lanes)));
 }
 
 /* Several registers, unless that is much of a line. */
@@ -152,7 +158,7 @@ static void take_row(struct builder *b, const struct liner *l, expr running, exp
 {
     expr index = ir_along(b, ir_step(b, l->x_start, place, 1), row, l->images.row_step);
     expr x = plain_load(b, l->plain, index, running->lanes, running->lanes);
-    ir_assign(b, running, ir_binary(b, l->op, running, x));
+    ir_assign(b, running, ir_binary(b, l->op, running, ir_cast(b, running->dtype, x)));
 }
 
 static void take_row_if_there(struct builder *b, const struct liner *l, expr running, expr row, expr place)
@@ -167,11 +173,11 @@ static void combine_rows_apart(struct builder *b, void *context, expr place, int
 {
     struct liner *l = context;
     expr row = ir_step(b, l->first_row, loop_over_band(b, l), 1), input_row;
-    expr running = ir_variable(b, "running", identity(b, l, lanes));
+    expr running = begin_running(b, l, lanes);
     loop_over_valid_taps(b, "kh", &l->images.down, row, &input_row);
     take_row(b, l, running, input_row, place);
     ir_end(b);
-    ir_store(b, l->lines, ir_step(b, l->line, place, 1), lanes, running);
+    ir_store(b, l->lines, ir_step(b, l->line, place, 1), lanes, ir_cast(b, l->lines->dtype, running));
     ir_end(b);
 }
 
@@ -182,14 +188,14 @@ static void combine_shared_rows(struct builder *b, void *context, expr place, in
     struct liner *l = context;
     const struct slide *down = &l->images.down;
     expr top = ir_let(b, "top", slide_origin(b, down, l->first_row));
-    expr running = ir_variable(b, "running", identity(b, l, lanes));
+    expr running = begin_running(b, l, lanes);
     expr upward = ir_loop_between(b, "upward", ir_index(b, 0), l->rows, (double)l->plan.rows);
     expr row = ir_let(b, "row", ir_step(b, ir_offset(b, l->rows, -1), upward, -1));
     take_row_if_there(b, l, running, ir_step(b, top, row, 1), place);
-    ir_store(b, l->lines, ir_step(b, place, row, l->pitch), lanes, running);
+    ir_store(b, l->lines, ir_step(b, place, row, l->pitch), lanes, ir_cast(b, l->lines->dtype, running));
     ir_end(b);
 
-    ir_assign(b, running, identity(b, l, lanes));
+    running = begin_running(b, l, lanes);
     expr cut = ir_with(b, OP_MAX, ir_step(b, top, l->rows, 1), 0), bottom = ir_offset(b, top, down->window.size);
     expr end = ir_binary(b, OP_MIN, bottom, down->input.value);
     take_row(b, l, running, ir_loop_between(b, "shared", cut, end, (double)(down->window.size - l->plan.rows)), place);
@@ -197,7 +203,8 @@ static void combine_shared_rows(struct builder *b, void *context, expr place, in
 
     row = loop_over_band(b, l);
     expr index = ir_let(b, "index", ir_step(b, l->line, place, 1));
-    ir_store(b, l->lines, index, lanes, ir_binary(b, l->op, ir_load_vector(b, l->lines, index, lanes), running));
+    expr upper = ir_load_vector(b, l->lines, index, lanes);
+    ir_store(b, l->lines, index, lanes, ir_binary(b, l->op, upper, ir_cast(b, upper->dtype, running)));
     take_row_if_there(b, l, running, ir_step(b, bottom, row, 1), place);
     ir_end(b);
 }

@@ -130,11 +130,14 @@ static void pool_channels(struct builder *b, void *context, expr channel, int ch
     expr row = loop_over_taps(b, &a->axes[0], &down);
     expr row_start = ir_let(b, "row_start", ir_along(b, a->image_start, row, a->axes[1].size));
     expr pixel = ir_step(b, row_start, loop_over_taps(b, &a->axes[1], &across), 1);
-    expr x_start = ir_let(b, "x_start", ir_step(b, channel, pixel, a->how->channels));
+    int64_t step = a->how->planar ? a->how->sizes[0] * a->how->sizes[1] : 1;
+    expr x_start = ir_step(b, ir_scale(b, channel, step), pixel, a->how->planar ? 1 : a->how->channels);
+    x_start = ir_let(b, "x_start", x_start);
     expr weight = ir_let(b, "weight", ir_spread(b, ir_binary(b, OP_MULTIPLY, down, across), lanes));
     for (int v = 0; v < vectors; v++) {
-        expr x =
-            plain_load(b, a->plain, ir_offset(b, x_start, (int64_t)v * lanes), lanes_used(channels, v, lanes), lanes);
+        expr index = ir_offset(b, x_start, step * v * lanes);
+        expr x = ir_load_strided(b, (struct access){a->plain->inputs[0], index, lanes_used(channels, v, lanes), step},
+                                 lanes);
         ir_assign(b, results[v],
                   a->how->largest ? ir_binary(b, OP_MAX, results[v], ir_binary(b, OP_MULTIPLY, x, weight))
                                   : ir_ternary(b, OP_MULTIPLY_ADD, x, weight, results[v]));
@@ -185,5 +188,5 @@ void lower_regions(struct builder *b, const struct plain *plain)
     expr bin = ir_step(b, loop_over_bins(b, &a, 1), row, how->bins[1]);
     a.y_start = ir_let(b, "y_start", ir_scale(b, bin, how->channels));
     a.initial = initial_result(b, &a);
-    ir_pieces(b, "channel", how->channels, BIN_VECTORS * b->lanes, pool_channels, &a);
+    ir_pieces(b, "channel", how->channels, (how->planar ? 1 : BIN_VECTORS) * b->lanes, pool_channels, &a);
 }

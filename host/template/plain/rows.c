@@ -7,7 +7,7 @@
 
 #include <assert.h>
 
-enum { GROUP_ROWS = 8, GROUP_ELEMENTS = 1024 };
+enum { GROUP_ROWS = 8, GROUP_ELEMENTS = 1024, LEAST_LONG_STEPS = 8 };
 
 /* The terms of exp(t - highest(t)) / sum(exp(t - highest(t))), or all -1. What is known of them saves work: the
  * exponents are not positive, a common factor cancels, the sum has an inverse, and a NaN comes through the sum if the
@@ -88,6 +88,16 @@ static struct softmax find_softmax(const struct formula *formula)
     return (struct softmax){-1, -1, -1, -1};
 }
 
+/* Whether the term is exp(t - highest(t)). */
+static bool is_power_below_top(const struct formula *formula, const struct term *term)
+{
+    const struct term *terms = formula->terms;
+    if (!applies(term, TERM_APPLY, OP_EXP) || !applies(&terms[term->operands[0]], TERM_APPLY, OP_SUBTRACT))
+        return false;
+    const int *sides = terms[term->operands[0]].operands;
+    return applies(&terms[sides[1]], TERM_REDUCE, OP_MAX) && terms[sides[1]].operands[0] == sides[0];
+}
+
 static enum op op_of_reduction(const struct rower *r, int position)
 {
     return position == r->softmax.top ? OP_AT_LEAST : r->e->formula.terms[position].op;
@@ -127,6 +137,8 @@ static expr compute(struct builder *b, const struct strip *s, struct spot *spot,
         operands[i] = value_at(b, s, spot, term->operands[i], met);
     if (position == s->r->softmax.power)
         return ir_let(b, "power", ir_lifted_exp_of_negative(b, ir_let(b, "below", operands[0])));
+    if (is_power_below_top(&s->r->e->formula, term))
+        return ir_exp_of_difference(b, operands[0]);
     if (position == s->r->softmax.share) /* the sum has been inverted */
         return ir_binary(b, OP_MULTIPLY, operands[0], operands[1]);
     return ir_term(b, term, operands, s->lanes);
@@ -422,7 +434,12 @@ static void emit_groups(struct builder *b, struct rower *r, struct extent rows)
 void lower_rows(struct builder *b, const struct plain *plain, term_set kept)
 {
     struct rower r = rower_of(b, plain, plain->vectors);
-    int width = plain->vectors * b->lanes;
+    if (formula_survey(&r.e->formula).functions && !goes_across(&r) && !extent_varies(r.length) &&
+        r.length.most >= (int64_t)LEAST_LONG_STEPS * plain->vectors * b->lanes) {
+        b->lanes *= r.most_vectors; /* their steps then take turns, where separate vectors' follow each other */
+        r.most_vectors = 1;
+    }
+    int width = r.most_vectors * b->lanes;
     int64_t room = goes_across(&r) ? r.length.most * width : MAX(r.length.most, GROUP_ELEMENTS) + width;
     r.kept = kept;
     for (int i = 0, count = 0; i < r.e->formula.count; i++)

@@ -13,7 +13,9 @@ struct suppressor {
     struct extent classes, boxes, rows;
     const struct array *chosen, *counts; /* [row][most] and [row], for the second stage */
 
-    expr scores_start, least;
+    expr scores_start;
+    expr least, taken; /* the scores of this round pass the first, and not the second */
+    expr is_second_round;
     struct shortlist list;
     const struct array *kept[BOX_NUMBERS]; /* as the next box is compared with them */
     expr kept_count;
@@ -24,15 +26,41 @@ static expr load_parameter(struct builder *b, const struct suppressor *s, int in
     return ir_let(b, "given", ir_load_scalar(b, s->plain->inputs[input], ir_index(b, 0)));
 }
 
+static expr passes(struct builder *b, const struct suppressor *s, expr scores, expr bar)
+{
+    return ir_binary(b, s->how->inclusive ? OP_LESS_EQUAL : OP_LESS, ir_spread(b, bar, scores->lanes), scores);
+}
+
+/* A score that a few times as many boxes pass as may be kept: the least of the lanes' greatest, in a sample. It is no
+ * higher than `least` where few pass that anyway. */
+static expr guess_bar(struct builder *b, const struct suppressor *s, expr least)
+{
+    enum { SPARE = 32, LEAST_SAMPLES = 8 };
+    int lanes = s->plain->target->lanes;
+    int64_t spacing = 2 * s->how->most + SPARE;
+    if (s->boxes.most < LEAST_SAMPLES * spacing)
+        return least;
+
+    expr greatest = ir_variable(b, "greatest", ir_spread(b, least, lanes));
+    expr sample = ir_loop_over(b, "sample", extent_whole_pieces(b, s->boxes, spacing));
+    expr scores = plain_load(b, s->plain, ir_step(b, s->scores_start, sample, spacing), lanes, lanes);
+    scores = ir_let(b, "scores", scores);
+    ir_assign(b, greatest, ir_ternary(b, OP_SELECT, ir_binary(b, OP_LESS, greatest, scores), scores, greatest));
+    ir_end(b);
+    return ir_let(b, "bar", ir_fold_lanes(b, OP_MIN, greatest));
+}
+
 static void sift_piece(struct builder *b, void *context, expr start, int count)
 {
     const struct suppressor *s = context;
     int lanes = sieve_lanes_for(s->plain, count);
     expr scores = plain_load(b, s->plain, ir_step(b, s->scores_start, start, 1), count, lanes);
-    expr passes = ir_binary(b, s->how->inclusive ? OP_LESS_EQUAL : OP_LESS, ir_spread(b, s->least, lanes), scores);
-    expr box = ir_let(b, "box", ir_step(b, start, loop_over_true_lanes(b, passes, count), 1));
-    shortlist_add(b, &s->list, key_of(b, plain_load(b, s->plain, ir_step(b, s->scores_start, box, 1), 1, 1), true),
-                  box);
+    expr box = ir_let(b, "box", ir_step(b, start, loop_over_true_lanes(b, passes(b, s, scores, s->least), count), 1));
+    expr score = ir_let(b, "score", plain_load(b, s->plain, ir_step(b, s->scores_start, box, 1), 1, 1));
+    expr is_done = ir_binary(b, OP_AND, s->is_second_round, passes(b, s, score, s->taken));
+    ir_if(b, ir_with(b, OP_EQUAL, is_done, false), 1);
+    shortlist_add(b, &s->list, key_of(b, score, true), box);
+    ir_end(b);
     ir_end(b);
 }
 
@@ -98,25 +126,30 @@ static void keep_box(struct builder *b, const struct suppressor *s, const expr b
 static void choose_in_row(struct builder *b, struct suppressor *s, expr row)
 {
     s->scores_start = ir_let(b, "scores", ir_along(b, ir_index(b, 0), row, s->boxes));
-    s->least = load_parameter(b, s, LEAST_SCORE);
-    s->list = shortlist_begin(b, s->plain, DTYPE_I32, s->boxes.most);
-    ir_pieces_of(b, "sift", s->boxes, sieve_lanes(s->plain), LAST_SPLIT, sift_piece, s);
-    shortlist_sort(b, &s->list);
-
     expr image = ir_binary(b, OP_DIVIDE, row, s->classes.value);
     expr first_box = ir_let(b, "first_box", ir_along(b, ir_index(b, 0), image, s->boxes));
-    expr bound = ir_let(b, "bound", ir_spread(b, load_parameter(b, s, MOST_OVERLAP), s->list.lanes));
+    expr bound = ir_let(b, "bound", ir_spread(b, load_parameter(b, s, MOST_OVERLAP), s->plain->target->lanes));
     expr most = ir_with(b, OP_MAX, ir_with(b, OP_MIN, load_parameter(b, s, MOST_KEPT), (double)s->how->most), 0);
     most = ir_let(b, "most", ir_cast(b, DTYPE_INDEX, most));
     s->kept_count = ir_variable(b, "kept", ir_index(b, 0));
 
-    expr place =
-        ir_loop_while(b, "candidate", s->list.count, ir_binary(b, OP_LESS, s->kept_count, most), s->list.lanes);
+    /* Where many boxes pass, the best few are usually enough, and the others are then never sorted. */
+    expr least = load_parameter(b, s, LEAST_SCORE), has_room = ir_binary(b, OP_LESS, s->kept_count, most);
+    s->taken = guess_bar(b, s, least);
+    expr rounds = ir_ternary(b, OP_SELECT, ir_binary(b, OP_LESS, least, s->taken), ir_index(b, 2), ir_index(b, 1));
+    s->is_second_round = ir_let(b, "is_second", ir_cast(b, DTYPE_BOOL, ir_loop_while(b, "round", rounds, has_room, 1)));
+    s->least = ir_let(b, "least", ir_ternary(b, OP_SELECT, s->is_second_round, least, s->taken));
+    s->list = shortlist_begin(b, s->plain, DTYPE_I32, s->boxes.most);
+    ir_pieces_of(b, "sift", s->boxes, sieve_lanes(s->plain), LAST_SPLIT, sift_piece, s);
+    shortlist_sort(b, &s->list);
+
+    expr place = ir_loop_while(b, "candidate", s->list.count, has_room, s->list.lanes);
     expr number = ir_let(b, "number", shortlist_position(b, &s->list, place)), box[BOX_NUMBERS];
     load_box(b, s, ir_step(b, first_box, ir_cast(b, DTYPE_INDEX, number), 1), box);
     ir_if(b, is_unlike_kept(b, s, box, bound), 0.5);
     ir_store(b, s->chosen, ir_step(b, s->kept_count, row, s->how->most), 1, number);
     keep_box(b, s, box);
+    ir_end(b);
     ir_end(b);
     ir_end(b);
     ir_store(b, s->counts, row, 1, ir_cast(b, DTYPE_I32, s->kept_count));
