@@ -226,8 +226,8 @@ static struct pixel pixel_of(struct builder *b, const struct winograd *w, expr r
     struct patch patch = patch_of(b, w, row);
     int width = w->across.filtering.outputs;
     expr top = first_output(b, &w->down, patch.down), left = first_output(b, &w->across, patch.across);
-    expr down = ir_step(b, top, ir_digit(b, output, width, 0), w->down.window.dilation);
-    expr across = ir_step(b, left, ir_digit(b, output, 1, width), w->across.window.dilation);
+    expr down = ir_step(b, ir_scale(b, ir_digit(b, output, width, 0), w->down.window.dilation), top, 1);
+    expr across = ir_step(b, ir_scale(b, ir_digit(b, output, 1, width), w->across.window.dilation), left, 1);
     return (struct pixel){patch.image, ir_let(b, "row", down), ir_let(b, "column", across)};
 }
 
