@@ -70,7 +70,9 @@ double blocking_cycles(const struct target *target, int threads, const struct bl
 {
     struct division down = rows_of(blocking), across = columns_of(blocking);
     double batch = (double)blocking->batch, items = batch * (double)(down.blocks * across.blocks);
-    double staging = batch * blocking->staged_bytes * (double)across.blocks / STAGED_BYTES_PER_CYCLE;
+    double copies = blocking->shares_staging ? 1 : (double)across.blocks;
+    double staging = batch * blocking->staged_bytes * copies / STAGED_BYTES_PER_CYCLE;
+    staging += blocking->shares_staging ? threads * target->costs.hand_off : 0;
     double weights = batch * blocking->w_bytes, others = batch * (blocking->x_bytes + blocking->y_bytes);
     double cycles = tile_cycles + staging + items * ITEM_CYCLES;
 

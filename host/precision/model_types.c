@@ -69,11 +69,11 @@ static bool take_inputs(struct graph *graph, struct typing *typing, struct view 
     return true;
 }
 
-/* The greatest sum of the magnitudes of one column's weights, less their zero point. */
-static int64_t heaviest_column(const struct task *task, const struct view inputs[])
+const int64_t *column_weights(struct arena *arena, const struct task *task, const struct view inputs[])
 {
     const struct view *w = &inputs[OPERAND_W], *zeros = &inputs[OPERAND_W_ZERO];
-    int64_t count = shape_elements(&w->shape), depth = task_depth(task), heaviest = 0;
+    int64_t count = shape_elements(&w->shape), depth = task_depth(task);
+    int64_t *weights = ARENA_ARRAY(arena, int64_t, task_columns(task));
     struct arena scratch = {0};
     int8_t *levels = ARENA_ARRAY(&scratch, int8_t, count);
     view_read(w, levels);
@@ -81,8 +81,19 @@ static int64_t heaviest_column(const struct task *task, const struct view inputs
         int64_t zero = zeros->tensor ? view_element(zeros, row % task_columns(task)).integer : 0, sum = 0;
         for (int64_t i = 0; i < depth; i++)
             sum += llabs(levels[row * depth + i] - zero);
-        heaviest = MAX(heaviest, sum);
+        weights[row % task_columns(task)] = MAX(weights[row % task_columns(task)], sum);
     }
+    arena_free(&scratch);
+    return weights;
+}
+
+static int64_t heaviest_column(const struct task *task, const struct view inputs[])
+{
+    struct arena scratch = {0};
+    const int64_t *weights = column_weights(&scratch, task, inputs);
+    int64_t heaviest = 0;
+    for (int64_t i = 0; i < task_columns(task); i++)
+        heaviest = MAX(heaviest, weights[i]);
     arena_free(&scratch);
     return heaviest;
 }

@@ -22,3 +22,5 @@ bool sums_fit(const struct task *, const struct view inputs[], double bias);
 /* For weights [1][column][depth] that a dense layer could take with `round_x`: the columns at these indices, as rows of
  * floats. They are read from that layer's packing. */
 struct view graph_look_up_blocks(struct graph *, struct view w, struct view indices);
+/* For each column of constant integer weights: the sum of their magnitudes, less their zero point. */
+const int64_t *column_weights(struct arena *, const struct task *, const struct view inputs[]);

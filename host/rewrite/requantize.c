@@ -76,6 +76,26 @@ static bool rescale_to_levels(struct graph *graph, struct node *task, float y_sc
     return true;
 }
 
+/* Of a task that has its multipliers, and its bias as a sum. */
+static void note_bounds(struct node *task)
+{
+    const struct view *inputs = task->inputs, *w_zero = &inputs[OPERAND_W_ZERO], *bias = &inputs[OPERAND_BIAS];
+    if (task->task.type != TYPE_I8 || !view_is_constant(&inputs[OPERAND_W]) ||
+        (w_zero->tensor && !view_is_constant(w_zero)) || task_packs(&task->task, OPERAND_BOX))
+        return;
+    struct arena scratch = {0};
+    const int64_t *weights = column_weights(&scratch, &task->task, inputs);
+    double largest_sum = 0, largest_steps = 0;
+    for (int64_t i = 0; i < task_columns(&task->task); i++) {
+        double sum = (double)weights[i] * UINT8_MAX + (bias->tensor ? fabs(view_number(bias, i)) : 0);
+        largest_sum = fmax(largest_sum, sum);
+        largest_steps = fmax(largest_steps, sum * fabs(view_number(&inputs[OPERAND_SCALE], i)));
+    }
+    arena_free(&scratch);
+    task->task.epilogue.has_small_sums = largest_sum < SMALL_SUM;
+    task->task.epilogue.has_short_steps = largest_steps < INT16_MAX - 1;
+}
+
 void requantize_in_task(struct graph *graph, struct node *quantize)
 {
     const struct level_grid *grid = grid_of(quantize);
@@ -93,6 +113,7 @@ void requantize_in_task(struct graph *graph, struct node *quantize)
         return;
 
     give_levels(graph, task, grid);
+    note_bounds(task);
     take_over(quantize, task);
 }
 

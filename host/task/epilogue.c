@@ -2,18 +2,29 @@
 
 #include <limits.h>
 
+/* A float this large counts in ones, and so has a smaller whole number in its low bits. */
+#define ROUNDER 0x1.8p23
+#define ROUNDER_BITS 0x4B400000
+
 static int begin(struct epilogue_formula *out, enum dtype sum)
 {
     out->formula.count = 0;
     out->input_count = 1;
     out->starts_from_bias = false;
+    out->bias_offset = 0;
     return formula_input(&out->formula, 0, sum);
+}
+
+static int input_as_it_says(struct epilogue_formula *e, struct epilogue_input source)
+{
+    e->inputs[e->input_count] = source;
+    return formula_input(&e->formula, e->input_count++, source.dtype);
 }
 
 static int input(struct epilogue_formula *e, const struct task *task, struct epilogue_input source)
 {
-    e->inputs[e->input_count] = source;
-    return formula_input(&e->formula, e->input_count++, task_operand(task, source.operand).dtype);
+    source.dtype = task_operand(task, source.operand).dtype;
+    return input_as_it_says(e, source);
 }
 
 static int with_operand(struct epilogue_formula *e, const struct task *task, enum op op, int x, enum operand operand,
@@ -25,6 +36,12 @@ static int with_operand(struct epilogue_formula *e, const struct task *task, enu
 static int level_input(struct epilogue_formula *e, const struct task *task, enum level_parameter level)
 {
     return input(e, task, (struct epilogue_input){OPERAND_LEVELS, EXTENT_ONE, (int)level});
+}
+
+/* Of a parameter that is a whole number. */
+static int integer_level(struct epilogue_formula *e, enum level_parameter level, enum dtype dtype)
+{
+    return input_as_it_says(e, (struct epilogue_input){OPERAND_LEVELS, EXTENT_ONE, (int)level, dtype});
 }
 
 static int with_level(struct epilogue_formula *e, const struct task *task, enum op op, int x,
@@ -42,7 +59,7 @@ static int round_between(struct epilogue_formula *e, const struct task *task, in
 
 static int with_zero_point(struct epilogue_formula *e, const struct task *task, int distance)
 {
-    int zero = formula_cast(&e->formula, level_input(e, task, LEVEL_ZERO), DTYPE_I32);
+    int zero = integer_level(e, LEVEL_ZERO, DTYPE_I32);
     return formula_narrow_sum(&e->formula, distance, zero, task_types_of(task)->y);
 }
 
@@ -122,17 +139,42 @@ static void requantize_in_fixed_point(struct epilogue_formula *e, const struct t
     enum dtype dtype = form == AS_SHORT_DISTANCE ? DTYPE_I16 : f->terms[x].dtype;
     x = f->terms[x].dtype == dtype ? x : formula_convert(f, OP_SATURATE, x, dtype);
     x = formula_with(f, OP_MIN, formula_with(f, OP_MAX, x, INT8_MIN), INT8_MAX);
-    formula_binary(f, OP_SUBTRACT, x, formula_cast(f, level_input(e, task, LEVEL_ZERO), dtype));
+    formula_binary(f, OP_SUBTRACT, x, integer_level(e, LEVEL_ZERO, dtype));
+}
+
+/* A sum that starts from the bits of a float stays one, and subtracting takes half as long as converting. */
+static int sum_as_float(struct epilogue_formula *e, const struct task *task, int sum)
+{
+    struct formula *f = &e->formula;
+    if (!task->epilogue.has_small_sums || !e->starts_from_bias)
+        return formula_cast(f, sum, DTYPE_F32);
+    e->bias_offset = ROUNDER_BITS;
+    return formula_with(f, OP_SUBTRACT, formula_convert(f, OP_REINTERPRET, sum, DTYPE_F32), ROUNDER);
+}
+
+/* Steps that fit 16 bits take half the instructions to clamp. */
+static void round_in_shorts(struct epilogue_formula *e, int x, enum epilogue_form form)
+{
+    struct formula *f = &e->formula;
+    int bits = formula_convert(f, OP_REINTERPRET, formula_with(f, OP_ADD, x, ROUNDER), DTYPE_I32);
+    x = formula_binary(f, OP_MAX, formula_cast(f, bits, DTYPE_I16), integer_level(e, LEVEL_LOW, DTYPE_I16));
+    x = formula_binary(f, OP_MIN, x, integer_level(e, LEVEL_HIGH, DTYPE_I16));
+    if (form == AS_STORED)
+        formula_binary(f, OP_ADD, formula_cast(f, x, DTYPE_I8), integer_level(e, LEVEL_ZERO, DTYPE_I8));
 }
 
 static void requantize(struct epilogue_formula *e, const struct task *task, int sum, enum epilogue_form form)
 {
-    struct formula *f = &e->formula;
-    int x = with_operand(e, task, OP_MULTIPLY, formula_cast(f, sum, DTYPE_F32), OPERAND_SCALE, EXTENT_COLUMN);
+    bool has_second_stage = task->epilogue.residual || task->epilogue.activation.kind != ACTIVATION_NONE;
+    int x = with_operand(e, task, OP_MULTIPLY, sum_as_float(e, task, sum), OPERAND_SCALE, EXTENT_COLUMN);
     if (task->epilogue.round_once)
         x = unrounded_steps(e, task, x);
-    else if (task->epilogue.residual || task->epilogue.activation.kind != ACTIVATION_NONE)
+    else if (has_second_stage)
         x = second_stage(e, task, x);
+    if (task->epilogue.has_short_steps && !has_second_stage && form != AS_DISTANCE) {
+        round_in_shorts(e, x, form);
+        return;
+    }
     x = round_between(e, task, x, LEVEL_LOW);
     if (form == AS_STORED)
         with_zero_point(e, task, x);

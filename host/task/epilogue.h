@@ -21,9 +21,11 @@ struct epilogue_formula {
         enum operand operand;
         enum extent_kind extent;
         int element;
+        enum dtype dtype; /* one for all lanes is converted to this as it is loaded */
     } inputs[MAX_EPILOGUE_INPUTS];
     int input_count;
     bool starts_from_bias; /* the sum must, which costs nothing. Otherwise the formula adds it */
+    int32_t bias_offset;   /* which is then added to an integer bias */
 };
 
 /* Where a pair's first layer keeps levels, it keeps them as distances from their zero point. The ring has 32

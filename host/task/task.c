@@ -154,6 +154,17 @@ int64_t task_bytes(const struct task *task, enum operand operand)
     return task_elements(task, operand) * dtype_size(task_operand(task, operand).dtype);
 }
 
+unsigned task_unspelled(const struct task *task)
+{
+    const struct epilogue *first = &task->epilogue, *second = &task->follower.epilogue;
+    const bool flags[] = {task->must_fit_halves, first->has_small_sums, first->has_short_steps, second->has_small_sums,
+                          second->has_short_steps};
+    unsigned bits = task->accuracy;
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        bits = bits << 1 | flags[i];
+    return bits;
+}
+
 bool task_packs(const struct task *task, enum operand operand)
 {
     if (operand == OPERAND_BOX) /* weights vary only with the batch, the columns or the depth of a dense layer */

@@ -149,7 +149,13 @@ struct epilogue {
     bool round_once;
     bool fixed_point;   /* with that: by way of 16-bit integers instead, to the whole range of i8 */
     bool residual_last; /* with round_once and an activation: the residual is added after it */
+    /* What the weights make sure of, for any x. These allow shorter steps to the same levels, so they are not spelled.
+     */
+    bool has_small_sums;  /* with the bias, they are below SMALL_SUM either way */
+    bool has_short_steps; /* once scaled, they fit 16 bits */
 };
+
+#define SMALL_SUM 0x1p22
 
 /* In fixed point: how many bits of a step's fraction are kept until the end, and what a residual's scale counts in. */
 #define RESIDUAL_FRACTION_BITS 3
@@ -352,6 +358,8 @@ struct operand_type task_operand(const struct task *, enum operand);
 /* Both are 0 for an operand that the task lacks. */
 int64_t task_elements(const struct task *, enum operand);
 int64_t task_bytes(const struct task *, enum operand);
+/* Has a bit or two for each thing that shapes its code but is no part of its spelling. */
+unsigned task_unspelled(const struct task *);
 /* Whether a template's packing reads the operand. A task without w packs nothing. */
 bool task_packs(const struct task *, enum operand);
 /* Whether its kernel then finds the operand among the packed weights, and ignores the parameter. */

@@ -109,7 +109,8 @@ static void choose_default(const struct problem *problem, const struct space *sp
     struct conv2d tail = pair_tail(problem->task).conv;
     *config = (struct config){0};
     /* The panel is no wider than keeps the ring in L1, but wide enough to feed a tile. */
-    int64_t ring_floats = window_reach(&tail.vertical) * tail.horizontal.input;
+    bool has_short_ring = sums_integers(task_types_of(problem->task)) && target->arch != ARCH_X86_64;
+    int64_t ring_floats = window_reach(&tail.vertical) * tail.horizontal.input / (has_short_ring ? 2 : 1);
     int64_t widest =
         MAX(target->l1 / 2 / (int64_t)sizeof(float) / ring_floats / target->lanes, target->lanes < 16 ? 2 : 1);
     struct space narrowed = *space;
@@ -189,7 +190,7 @@ static struct operands second_operands(const struct problem *problem, const stru
     for (enum operand operand = 0; operand < OPERAND_COUNT; operand++)
         if (pair_operand(operand) != OPERAND_COUNT)
             second.given[operand] = first->given[pair_operand(operand)];
-    task_epilogue(&tail, AS_STORED, &second.epilogue);
+    choose_epilogue(problem->target, &tail, AS_STORED, &second.epilogue);
     return second;
 }
 
@@ -220,7 +221,7 @@ static void join_layers(struct builder *b, struct chain *chain, const struct pro
     if (problem->task->kind == &depthwise_pair_kind)
         second->tap_dot = channelwise_tap_dot(problem->target, &tail);
     enum epilogue_form distance = second->operands.arithmetic.dot->a == DTYPE_I16 ? AS_SHORT_DISTANCE : AS_DISTANCE;
-    task_epilogue(&head, second->tap_dot ? AS_STORED : distance, &nest->operands.epilogue);
+    choose_epilogue(problem->target, &head, second->tap_dot ? AS_STORED : distance, &nest->operands.epilogue);
 
     nest->strip_rows = extent_fixed(b, second->images.across.input.most);
     nest->y_row_step = extent_fixed(b, nest->panels.width);

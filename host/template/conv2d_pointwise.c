@@ -1,6 +1,7 @@
 /* A 1x1 convolution: channels last, it is a matrix product on the image as it lies. */
 
 #include "host/template/parts/flat.h"
+#include "host/template/parts/image.h"
 
 static bool accepts(const struct task *task)
 {
@@ -9,10 +10,12 @@ static bool accepts(const struct task *task)
 
 static void lower(struct builder *b, const struct problem *problem, const int64_t knobs[])
 {
-    const struct conv2d *conv = &problem->task->conv;
+    struct conv2d conv = problem->task->conv;
     struct flat flat;
     flat_init(b, &flat, problem, knobs);
-    flat.source = flat_image_source(b, conv, &flat.nest.images, flat.nest.operands.x);
+    if (product_shares_staging(&flat.nest.product, knobs))
+        lower_image_copy(b, &flat.nest.operands, &conv, &flat.nest.images, IN_GROUPS);
+    flat.source = flat_image_source(b, &conv, &flat.nest.images, flat.nest.operands.x);
     flat_lower(b, &flat);
 }
 

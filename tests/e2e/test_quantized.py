@@ -9,7 +9,7 @@ import pytest
 import quantized_cases as cases
 import tflite
 from harness import QUICK, SHARED
-from models import assert_close, run, softmax
+from models import assert_close, node, port, run, save, softmax
 from quantized_cases import F32, Onnx, draw, scaled
 
 CASES = cases.ONNX | cases.TFLITE
@@ -182,3 +182,32 @@ def test_trained_models_agree_with_the_reference_kernels(hone, name):
     [got], wanted = run(hone, folder / "model.tflite", np.load(folder / "input.npy")), np.load(folder / "output0.npy")
     assert got.dtype == wanted.dtype and got.argmax() == wanted.argmax()
     assert np.abs(got.astype(int) - wanted).max() <= 12  # they round in fixed point, and differences grow
+
+
+def test_levels_are_right_on_both_sides_of_the_bounds_that_shorten_their_rounding(hone):
+    """The greatest sums are just under and over 2^22, and their steps under and over 2^15."""
+    x = np.stack([np.full(130, 255), np.zeros(130), *np.random.default_rng(0).integers(0, 256, (14, 130))]).astype(
+        np.uint8
+    )
+    layers = [(depth, np.float32(multiplier)) for depth in (129, 130) for multiplier in (2.9e-5, 7.7e-3, 1.6e-2)]
+    signs, bias = np.int8([1, -1, 1, -1]), np.int32([5000, -5000, -2089000, 2089000]) // [1, 1, 128, 128]
+    constants = {
+        "one": np.float32(1),
+        "u0": np.uint8(0),
+        "i0": np.int8(0),
+        "zero": np.uint8(127),
+        "bias": bias.astype(np.int32),
+    }
+    nodes, wanted = [], []
+    for i, (depth, multiplier) in enumerate(layers):
+        w = np.outer(signs, 127 * (np.arange(130) < depth)).astype(np.int8)
+        constants |= {f"w{i}": w.reshape(4, 130, 1, 1), f"scale{i}": multiplier}
+        nodes.append(
+            node("QLinearConv", ["x", "one", "u0", f"w{i}", f"scale{i}", "i0", "one", "zero", "bias"], [f"y{i}"])
+        )
+        sums = (w.astype(int) @ x.T + bias[:, None]).astype(np.float32)
+        wanted.append(np.clip(np.rint(sums * multiplier) + 127, 0, 255))
+    ports = [port("x", (1, 130, 4, 4), np.uint8)], [port(each.output[0], dtype=np.uint8) for each in nodes]
+    model = save(hone.folder / "bounds.onnx", nodes, *ports, constants)
+    results = run(hone, model, x.T.reshape(1, 130, 4, 4).copy(), flags=("--board", "qemu:rpi5"))
+    np.testing.assert_array_equal(np.reshape(results, (-1, 4, 16)), wanted)

@@ -65,6 +65,13 @@ static void add_layouts_and_follower(struct random *random, struct task *task)
         task->follower.epilogue = random_epilogue(random);
 }
 
+/* A trial's values keep these. */
+static void promise_bounds(struct random *random, struct task *task)
+{
+    task->epilogue.has_small_sums = task->follower.epilogue.has_short_steps = random_below(random, 2);
+    task->epilogue.has_short_steps = task->follower.epilogue.has_small_sums = random_below(random, 3);
+}
+
 static void round_only_once(struct random *random, struct task *task)
 {
     task->epilogue.round_once = true;
@@ -145,6 +152,8 @@ struct task random_task(struct random *random)
             add_layouts_and_follower(random, &task);
         if (requantizes(task_types_of(&task)) && random_below(random, 2))
             round_only_once(random, &task);
+        else if (task.type == TYPE_I8)
+            promise_bounds(random, &task);
         if (task_check(&task, &why) && task_flops(&task) < 2e7)
             return task;
     }

@@ -112,7 +112,7 @@ struct chooser chooser_create(struct arena *arena, const struct target *target, 
 static const char *layer_key(struct arena *arena, const struct node *node, const char *name)
 {
     struct text key = {.arena = arena};
-    text_add(&key, "%s %d %d", name, node_accuracy(node), node->kind == NODE_TASK && node->task.must_fit_halves);
+    text_add(&key, "%s %u", name, node->kind == NODE_TASK ? task_unspelled(&node->task) : 0);
     for (int i = 0; node->kind == NODE_TASK && i < MAX_BOX; i++)
         if (task_varies_in(&node->task, i))
             text_add(&key, " %d:%lld", i, (long long)node->task.box->numbers[i].most);

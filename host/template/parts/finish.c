@@ -13,7 +13,7 @@ static expr load_input(struct builder *b, const struct operands *operands, const
     const struct array *array = operands->given[input->operand];
     if (input->extent == EXTENT_ONE || input->extent == EXTENT_ROW) {
         expr index = input->extent == EXTENT_ROW ? run->row : ir_index(b, input->element);
-        return ir_spread(b, ir_load_scalar(b, array, index), lanes);
+        return ir_spread(b, ir_convert(b, OP_CAST, input->dtype, ir_load_scalar(b, array, index)), lanes);
     }
     expr index = input->extent == EXTENT_COLUMN ? run->column : run->y_index;
     return ir_load_strided(b, ir_masked(b, (struct access){array, index, run->count, 1}, run->skipped), lanes);

@@ -11,6 +11,15 @@ void declare_parameters(struct builder *b, const struct task *task, const struct
     }
 }
 
+void choose_epilogue(const struct target *target, const struct task *task, enum epilogue_form form,
+                     struct epilogue_formula *out)
+{
+    struct task own = *task;
+    if (target->arch == ARCH_X86_64) /* it converts and saturates as fast as it adds */
+        own.epilogue.has_small_sums = own.epilogue.has_short_steps = false;
+    task_epilogue(&own, form, out);
+}
+
 void declare_operands(struct builder *b, const struct task *task, const struct arithmetic *arithmetic,
                       const struct panels *panels, struct operands *out)
 {
@@ -21,7 +30,7 @@ void declare_operands(struct builder *b, const struct task *task, const struct a
     out->x = out->given[OPERAND_X];
     out->y = out->given[OPERAND_Y];
     b->kernel->reports_overflow = arithmetic->dot->sum == DTYPE_F16 || out->y->dtype == DTYPE_F16;
-    task_epilogue(task, AS_STORED, &out->epilogue);
+    choose_epilogue(arithmetic->target, task, AS_STORED, &out->epilogue);
 }
 
 expr load_x_zero(struct builder *b, const struct operands *operands, expr row)
@@ -42,6 +51,8 @@ expr initial_sum(struct builder *b, const struct operands *operands, expr column
         return zero_sums(b, operands);
     struct access from = {operands->given[OPERAND_BIAS], column, count, 1};
     expr bias = ir_load_strided(b, ir_masked(b, from, 0), b->lanes);
+    if (operands->epilogue.bias_offset)
+        bias = ir_with(b, OP_ADD, bias, operands->epilogue.bias_offset);
     return ir_let(b, "bias", ir_convert(b, OP_CAST, operands->arithmetic.dot->sum, bias));
 }
 

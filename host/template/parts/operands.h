@@ -16,6 +16,8 @@ struct operands {
 /* The panels are NULL for a task without weights. */
 void declare_parameters(struct builder *, const struct task *, const struct panels *,
                         const struct array *given[OPERAND_COUNT]);
+/* The task's, in the steps that suit the target. */
+void choose_epilogue(const struct target *, const struct task *, enum epilogue_form, struct epilogue_formula *out);
 /* Also gives the builder the arithmetic's lanes. */
 void declare_operands(struct builder *, const struct task *, const struct arithmetic *, const struct panels *,
                       struct operands *out);

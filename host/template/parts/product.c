@@ -171,6 +171,21 @@ static void block_for_pc(const struct product *product, const struct problem *pr
         !config->choices[KNOB_COLUMNS_INNER] && width < product->columns && product->rows > 1 && product->rows <= 256;
 }
 
+bool product_shares_staging(const struct product *product, const int64_t knobs[])
+{
+    enum { MOST_COPIES = 2 };
+    const struct task *task = product->task;
+    const struct arithmetic *arithmetic = &product->arithmetic;
+    if (task->kind != &conv2d_kind || task->prologue || task->box || !stages_blocks(product))
+        return false;
+    const struct conv2d *conv = &task->conv;
+    int64_t bytes =
+        conv->batch * conv->vertical.input * conv->horizontal.input * conv->channels * dtype_size(arithmetic->dot->a);
+    bool reads_all = conv_is_pointwise(conv) && conv->vertical.stride * conv->horizontal.stride == 1;
+    return reads_all && bytes <= 2 * arithmetic->target->l2 &&
+           divide_up(product->columns, knobs[KNOB_COLUMN_BLOCK]) > MOST_COPIES;
+}
+
 struct blocking product_blocking(const struct product *product, const int64_t knobs[])
 {
     const struct arithmetic *arithmetic = &product->arithmetic;
@@ -190,6 +205,7 @@ struct blocking product_blocking(const struct product *product, const int64_t kn
                              .y_bytes = (double)(product->rows * product->columns * dtype_size(arithmetic->types->y)),
                              .staged_bytes =
                                  copies_x ? (double)(product->rows * depth * dtype_size(arithmetic->dot->a)) : 0,
+                             .shares_staging = product_shares_staging(product, knobs),
                              .tile_rows = product->row_run < product->rows ? product->row_run : knobs[KNOB_TILE_ROWS],
                              .tile_columns = knobs[KNOB_TILE_VECTORS] * arithmetic->lanes,
                              .row_block = knobs[KNOB_ROW_BLOCK],
@@ -234,7 +250,7 @@ static void block_for_board(const struct product *product, const struct problem 
         double staged_block = blocking.staged_bytes * (double)blocking.row_block / (double)blocking.rows *
                               (double)blocking.channel_block / (double)blocking.channels;
         double staging_room = (double)(columns_inner ? problem->target->l1 : problem->target->l2) / 2;
-        if (trial.choices[KNOB_ROW_BLOCK] && staged_block > staging_room)
+        if (trial.choices[KNOB_ROW_BLOCK] && !blocking.shares_staging && staged_block > staging_room)
             continue;
         double cycles = blocking_cycles(problem->target, problem->threads, &blocking, (double)steps * cycles_per_step);
         if (cycles < least && product_valid(product, problem, knobs)) {

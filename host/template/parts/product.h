@@ -50,3 +50,6 @@ void flat_choose_default(const struct problem *, const struct space *, struct co
 bool flat_valid(const struct problem *, const int64_t knobs[]);
 
 void flat_lower_packing(struct builder *, const struct problem *, const int64_t knobs[]);
+
+/* Whether a 1x1 convolution stages all of x first, since too many blocks of columns would each do it again. */
+bool product_shares_staging(const struct product *, const int64_t knobs[]);
