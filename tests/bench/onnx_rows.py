@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 from peers import Array
 from rows import Row, Rows, Sizes
 
+MICROSOFT = "com.microsoft"
 Operand = Any  # a tensor's name, or the value of a constant
 
 
@@ -61,7 +62,8 @@ class Net(Sizes):
         """All results of the last node are outputs."""
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "row", self.inputs, outputs, self.constants)
-        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(MICROSOFT, 1)]
+        model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
         return bytes(model.SerializeToString())
 
 
@@ -125,6 +127,8 @@ row("Conv-grouped", lambda n: n.Conv(n.image(), filters(n, 3, 8), group=8))
 row("Conv-filter", lambda n: n.Conv(n.floats(1, 1, n.samples), n.noise(1, 1, 101)))
 row("Conv-filterbank", lambda n: n.Conv(n.floats(1, 1, n.samples), n.noise(80, 1, 251), strides=[10]))
 row("Conv-blur", lambda n: n.Conv(n.floats(1, 3, *n.photo), n.noise(3, 1, 5, 5), group=3))
+row("Conv-edges", lambda n: n.Conv(n.floats(1, 1, *n.photo), n.noise(2, 1, 3, 3)))
+row("Conv-waveform", lambda n: n.Conv(n.floats(1, 32, n.samples // 4), n.noise(1, 32, 7), pads=[3, 3]))
 row("Conv-volume", lambda n: n.Conv(n.floats(1, 16, *[n.pick(8, 32)] * 3), n.noise(16, 16, 3, 3, 3), pads=[1] * 6))
 row("ConvTranspose", lambda n: n.ConvTranspose(n.image(), filters(n, 2), strides=[2, 2]))
 row("ConvTranspose-overlapping", lambda n: n.ConvTranspose(n.image(), filters(n, 3), strides=[2, 2], pads=[1] * 4))
@@ -151,6 +155,13 @@ each("AveragePool MaxPool", lambda n, op: op(n.image(), kernel_shape=[13, 13], p
 each("AveragePool MaxPool", lambda n, op: op(n.floats(1, 1, *n.photo), kernel_shape=[9, 9], pads=[4] * 4), "plane")
 each("AveragePool MaxPool", lambda n, op: op(n.floats(1, 1, n.samples), kernel_shape=[201]), "signal")
 each("AveragePool MaxPool", lambda n, op: op(n.image(), kernel_shape=[2, 2], strides=[2, 2]), "halving")
+row("AveragePool-tall", lambda n: n.AveragePool(n.floats(1, 1, *n.photo), kernel_shape=[n.pick(21, 101), 1]))
+row(
+    "AveragePool-blocks",
+    lambda n: n.AveragePool(n.floats(1, n.pick(8, 256), 60, 60), kernel_shape=[10, 10], strides=[10, 10]),
+)
+row("MaxPool-volume", lambda n: n.MaxPool(n.floats(1, 8, *[n.pick(8, 48)] * 3), kernel_shape=[2] * 3, strides=[2] * 3))
+row("MaxPool-indices", lambda n: n.MaxPool(n.image(), kernel_shape=[2, 2], strides=[2, 2], results=2))
 row("MaxPool-u8", lambda n: n.MaxPool(n.image(np.uint8), kernel_shape=[3, 3], strides=[2, 2]))
 each("GlobalAveragePool GlobalLpPool GlobalMaxPool LpNormalization", lambda n, op: op(n.image()), opset=21)
 row("BatchNormalization", lambda n: n.BatchNormalization(n.image(), *by_channel(n, 4)))
@@ -253,6 +264,10 @@ row(
 row(
     "Resize-u8",
     lambda n: n.Resize(n.input(n.of_type((1, *n.photo, 3), np.uint8)), "", np.array([1, 0.6, 0.6, 1], np.float32)),
+)
+row(
+    "Resize-antialias",
+    lambda n: n.Resize(n.floats(1, 3, *n.photo), "", "", [1, 3, *[n.pick(20, 224)] * 2], mode="linear", antialias=1),
 )
 row("Upsample", lambda n: n.Upsample(n.image(), np.array([1, 1, 2, 2], np.float32)), 9)
 row("Slice", lambda n: n.Slice(n.image(), [1, 1], [-1, -1], [2, 3]))
@@ -395,7 +410,93 @@ def regions(n: Net, **attributes: Any) -> str:
 for mode in "nearest", "linear", "cubic":
     row(f"GridSample-{mode}", partial(lambda mode, n: warp(n, n.image(), n.image_shape[2:], mode=mode), mode))
 row("GridSample-photo", lambda n: warp(n, n.floats(1, 3, *n.photo), n.photo))
+row("GridSample-points", lambda n: n.GridSample(n.image(), n.input(n.noise(1, 1, n.pick(8, 300), 2) / 2)))
 row("NonMaxSuppression", lambda n: suppression(n, 0.01))
 row("NonMaxSuppression-all", lambda n: suppression(n, 1))
 row("RoiAlign", lambda n: regions(n, sampling_ratio=2), 21)
 row("RoiAlign-adaptive", regions, 21)
+
+
+# Patches and unpooling.
+def unpooled(n: Net) -> str:
+    _, channels, height, width = n.image_shape
+    places = np.arange(channels * 4 * height * width).reshape(1, channels, 2 * height, 2 * width)[..., ::2, 1::2]
+    return n.MaxUnpool(n.image(), n.input(places.copy()), kernel_shape=[2, 2], strides=[2, 2])
+
+
+def folded(n: Net) -> str:
+    side = n.image_shape[2]
+    return n.Col2Im(n.floats(1, 16 * 9, side * side), [side, side], [3, 3], pads=[1] * 4)
+
+
+def deformed(n: Net) -> str:
+    side = n.pick(14, 40)
+    x, offsets = n.floats(1, n.image_shape[1], side, side), n.floats(1, 18, side, side)
+    return n.DeformConv(x, filters(n, 3), offsets, pads=[1] * 4)
+
+
+row("MaxUnpool", unpooled)
+row("Col2Im", folded)
+row("DeformConv", deformed)
+
+
+# Sequences and optional values, which end as tensors.
+def pair(n: Net) -> str:
+    return n.SequenceConstruct(n.tokens(), n.tokens())
+
+
+def mapped(n: Net) -> str:
+    each_one = body(
+        {"item": TensorProto.FLOAT}, [helper.make_node("Relu", ["item"], ["result"])], {"result": TensorProto.FLOAT}
+    )
+    return n.SequenceAt(n.SequenceMap(pair(n), body=each_one), 1)
+
+
+for name in "SequenceConstruct", "SequenceAt":
+    row(name, lambda n: n.SequenceAt(pair(n), 1))
+for name in "SequenceEmpty", "SequenceInsert":
+    row(name, lambda n: n.SequenceAt(n.SequenceInsert(n.SequenceEmpty(), n.tokens()), 0))
+for name in "Optional", "OptionalGetElement":
+    row(name, lambda n: n.OptionalGetElement(n.Optional(n.tokens())))
+row("ConcatFromSequence", lambda n: n.ConcatFromSequence(pair(n), axis=2))
+row("SequenceErase", lambda n: n.SequenceAt(n.SequenceErase(pair(n)), 0))
+row("SequenceLength", lambda n: n.SequenceLength(pair(n)))
+row("SequenceMap", mapped)
+row("SplitToSequence", lambda n: n.SequenceAt(n.SplitToSequence(n.tokens(), 4, axis=1), 1))
+row("OptionalHasElement", lambda n: n.OptionalHasElement(n.Optional(n.tokens())))
+
+
+# Random numbers.
+def drawn(n: Net, result: str) -> str:
+    n.is_random = True
+    return result
+
+
+each("RandomNormal RandomUniform", lambda n, op: drawn(n, n.Add(n.tokens(), op(shape=n.token_shape))), opset=21)
+each("RandomNormalLike RandomUniformLike", lambda n, op: drawn(n, op(n.tokens())), opset=21)
+row("Bernoulli", lambda n: drawn(n, n.Bernoulli(between(n, 0, 1))), 21)
+row("Multinomial", lambda n: drawn(n, n.Multinomial(n.floats(1, n.pick(256, 50257)))), 21)
+
+
+# ONNX Runtime's own.
+def grouped(n: Net) -> str:
+    length = n.token_shape[1]
+    x = [n.floats(1, length, 64 * count) for count in (8, 2, 2)]
+    lengths = np.array([length - 1], np.int32), np.array(length, np.int32)
+    return n.GroupQueryAttention(*x, "", "", *lengths, num_heads=8, kv_num_heads=2, results=3, domain=MICROSOFT)
+
+
+each("BiasGelu FastGelu", lambda n, op: op(n.tokens(), by_column(n), domain=MICROSOFT))
+row("GroupQueryAttention", grouped)
+row("QuickGelu", lambda n: n.QuickGelu(n.tokens(), domain=MICROSOFT))
+row("FusedConv", lambda n: n.FusedConv(n.image(), filters(n, 3), activation="Relu", domain=MICROSOFT))
+row("FusedGemm", lambda n: n.FusedGemm(n.floats(*n.token_shape[1:]), square(n), activation="Relu", domain=MICROSOFT))
+each("FusedMatMul TransposeMatMul", lambda n, op: op(heads(n), heads(n), transB=1, alpha=0.125, domain=MICROSOFT))
+row(
+    "MultiHeadAttention",
+    lambda n: n.MultiHeadAttention(n.tokens(), n.tokens(), n.tokens(), num_heads=4, domain=MICROSOFT),
+)
+each(
+    "SkipLayerNormalization SkipSimplifiedLayerNormalization",
+    lambda n, op: op(n.tokens(), n.tokens(), by_column(n), domain=MICROSOFT),
+)

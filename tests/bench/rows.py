@@ -13,6 +13,7 @@ class Sizes:
     """A model in the making, with its inputs. It has a layer of a small network, or of a large one."""
 
     suffix: str
+    is_random = False  # its results are not the peer's
 
     def __init__(self, large: bool) -> None:
         self.large = large

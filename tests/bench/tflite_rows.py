@@ -9,6 +9,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from peers import Array
 from rows import Row, Rows, Sizes
 
@@ -390,3 +391,24 @@ each(
 )
 each("NON_MAX_SUPPRESSION_V4", partial(suppression, with_scores=False), FLOAT)
 each("NON_MAX_SUPPRESSION_V5", partial(suppression, with_scores=True), FLOAT)
+
+
+def detection(n: Net) -> None:
+    count, classes = n.pick((300, 4), (1917, 90))
+    anchors = np.hstack([n.rng.random((count, 2)), n.rng.uniform(0.05, 0.4, (count, 2))]).astype(np.float32)
+    scores = n.input(n.rng.random((1, count, classes + 1), np.float32) ** 50)
+    n.add("CUSTOM", n.floats(1, count, 4), scores, anchors, gives=(USUAL,) * 4)
+    settings = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": classes}
+    numbers = {
+        "nms_score_threshold": 0.01,
+        "nms_iou_threshold": 0.6,
+        "y_scale": 10.0,
+        "x_scale": 10.0,
+        "h_scale": 5.0,
+        "w_scale": 5.0,
+    }
+    n.model.operatorCodes[-1].customCode = "TFLite_Detection_PostProcess"
+    n.graph.operators[-1].customOptions = list(flexbuffers.Dumps(settings | numbers))
+
+
+ROWS["TFLite_Detection_PostProcess"] = Row(partial(Net, quantized=False), detection)

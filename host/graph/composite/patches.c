@@ -132,7 +132,14 @@ static struct view fold_axis(struct graph *graph, struct view x, int axis, const
     tap = graph_binary(graph, OP_MIN, tap, number(graph, window->size - 1));
 
     struct view picks = graph_binary(graph, OP_ADD, times(graph, patch, window->size), tap);
-    x = graph_gather(graph, graph_merge_axes(graph, x, axis, axis + 2), picks, axis);
+    x = graph_merge_axes(graph, x, axis, axis + 2);
+    if (dtype_is_float(view_dtype(&x))) {
+        picks = graph_broadcast(graph, graph_select(graph, counts, picks, number(graph, -1)), &table);
+        return graph_resample(graph, x, picks, graph_broadcast(graph, graph_scalar(graph, DTYPE_F32, 1), &table), axis,
+                              true);
+    }
+
+    x = graph_gather(graph, x, picks, axis);
     if (!view_is_constant(&counts) || !view_is_all(&counts, true))
         x = graph_select(graph, with_last_axes(graph, counts, x.shape.rank - axis - 2), x,
                          graph_scalar(graph, view_dtype(&x), 0));
