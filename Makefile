@@ -20,7 +20,7 @@ RELEASES ?= bookworm trixie
 .PHONY: all install uninstall deb wheel demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-language bench-formats bench-rack bench-operators bench-endings
+.PHONY: bench-precision bench-language bench-formats bench-rack bench-operators bench-endings
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -139,6 +139,9 @@ bench: all build/bench/peers-python/installed
 
 bench-networks bench-quantized bench-layers: bench-%: all build/bench/python/installed
 	$(call bench,bench/python,tables.py $(MODELS) $*)
+
+bench-precision: all build/bench/python/installed
+	$(call bench,bench/python,quantize.py $(MODELS))
 
 bench-pi: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_table.py $(MODELS))

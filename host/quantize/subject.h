@@ -31,6 +31,7 @@ struct feed {
 struct form {
     bool is_offered;
     struct layer_recipe recipe;
+    int largest_weight; /* as a level */
     double noise;   /* the variance that it adds to the layer's results, as a share of their own */
     double seconds; /* on the target */
 };

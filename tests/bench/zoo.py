@@ -5,10 +5,11 @@
     zoo.py DIR dense-1024 conv-3x3-56     single layers (LAYERS below); "layers" writes them all
     zoo.py DIR resnet18-int8              a classifier as ONNX Runtime quantizes it: QDQ, per channel
     zoo.py DIR portable-resnet18          a classifier of architectures.py, also in the formats of ncnn and LiteRT
+    zoo.py DIR timm-resnet18              a trained classifier of timm's
     zoo.py DIR minilm minilm-int8         trained models from Hugging Face (PUBLISHED and EXPORTED below)
 
 Layers and classifiers have seeded random weights. Layers and portable classifiers need no PyTorch. The others need
-torch, torchvision, onnxscript, onnxruntime and transformers.
+torch, torchvision, onnxscript, onnxruntime, timm and transformers.
 """
 
 import argparse
@@ -148,6 +149,14 @@ def write_exported(name: str, path: Path) -> None:
     torch.onnx.export(net, (torch.randn(shape),), path, external_data=False, verbose=False)
 
 
+def write_trained(name: str, path: Path) -> None:
+    import timm
+    import torch
+
+    net = timm.create_model(name, pretrained=True).eval()
+    torch.onnx.export(net, (torch.zeros(1, 3, 224, 224),), path, input_names=["image"], dynamo=False)
+
+
 def write_portable(name: str, path: Path) -> None:
     network = ARCHITECTURES[name]()
     write_onnx(network, path)
@@ -174,6 +183,8 @@ def write(name: str, folder: Path, dynamo: bool = False) -> Path:
         write_layer(name, path)
     elif name.startswith("portable-"):
         write_portable(name.removeprefix("portable-"), path)
+    elif name.startswith("timm-"):
+        write_trained(name.removeprefix("timm-"), path)
     elif name in PUBLISHED:
         from huggingface_hub import hf_hub_download
 

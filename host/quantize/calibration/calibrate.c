@@ -120,7 +120,7 @@ static bool find_moments(struct calibration *c, struct error *err)
     c->moments = ARENA_ARRAY(c->arena, struct moments_of_x *, subject->layers.count);
     for (int l = 0; l < subject->layers.count; l++) {
         struct subject_layer *layer = &subject->layers.items[l];
-        offer_forms(subject, layer);
+        offer_forms(subject, study->bench.target, layer);
         if (layer->forms[LAYER_I8].is_offered)
             c->moments[l] = moments_create(c->arena, subject, layer, block, study->calibration.count);
     }

@@ -1,6 +1,7 @@
 #include "host/quantize/calibration/forms.h"
 
 #include "host/precision/recipe_layers.h"
+#include "host/target/dot.h"
 
 #include <math.h>
 
@@ -75,7 +76,7 @@ static void offer(struct arena *arena, struct subject_layer *layer, enum layer_p
         recipe.scales = ARENA_ARRAY(arena, float, columns);
         recipe.bias = ARENA_ARRAY(arena, float, columns);
     }
-    layer->forms[precision] = (struct form){.is_offered = true, .recipe = recipe};
+    layer->forms[precision] = (struct form){.is_offered = true, .recipe = recipe, .largest_weight = INT8_MAX};
 }
 
 static bool has_ordinary_weights(const struct subject_layer *layer)
@@ -90,7 +91,17 @@ static bool has_ordinary_weights(const struct subject_layer *layer)
     return is_ordinary;
 }
 
-void offer_forms(struct subject *subject, struct subject_layer *layer)
+/* x86 without VNNI has a faster dot for weights of 7 bits. A wider window takes Winograd's method, which has no use for it. */
+static int largest_weight_for_bytes(const struct target *target, const struct task *task)
+{
+    enum { SEVEN_BITS = 64 };
+    bool is_matrix = task->kind == &dense_kind || (conv_is_pointwise(&task->conv) && !conv_is_depthwise(&task->conv));
+    bool gains = dot_find(target, (struct dot_need){DTYPE_I8, .b_max = SEVEN_BITS}) !=
+                 dot_find(target, (struct dot_need){DTYPE_I8, .b_max = INT8_MAX});
+    return is_matrix && gains ? SEVEN_BITS : INT8_MAX;
+}
+
+void offer_forms(struct subject *subject, const struct target *target, struct subject_layer *layer)
 {
     struct arena *arena = subject->arena;
     const struct task *task = &layer->task;
@@ -109,11 +120,13 @@ void offer_forms(struct subject *subject, struct subject_layer *layer)
         offer(arena, layer, LAYER_W8, none);
     if (is_dense)
         offer(arena, layer, LAYER_ROWS, smoothing_grid(subject, layer));
+    layer->forms[LAYER_ROWS].largest_weight = largest_weight_for_bytes(target, task);
     if (!layer->feeds)
         return;
 
     float wide_scale = WIDE_HEADROOM * largest_input(subject, layer) / INT16_MAX;
     offer(arena, layer, LAYER_I16, uniform_grid(arena, DTYPE_I16, product_channels(task), wide_scale));
     offer(arena, layer, LAYER_I8, static_grid(subject, layer));
+    layer->forms[LAYER_I8].largest_weight = largest_weight_for_bytes(target, task);
     layer->weight_noise = ARENA_ARRAY(arena, float, task_columns(task));
 }

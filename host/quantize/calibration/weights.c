@@ -67,7 +67,7 @@ static void choose_scales(const struct rounder *r, const struct layer_recipe *re
              tap += r->width)
             for (int64_t c = 0; c < r->width; c++)
                 largest = MAX(largest, fabsf(tap[c]) * x_scale(recipe, first + c));
-        scales[column] = largest / INT8_MAX;
+        scales[column] = largest / (float)r->layer->forms[recipe->precision].largest_weight;
         total += scales[column];
     }
     for (int64_t column = 0; column < r->columns; column++)
@@ -171,7 +171,7 @@ static double x_noise_of(const struct rounder *r, const struct layer_recipe *rec
 static void round_columns(struct rounder *r, const struct factored *f, const struct layer_recipe *recipe, int64_t first,
                           int count, float (*errors)[COLUMNS_AT_ONCE])
 {
-    const float rounder = 0x1.8p23F;
+    const float rounder = 0x1.8p23F, largest = (float)r->layer->forms[recipe->precision].largest_weight;
     const struct outcome *outcome = &r->outcomes[recipe->precision];
     for (int k = f->size - 1; k >= 0; k--) {
         float owed[COLUMNS_AT_ONCE] = {0};
@@ -184,7 +184,7 @@ static void round_columns(struct rounder *r, const struct factored *f, const str
         for (int64_t i = 0, column = first; i < count; i++, column++) {
             int64_t place = column * r->depth + element->position;
             float weight = r->weights[place], step = recipe->scales[column] / x_scale(recipe, element->channel);
-            float level = MIN(MAX((weight + owed[i]) / step, -INT8_MAX), INT8_MAX) + rounder - rounder;
+            float level = MIN(MAX((weight + owed[i]) / step, -largest), largest) + rounder - rounder;
             ((int8_t *)recipe->weights)[place] = (int8_t)level;
             errors[k][i] = weight - level * step;
 
