@@ -20,7 +20,7 @@ RELEASES ?= bookworm trixie
 .PHONY: all install uninstall deb wheel demo lint format clean
 .PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-precision bench-language bench-formats bench-rack bench-operators bench-endings
+.PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -158,6 +158,9 @@ bench-search: all build/bench/python/installed
 
 bench-streams: all build/bench/streams-python/installed
 	$(call bench,bench/streams-python,streams.py $(MODELS))
+
+bench-speech: all build/bench/streams-python/installed
+	$(call bench,bench/streams-python,speech.py $(MODELS))
 
 bench-language: all build/bench/streams-python/installed
 	$(call bench,bench/streams-python,language.py $(MODELS))

@@ -146,13 +146,16 @@ class Model:
         self.bodies.append((self.tensors, integers(self.inputs), integers(outputs), self.operators))
         return len(self.bodies)
 
-    def finish(self, *outputs, signatures=None):
+    def finish(self, *outputs, signatures=None, metadata=None):
         """`signatures` give names to the numbers of subgraphs."""
         subgraph = (self.tensors, integers(self.inputs), integers(outputs), self.operators)
         out = bytearray(b"\0\0\0\0TFL3")
-        root = (3, self.codes, [subgraph, *self.bodies], None, self.buffers)
-        if signatures:
-            root += (None, None, [(None, None, name, None, number) for name, number in signatures.items()])
+        entries = [(name, len(self.buffers) + number) for number, name in enumerate(metadata or {})]
+        buffers = self.buffers + [(np.frombuffer(text, np.uint8),) for text in (metadata or {}).values()]
+        root = (3, self.codes, [subgraph, *self.bodies], None, buffers)
+        if signatures or entries:
+            named = [(None, None, name, None, number) for name, number in (signatures or {}).items()]
+            root += (None, entries or None, named or None)
         out[:4] = struct.pack("<I", append(out, root))
         return bytes(out)
 

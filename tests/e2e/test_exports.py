@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import zipfile
 
 import numpy as np
 import onnx
@@ -202,6 +203,15 @@ def test_a_models_metadata_reaches_its_library(hone):
     onnx.helper.set_model_props(model, entries | {"binary": "\1\2"})
     onnx.save(model, hone.folder / "net.onnx")
     assert built(hone, "net.onnx").metadata == entries
+
+    model = tflite.Model()
+    y = model.add("NEG", [model.input("x", [2])])
+    (hone.folder / "net.tflite").write_bytes(model.finish(y, metadata={"version": b"1.5\0\0", "flat": b"\x10\0\0a"}))
+    with zipfile.ZipFile(hone.folder / "net.tflite", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("labels.txt", "cat\ndog\n")
+        archive.writestr("metadata.json", '{"task": "detect", "names": {"0": "cat"}}')
+    wanted = {"version": "1.5", "labels.txt": "cat\ndog\n", "task": "detect", "names": '{"0": "cat"}'}
+    assert built(hone, "net.tflite").metadata == wanted
 
 
 def test_a_file_of_many_gibibytes_takes_no_memory_but_for_what_is_read(hone):

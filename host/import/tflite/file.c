@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS, MODEL_SIGNATURES = 7 };
+enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS, MODEL_METADATA = 6, MODEL_SIGNATURES };
 enum { BUFFER_DATA, BUFFER_POSITION, BUFFER_SIZE };
 enum { SCHEMA_VERSION = 3 };
 enum { SPARSE_SAVING = 64 }; /* the budget for constants grows by this for each byte of a model with pruned weights */
@@ -175,6 +175,8 @@ static void decode(struct graph *graph, struct source *source)
     struct flat_vector signatures = flat_vector(&root, MODEL_SIGNATURES, WORD);
     model.entry = tflite_choose_subgraph(&file, &signatures);
     decode_subgraph(&file, model.entry);
+    struct flat_vector metadata = flat_vector(&root, MODEL_METADATA, WORD);
+    tflite_add_metadata(&file, &metadata);
     for (int i = 0; i < model.variables.count; i++)
         if (model.variables.items[i]->first.name)
             LIST_PUSH(graph->arena, source->variables, *model.variables.items[i]);

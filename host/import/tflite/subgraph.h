@@ -48,6 +48,9 @@ void tflite_relabel(struct tflite *, const struct flat_vector *inputs, const str
                     struct source_node *);
 extern const struct known_operator relabelling[];
 
+/* metadata.c */
+void tflite_add_metadata(struct tflite *, const struct flat_vector *entries);
+
 /* nodes.c */
 void tflite_add_nodes(struct tflite *);
 
