@@ -302,6 +302,38 @@ def loop(name, op, *operands):
     ]
 
 
+def recurrent_frozen_graph(w):
+    """As dynamic_rnn writes it: a loop that reads one TensorArray and fills another."""
+    floats = {"dtype": type_value("float32")}
+    nodes = [placeholder("x", [5, 1, 3]), constant("five", 5), constant("all", range(5)), constant("w", w)]
+    nodes += [constant("zero", 0), constant("one", 1), constant("zeros", np.zeros((1, 3), np.float32))]
+    nodes += [node("TensorArrayV3", name, "five", **floats) for name in ("inputs", "outputs")]
+    nodes += [node("TensorArrayScatterV3", "filled", "inputs", "all", "x", "inputs:1")]
+    for name in ("inputs", "outputs", "filled", "w"):
+        nodes += [node("Enter", f"in/{name}", name, frame_name="rnn", is_constant=True)]
+    for name, first in {"time": "zero", "state": "zeros", "flow": "outputs:1"}.items():
+        nodes += [
+            node("Enter", f"{name}/enter", first, frame_name="rnn"),
+            node("Merge", f"{name}/merge", f"{name}/enter", f"{name}/again"),
+            node("Switch", name, f"{name}/merge", "more"),
+            node("NextIteration", f"{name}/again", f"{name}/next"),
+            node("Exit", f"{name}/exit", name),
+        ]
+    return graph(
+        [
+            *nodes,
+            node("Less", "less", "time/merge", "five"),
+            node("LoopCond", "more", "less"),
+            node("AddV2", "time/next", "time:1", "one"),
+            node("TensorArrayReadV3", "frame", "in/inputs", "time:1", "in/filled", **floats),
+            node("MatMul", "product", "state:1", "in/w"),
+            node("AddV2", "state/next", "product", "frame"),
+            node("TensorArrayWriteV3", "flow/next", "in/outputs", "time:1", "state/next", "flow:1"),
+            node("TensorArrayGatherV3", "y", "outputs", "all", "flow/exit", **floats),
+        ]
+    )
+
+
 def detector():
     return [
         placeholder("pixels", [-1, -1, -1, 3], "uint8"),

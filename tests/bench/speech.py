@@ -26,7 +26,9 @@ ROUNDS, WHISPER, WHISPER_RATE = 7, "openai/whisper-tiny", 16000
 def downloaded(voice: str, folder: Path) -> tuple[Path, dict[str, Any]]:
     locale, speaker, quality = voice.split("-")
     name = f"{locale[:2]}/{locale}/{speaker}/{quality}/{voice}.onnx"
-    model, settings = (Path(hf_hub_download("rhasspy/piper-voices", name + end, local_dir=folder)) for end in ("", ".json"))
+    model, settings = (
+        Path(hf_hub_download("rhasspy/piper-voices", name + end, local_dir=folder)) for end in ("", ".json")
+    )
     return model, json.loads(settings.read_text())
 
 

@@ -8,11 +8,9 @@ import numpy as np
 import onnx
 import pytest
 
-import graphdef
 import tflite
-from graphdef import constant, placeholder, type_value
-from harness import products
 from models import assert_close, built, conv, node, port, random, run, save, softmax
+from tensorflow_cases import recurrent_frozen_graph
 
 X = random(1, 4, 6, 8)
 
@@ -28,23 +26,33 @@ def fused(op, *operands, **attributes):
 
 def test_fused_operators_reach_the_tasks_of_the_plain_ones(hone):
     weights = {"w": random(4, 4, 3, 3), "bias": random(4), "dense": random(8, 16), "shift": random(16)}
+    weights |= {"last": [-1], "epsilon": np.float32(1e-5)}
     plain = [
         node("Conv", ["x", "w", "bias"], ["convolved"], pads=[1] * 4),
         node("Add", ["convolved", "x"], ["sum"]),
         node("Relu", ["sum"], ["features"]),
         node("MatMul", ["features", "dense"], ["product"]),
         node("Add", ["product", "shift"], ["shifted"]),
-        node("Gelu", ["shifted"], ["y"]),
+        node("Gelu", ["shifted"], ["active"]),
+        node("ReduceMean", ["active", "last"], ["mean"]),
+        node("Sub", ["active", "mean"], ["centred"]),
+        node("Mul", ["centred", "centred"], ["squares"]),
+        node("ReduceMean", ["squares", "last"], ["variance"]),
+        node("Add", ["variance", "epsilon"], ["padded"]),
+        node("Sqrt", ["padded"], ["deviation"]),
+        node("Div", ["centred", "deviation"], ["normal"]),
+        node("Mul", ["normal", "shift"], ["y"]),
     ]
     optimized = [
         fused("FusedConv", ["x", "w", "bias", "x"], ["features"], pads=[1] * 4, activation="Relu"),
         fused("FusedMatMul", ["features", "dense"], ["product"]),
-        fused("BiasGelu", ["product", "shift"], ["y"]),
+        fused("BiasGelu", ["product", "shift"], ["active"]),
+        node("LayerNormalization", ["active", "shift"], ["y"]),
     ]
     results, tasks = [], []
     for nodes in (plain, optimized):
         results += run_nodes(hone, nodes, weights, "y")
-        tasks.append([task["task"] for task in products(hone.json("tasks", "net.onnx"))])
+        tasks.append([task["task"] for task in hone.json("tasks", "net.onnx")])
     assert tasks[0] == tasks[1] and np.array_equal(*results)
 
 
@@ -135,38 +143,6 @@ def test_a_composite_is_its_decomposition_and_levels_may_have_32_bits(hone):
 
     (hone.folder / "net.tflite").write_bytes(model.finish(model.add("STABLEHLO_SORT", [y])))
     assert "STABLEHLO_SORT: the operator is not supported" in hone.run("tasks", "net.tflite", status=2).stderr
-
-
-def recurrent_frozen_graph(w):
-    """As dynamic_rnn writes it: a loop that reads one TensorArray and fills another."""
-    tf, floats = graphdef.node, {"dtype": type_value("float32")}
-    nodes = [placeholder("x", [5, 1, 3]), constant("five", 5), constant("all", range(5)), constant("w", w)]
-    nodes += [constant("zero", 0), constant("one", 1), constant("zeros", np.zeros((1, 3), np.float32))]
-    nodes += [tf("TensorArrayV3", name, "five", **floats) for name in ("inputs", "outputs")]
-    nodes += [tf("TensorArrayScatterV3", "filled", "inputs", "all", "x", "inputs:1")]
-    for name in ("inputs", "outputs", "filled", "w"):
-        nodes += [tf("Enter", f"in/{name}", name, frame_name="rnn", is_constant=True)]
-    for name, first in {"time": "zero", "state": "zeros", "flow": "outputs:1"}.items():
-        nodes += [
-            tf("Enter", f"{name}/enter", first, frame_name="rnn"),
-            tf("Merge", f"{name}/merge", f"{name}/enter", f"{name}/again"),
-            tf("Switch", name, f"{name}/merge", "more"),
-            tf("NextIteration", f"{name}/again", f"{name}/next"),
-            tf("Exit", f"{name}/exit", name),
-        ]
-    return graphdef.graph(
-        [
-            *nodes,
-            tf("Less", "less", "time/merge", "five"),
-            tf("LoopCond", "more", "less"),
-            tf("AddV2", "time/next", "time:1", "one"),
-            tf("TensorArrayReadV3", "frame", "in/inputs", "time:1", "in/filled", **floats),
-            tf("MatMul", "product", "state:1", "in/w"),
-            tf("AddV2", "state/next", "product", "frame"),
-            tf("TensorArrayWriteV3", "flow/next", "in/outputs", "time:1", "state/next", "flow:1"),
-            tf("TensorArrayGatherV3", "y", "outputs", "all", "flow/exit", **floats),
-        ]
-    )
 
 
 def test_a_while_loop_of_tensorflow_1(hone):

@@ -80,10 +80,47 @@ def lone_operators():
             yield proto.SerializeToString()
 
 
+def exported_operators():
+    """Those that need particular operands or attributes to get anywhere."""
+    pool, heads = {"kernel_shape": [2, 2], "strides": [2, 2]}, {"num_heads": 2}
+    values = {"size": [1, 2, 3, 2], "image": [3, 5], "two": [2, 2], "one": 1, "last": np.int32([3]), "ids": [[0, 1]]}
+    values |= {"total": np.int32(4), "w": random(2, 2, 2, 2), "qkv": random(8, 24), "v": random(8), "t": random(4, 2)}
+    values |= {"offsets": random(1, 8, 3, 3), "roi": random(8)}
+    for op, inputs, outputs, attributes in [
+        ("Resize", "x,,,size", "y", {"mode": "cubic", "antialias": 1, "keep_aspect_ratio_policy": "not_larger"}),
+        ("Resize", "x,roi,,size", "y", {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}),
+        ("MaxPool", "x", "z,y", pool),
+        ("Col2Im", "s,image,two", "y", {"pads": [0] * 4, "strides": [1, 1], "dilations": [1, 1]}),
+        ("DeformConv", "x,w,offsets", "y", {"offset_group": 1, "group": 1, "strides": [1, 1]}),
+        ("RandomNormal", "", "y", {"shape": [2, 3], "seed": 1.0}),
+        ("Multinomial", "t", "y", {"sample_size": 2}),
+        ("com.microsoft.FusedConv", "x,w", "y", {"activation": "Clip", "activation_params": [0.0, 1.0]}),
+        ("com.microsoft.FusedMatMul", "s,s", "y", {"transB": 1, "transBatchA": 0}),
+        ("com.microsoft.Attention", "s,qkv,,last", "y,z", heads | {"unidirectional": 1}),
+        ("com.microsoft.MultiHeadAttention", "s,s,s,,last", "y", heads),
+        (
+            "com.microsoft.GroupQueryAttention",
+            "s,s,s,x,x,last,total,t,t",
+            "y",
+            heads | {"kv_num_heads": 2, "do_rotary": 1},
+        ),
+        ("com.microsoft.RotaryEmbedding", "s,one,t,t", "y", heads),
+        ("com.microsoft.SkipLayerNormalization", "s,s,v", "y", {}),
+        ("com.microsoft.EmbedLayerNormalization", "ids,,t,t,,t", "y", {}),
+    ]:
+        domain, _, name = op.rpartition(".")
+        inner = helper.make_node(name, inputs.split(","), outputs.split(","), domain=domain, **attributes)
+        constants = [numpy_helper.from_array(np.array(values[key]), key) for key in values if key in inner.input]
+        ports = [port("x", [1, 2, 4, 4]), port("s", [1, 4, 8])], [port("y")]
+        proto = helper.make_model(helper.make_graph([inner], "", *ports, constants), opset_imports=OPSETS)
+        yield proto.SerializeToString()
+
+
 def models():
     yield from (path.read_bytes() for path in sorted(ONNX_CASES.glob("*/*/model.onnx")) if path.stat().st_size < 4096)
     yield from (case().content for case in quantized_cases.ONNX.values())
     yield from lone_operators()
+    yield from exported_operators()
 
 
 def frozen_graphs():
@@ -91,6 +128,7 @@ def frozen_graphs():
     yield from (case().content for case in cases.FROZEN)
     yield from (graph(front() + cases.residual_graph()) for front in (cases.audio_front_end, cases.jpeg_front_end))
     yield graph(cases.detector())
+    yield cases.recurrent_frozen_graph(random(3, 3))
     operands = [placeholder("x", [2, 2, 2, 2]), constant("pairs", [[0, 1]] * 2), constant("axis", 1)]
     operands += [constant("two", [2, 2]), constant("four", [2] * 4), constant("v", [1.0, 2.0])]
     lists = ["x x", "x axis", "axis x", "x two", "x two pairs", "x four four four", "four x x", "x v v v v"]
@@ -114,6 +152,10 @@ TFLITE_OPTIONS = {
 def tflite_models():
     yield from (case().content for case in [*cases.TFLITE, *quantized_cases.TFLITE.values()])
     yield from (case().content for case in (stream_cases.STREAMS | stream_cases.MEDIAPIPE).values())
+    model = tflite.Model()
+    x, inner = model.input("x", [5]), tflite.Model(model)
+    negating = inner.close(inner.add("NEG", [inner.input("given", [5])]))
+    yield model.finish(*model.composite(negating, [x], [model.tensor("y")]), metadata={"version": b"1.5"})
     for operands in (["x", "x"], ["x", [1]], [[1], "x"], ["x", [2, 2], [[0, 1]] * 2], ["x", *[[2] * 4] * 3]):
         for code in range(210):
             model = tflite.Model()

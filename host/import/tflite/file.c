@@ -8,7 +8,15 @@
 
 #include <string.h>
 
-enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS, MODEL_METADATA = 6, MODEL_SIGNATURES };
+enum {
+    MODEL_VERSION,
+    MODEL_CODES,
+    MODEL_SUBGRAPHS,
+    MODEL_DESCRIPTION,
+    MODEL_BUFFERS,
+    MODEL_METADATA = 6,
+    MODEL_SIGNATURES
+};
 enum { BUFFER_DATA, BUFFER_POSITION, BUFFER_SIZE };
 enum { SCHEMA_VERSION = 3 };
 enum { SPARSE_SAVING = 64 }; /* the budget for constants grows by this for each byte of a model with pruned weights */

@@ -17,8 +17,7 @@ static bool add_json_members(struct graph *graph, struct bytes content)
     json_t *object = json_loadb((const char *)content.data, content.size, 0, NULL), *value;
     bool is_object = json_is_object(object);
     const char *key;
-    json_object_foreach(object, key, value)
-    {
+    json_object_foreach (object, key, value) {
         char *spelled = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY);
         if (spelled || json_is_string(value))
             add_metadata(graph, bytes_of(key), bytes_of(spelled ? spelled : json_string_value(value)));
@@ -52,7 +51,8 @@ static void add_archive(struct graph *graph, struct bytes model)
 {
     enum { END_RECORD_SIZE = 22 };
     static const char end_mark[] = "PK\5\6";
-    if (model.size < END_RECORD_SIZE || memcmp(model.data + model.size - END_RECORD_SIZE, end_mark, strlen(end_mark)) != 0)
+    if (model.size < END_RECORD_SIZE ||
+        memcmp(model.data + model.size - END_RECORD_SIZE, end_mark, strlen(end_mark)) != 0)
         return;
 
     zip_source_t *source = zip_source_buffer_create(model.data, model.size, 0, NULL);

@@ -22,9 +22,26 @@ static struct view binary(struct operation *op)
     return graph_binary(op->graph, (enum op)op->variant, input_of(op, 0), second_operand(op));
 }
 
+/* The maker of a node's input, if it has that operator. */
+static const struct source_node *made_by(const struct operation *op, const struct source_node *node, int input,
+                                         const char *name)
+{
+    const struct source_node *maker =
+        node && input < node->inputs.count ? maker_of_tensor(op, node->inputs.items[input]) : NULL;
+    return maker && text_equal(maker->op, name) ? maker : NULL;
+}
+
+/* A norm that is spelled out divides by Sqrt(ReduceMean + epsilon). It multiplies by the inverse instead, as the
+ * operator that an optimizer makes of it does. */
 static struct view divide(struct operation *op)
 {
-    return graph_divide(op->graph, OP_DIVIDE, input_of(op, 0), second_operand(op));
+    struct graph *graph = op->graph;
+    struct view x = input_of(op, 0), y = second_operand(op);
+    const struct source_node *variance = made_by(op, made_by(op, op->node, 1, "Sqrt"), 0, "Add");
+    if (!made_by(op, variance, 0, "ReduceMean") || !dtype_is_float(view_dtype(&y)) || view_is_constant(&x))
+        return graph_divide(graph, OP_DIVIDE, x, y);
+    return graph_binary(graph, OP_MULTIPLY, x,
+                        graph_binary(graph, OP_DIVIDE, graph_scalar(graph, view_dtype(&y), 1), y));
 }
 
 static struct view reversed(struct operation *op)
@@ -64,8 +81,8 @@ static struct view arctangent(struct operation *op)
 {
     struct graph *graph = op->graph;
     struct view angle = import_unary(op);
-    const struct source_node *quotient = maker_of_tensor(op, op->node->inputs.items[0]);
-    if (!quotient || !text_equal(quotient->op, "Div") || quotient->inputs.count != 2 || *op->doubt)
+    const struct source_node *quotient = made_by(op, op->node, 0, "Div");
+    if (!quotient || quotient->inputs.count != 2 || *op->doubt)
         return angle;
     const char *const *parts = quotient->inputs.items;
     if (!transform_behind(op, parts[0]) || transform_behind(op, parts[0]) != transform_behind(op, parts[1]))
