@@ -72,15 +72,37 @@ static void emit_branch(struct emitter *e, const struct statement *statement)
     enter_block(e, after);
 }
 
+/* LLVM would finish one register's chain before it began the next, and ARM's cores look too little ahead to overlap
+ * them.
+ */
+static LLVMValueRef keep_abreast(struct module *module, expr variable, LLVMValueRef value)
+{
+    enum { MOST_REGISTERS = 4 };
+    int lanes = target_vector_bytes(&module->target) / dtype_size(variable->dtype), count = variable->lanes / lanes;
+    if ((count != 2 && count != MOST_REGISTERS) || variable->lanes % lanes)
+        return value;
+
+    LLVMValueRef parts[MOST_REGISTERS], *pinned[MOST_REGISTERS];
+    for (int i = 0; i < count; i++) {
+        parts[i] = pick_lanes(module, value, i * lanes, 1, lanes);
+        pinned[i] = &parts[i];
+    }
+    pin(module, pinned, count, false);
+    LLVMValueRef low = join_vectors(module, parts[0], parts[1]);
+    return count == 2 ? low : join_vectors(module, low, join_vectors(module, parts[2], parts[3]));
+}
+
 static void emit_set(struct emitter *e, const struct statement *statement)
 {
     expr variable = statement->set.variable;
     LLVMValueRef value = emit_expr(e, statement->set.value), *place = &e->variables[variable->variable.id];
     const struct target *target = &e->module->target;
     /* An in-order core needs the compiler's reordering. */
-    if (statement->set.in_turn && target->arch == ARCH_AARCH64 && !target->in_order &&
+    if (statement->set.ordering == IN_TURN && target->arch == ARCH_AARCH64 && !target->in_order &&
         variable->lanes * dtype_size(variable->dtype) <= target_vector_bytes(target))
         pin(e->module, (LLVMValueRef *[]){&value}, 1, false);
+    if (statement->set.ordering == ABREAST && target->arch == ARCH_AARCH64)
+        value = keep_abreast(e->module, variable, value);
     if (!variable->variable.changes) {
         *place = value;
         return;

@@ -44,6 +44,9 @@ expr ir_let_in_prelude(struct builder *, const char *name, expr value);
 /* As ir_let(), and what uses the value stays behind the loads, stores and turns before it. That keeps a compiler from
  * gathering like instructions, which would idle a pipe or run out of registers. Only a hint. */
 expr ir_in_turn(struct builder *, expr value);
+/* As ir_let(). Where the value spans several registers, all are computed before any is used, so that they fill each
+ * other's waits in a long chain of steps. Only a hint. */
+expr ir_abreast(struct builder *, expr value);
 expr ir_variable(struct builder *, const char *name, expr initial);
 void ir_assign(struct builder *, expr variable, expr value);
 void ir_increase(struct builder *, expr variable, expr amount);

@@ -99,7 +99,7 @@ static void put_block(struct encoder *e, const struct statement *statement)
         case STATEMENT_ASSIGN:
             put_expr(e, statement->set.variable);
             put_expr(e, statement->set.value);
-            PUT(e, statement->set.in_turn);
+            PUT(e, statement->set.ordering);
             break;
         case STATEMENT_STORE:
         case STATEMENT_PREFETCH:

@@ -133,7 +133,7 @@ struct statement {
         } branch;
         struct {
             expr variable, value;
-            bool in_turn; /* see ir_in_turn */
+            enum ordering { ANY_ORDER, IN_TURN, ABREAST } ordering; /* see ir_in_turn and ir_abreast */
         } set;
         struct {
             struct access to;

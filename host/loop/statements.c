@@ -136,17 +136,17 @@ void ir_end_stage(struct builder *b)
         ir_end(b);
 }
 
-static expr define(struct builder *b, const char *name, expr value, bool changes, bool in_turn)
+static expr define(struct builder *b, const char *name, expr value, bool changes, enum ordering ordering)
 {
     expr variable = new_variable(b, name, value, value->loops, changes);
-    append(b, (struct statement){STATEMENT_DEFINE, .set = {variable, value, in_turn}});
+    append(b, (struct statement){STATEMENT_DEFINE, .set = {variable, value, ordering}});
     return variable;
 }
 
 expr ir_let(struct builder *b, const char *name, expr value)
 {
     bool known = value->kind == EXPR_CONSTANT || (value->kind == EXPR_VARIABLE && !value->variable.changes);
-    return known ? value : define(b, name, value, false, false);
+    return known ? value : define(b, name, value, false, ANY_ORDER);
 }
 
 expr ir_let_in_prelude(struct builder *b, const char *name, expr value)
@@ -161,12 +161,17 @@ expr ir_let_in_prelude(struct builder *b, const char *name, expr value)
 
 expr ir_in_turn(struct builder *b, expr value)
 {
-    return define(b, "turn", value, false, true);
+    return define(b, "turn", value, false, IN_TURN);
+}
+
+expr ir_abreast(struct builder *b, expr value)
+{
+    return value->lanes > 1 ? define(b, "t", value, false, ABREAST) : ir_let(b, "t", value);
 }
 
 expr ir_variable(struct builder *b, const char *name, expr initial)
 {
-    return define(b, name, initial, true, false);
+    return define(b, name, initial, true, ANY_ORDER);
 }
 
 void ir_assign(struct builder *b, expr variable, expr value)

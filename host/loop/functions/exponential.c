@@ -14,22 +14,23 @@ static struct reduced reduce(struct builder *b, expr x, int lift)
 {
     const struct precision *precision = precision_of(x->dtype);
     double rounder = rounder_of(x->dtype) + precision->exponent_bias + lift;
-    expr rounded = scale_add(b, x, M_LOG2E, ir_like(b, x, rounder));
-    expr n = with(b, OP_SUBTRACT, rounded, rounder);
+    expr rounded = ir_abreast(b, scale_add(b, x, M_LOG2E, ir_like(b, x, rounder)));
+    expr n = ir_abreast(b, with(b, OP_SUBTRACT, rounded, rounder));
     return (struct reduced){n, with(b, OP_SHIFT_LEFT, bits_of(b, rounded), precision->fraction_bits)};
 }
 
 static expr remainder_of(struct builder *b, expr x, expr n)
 {
     const struct precision *precision = precision_of(x->dtype);
-    return scale_add(b, n, -precision->ln2_low, scale_add(b, n, -precision->ln2_high, x));
+    expr rough = ir_abreast(b, scale_add(b, n, -precision->ln2_high, x));
+    return ir_abreast(b, scale_add(b, n, -precision->ln2_low, rough));
 }
 
 static expr small_exp(struct builder *b, expr r)
 {
     expr one = ir_like(b, r, 1);
-    expr slope = times_plus(b, polynomial_at(b, precision_of(r->dtype)->exp, r), r, one);
-    return times_plus(b, slope, r, one);
+    expr slope = ir_abreast(b, times_plus(b, polynomial_at(b, precision_of(r->dtype)->exp, r), r, one));
+    return ir_abreast(b, times_plus(b, slope, r, one));
 }
 
 /* e^r - 1 - r + addend */
@@ -161,13 +162,16 @@ expr math_gate(struct builder *b, expr x, expr y)
     if (x->dtype == DTYPE_F16)
         return gate_in_halves(b, x, y);
     const struct precision *precision = precision_of(x->dtype);
-    expr far_below = ir_with(b, OP_LESS, y, -saturation(x->dtype));
-    expr scale = choose(b, far_below, ir_like(b, x, ldexp(1, -precision->headroom)), ir_like(b, x, 1));
 
     /* At these bounds, the scaled power is just 0 and just infinite. */
-    expr exponent = negated(b, clamped(b, y, -exp_reach(x->dtype) - M_LN2, precision->exponent_bias * M_LN2));
+    expr bounded = ir_abreast(b, clamped(b, y, -exp_reach(x->dtype) - M_LN2, precision->exponent_bias * M_LN2));
+    expr exponent = negated(b, bounded);
     struct reduced parts = reduce(b, exponent, -precision->exponent_bias);
+    expr rest = small_exp(b, remainder_of(b, exponent, parts.n));
+
+    expr far_below = ir_with(b, OP_LESS, y, -saturation(x->dtype));
+    expr scale = choose(b, far_below, ir_like(b, x, ldexp(1, -precision->headroom)), ir_like(b, x, 1));
     expr power = real_of(b, plus(b, parts.power, bits_of(b, scale)));
-    expr denominator = times_plus(b, small_exp(b, remainder_of(b, exponent, parts.n)), power, scale);
+    expr denominator = ir_abreast(b, times_plus(b, rest, power, scale));
     return over(b, times(b, x, scale), denominator);
 }

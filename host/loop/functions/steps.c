@@ -11,7 +11,7 @@ expr polynomial_at(struct builder *b, struct polynomial polynomial, expr x)
 {
     expr sum = ir_like(b, x, polynomial.coefficients[polynomial.count - 1]);
     for (int i = polynomial.count - 2; i >= 0; i--)
-        sum = times_plus(b, sum, x, ir_like(b, x, polynomial.coefficients[i]));
+        sum = ir_abreast(b, times_plus(b, sum, x, ir_like(b, x, polynomial.coefficients[i])));
     return sum;
 }
 
