@@ -37,6 +37,15 @@ static double piece_bytes(const struct blocking *blocking)
     return blocking->w_bytes / (double)columns_of(blocking).tiles / channel_blocks(blocking);
 }
 
+/* Where so many channels of each row fall in only some of a cache's sets, they take the room of several times as much.
+ */
+static double crowding(const struct blocking *blocking, int64_t channels)
+{
+    enum { PAGE_BYTES = 4096 }; /* larger distances say nothing of the sets */
+    int64_t period = MIN(blocking->x_pitch & -blocking->x_pitch, PAGE_BYTES);
+    return MAX((double)period / (double)(channels * blocking->x_size), 1);
+}
+
 double blocking_reread_bytes(const struct target *target, int threads, const struct blocking *blocking)
 {
     struct division down = rows_of(blocking), across = columns_of(blocking);
@@ -46,6 +55,9 @@ double blocking_reread_bytes(const struct target *target, int threads, const str
     double x_sharers = blocking->batch > 1 ? 1 : MIN(MAX(threads / row_blocks, 1), column_blocks);
     double w_sharers = blocking->batch > 1 ? 1 : threads;
 
+    double x_layer = x_block / layers * crowding(blocking, blocking->channel_block);
+    x_block *= crowding(blocking, blocking->channels);
+
     /* Among the tiles of one block. */
     double sums = layers > 1 ? y_block : 0, again;
     if (blocking->columns_inner) {
@@ -53,10 +65,10 @@ double blocking_reread_bytes(const struct target *target, int threads, const str
         double live = w_block / layers / (across.blocks == 1 ? w_sharers : 1) + 2 * strip;
         again = w * (double)(down.tiles - down.blocks) * share_lost(target, threads, live);
     } else {
-        double live = x_block / layers / x_sharers + 2 * piece_bytes(blocking) + sums;
+        double live = x_layer / x_sharers + 2 * piece_bytes(blocking) + sums;
         again = x * (double)(across.tiles - across.blocks) * share_lost(target, threads, live);
     }
-    again += 2 * y * (layers - 1) * share_lost(target, threads, (x_block + w_block) / layers + y_block);
+    again += 2 * y * (layers - 1) * share_lost(target, threads, x_layer + w_block / layers + y_block);
 
     /* From block to block. */
     double along_columns = x_block / x_sharers + w_block + y_block;

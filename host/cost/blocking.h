@@ -9,6 +9,7 @@ struct blocking {
     double x_bytes, w_bytes, y_bytes; /* of one batch */
     double staged_bytes;              /* of the copy of x that each block of columns makes, or 0 */
     bool shares_staging;              /* they all read one copy instead, which is made first */
+    int64_t x_pitch, x_size;          /* the bytes from one row of x to the next, or 0; and of an element */
     int64_t tile_rows, tile_columns;
     int64_t row_block, column_block, channel_block;
     bool columns_inner; /* a strip of rows meets all of the block's panels before the next strip does */

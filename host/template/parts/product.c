@@ -4,6 +4,7 @@
 #include <math.h>
 
 #define MAX_BLOCK_BYTES (4 * MIB)
+enum { USUAL_TILE_ROWS = 8 };
 
 /* A block of weights that shares a scale counts as a tap. */
 static struct product product_of_dense(const struct dense *dense)
@@ -186,6 +187,16 @@ bool product_shares_staging(const struct product *product, const int64_t knobs[]
            divide_up(product->columns, knobs[KNOB_COLUMN_BLOCK]) > MOST_COPIES;
 }
 
+/* From one pixel of x to the next, or to the next output's. */
+static int64_t x_pitch_bytes(const struct product *product, bool by_outputs)
+{
+    const struct task *task = product->task;
+    int64_t size = dtype_size(product->arithmetic.types->x);
+    if (task->kind == &dense_kind)
+        return task->dense.k * size;
+    return conv_x_steps(&task->conv).pixel * (by_outputs ? task->conv.horizontal.stride : 1) * size;
+}
+
 struct blocking product_blocking(const struct product *product, const int64_t knobs[])
 {
     const struct arithmetic *arithmetic = &product->arithmetic;
@@ -201,8 +212,10 @@ struct blocking product_blocking(const struct product *product, const int64_t kn
                              .columns = product->columns,
                              .channels = product->channels,
                              .x_bytes = as_multiplied,
+                             .x_size = dtype_size(arithmetic->dot->a),
                              .w_bytes = (double)(depth * product->columns * dtype_size(arithmetic->types->w)),
                              .y_bytes = (double)(product->rows * product->columns * dtype_size(arithmetic->types->y)),
+                             .x_pitch = copies_x ? 0 : x_pitch_bytes(product, product->taps == 1),
                              .staged_bytes =
                                  copies_x ? (double)(product->rows * depth * dtype_size(arithmetic->dot->a)) : 0,
                              .shares_staging = product_shares_staging(product, knobs),
@@ -260,6 +273,19 @@ static void block_for_board(const struct product *product, const struct problem 
     }
 }
 
+/* Rows of x that are a large power of two apart meet in a few of L1's sets, and a board's L1 has few ways. */
+static int64_t most_rows_in_l1(const struct product *product, const struct target *target)
+{
+    enum { LEAST_ROWS = 4, LINES_FOR_A_ROW = 4 }; /* its own, the next, and the weights' */
+    int64_t pitch = x_pitch_bytes(product, true);
+    if (target->large_cache || !target_holds_x(target) || stages_blocks(product) ||
+        !dtype_is_float(product->arithmetic.dot->a))
+        return MAX_TILE_ROWS;
+    int64_t places = target->l1 / (pitch & -pitch);
+    return places >= (int64_t)USUAL_TILE_ROWS * LINES_FOR_A_ROW ? MAX_TILE_ROWS
+                                                                : MAX(places / LINES_FOR_A_ROW, LEAST_ROWS);
+}
+
 void product_choose_default(const struct product *product, const struct problem *problem, const struct space *space,
                             struct config *config)
 {
@@ -269,7 +295,12 @@ void product_choose_default(const struct product *product, const struct problem 
     /* NEON loads x in vectors, of a row's next steps or else of packed rows. */
     config_set_at_most(space, config, KNOB_PACK_X, target_holds_x(problem->target) && planar && product->taps <= 1024);
     bool packed = config_value(space, config, KNOB_PACK_X);
-    double cycles_per_step = choose_tile(arithmetic, product->row_run, product->columns, packed, space, config);
+    struct space narrowed = *space;
+    struct knob *rows = &narrowed.knobs[KNOB_TILE_ROWS];
+    if (!packed && product->taps == 1 && /* a window's edges cost a low tile as much as it gains */
+        space->knobs[KNOB_TILE_VECTORS].count > 2)
+        rows->count = (int)MIN(rows->count, most_rows_in_l1(product, problem->target));
+    double cycles_per_step = choose_tile(arithmetic, product->row_run, product->columns, packed, &narrowed, config);
     config_set_at_most(space, config, KNOB_UNROLL, usual_unroll(arithmetic, packed));
     config->choices[KNOB_SPLIT_LOADS] = arithmetic_splits_loads(arithmetic) && (packed || !planar);
     config_set_at_most(space, config, KNOB_PREFETCH_W, usual_prefetch(arithmetic));
