@@ -10,7 +10,8 @@
 #include <string.h>
 
 struct facts {
-    int leader;     /* among the tensors that must share a type: a concatenation's pieces, or a residual and its sum */
+    int leader;     /* among the tensors that must share a type: a concatenation's pieces, a residual and its sum, or
+                       attention's */
     bool is_halved; /* of a leader */
 
     /* From its producer. */
@@ -47,6 +48,16 @@ static void share_type(struct facts all[], const struct tensor *first, const str
 static bool is_half_layer(const struct node *node)
 {
     return node_is_product(node) && node->task.type == TYPE_HALF;
+}
+
+static bool is_attention(const struct node *node)
+{
+    return node->kind == NODE_TASK && node->task.kind == &attention_kind;
+}
+
+static bool is_of_tokens(int input)
+{
+    return input == OPERAND_X || input == OPERAND_KEYS || input == OPERAND_VALUES;
 }
 
 static bool only_copies(const struct node *node)
@@ -86,6 +97,8 @@ static bool can_read_halves(const struct node *node, int input)
 {
     if (node_is_expression(node))
         return has_room_for_casts(node->task.expression) && !node->task.expression->interleaves;
+    if (is_attention(node))
+        return is_of_tokens(input);
     if (is_half_layer(node))
         return input == OPERAND_X || input == OPERAND_RESIDUAL;
     if (is_pool_or_gather(node) || (node->kind == NODE_TASK && node->task.kind == &reduction_kind))
@@ -101,7 +114,7 @@ static bool can_write_halves(const struct node *node)
     }
     if (is_pool_or_gather(node))
         return !node->task.conversions.load && !node->task.conversions.store;
-    return is_half_layer(node) || node_is_control(node, CONTROL_JOIN);
+    return is_half_layer(node) || is_attention(node) || node_is_control(node, CONTROL_JOIN);
 }
 
 static void allow_what_nodes_can(const struct graph *graph, struct facts all[])
@@ -125,6 +138,9 @@ static void allow_what_nodes_can(const struct graph *graph, struct facts all[])
             share_type(all, node->output->whole, node->output);
         if (is_half_layer(node) && node->task.epilogue.residual)
             share_type(all, node->inputs[OPERAND_RESIDUAL].tensor, node->output);
+        for (int j = 0; is_attention(node) && j < node->input_count; j++)
+            if (is_of_tokens(j))
+                share_type(all, node->inputs[j].tensor, node->output);
     }
 }
 
@@ -154,6 +170,10 @@ static void learn_from_producer(struct facts all[], const struct node *node)
     struct facts *y = &all[node->output->id];
     if (is_half_layer(node)) {
         y->was_half = y->is_coarse = !node->task.epilogue.residual || is_halved(all, node->output);
+        return;
+    }
+    if (is_attention(node)) { /* a mean of the values */
+        y->was_half = y->is_coarse = is_halved(all, node->output);
         return;
     }
     y->was_half = only_copies(node) || only_picks(node);
@@ -236,6 +256,8 @@ static void retype(struct arena *arena, struct node *node)
 {
     if (is_half_layer(node))
         node->task.type = half_type(view_dtype(&node->inputs[OPERAND_X]), node->output->dtype);
+    else if (is_attention(node))
+        node->task.attention.half_cache = node->task.attention.half_ends = 1;
     else if (node_is_expression(node))
         retype_expression(arena, node);
     else

@@ -58,6 +58,7 @@ struct attention {
     int64_t group;       /* so many heads in a row share one head of the keys and values */
     int64_t heads_first; /* 1: those two lie as [batch][head][token][element], as a decoder's cache does */
     int64_t half_cache;  /* 1: they are f16 */
+    int64_t half_ends;   /* 1: so are x and y */
     int64_t soft_cap;    /* 1: a score is scale[1] * tanh(product * scale[0]) */
     int64_t x_pitch, w_pitch, v_pitch; /* from one token to the next; 0 if there are no gaps */
     struct score_table fill;           /* an element that is not positive takes its score's place */

@@ -32,6 +32,7 @@ struct attender {
     struct operands operands;
     struct panels keys, values;
     const struct array *scores, *inverses, *packed_keys, *packed_values;
+    const struct array *queries; /* NULL, or the block's in f32 */
     const struct array *part_results,
         *part_weights; /* NULL with one part: [product][row][part][v], and its top and sum */
     int64_t key_heads, parts;
@@ -307,12 +308,40 @@ static expr score_row(struct builder *b, const struct attender *t, expr row)
     return ir_let(b, "scores", ir_scale(b, ir_step(b, row, t->first_row, -1), t->score_pitch));
 }
 
+static expr query_row(struct builder *b, const struct attender *t, expr row)
+{
+    return ir_let(b, "query", ir_scale(b, ir_step(b, row, t->first_row, -1), t->a->k));
+}
+
+struct widening {
+    const struct attender *t;
+    expr from, to;
+};
+
+static void widen_piece(struct builder *b, void *context, expr element, int count)
+{
+    const struct widening *w = context;
+    expr floats = load_floats(b, w->t, OPERAND_X, ir_step(b, w->from, element, 1), count);
+    ir_store(b, w->t->queries, ir_step(b, w->to, element, 1), count, floats);
+}
+
+static void widen_queries(struct builder *b, const struct attender *t)
+{
+    expr row = ir_loop_over_rows(b, &t->strips, t->block, &t->blocks);
+    struct widening w = {.t = t, .to = query_row(b, t, row)};
+    locate_rows(b, t, OPERAND_X, row, 1, &w.from);
+    ir_pieces(b, "element", t->a->k, b->lanes, widen_piece, &w);
+    ir_end(b);
+}
+
 static void score_tile(struct builder *b, void *context, expr first, int rows)
 {
     const struct attender *t = context;
     struct tile tile = begin_tile(b, t, rows, t->a->k);
-    locate_rows(b, t, OPERAND_X, first, rows, tile.a_rows);
-    tile.a = t->operands.x;
+    locate_rows(b, t, OPERAND_X, first, t->queries ? 0 : rows, tile.a_rows);
+    for (int r = 0; t->queries && r < rows; r++)
+        tile.a_rows[r] = r ? ir_offset(b, tile.a_rows[0], r * t->a->k) : query_row(b, t, first);
+    tile.a = t->queries ? t->queries : t->operands.x;
     tile.b = t->packed_keys;
     tile.b_start = panel_start(b, &t->keys, t->product, t->column);
     ir_tile(b, &tile);
@@ -354,6 +383,7 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
     }
     ir_tile(b, &tile);
 
+    const struct array *results = t->part_results ? t->part_results : t->operands.y;
     expr starts[MAX_TILE_ROWS];
     locate_rows(b, t, OPERAND_Y, first, t->part_results ? 0 : rows, starts);
     for (int r = 0; r < rows; r++) {
@@ -363,8 +393,8 @@ static void value_tile(struct builder *b, void *context, expr first, int rows)
         expr inverse = ir_load_scalar(b, t->inverses, ir_offset(b, ir_step(b, first, t->first_row, -1), r));
         inverse = ir_let(b, "inverse", ir_spread(b, inverse, b->lanes));
         for (int v = 0; v < tile.vectors; v++)
-            ir_store(b, t->part_results ? t->part_results : t->operands.y, ir_offset(b, start, (int64_t)v * b->lanes),
-                     lanes_used(t->columns, v, b->lanes), ir_binary(b, OP_MULTIPLY, tile.sums[r][v], inverse));
+            ir_store(b, results, ir_offset(b, start, (int64_t)v * b->lanes), lanes_used(t->columns, v, b->lanes),
+                     ir_cast(b, results->dtype, ir_binary(b, OP_MULTIPLY, tile.sums[r][v], inverse)));
     }
 }
 
@@ -397,7 +427,7 @@ struct key_group {
 static void multiply_elements(struct builder *b, void *context, expr element, int elements)
 {
     const struct key_group *g = context;
-    expr query = ir_let(b, "query", ir_load(b, g->t->operands.x, ir_step(b, g->query, element, 1), elements));
+    expr query = ir_let(b, "query", load_floats(b, g->t, OPERAND_X, ir_step(b, g->query, element, 1), elements));
     for (int i = 0; i < g->keys; i++) {
         expr key = load_floats(b, g->t, OPERAND_KEYS, ir_step(b, g->key[i], element, 1), elements);
         ir_assign(b, g->sums[i], ir_ternary(b, OP_MULTIPLY_ADD, query, key, g->sums[i]));
@@ -571,7 +601,7 @@ static void merge_piece(struct builder *b, void *context, expr column, int count
             ir_load(b, m->t->part_results, ir_offset(b, ir_step(b, m->from, column, 1), part * m->t->a->v), count);
         sum = ir_ternary(b, OP_MULTIPLY_ADD, own, ir_spread(b, m->shares[part], b->lanes), sum);
     }
-    ir_store(b, m->t->operands.y, ir_step(b, m->to, column, 1), count, sum);
+    ir_store(b, m->t->operands.y, ir_step(b, m->to, column, 1), count, ir_cast(b, m->t->operands.y->dtype, sum));
 }
 
 static void merge_row(struct builder *b, const struct attender *t, expr row)
@@ -616,6 +646,7 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     struct arithmetic arithmetic = arithmetic_for(problem);
     const struct attention *a = t.a;
     declare_operands(b, problem->task, &arithmetic, NULL, &t.operands);
+    b->kernel->reports_overflow = false; /* y is a mean of values that fit its type */
     find_sizes(b, &t);
     int64_t block_rows = t.blocks.size.most * knobs[KNOB_TILE_ROWS];
     t.scores = ir_array(b, STORAGE_THREAD, "scores", DTYPE_F32, block_rows * t.score_pitch);
@@ -640,6 +671,10 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     if (t.parts > 1)
         begin_part(b, &t, ir_let(b, "part", ir_digit(b, item, 1, t.parts)));
     t.first_row = ir_let(b, "first_row", ir_strip_start(b, &t.strips, ir_scale(b, t.block, t.blocks.size.most)));
+    if (t.packed_keys && a->half_ends) {
+        t.queries = ir_array(b, STORAGE_THREAD, "queries", DTYPE_F32, block_rows * a->k);
+        widen_queries(b, &t);
+    }
     if (t.packed_keys)
         ir_pieces_of(b, "panel", t.tokens, t.keys.width, LAST_MASKED, score_panel, &t);
     else

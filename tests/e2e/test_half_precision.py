@@ -1,5 +1,6 @@
 """--precision half: what is stored in 16 bits, and what must not be."""
 
+import math
 import re
 
 import numpy as np
@@ -220,6 +221,20 @@ def test_tensors_stay_in_16_bits_where_the_core_computes_in_them(hone):
     assert 1e-5 < error_of(got, exact) < 5e-3
 
 
+def test_attention_reads_and_writes_16_bits(hone):
+    weights = {name: random(32, 32, seed=seed) / 3 for seed, name in enumerate("qkvo")}
+    nodes = [node("MatMul", ["x", name], [f"x{name}"]) for name in "qkv"] + [
+        node("Transpose", ["xk"], ["keys"], perm=[0, 2, 1]),
+        node("MatMul", ["xq", "keys"], ["scores"]),
+        node("Softmax", ["scores"], ["shares"]),
+        node("MatMul", ["shares", "xv"], ["mixed"]),
+        node("MatMul", ["mixed", "o"], ["y"]),
+    ]
+    model, x = save(hone.folder / "m.onnx", nodes, [port("x", (2, 21, 32))], [port("y")], weights), random(2, 21, 32)
+    assert stored_types(hone, model) == ["f16"] * 4 + ["f32"]
+    assert error_of(run(hone, model, x, flags=ON_PI_5)[0], run(hone, model, x)[0]) < 5e-3
+
+
 def test_a_board_tunes_the_tasks_that_it_will_run(hone):
     model = products(hone, random(32, 32) / 6, random(32, 32, seed=1) / 6)
     for board, types in (("qemu:rpi5", {"f32_f16", "f16_f32"}), ("local", {"half"})):
@@ -249,12 +264,17 @@ def test_values_that_no_layer_rounds_or_bounds_keep_32_bits(hone):
     assert error_of(run(hone, model, x, flags=ON_PI_5)[0], (x @ w["w"]).max(1, keepdims=True) * 1e6) < 5e-3
 
 
-def test_silu_in_16_bits_is_as_close_as_they_allow(hone):
+@pytest.mark.parametrize("name", ["silu", "gelu"])
+def test_an_activation_in_16_bits_is_as_close_as_they_allow(hone, name):
     x = np.geomspace(1e-3, 6e4, 2048).astype(np.float16).astype(np.float32)
     x = np.concatenate([x, -x]).reshape(-1, 32)
-    nodes = [node("MatMul", ["x", "w"], ["p"]), *silu("p", "s"), node("MatMul", ["s", "w"], ["y"])]
-    model = save(hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": np.eye(32, dtype="f")})
-    wanted = x * (1 + np.tanh(x.astype(float) / 2)) / 2
+    activation = silu("p", "s") if name == "silu" else [node("Gelu", ["p"], ["s"])]
+    nodes = [node("MatMul", ["x", "w"], ["p"]), *activation, node("MatMul", ["s", "w"], ["y"])]
+    model = save(
+        hone.folder / "m.onnx", nodes, [port("x", x.shape)], [port("y")], {"w": np.eye(32, dtype="f")}, opset=20
+    )
+    wide = x.astype(float)
+    wanted = x * (1 + (np.tanh(wide / 2) if name == "silu" else np.vectorize(math.erf)(wide / 2**0.5))) / 2
     assert stored_types(hone, model)[0] == "f16"
     np.testing.assert_allclose(run(hone, model, x, flags=ON_PI_5)[0], wanted, rtol=3e-3, atol=3e-4)
 

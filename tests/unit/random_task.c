@@ -101,6 +101,7 @@ struct task random_attention(struct random *random)
     a->heads *= a->group;
     a->heads_first = between(random, 0, 1);
     a->half_cache = between(random, 0, 1);
+    a->half_ends = a->half_cache && between(random, 0, 1);
     a->soft_cap = between(random, 0, 1);
     int64_t *const pitches[] = {&a->x_pitch, &a->w_pitch, &a->v_pitch};
     for (int i = 0; i < (a->heads_first ? 1 : COUNT_OF(pitches)); i++)

@@ -62,8 +62,20 @@ expr math_erfc(struct builder *b, expr x)
 }
 
 /* max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2. At infinity it is infinite, and at minus infinity NaN, as x times 0 is. */
+/* A sigmoid of an odd polynomial is within 3e-5. At the reach, that sigmoid is 0 or 1. */
+static expr gelu_in_halves(struct builder *b, expr x)
+{
+    static const double series[] = {1.595, 0.07401, -0.000703};
+    const double reach = 6;
+    expr bounded = clamped(b, x, -reach, reach);
+    expr slope = polynomial_at(b, (struct polynomial){series, COUNT_OF(series)}, times(b, bounded, bounded));
+    return math_gate(b, x, times(b, bounded, slope));
+}
+
 expr math_gelu(struct builder *b, expr x)
 {
+    if (x->dtype == DTYPE_F16)
+        return gelu_in_halves(b, x);
     expr magnitude = magnitude_of(b, with(b, OP_MIN, x, tail_end(x->dtype, 2)));
     const struct precision *precision = precision_of(x->dtype);
     if (!precision->normal_above.count) {

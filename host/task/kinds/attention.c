@@ -21,6 +21,7 @@ static const struct task_field fields[] = {
     {"group", 1, {AT(group)}},
     {"heads_first", 0, {AT(heads_first)}},
     {"half_cache", 0, {AT(half_cache)}},
+    {"half_ends", 0, {AT(half_ends)}},
     {"soft_cap", 0, {AT(soft_cap)}},
     {"x_pitch", 0, {AT(x_pitch)}},
     {"w_pitch", 0, {AT(w_pitch)}},
@@ -80,6 +81,8 @@ static bool check(const struct task *task, struct error *err)
             return error_input(err, "a pitch must be more than the elements of a token's heads, or left out");
     if ((a->zero_nan | a->heads_first | a->half_cache | a->soft_cap) > 1)
         return error_input(err, "zero_nan, heads_first, half_cache and soft_cap are each 0 or 1");
+    if (a->half_ends > a->half_cache)
+        return error_input(err, "half_ends is 0 or 1, and needs half_cache=1");
     if (a->live_m > a->m || a->live_n > a->n)
         return error_input(err, "live_m and live_n are at most m and n");
     if (task_varies_in(task, ATTENTION_ROWS) != (a->live_m > 0) ||
@@ -91,11 +94,17 @@ static bool check(const struct task *task, struct error *err)
     return check_table(a, &a->fill, "fill", err) && check_table(a, &a->mask, "mask", err);
 }
 
+static enum dtype stored_type(const struct attention *a, enum operand which)
+{
+    bool is_end = which == OPERAND_X || which == OPERAND_Y;
+    return (is_end ? a->half_ends : a->half_cache) ? DTYPE_F16 : DTYPE_F32;
+}
+
 static struct operand_type tokens(const struct attention *a, enum operand which)
 {
     struct token_layout own = attention_layout(a, which);
     bool is_cached = which == OPERAND_KEYS || which == OPERAND_VALUES;
-    enum dtype dtype = is_cached && a->half_cache ? DTYPE_F16 : DTYPE_F32;
+    enum dtype dtype = stored_type(a, which);
     if (is_cached && a->heads_first)
         return (struct operand_type){dtype, {4, {a->batch, own.heads, own.tokens, own.width}}};
     if (own.pitch == own.heads * own.width)
@@ -205,7 +214,7 @@ static int64_t token_at(const struct head *h, enum operand operand, int64_t toke
 
 static float element_at(const struct head *h, enum operand operand, int64_t index)
 {
-    return (float)dtype_load(h->task->attention.half_cache ? DTYPE_F16 : DTYPE_F32, h->operands[operand], index).real;
+    return (float)dtype_load(stored_type(&h->task->attention, operand), h->operands[operand], index).real;
 }
 
 static const float *table_row(const struct head *h, enum operand operand, const struct score_table *table, int64_t row)
@@ -247,15 +256,15 @@ static void multiply(const struct task *task, struct product_sizes sizes, const 
 static void compute_rows(const struct head *h, int64_t first, int64_t rows)
 {
     const struct attention *a = &h->task->attention;
-    for (int64_t i = 0; i < rows; i++)
-        memcpy(h->queries + i * a->k, (const float *)h->operands[OPERAND_X] + token_at(h, OPERAND_X, first + i),
-               (size_t)a->k * sizeof(float));
+    for (int64_t i = 0; i < rows * a->k; i++)
+        h->queries[i] = element_at(h, OPERAND_X, token_at(h, OPERAND_X, first + i / a->k) + i % a->k);
     multiply(h->task, (struct product_sizes){rows, h->count, a->k}, h->queries, h->keys, h->scores);
     for (int64_t i = 0; i < rows; i++)
         weigh_row(h, first + i, h->scores + i * h->count, h->weights + i * h->count);
     multiply(h->task, (struct product_sizes){rows, a->v, h->count}, h->weights, h->values, h->results);
     for (int64_t i = 0; i < rows * a->v; i++)
-        ((float *)h->operands[OPERAND_Y])[token_at(h, OPERAND_Y, first + i / a->v) + i % a->v] = (float)h->results[i];
+        dtype_store(stored_type(a, OPERAND_Y), h->operands[OPERAND_Y],
+                    token_at(h, OPERAND_Y, first + i / a->v) + i % a->v, (union scalar){.real = h->results[i]});
 }
 
 static void compute(struct arena *arena, const struct task *task, void *const operands[OPERAND_COUNT])

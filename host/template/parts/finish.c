@@ -89,7 +89,8 @@ static bool finishes_in_halves(const struct operands *operands)
     bool only_clamps = operands->epilogue.input_count == 1, has_steps_in_halves = true;
     for (const struct term *term = formula->terms; term < formula->terms + formula->count; term++) {
         only_clamps &= term->kind != TERM_APPLY || (term->op >= OP_MIN && term->op <= OP_AT_LEAST);
-        has_steps_in_halves &= term->kind != TERM_APPLY || !op_is_function(term->op) || term->op == OP_GATE;
+        has_steps_in_halves &=
+            term->kind != TERM_APPLY || !op_is_function(term->op) || term->op == OP_GATE || term->op == OP_GELU;
     }
     return only_clamps || (has_steps_in_halves && operands->y->dtype == DTYPE_F16);
 }
