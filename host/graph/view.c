@@ -185,6 +185,8 @@ bool view_compose_split(const struct view *source, const struct view *reader, st
 {
     struct view digits = with_axes_merged(source), whole = with_axes_merged(reader);
     struct view split = {.tensor = reader->tensor, .offset = reader->offset};
+    if (!digits.shape.rank)
+        return false;
     for (int axis = 0; axis < whole.shape.rank; axis++) {
         int64_t size = whole.shape.sizes[axis], stride = whole.strides[axis];
         for (int digit = 1; digit <= digits.shape.rank && size > 1; digit++) {

@@ -101,7 +101,10 @@ def operators_without_rows() -> list[str]:
     """A frozen graph's operators become the same tasks as those of the other two formats."""
     sections = re.split(r"^##+ ", (HONE.parents[1] / "docs/operators.md").read_text(), flags=re.MULTILINE)
     lines = [
-        line for section in sections if section.startswith(("ONNX\n", "ONNX Runtime", "TFLite\n")) for line in section.splitlines()
+        line
+        for section in sections
+        if section.startswith(("ONNX\n", "ONNX Runtime", "TFLite\n"))
+        for line in section.splitlines()
     ]
     listed = re.findall(r"`(\w+)`", "".join(line for line in lines if line.startswith("|")))
     return sorted(set(listed) - {name.partition("-")[0] for name in ROWS})

@@ -64,8 +64,18 @@ def test_ctrl_c_in_a_notebook_stops_the_search_and_keeps_its_trials(inside):
 
 def test_any_memory_order_will_do_but_no_other_shape_or_type(hone):
     net = built(hone, product(hone.folder))
-    unaligned = np.frombuffer(b"." + X.tobytes(), np.float32, offset=1).reshape(X.shape)
-    for x in (X, np.asfortranarray(X), np.repeat(X, 2, 1)[:, ::2], X.astype(">f4"), unaligned, X.tolist(), {"x": X}):
+    unaligned = np.frombuffer(bytearray(b"." + X.tobytes()), np.float32, offset=1).reshape(X.shape)
+    read_only = np.broadcast_to(X, X.shape)
+    for x in (
+        X,
+        np.asfortranarray(X),
+        np.repeat(X, 2, 1)[:, ::2],
+        X.astype(">f4"),
+        unaligned,
+        read_only,
+        X.tolist(),
+        {"x": X},
+    ):
         assert np.array_equal(net.run(x)[0], X @ WEIGHTS)
     assert not np.shares_memory(net.run(X)[0], net.run(X)[0])
     for x, error, words in (

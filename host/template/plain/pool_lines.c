@@ -15,6 +15,7 @@ enum {
     BAND_ROWS = 8,
     BAND_ELEMENTS = 65536,
     LINE_ELEMENTS = 8192,
+    MOST_SCRATCH_ELEMENTS = 1 << 22,
     LEAST_REACHES = 4, /* in a strip, since its neighbour repeats one */
 };
 
@@ -105,6 +106,9 @@ bool pool_suits_lines(const struct builder *b, const struct plain *plain)
     const struct conv2d *pool = &plain->task->pool.conv;
     const struct window *down = &pool->vertical, *across = &pool->horizontal;
     struct plan plan = plan_of(pool);
+    if (span_of(across, plan.columns) > MOST_SCRATCH_ELEMENTS / pool->channels / (plan.rounds + 1))
+        return false;
+
     double height = (double)MIN(down->size, down->input), width = (double)MIN(across->size, across->input);
     double vectors = (double)divide_up(pool->channels, b->lanes), filled = (double)pool->channels / b->lanes;
     const double sharing = 4; /* a line is stored, loaded and stored again, and each row is loaded twice */
