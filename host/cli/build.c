@@ -234,7 +234,10 @@ static bool run(struct context *context, struct error *err)
     const struct layer *layers = network ? network->layers : &kernel_layer;
     int count = network ? network->graph->nodes.count : 1;
     struct coverage coverage = coverage_of(layers, count);
-    layers_print(layers, count, arguments->json, stdout);
+    if (arguments->json || arguments->lists_layers)
+        layers_print(layers, count, arguments->json, stdout);
+    else
+        layers_summarize(layers, count, stdout);
     fflush(stdout);
     if (arguments->strict && !check_all_tuned(layers, count, err))
         return false;

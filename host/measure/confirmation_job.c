@@ -85,6 +85,18 @@ static double run_limit(const struct confirmation_job *job, int64_t bytes)
     return policy_run_limit(&one_call, &size);
 }
 
+/* `times` is [runs][layers]. */
+static double *medians_of_runs(struct arena *arena, const double times[], int layers, int runs)
+{
+    double *medians = ARENA_ARRAY(arena, double, layers), *samples = ARENA_ARRAY(arena, double, runs);
+    for (int layer = 0; layer < layers; layer++) {
+        for (int run = 0; run < runs; run++)
+            samples[run] = times[run * layers + layer];
+        medians[layer] = median(samples, runs);
+    }
+    return medians;
+}
+
 static bool run_rounds(struct confirmation_job *job, struct measurer *measurer, struct arena *arena, struct error *err)
 {
     const struct test_case *test_case = &job->test_case;
@@ -108,7 +120,7 @@ static bool run_rounds(struct confirmation_job *job, struct measurer *measurer, 
         for (enum side side = 0; side < SIDES; side++) {
             double *layers = &times[side][round * most_layers];
             wire_Verdict verdict;
-            if (!profile_once(measurer, &request, job->blobs[side], layers, &verdict, err))
+            if (!profile_once(measurer, &request, job->blobs[side], 0, layers, &verdict, err))
                 return false;
             busy_runs += measurer_busy_share(measurer, &verdict) > 0;
             for (int i = 0; i < job->networks[side]->graph->nodes.count; i++)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PROFILE_RUNS = 7 };
+enum { PROFILE_RUNS = 8, SLOW_PROFILE_RUNS = 2, MOST_EARLIER_CALLS = 4 };
 #define SLOW_NETWORK_SECONDS 1.0
 
 /* The reply is the weights, and then the blob. */
@@ -119,7 +119,7 @@ static bool run_job(struct measurer *measurer, const wire_Job *job, struct bytes
            error_set(err, ERROR_WORK, "the network failed: %s", verdict->message);
 }
 
-bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes blob, double out[],
+bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes blob, int earlier_calls, double out[],
                   wire_Verdict *verdict, struct error *err)
 {
     wire_Job job = *plain;
@@ -127,7 +127,9 @@ bool profile_once(struct measurer *measurer, const wire_Job *plain, struct bytes
     job.prepare = job.call;
     job.call.entry = ENTRY_PROFILE;
     job.has_timing = true;
-    job.timing.repeat = 0;
+    job.timing.repeat = (uint32_t)earlier_calls;
+    job.timing.number = 1;
+    job.timing.min_repeat_ms = 0;
     job.timing.by_kernel = true;
     return run_job(measurer, &job, blob, verdict, err) &&
            measurer_fetch(measurer, &job.buffers[REGION_TIMES], out, err);
@@ -149,27 +151,20 @@ const int64_t *fetch_slots(struct arena *arena, struct measurer *measurer, const
     return NULL;
 }
 
-double *medians_of_runs(struct arena *arena, const double times[], int layers, int runs)
-{
-    double *medians = ARENA_ARRAY(arena, double, layers), *samples = ARENA_ARRAY(arena, double, runs);
-    for (int layer = 0; layer < layers; layer++) {
-        for (int run = 0; run < runs; run++)
-            samples[run] = times[run * layers + layer];
-        medians[layer] = median(samples, runs);
-    }
-    return medians;
-}
-
+/* Another program takes the core at about the same moment of each fresh process, and so would always be charged to one
+ * layer. So the runs follow different numbers of calls, and each layer keeps its least time. */
 static bool profile(struct inference_job *run, struct error *err)
 {
     int count = run->inference->network->graph->nodes.count + 1;
-    int runs = run->inference->seconds > SLOW_NETWORK_SECONDS ? 1 : PROFILE_RUNS;
-    double *times = ARENA_ARRAY(run->arena, double, (int64_t)count *runs);
-    for (int i = 0; i < runs; i++)
-        if (!profile_once(run->measurer, &run->job, run->code.blob, &times[(int64_t)i * count], &(wire_Verdict){0},
-                          err))
+    int runs = run->inference->seconds > SLOW_NETWORK_SECONDS ? SLOW_PROFILE_RUNS : PROFILE_RUNS;
+    double *times = ARENA_ARRAY(run->arena, double, count), *least = ARENA_ARRAY(run->arena, double, count);
+    for (int i = 0; i < runs; i++) {
+        if (!profile_once(run->measurer, &run->job, run->code.blob, i % MOST_EARLIER_CALLS, times, &(wire_Verdict){0}, err))
             return false;
-    run->inference->layer_seconds = medians_of_runs(run->arena, times, count, runs);
+        for (int layer = 0; layer < count; layer++)
+            least[layer] = i ? MIN(least[layer], times[layer]) : times[layer];
+    }
+    run->inference->layer_seconds = least;
     return true;
 }
 

@@ -21,10 +21,9 @@ MUST_USE bool infer(struct arena *, struct measurer *, struct inference *, struc
 
 /* The buffers are the network's regions, in their order, with no weights yet. */
 void test_case_describe_network(struct arena *, struct test_case *, const struct inference *);
-/* Each layer's seconds in one run of an answering job, after a run that brings the caches to their usual state. */
-MUST_USE bool profile_once(struct measurer *, const wire_Job *, struct bytes blob, double out[], wire_Verdict *,
+/* Each layer's seconds in one run of an answering job, after a run that brings the caches to their usual state, and so
+ * many more. */
+MUST_USE bool profile_once(struct measurer *, const wire_Job *, struct bytes blob, int earlier_calls, double out[], wire_Verdict *,
                            struct error *);
 /* The slots after such a run. Fails if the run did, with the check's reason. */
 const int64_t *fetch_slots(struct arena *, struct measurer *, const wire_Job *, const struct network *, struct error *);
-/* `times` is [runs][layers]. */
-double *medians_of_runs(struct arena *, const double times[], int layers, int runs);

@@ -81,3 +81,41 @@ void layers_print(const struct layer layers[], int count, bool json, FILE *file)
     json_decref(array);
     arena_free(&scratch);
 }
+
+/* The layers that have one reason for their default configs. */
+struct untuned {
+    const char *reason, *first;
+    int count;
+};
+
+void layers_summarize(const struct layer layers[], int count, FILE *file)
+{
+    enum { MOST_REASONS = 5 };
+    struct untuned groups[MOST_REASONS + 1] = {[MOST_REASONS].reason = "other reasons, which --layers lists"};
+    for (const struct layer *layer = layers; layer < layers + count; layer++) {
+        if (!layer->search_space || layer->choice.record)
+            continue;
+        struct untuned *group = groups;
+        while (group < groups + MOST_REASONS && group->count && !text_equal(group->reason, layer->choice.reason))
+            group++;
+        group->reason = group->reason ? group->reason : layer->choice.reason;
+        group->first = group->count++ ? group->first : name_of(layer);
+    }
+
+    struct arena scratch = {0};
+    struct columns table = {.arena = &scratch, .alignment = "lrl", .fit = LONG_FIRST_ENTRY_GETS_A_LINE};
+    struct coverage coverage = coverage_of(layers, count);
+    if (coverage.tuned)
+        COLUMNS_ROW(&table, "tuned", label_count(coverage.tuned, "layer").text,
+                    arena_printf(&scratch, "%s in all", label_seconds(coverage.tuned_seconds).text));
+    for (const struct untuned *group = groups; group < groups + COUNT_OF(groups); group++) {
+        enum { NAME_WIDTH = 40 };
+        if (!group->count)
+            continue;
+        const char *first = group->count < coverage.tunable ? cut_to_width(&scratch, group->first, NAME_WIDTH) : "";
+        COLUMNS_ROW(&table, "default", label_count(group->count, "layer").text,
+                    *first ? arena_printf(&scratch, "%s; the first is %s", group->reason, first) : group->reason);
+    }
+    columns_print(&table, file);
+    arena_free(&scratch);
+}

@@ -143,7 +143,8 @@ class TestRecords:
         return hone.write("other.jsonl", "".join(lines))
 
     def test_tuned_layers_apply_and_stay_right(self, hone, tuned):
-        listing = hone.run("build", tuned, "-o", "out", "--strict").stdout
+        assert re.fullmatch(r"tuned +3 layers +[\d.]+ [um]s in all\n", hone.run("build", tuned, "-o", "out").stdout)
+        listing = hone.run("build", tuned, "-o", "out", "--strict", "--layers").stdout
         assert [line.split()[::2] for line in listing.splitlines()][0][:2] == ["stem", "tuned"]
         assert "#define NET_THREADS 1" in (hone.folder / "out/net.h").read_text()
         assert all(task["tuned"] for task in hone.json("tasks", tuned))
