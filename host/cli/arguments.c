@@ -26,7 +26,8 @@ static const struct flag {
 } flags[] = {
     {"-o", "DIR", TEXT, AT(output), FLAGS_OUTPUT, "the folder to write into", 0, 0},
     {"--name", "NAME", TEXT, AT(name), FLAGS_BUILD, "the library's name and the prefix of its functions (net)", 0, 0},
-    {"--layers", NULL, SWITCH, AT(lists_layers), FLAGS_BUILD, "list each layer, with its task and config's source", 0, 0},
+    {"--layers", NULL, SWITCH, AT(lists_layers), FLAGS_BUILD, "list each layer, with its task and config's source", 0,
+     0},
     {"--strict", NULL, SWITCH, AT(strict), FLAGS_BUILD, "fail unless every layer is tuned", 0, 0},
     {"--input", "[NAME=]FILE", TEXTS, AT(inputs), FLAGS_RUN,
      "a .npy file for an input; repeatable (seeded random values)", 0, 0},

@@ -159,7 +159,8 @@ static bool profile(struct inference_job *run, struct error *err)
     int runs = run->inference->seconds > SLOW_NETWORK_SECONDS ? SLOW_PROFILE_RUNS : PROFILE_RUNS;
     double *times = ARENA_ARRAY(run->arena, double, count), *least = ARENA_ARRAY(run->arena, double, count);
     for (int i = 0; i < runs; i++) {
-        if (!profile_once(run->measurer, &run->job, run->code.blob, i % MOST_EARLIER_CALLS, times, &(wire_Verdict){0}, err))
+        if (!profile_once(run->measurer, &run->job, run->code.blob, i % MOST_EARLIER_CALLS, times, &(wire_Verdict){0},
+                          err))
             return false;
         for (int layer = 0; layer < count; layer++)
             least[layer] = i ? MIN(least[layer], times[layer]) : times[layer];

@@ -23,7 +23,7 @@ MUST_USE bool infer(struct arena *, struct measurer *, struct inference *, struc
 void test_case_describe_network(struct arena *, struct test_case *, const struct inference *);
 /* Each layer's seconds in one run of an answering job, after a run that brings the caches to their usual state, and so
  * many more. */
-MUST_USE bool profile_once(struct measurer *, const wire_Job *, struct bytes blob, int earlier_calls, double out[], wire_Verdict *,
-                           struct error *);
+MUST_USE bool profile_once(struct measurer *, const wire_Job *, struct bytes blob, int earlier_calls, double out[],
+                           wire_Verdict *, struct error *);
 /* The slots after such a run. Fails if the run did, with the check's reason. */
 const int64_t *fetch_slots(struct arena *, struct measurer *, const wire_Job *, const struct network *, struct error *);

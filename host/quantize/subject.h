@@ -32,8 +32,8 @@ struct form {
     bool is_offered;
     struct layer_recipe recipe;
     int largest_weight; /* as a level */
-    double noise;   /* the variance that it adds to the layer's results, as a share of their own */
-    double seconds; /* on the target */
+    double noise;       /* the variance that it adds to the layer's results, as a share of their own */
+    double seconds;     /* on the target */
 };
 
 /* A product with constant float weights. */

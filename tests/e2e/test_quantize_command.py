@@ -71,6 +71,21 @@ def test_the_error_that_it_reports_is_what_a_library_has_on_new_inputs_and_on_an
     np.testing.assert_array_equal(run(hone, "net.hone", new[:1], flags=["--board", "qemu:rpi4"])[0], got[:1])
 
 
+def test_weights_make_up_for_each_others_errors_where_inputs_move_together(hone):
+    """The inputs are whole levels, so all the error is the weights'."""
+    w = random(256, 64)
+    model = save(
+        hone.folder / "net.onnx", [node("MatMul", ["x", "w"], ["y"])], [port("x", [1, 32, 256])], [port("y")], {"w": w}
+    )
+    samples = np.float32(np.random.default_rng(0).integers(0, 256, (48, 32, 16))).repeat(16, axis=2)
+    np.save(hone.folder / "samples.npy", samples[:40])
+    assert precisions(quantize(hone, model, *PI_5)) == ["i8"]
+
+    new, steps = samples[40:], np.abs(w).max(0) / 127
+    got = results(built(hone, "net.hone", "--target", "native"), new)
+    assert error_of(got, new @ w) < 0.7 * error_of(new @ (np.rint(w / steps) * steps), new @ w)
+
+
 def test_a_bound_that_nothing_meets_names_the_least_that_would(hone):
     model = save_two_layers(hone)
     words = ["quantize", model, "--samples", "samples.npy", "-o", "net.hone", *PI, "--max-error"]

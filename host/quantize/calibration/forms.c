@@ -91,7 +91,8 @@ static bool has_ordinary_weights(const struct subject_layer *layer)
     return is_ordinary;
 }
 
-/* x86 without VNNI has a faster dot for weights of 7 bits. A wider window takes Winograd's method, which has no use for it. */
+/* x86 without VNNI has a faster dot for weights of 7 bits. A wider window takes Winograd's method, which has no use for
+ * it. */
 static int largest_weight_for_bytes(const struct target *target, const struct task *task)
 {
     enum { SEVEN_BITS = 64 };

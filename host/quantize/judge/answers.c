@@ -95,7 +95,7 @@ static bool rows_add_up(const struct kept_rows *kept, bool as_logarithms)
     for (const float *row = kept->values; row < kept->values + kept->count * kept->length; row += kept->length) {
         double total = 0;
         for (int64_t j = 0; j < kept->length; j++)
-            total += as_logarithms ? exp(row[j]) : row[j] >= 0 ? row[j] : NAN;
+            total += as_logarithms ? expf(row[j]) : row[j] >= 0 ? row[j] : NAN;
         if (!(fabs(total - 1) < slack))
             return false;
     }
