@@ -32,6 +32,7 @@ static bool computes_in_floats(const struct node *node)
     if (node_is_product(node))
         return !sums_integers(task_types_of(&node->task));
     bool has_floats = dtype_is_float(node->output->dtype);
+    has_floats |= node_is_expression(node) && expression_reduces(node->task.expression);
     for (int i = 0; i < node->input_count; i++)
         has_floats |= node->inputs[i].tensor && !view_is_constant(&node->inputs[i]) &&
                       dtype_is_float(view_dtype(&node->inputs[i]));
