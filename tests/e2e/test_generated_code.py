@@ -37,11 +37,11 @@ PIECEWISE = ACTIVATIONS[:7]
 TYPES = {
     "dense": ["i8", "i8,w_max=127", "i8_i32,w_max=64", "i8_f32,row_scales=1", "w4,w_zero=1"],
     "pointwise": ["i8,w_zero=1", "w8"],
-    "depthwise": ["i8", "i16"],
+    "depthwise": ["i8", "i16", "f16"],
     "grouped": ["i8_i32"],
     "plain": ["i8", "half"],
-    "winograd": ["i8", "i8_i32,w_zero=1", "half"],
-    "chain": ["i8,w_max=127", "i8,w_zero=1", "half"],
+    "winograd": ["i8", "i8_i32,w_zero=1", "f16"],
+    "chain": ["i8,w_max=127", "i8,w_zero=1", "f32_f16"],
 }
 ROUNDS = int(os.environ.get("RANDOM_ROUNDS", "1"))  # more, for a longer search after a change to a template
 

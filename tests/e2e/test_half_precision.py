@@ -303,3 +303,18 @@ def test_a_tensor_of_16_bits_holds_its_values_or_fails_the_check(hone, middle, g
     np.save(hone.folder / "x.npy", x * 1.2)
     message = hone.run("run", model, "--input", "x.npy", *flags, status=1).stderr
     assert "passed 65504" in message and "node 'wide'" in message
+
+
+def test_tensors_of_16_bits_may_vary_in_size(hone):
+    weights = {"a": random(24, 3, 3, 3) / 3, "b": random(24, 1, 3, 3) / 2, "c": random(5, 48, 3, 3) / 12}
+    nodes = [
+        node("Conv", ["x", "a"], ["stem"], pads=[1] * 4),
+        node("Conv", ["stem", "b"], ["filtered"], pads=[1] * 4, group=24),
+        node("Concat", ["stem", "filtered"], ["both"], axis=1),
+        node("MaxPool", ["both"], ["small"], kernel_shape=[2, 2], strides=[2, 2]),
+        node("Conv", ["small", "c"], ["y"], pads=[1] * 4),
+    ]
+    model = save(hone.folder / "m.onnx", nodes, [port("x", (1, 3, "height", "width"))], [port("y")], weights)
+    x, shapes = random(1, 3, 13, 21), ("--shape", "height=4..40", "--shape", "width=4..40")
+    assert "type=f16 " in hone.run("tasks", model, *shapes, *HALF, "--target", "rpi5").stdout
+    assert error_of(run(hone, model, x, flags=(*shapes, *ON_PI_5))[0], run(hone, model, x, flags=shapes)[0]) < 5e-3
