@@ -70,7 +70,8 @@ static double price_of(const struct search_space *search_space, const struct can
     const struct array *w = task_elements(problem->task, OPERAND_W) ? kernel->arrays.items[OPERAND_W] : NULL;
     double bytes = w ? (double)(w->count * dtype_size(w->dtype)) : 0;
     arena_free(&scratch);
-    return exp2f(features.values[FEATURE_ESTIMATE]) + memory_price(problem->target, problem->threads, bytes);
+    return exp2f(features.values[FEATURE_ESTIMATE]) +
+           memory_price(problem->target, problem->threads, bytes, sums_integers(task_types_of(problem->task)));
 }
 
 static void add_templates(struct arena *arena, struct search_space *search_space)

@@ -31,6 +31,10 @@ enum { SPLIT_INTEGER_VECTORS = 2, UNSPLIT_WAIT = 6 };
 /* Threads that read the same data in step still drift apart now and then. */
 #define PASSES_OF_A_ROUND 1.25
 
+/* A quantized model is a quarter of the size, so each added byte is four times the share of it. A small board feels
+ * that. */
+#define QUANTIZED_BYTE_WORTH 4.0
+
 static double vector_cycles(const struct target *target)
 {
     return (double)target->lanes / target->multiply_adds_per_cycle;
@@ -74,6 +78,16 @@ static bool is_too_small_to_split(const struct step *step)
     return !dtype_is_float(step->dot->a) && (step->vectors != SPLIT_INTEGER_VECTORS || step->rows < LEAST_SPLIT_ROWS);
 }
 
+/* Sixteen bytes take one cycle, and run a step ahead of their use. Integers have two bytes, and weights that are
+ * widened one. */
+static double split_load_cycles(const struct target *target, const struct step *step)
+{
+    double x_loads = step_x_loads(target, step), w_loads = (double)step->vectors;
+    if (dtype_is_float(step->dot->a))
+        return x_loads + w_loads;
+    return x_loads / 2 + w_loads / (step->decodings ? 4 : 2);
+}
+
 double step_cycles(const struct target *target, const struct step *step, enum misses misses)
 {
     if (step->pipelined && is_too_small_to_split(step))
@@ -82,8 +96,8 @@ double step_cycles(const struct target *target, const struct step *step, enum mi
 
     double arithmetic = arithmetic_cost(target, step) * vector_cycles(target);
     double loads = (double)step->vectors + step_x_loads(target, step);
-    if (step->pipelined) /* each load takes one cycle, and runs a step ahead of its use */
-        return arithmetic + loads;
+    if (step->pipelined)
+        return arithmetic + split_load_cycles(target, step);
     if (misses == MISSES_USUAL || step->dot->form == DOT_TWO_STEPS)
         return arithmetic + streaming_cost(target, step, loads) * vector_cycles(target);
     return MAX(arithmetic, loads * LEAST_LOAD_CYCLES) + loads * target->costs.tile_load;
@@ -115,9 +129,10 @@ double work_cycles(const struct target *target, const struct work *work, int thr
     return MAX(computing, waiting) + unhidden * MIN(computing, waiting) + hand_off;
 }
 
-double memory_price(const struct target *target, int threads, double bytes)
+double memory_price(const struct target *target, int threads, double bytes, bool is_quantized)
 {
-    return target->costs.added_byte * bytes / threads;
+    double worth = is_quantized && !target->large_cache ? QUANTIZED_BYTE_WORTH : 1;
+    return target->costs.added_byte * bytes * worth / threads;
 }
 
 bool too_short_to_share(const struct target *target, double multiply_adds, double weight_bytes)

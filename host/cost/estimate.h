@@ -40,7 +40,7 @@ double work_core_cycles(const struct target *, const struct work *);
 /* From start to end, on threads that share the bus. */
 double work_cycles(const struct target *, const struct work *, int threads);
 /* What it is worth in cycles, to store so many bytes of weights less. */
-double memory_price(const struct target *, int threads, double bytes);
+double memory_price(const struct target *, int threads, double bytes, bool is_quantized);
 /* Whether work is too short to be worth handing to other threads. */
 bool too_short_to_share(const struct target *, double multiply_adds, double weight_bytes);
 

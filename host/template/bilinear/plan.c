@@ -288,6 +288,7 @@ double bilinear_choose_default(const struct bilinear_sizes *sizes, const struct 
     struct plan plan = bilinear_plan(sizes, knobs);
     if (!bilinear_valid(sizes, knobs))
         return INFINITY;
-    return plan_cycles(sizes, problem, &plan, cycles_per_step) +
-           memory_price(problem->target, problem->threads, (double)u_bytes(sizes));
+    return plan_cycles(sizes, problem, &plan, cycles_per_step) + memory_price(problem->target, problem->threads,
+                                                                              (double)u_bytes(sizes),
+                                                                              sums_integers(sizes->arithmetic.types));
 }
