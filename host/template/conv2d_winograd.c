@@ -12,7 +12,7 @@
 /* With `fold_stride`, a copy of the image has the pixels under one step of the stride as channels of one pixel.
  * That fills the vectors of a first layer, which has few channels. */
 enum { KNOB_PATCH_HEIGHT = BILINEAR_KNOBS, KNOB_PATCH_WIDTH, KNOB_FOLD_STRIDE, KNOB_COUNT };
-enum { MAX_TAPS = 7, MAX_STRIDE = 2 };
+enum { MAX_TAPS = 14, MAX_TAPS_IN_IMAGES = 7, MAX_STRIDE = 2 };
 
 struct axis {
     struct window window;
@@ -43,9 +43,11 @@ struct winograd {
     struct patch patch; /* that is being written */
 };
 
-static bool suits(const struct window *window)
+/* `is_signal`: the layer is of floats, and its window moves along only this axis. */
+static bool suits(const struct window *window, bool is_signal)
 {
-    return window->size <= MAX_TAPS && window->stride <= MIN(MAX_STRIDE, window->size);
+    int64_t most_taps = is_signal && window->stride == 1 ? MAX_TAPS : MAX_TAPS_IN_IMAGES;
+    return window->size <= most_taps && window->stride <= MIN(MAX_STRIDE, window->size);
 }
 
 static bool accepts(const struct task *task)
@@ -53,10 +55,11 @@ static bool accepts(const struct task *task)
     const struct conv2d *conv = &task->conv;
     const struct types *types = task_types_of(task);
     bool fits_type = sums_integers(types) ? types->x == DTYPE_I8 : !expands_weights(types);
+    bool is_signal = task->type == TYPE_F32 && conv->vertical.size == 1;
     bool is_dilated = conv->vertical.dilation > 1 || conv->horizontal.dilation > 1;
     bool is_strided = conv->vertical.stride > 1 || conv->horizontal.stride > 1;
-    return fits_type && conv->groups == 1 && !(is_dilated && is_strided) && suits(&conv->vertical) &&
-           suits(&conv->horizontal) && (has_overlap(&conv->vertical) || has_overlap(&conv->horizontal));
+    return fits_type && conv->groups == 1 && !(is_dilated && is_strided) && suits(&conv->vertical, false) &&
+           suits(&conv->horizontal, is_signal) && (has_overlap(&conv->vertical) || has_overlap(&conv->horizontal));
 }
 
 static struct conv2d conv_of(const struct problem *problem, const int64_t knobs[])
@@ -502,7 +505,8 @@ static void lower(struct builder *b, const struct problem *problem, const int64_
     bilinear.rows = extent_product(b, extent_product(b, w.images.batch, w.down.patches), w.across.patches);
 
     const struct dot *dot = w.operands.arithmetic.dot;
-    w.halfway = w.halfway_out = add_halfway(b, dot->a, (int64_t)w.down.filtering.points * w.across.filtering.inputs);
+    int64_t widest = MAX(w.across.filtering.inputs, w.across.filtering.points);
+    w.halfway = w.halfway_out = add_halfway(b, dot->a, w.down.filtering.points * widest);
     if (dot->sum != dot->a)
         w.halfway_out = add_halfway(b, dot->sum, (int64_t)w.down.filtering.outputs * w.across.filtering.points);
     struct direct_form direct = direct_form_of(b->arena, &w);

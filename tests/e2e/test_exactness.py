@@ -170,6 +170,16 @@ def test_a_dilated_convolution_spreads_a_nan_no_farther_than_its_taps(hone):
         assert_close(np.nan_to_num(part), np.nan_to_num(wanted))
 
 
+def test_a_long_filter_spreads_a_nan_no_farther_than_its_taps(hone):
+    x, w = random(1, 128, 1, 600), random(128, 128, 1, 11) / 30
+    x[0, 5, 0, 301] = np.nan
+    model = chain_model(hone, x.shape, {"w": w}, ("Conv", ["x", "w"]))
+    assert "winograd" in templates(hone, model)[0]
+    [got], wanted = run(hone, model, x, flags=ONE_THREAD), conv(x, w)
+    assert np.array_equal(np.isnan(got), np.isnan(wanted))
+    assert_close(np.nan_to_num(got), np.nan_to_num(wanted))
+
+
 def test_a_transposed_convolution_spreads_a_nan_no_farther_than_its_kernel(hone):
     x, w = random(1, 4, 6, 7), random(4, 5, 3, 3)
     x[0, 1, 2, 3] = np.nan

@@ -157,7 +157,7 @@ def test_the_loop_on_bytes_loads_ahead_only_within_its_operands(hone):
     assert [trial["status"] in ("ok", "too_slow") for trial in hone.trials()] == [True] * 20
 
 
-def test_dilated_layers_by_winograd(hone):
+def test_dilated_and_long_layers_by_winograd(hone):
     dice, workloads = random.Random(0), []
     for types in ["f32,varying=1:2", "i8"] * ROUNDS:
         fields = [f"conv2d:type={types},n=2,c={dice.randint(1, 30)},o={dice.randint(1, 30)},bias=1"]
@@ -166,6 +166,10 @@ def test_dilated_layers_by_winograd(hone):
             fields += [f"{axis}={size * dilation + dice.randint(2, 20)},k{axis}={size},dilation_{axis}={dilation}"]
             fields += [f"pad_{before}={dice.randint(0, 5)}"]
         workloads.append(",".join(fields))
+    for _ in range(ROUNDS):
+        workloads.append(
+            f"conv2d:c=20,o=9,h=1,w=90,kh=1,kw={dice.randint(8, 14)},dilation_w={dice.randint(1, 3)},pad_w=5"
+        )
     hone.run("tune", *workloads, "--tuner", "random", "--trials", "4", "--repeat", "1", "--min-repeat-ms", "0")
     trials = [trial for trial in hone.trials() if "winograd" in trial["template"]]
     assert len(trials) > 2 and {trial["status"] for trial in trials} <= {"ok", "too_slow"}

@@ -135,8 +135,8 @@ TEST(every_minimal_filtering_is_exact)
 {
     struct random random = {8};
     struct filtering f;
-    for (int i = 0; i < 7 * 7 * 2; i++) {
-        int outputs = 1 + i % 7, taps = 1 + i / 7 % 7, stride = 1 + i / 49;
+    for (int i = 0; i < 7 * 14 * 2; i++) {
+        int outputs = 1 + i % 7, taps = 1 + i / 7 % 14, stride = 1 + i / (7 * 14);
         if (!filtering_create(outputs, taps, stride, &f))
             continue;
         assert_int_equal(f.points, filtering_points(outputs, taps, stride));

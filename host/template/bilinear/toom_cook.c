@@ -106,21 +106,42 @@ struct recipe filtering_recipe(const struct filtering *f, int tap)
     return recipe_of(&f->in, &f->out, tap, 0);
 }
 
+/* A filter that is too long for its nodes is two, whose results are added as those of a stride's phases are. */
+static bool is_halved(int64_t taps, int64_t stride)
+{
+    return stride == 1 && taps >= MAX_NODES_IN_PHASE;
+}
+
+static int64_t count_phases(int64_t taps, int64_t stride)
+{
+    return is_halved(taps, stride) ? 2 : MIN(stride, taps);
+}
+
+/* The first is the longest. */
+static struct phase phase_of(int64_t taps, int64_t stride, int number)
+{
+    int half = (int)divide_up(taps, 2);
+    if (is_halved(taps, stride))
+        return (struct phase){number * half, 1, number ? (int)taps - half : half};
+    return (struct phase){number, (int)stride, (int)divide_up(taps - number, stride)};
+}
+
 int64_t filtering_points(int64_t outputs, int64_t taps, int64_t stride)
 {
-    return taps + MIN(stride, taps) * (outputs - 1);
+    return taps + count_phases(taps, stride) * (outputs - 1);
 }
 
 static bool create(int64_t outputs, int64_t taps, int64_t stride, node_sets sets, int most_nodes, struct filtering *out)
 {
     int64_t inputs = (outputs - 1) * stride + taps;
-    if (inputs > MAX_MATRIX_SIZE || (outputs > 1 && outputs + divide_up(taps, stride) - 1 > most_nodes))
+    if (MAX(inputs, filtering_points(outputs, taps, stride)) > MAX_MATRIX_SIZE ||
+        (outputs > 1 && outputs + phase_of(taps, stride, 0).taps - 1 > most_nodes))
         return false;
     if (!out)
         return true;
     *out = (struct filtering){.outputs = (int)outputs, .inputs = (int)inputs, .divisor = 1};
-    for (int first = 0; first < MIN(stride, taps); first++) {
-        struct phase phase = {first, (int)stride, (int)divide_up(taps - first, stride)};
+    for (int number = 0; number < count_phases(taps, stride); number++) {
+        struct phase phase = phase_of(taps, stride, number);
         if (outputs == 1 || phase.taps == 1)
             add_direct_phase(out, phase);
         else
