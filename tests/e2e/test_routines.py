@@ -357,6 +357,11 @@ def test_arithmetic_on_levels(hone, board):
         (cases.step("ReduceSum", [names[0], cases.constant([1])]), x.sum(1, keepdims=True), 2),
         (cases.step("Softmax", names[:1]), powers / powers.sum(1, keepdims=True), 1 / 256),
     ]
+    lowest = np.full((700, 19), -128, np.int8)  # whose sums pass 16 bits
+    name = cases.step("DequantizeLinear", [cases.input(lowest), *grid])
+    real = (lowest + 5.0) / 16
+    kinds.append((cases.step("ReduceSum", [name, cases.constant([0])]), real.sum(0, keepdims=True), 64))
+    kinds.append((cases.step("ReduceSum", [name]), real.sum(keepdims=True), 1024))
     for name, real, scale in kinds:
         wanted = (np.rint(real / scale) - 5).clip(-128, 127).astype(np.int8)
         cases.add("QuantizeLinear", [name, cases.constant(np.float32(scale)), grid[1]], wanted)

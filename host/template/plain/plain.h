@@ -71,6 +71,7 @@ struct folding {
     int vectors;
     void (*take)(struct builder *, const void *context, const expr sums[], expr k);
     const void *context;
+    bool adds_bytes; /* `take` then gets sums of i16, which each block of terms fits */
 };
 
 /* Makes `sums` the results of that many steps. */

@@ -70,6 +70,13 @@ static void take_value(struct builder *b, const struct reducer *r, expr result, 
         ir_assign(b, result, ir_binary(b, r->op, result, value));
 }
 
+static bool adds_bytes(const struct reducer *r)
+{
+    const struct formula *load = r->plain->task->conversions.load;
+    bool only_widens = load && load->count == 2 && load->terms[1].kind == TERM_APPLY && load->terms[1].op == OP_CAST;
+    return r->op == OP_ADD && only_widens && r->plain->inputs[0]->dtype == DTYPE_I8 && r->plain->working == DTYPE_I32;
+}
+
 static void take_term(struct builder *b, const void *context, const expr sums[], expr k)
 {
     const struct strip *strip = context;
@@ -77,25 +84,29 @@ static void take_term(struct builder *b, const void *context, const expr sums[],
     expr row = ir_let(b, "row", ir_along(b, strip->start, k, strip->step));
     for (int v = 0; v < strip->vectors; v++) {
         int count = lanes_used(strip->columns, v, strip->lanes);
-        expr value = plain_load(b, r->plain, ir_offset(b, row, (int64_t)v * strip->lanes), count, strip->lanes);
+        struct access from = {r->plain->inputs[0], ir_offset(b, row, (int64_t)v * strip->lanes), count, 1};
+        expr stored = ir_load_strided(b, from, strip->lanes);
+        expr value = adds_bytes(r) ? ir_cast(b, sums[v]->dtype, stored) : plain_convert(b, r->plain, stored);
         take_value(b, r, sums[v], strip->places[v], value, k);
     }
 }
 
-/* A long sum of floats is a sum of blocks, each of which is summed in the same way. */
+/* A long sum of floats or bytes is a sum of blocks, each of which is summed in the same way. */
 static void fold_between(struct builder *b, const struct folding *f, expr begin, struct extent steps, expr end,
                          expr sums[])
 {
     bool drifts = f->op == OP_ADD && dtype_is_float(f->identity->dtype);
     int64_t block = 1;
     int vectors = f->vectors;
-    while (drifts && block * LONGEST_SUM < steps.most)
+    while ((drifts || f->adds_bytes) && block * LONGEST_SUM < steps.most)
         block *= LONGEST_SUM;
     for (int v = 0; v < vectors; v++)
-        sums[v] = ir_variable(b, "sum", f->identity);
+        sums[v] = ir_variable(b, "sum", block == 1 && f->adds_bytes ? ir_cast(b, DTYPE_I16, f->identity) : f->identity);
     if (block == 1) {
         f->take(b, f->context, sums, ir_loop_between(b, "k", begin, end, (double)steps.usual));
         ir_end(b);
+        for (int v = 0; v < vectors && f->adds_bytes; v++)
+            sums[v] = ir_variable(b, "sum", ir_cast(b, f->identity->dtype, sums[v]));
         return;
     }
     expr first_block = ir_digit(b, begin, block, 0), end_block = ir_digit(b, ir_offset(b, end, block - 1), block, 0);
@@ -115,7 +126,12 @@ void fold_terms(struct builder *b, const struct folding *f, struct extent steps,
 
 static void reduce_terms(struct builder *b, const struct strip *strip, struct extent count, expr sums[])
 {
-    struct folding folding = {strip->r->op, identity(b, strip->r, strip->lanes), strip->vectors, take_term, strip};
+    struct folding folding = {.op = strip->r->op,
+                              .identity = identity(b, strip->r, strip->lanes),
+                              .vectors = strip->vectors,
+                              .take = take_term,
+                              .context = strip,
+                              .adds_bytes = adds_bytes(strip->r)};
     fold_terms(b, &folding, count, sums);
 }
 
@@ -232,7 +248,8 @@ void lower_reduction(struct builder *b, const struct plain *plain)
         return;
     }
 
-    int width = plain_vectors(b, plain, finds_index(plain) ? DTYPE_I32 : plain->working) * b->lanes;
+    enum dtype running = finds_index(plain) ? DTYPE_I32 : plain->working;
+    int width = (adds_bytes(&r) ? plain->vectors : plain_vectors(b, plain, running)) * b->lanes;
     struct slabs s = r.sizes = loop_over_strips(b, plain, "reduce", sizes, width);
     r.y_start = ir_along(b, ir_index(b, 0), s.slab, s.inner);
     r.x_start = ir_let(b, "x_start", ir_along(b, ir_index(b, 0), r.y_start, s.length));
