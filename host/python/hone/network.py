@@ -195,7 +195,9 @@ class Network:
             try:
                 sources[index] = address = _address_of_view(_view_of_buffer(array))
             except (TypeError, ValueError):  # it is read-only, has gaps, or is empty
-                return None
+                if not array.flags.c_contiguous:
+                    return None
+                sources[index] = address = array.ctypes.data
             if address % alignment:
                 return None
         for index, shape, dtype, _ in made:
