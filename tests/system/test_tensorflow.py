@@ -394,8 +394,12 @@ def recurrent_loops(x):
         inner = tf.while_loop(lambda i, _: i < time, lambda i, y: (i + 1, y * 0.5 + steps[i]), (0, total))
         return time + 1, tf.sin(inner[1])
 
+    if inputs.handle is None:  # size() would be a constant
+        count = raw.TensorListLength(input_handle=inputs.flow)
+    else:
+        count = raw.TensorArraySizeV3(handle=inputs.handle, flow_in=inputs.flow)
     first = (0, tf.zeros([2, 32]), tf.TensorArray(tf.float32, 7))
-    _, last, outputs = tf.while_loop(lambda time, *_: time < inputs.size(), step, first)
+    _, last, outputs = tf.while_loop(lambda time, *_: time < count, step, first)
     nested = tf.while_loop(lambda time, _: time < 4, repeat, (0, steps[0]))[1]
     halved = tf.while_loop(lambda y: tf.reduce_max(y) > 0.1, lambda y: (y / 2,), (x,))
     stack = outputs.stack()
