@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import KERNELS, QUICK, products
+from harness import KERNELS, QUICK, ROOT, products
 from models import assert_close, conv, node, port, random, run, save
 
 MACHINE = ("--target", "x86-64-v3", "--threads", "1")
@@ -168,3 +168,18 @@ def test_the_memory_goes_to_the_layer_where_it_saves_most_by_the_log(hone):
         limit = sum(build(hone, model)[1:]) - LAYER_BYTES
         layers, *_ = build(hone, model, "--strict", "--max-memory", limit)
         assert [layer["template"] == "conv2d.winograd" for layer in layers] == [not favoured, bool(favoured)]
+
+
+def test_a_default_stores_larger_weights_only_for_a_gain_that_is_worth_them(hone):
+    weights = {"w": random(256, 256, 3, 3)}
+    layer = node("Conv", ["x", "w"], ["y"], pads=[1] * 4)
+    model = save(hone.folder / "net.onnx", [layer], [port("x", [1, 256, 14, 14])], [port("y")], weights)
+    profile = (ROOT / "boards/x86-64-v3.profile").read_text()
+
+    def growth(price):
+        (hone.folder / "priced.profile").write_text(profile + (f"added_byte_cycles = {price}\n" if price else ""))
+        hone.run("build", model, "-o", "out", "--target", "./priced.profile", "--threads", 1)
+        stored = re.search(r"NET_WEIGHT_BYTES (\d+)", (hone.folder / "out/net.h").read_text())
+        return int(stored[1]) / weights["w"].nbytes
+
+    assert growth("0") > growth(None) > 1.5 > growth("1000")
