@@ -33,7 +33,7 @@ void clear_totals(struct builder *b, const struct array *totals, const struct ti
                       ir_constant(b, totals ? totals->dtype : DTYPE_F32, b->lanes, scalar_of(DTYPE_F32, 0)));
 }
 
-static void add_to_totals(struct builder *b, const struct array *totals, const struct tile *tile)
+void add_to_totals(struct builder *b, const struct array *totals, const struct tile *tile)
 {
     for (int r = 0; r < tile->rows; r++) {
         for (int v = 0; v < tile->vectors; v++) {

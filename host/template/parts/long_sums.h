@@ -11,6 +11,8 @@ const struct array *totals_for(struct builder *, const struct arithmetic *, int6
 void clear_totals(struct builder *, const struct array *totals, const struct tile *);
 void set_total(struct builder *, const struct array *totals, int row, int vector, expr value);
 
+/* Moves the sums there. Each run does that, so only a tile that may have no run needs it, for its first values. */
+void add_to_totals(struct builder *, const struct array *totals, const struct tile *);
 /* Runs `part`, which is `whole` or some of its rows. */
 void run_tile(struct builder *, const struct array *totals, const struct tile *whole, const struct tile *part);
 /* One vector of the finished tile, from the totals if there are any. */

@@ -51,6 +51,11 @@ static void share_turn(struct builder *b, struct nest *nest, const struct span *
     nest->turns = extent_times(b, nest->turns, spans);
 }
 
+static bool may_read_only_padding(const struct slide *slide)
+{
+    return slide->window.dilation > 1 || MAX(slide->pad_before.most, slide->pad_after.most) >= slide->window.size;
+}
+
 static void emit_span(struct builder *b, void *context, const struct span *span)
 {
     struct rows own = *(const struct rows *)context, *rows = &own;
@@ -81,6 +86,8 @@ static void emit_span(struct builder *b, void *context, const struct span *span)
     }
     ir_end(b);
 
+    if (nest->totals && (may_read_only_padding(&images->down) || may_read_only_padding(&images->across)))
+        add_to_totals(b, nest->totals, &tile);
     nest_finish_tile(b, nest, &tile, first);
 }
 
