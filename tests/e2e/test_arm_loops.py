@@ -11,7 +11,7 @@ DENSE = "dense:m=96,n=48,k=256"
 WORKLOADS = {
     "dense.tiled": DENSE,
     "conv2d.pointwise": "conv2d:c=32,h=28,w=28,o=192,k=1,bias=1,act=relu6",
-    "conv2d.padded": "conv2d:c=64,h=24,w=24,o=96,k=3,dilation=2,bias=1,act=relu",
+    "conv2d.padded": "conv2d:c=64,h=24,w=24,o=96,k=3,dilation=2,groups=2,bias=1,act=relu",
     "conv2d.winograd": "conv2d:c=64,h=56,w=56,o=64,k=3,pad=1,bias=1,act=relu",
 }
 BY_ELEMENT = re.compile(r"(fmla|smlal2?|sdot|vmla\.f32|vmlal\.s16)\s.*\[\d\]$|sm(ul|la)l2?\s+v\d+\.8h")
