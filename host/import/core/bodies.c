@@ -124,9 +124,11 @@ bool body_passes_on(const struct source *body, int input, int output)
         return false;
 
     const char *from = body->inputs.items[input].name, *to = body->outputs.items[output].name;
-    for (const struct source_node *node = body->nodes.items; node < body->nodes.items + body->nodes.count; node++)
+    for (int i = 0; i < body->nodes.count; i++) {
+        const struct source_node *node = &body->nodes.items[i];
         if (text_equal(node->op, "Identity") && node->inputs.count == 1 && node->outputs.count == 1 &&
             text_equal(node->outputs.items[0], to))
             return text_equal(node->inputs.items[0], from);
+    }
     return text_equal(from, to);
 }
