@@ -59,7 +59,8 @@ def hone_flags(work: Work, args: argparse.Namespace) -> list[object]:
 
 def tune_on_model(work: Work, args: argparse.Namespace) -> Path:
     """Returns a copy of the log that passes for a board's, which only this benchmark's library is built from."""
-    log, copy = args.folder / f"{work.name}-{work.group}-{work.board}.jsonl", args.folder / "modelled.jsonl"
+    folder: Path = args.folder
+    log, copy = folder / f"{work.name}-{work.group}-{work.board}.jsonl", folder / "modelled.jsonl"
     flags = ["--board", f"qemu:{work.board}", "--log", log, "--time", args.tune, "--run-timeout", "10m"]
     call(*model_command(work, args), "--run", HONE, "tune", work.model, *flags, *hone_flags(work, args))
     records = [json.loads(line) for line in log.read_text().splitlines()]
