@@ -18,7 +18,7 @@ FUZZ_SECONDS ?= 300
 RELEASES ?= bookworm trixie
 
 .PHONY: all install uninstall deb wheel demo lint format clean
-.PHONY: test accept system conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
+.PHONY: test accept system sanitized conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
 .PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings
 .NOTPARALLEL:
@@ -52,17 +52,21 @@ demo: all
 	@tests/demo/demo.sh
 
 test: all packages-test
-	@$(BUILD) unit-tests build/demo/write-model
-	$(PYTEST) -n $(TEST_JOBS) tests/e2e
+	@$(BUILD) build/tests/unit build/demo/write-model
+	$(PYTEST) -n $(TEST_JOBS) tests/unit/test_units.py tests/e2e
 
 accept: all packages-test
 	ACCEPT=1 $(PYTEST) tests/e2e/test_expected_text.py
 
 # The quicker forms of the goals below, side by side.
 system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched build/libc/fetched
-	@$(BUILD) build/tests/tamper build/demo/write-model
+	@$(BUILD) build/tests/tamper build/tests/unit-sanitized build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
-		$(patsubst %,tests/system/test_%.py,image service example rack_faults soak guest conformance install hosts report libc)
+		$(patsubst %,tests/system/test_%.py,sanitized image service example rack_faults soak guest conformance install hosts report libc)
+
+sanitized: all packages-test
+	@$(BUILD) build/tests/unit-sanitized
+	$(PYTEST) tests/system/test_sanitized.py
 
 conformance: all packages-test packages-ci
 	$(PYTEST) -rP tests/system/test_conformance.py

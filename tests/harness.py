@@ -177,3 +177,8 @@ class Hone:
                 process.kill()
                 process.wait()
         wait_until(lambda: not self.processes(), 10)
+
+
+def run_unit_tests(program):
+    result = subprocess.run(ROOT / "build/tests" / program, cwd=ROOT, capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0 and "[       OK ]" in result.stdout, result.stdout[-1000:] + result.stderr

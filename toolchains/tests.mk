@@ -1,6 +1,6 @@
 # Test programs, benchmarks and linters.
 
-.PHONY: unit-tests lint format fuzzers
+.PHONY: lint format fuzzers
 
 # The check of function types reads the bytes before a callee, which generated code does not have.
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all -fno-omit-frame-pointer -DHONE_SANITIZED
@@ -17,10 +17,6 @@ build/tests/unit: $(call objects,host,$(UNIT_SOURCES))
 	$(link) $(UNIT_LIBS)
 build/tests/unit-sanitized: $(call objects,sanitized,$(UNIT_SOURCES))
 	$(call link,$(SANITIZE)) $(UNIT_LIBS)
-
-unit-tests: build/tests/unit build/tests/unit-sanitized
-	build/tests/unit
-	build/tests/unit-sanitized
 
 build/fuzz/%: $(call objects,fuzzing,tests/fuzz/%.c $(LIBRARY_SOURCES))
 	$(call link,$(SANITIZE) -fsanitize=fuzzer)

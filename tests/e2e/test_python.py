@@ -54,7 +54,7 @@ def test_ctrl_c_in_a_notebook_stops_the_search_and_keeps_its_trials(inside):
     script += f"sys.modules['ipykernel'] = sys\nhone.tune({SMALL!r}, time='5m', threads=1)"
     with open(inside.folder / "shown", "wb") as shown:
         process = inside.spawn([sys.executable, "-c", script], stderr=shown)
-    wait_until(lambda: b" left\r" in (inside.folder / "shown").read_bytes())
+    wait_until(lambda: b" left\r" in (inside.folder / "shown").read_bytes() and inside.trials())
     process.send_signal(signal.SIGINT)
     process.wait(30)
     said = (inside.folder / "shown").read_bytes()

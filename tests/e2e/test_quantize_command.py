@@ -86,6 +86,15 @@ def test_weights_make_up_for_each_others_errors_where_inputs_move_together(hone)
     assert error_of(got, new @ w) < 0.7 * error_of(new @ (np.rint(w / steps) * steps), new @ w)
 
 
+def test_one_huge_sample_does_not_hide_the_error_of_the_others(hone):
+    model, samples = save_two_layers(hone), images(24)
+    samples[0] *= 30
+    np.save(hone.folder / "samples.npy", samples)
+    summary = quantize(hone, model, *PI, "--max-error", 1)
+    got, wanted = results(built(hone, "net.hone", "--target", "native"), samples[3::4]), two_layers(samples[3::4])
+    assert summary["error"] == pytest.approx(np.linalg.norm(got - wanted) / np.linalg.norm(wanted), rel=0.01)
+
+
 def test_a_bound_that_nothing_meets_names_the_least_that_would(hone):
     model = save_two_layers(hone)
     words = ["quantize", model, "--samples", "samples.npy", "-o", "net.hone", *PI, "--max-error"]

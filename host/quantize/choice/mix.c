@@ -18,12 +18,20 @@ struct descent {
     LIST(int) * made_sites; /* by layer: those that it is the source of */
 };
 
+static double squared_error_of(const struct subject_layer *layer, enum layer_precision precision)
+{
+    return layer->influence * layer->forms[precision].noise;
+}
+
 struct mix uniform_mix(struct arena *arena, const struct subject *subject, enum layer_precision precision)
 {
     enum layer_precision *precisions = ARENA_ARRAY(arena, enum layer_precision, subject->layers.count);
-    for (int l = 0; l < subject->layers.count; l++)
+    double squared_error = 0;
+    for (int l = 0; l < subject->layers.count; l++) {
         precisions[l] = subject->layers.items[l].forms[precision].is_offered ? precision : LAYER_F32;
-    return (struct mix){precisions};
+        squared_error += squared_error_of(&subject->layers.items[l], precisions[l]);
+    }
+    return (struct mix){precisions, .error = sqrt(squared_error)};
 }
 
 static int count_narrow_readers(const struct site *site, const enum layer_precision precisions[])
@@ -74,11 +82,6 @@ static double conversion_seconds(const struct descent *d, int number)
                       (has_wide_source || !is_rounded(site, d->precisions));
     takes_pass |= lacks_wide_levels(site, d->precisions);
     return takes_pass ? d->overheads.seconds_to_convert * (double)site->elements : 0;
-}
-
-static double squared_error_of(const struct subject_layer *layer, enum layer_precision precision)
-{
-    return layer->influence * layer->forms[precision].noise;
 }
 
 static double cost_around(const struct descent *d, int number)

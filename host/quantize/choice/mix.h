@@ -16,7 +16,7 @@ struct overheads {
     double seconds_to_convert; /* one element, in a pass of its own */
 };
 
-/* Each layer in that precision, or if it has none such, as floats. */
+/* Each layer in that precision, or if it has none such, as floats. It has no seconds. */
 struct mix uniform_mix(struct arena *, const struct subject *, enum layer_precision);
 /* It borrows the layers' weights. */
 struct recipe *recipe_of_mix(struct arena *, const struct subject *, const struct mix *);

@@ -51,6 +51,32 @@ static bool try_attempt(struct mix_search *search, struct attempt *attempt, stru
 }
 
 /* The layers' own times miss what fusing gains, so the slow end is cut back until a whole plan is really faster. */
+/* Tensors stay in 16 bits only between layers that do, so all layers in half can beat what their own times promise.
+ * That mix takes the place of those that are both slower and less accurate. */
+static bool add_all_in_half(struct mix_search *search, double float_seconds, mix_list *frontier, struct error *err)
+{
+    struct subject *subject = search->study->subject;
+    struct mix half = uniform_mix(subject->arena, subject, LAYER_HALF);
+    struct library_cost cost;
+    if (!target_computes_in_halves(search->timer.request.target))
+        return true;
+    if (!time_mix(&search->timer, &half, &cost, err))
+        return false;
+    half.seconds = cost.seconds * float_seconds / search->float_cost.seconds;
+
+    mix_list merged = {0};
+    int next = 0;
+    for (; next < frontier->count && frontier->items[next].seconds < half.seconds; next++)
+        LIST_PUSH(subject->arena, merged, frontier->items[next]);
+    if (half.error > 0 && (!next || half.error < frontier->items[next - 1].error))
+        LIST_PUSH(subject->arena, merged, half);
+    for (; next < frontier->count; next++)
+        if (frontier->items[next].error < half.error)
+            LIST_PUSH(subject->arena, merged, frontier->items[next]);
+    *frontier = merged;
+    return true;
+}
+
 static bool list_attempts(struct mix_search *search, struct error *err)
 {
     const struct subject *subject = search->study->subject;
@@ -64,6 +90,8 @@ static bool list_attempts(struct mix_search *search, struct error *err)
         float_seconds += subject->layers.items[l].forms[LAYER_F32].seconds;
     search->fastest = fastest_mix(subject->arena, subject, search->timer.overheads);
     mix_list frontier = find_frontier(subject->arena, subject, search->timer.overheads);
+    if (!add_all_in_half(search, float_seconds, &frontier, err))
+        return false;
     for (int i = 0; i < frontier.count && frontier.items[i].seconds <= LEAST_GAIN * float_seconds; i++) {
         struct attempt attempt = {.mix = frontier.items[i]};
         attempt.cost.seconds = attempt.mix.seconds * search->float_cost.seconds / float_seconds;

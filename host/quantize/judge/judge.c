@@ -28,6 +28,7 @@ struct judge {
 
 struct end_tally {
     double squares[MAX_PARTS], counts[MAX_PARTS];
+    double right_squares[MAX_PARTS];
     struct answer_tally answers;
     bool has_other_shape;
 };
@@ -107,6 +108,7 @@ static void compare_elements(const struct standard *standard, const struct npy *
             continue;
         int part = standard->parts.of_cell[cell];
         tally->squares[part] += (own - right) * (own - right);
+        tally->right_squares[part] += right * right;
         tally->counts[part]++;
     }
 }
@@ -134,9 +136,12 @@ static double root_of_ratio(double squares, double whole)
 static struct finding finding_of(const struct standard *standard, const struct end_tally *tally, int part)
 {
     const struct part *own = &standard->parts.items[part];
+    /* A few samples with huge results would give a spread beside which no error of the others shows. */
+    double whole = tally->counts[part] * own->spread;
+    whole = tally->right_squares[part] > 0 ? fmin(whole, tally->right_squares[part]) : whole;
     struct finding finding = {.end = standard->end,
                               .part = own->label,
-                              .error = root_of_ratio(tally->squares[part], tally->counts[part] * own->spread),
+                              .error = root_of_ratio(tally->squares[part], whole),
                               .answers = tally->answers.answers,
                               .changed = tally->answers.changed};
     double leads = (double)tally->answers.answers * pow(standard->scores.usual_lead, 2);
