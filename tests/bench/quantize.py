@@ -68,7 +68,9 @@ def measure(name: str, folder: Path, samples: Path, classes: Array, pictures: Ar
     rounds = [{key: seconds_per_call(run, [pictures[:1]]) for key, run in contenders.items()} for _ in range(ROUNDS)]
     result = Race(rounds, dict.fromkeys(integers, 0))
     gains = result.gain("hone", result.peers()[0]), result.gain("hone", "nncf")
-    print_row([*cells, f"{result.seconds('hone') * 1e3:.3g}", *(f"**{gain:.2f}**" for gain in gains), f"{quantizing:.0f}"])
+    print_row(
+        [*cells, f"{result.seconds('hone') * 1e3:.3g}", *(f"**{gain:.2f}**" for gain in gains), f"{quantizing:.0f}"]
+    )
     return gains
 
 

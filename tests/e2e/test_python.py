@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import hone as package
-from harness import HONE, ROOT, SMALL, wait_until
+from harness import ROOT, SMALL, wait_until
 from models import built, node, port, save
 
 QUICK = {"threads": 1, "repeat": 1, "min_repeat_ms": 0}
