@@ -15,12 +15,14 @@ TEST_JOBS ?= 3
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
+export MICROMAMBA ?= micromamba
 RELEASES ?= bookworm trixie
+WHEEL_RELEASES ?= bullseye trixie
 
-.PHONY: all install uninstall deb wheel demo lint format clean
-.PHONY: test accept system sanitized conformance conformance-tensorflow guest libc rack image example slurm browser fresh soak fuzz
+.PHONY: all install uninstall deb wheel python-wheel compiler-wheel demo lint format clean
+.PHONY: test accept system sanitized conformance conformance-tensorflow guest libc rack image example slurm browser fresh fresh-wheels soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings
+.PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings bench-doctor
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -42,10 +44,26 @@ uninstall:
 deb: all packages-deb
 	@toolchains/deb.sh
 
+wheel: python-wheel compiler-wheel
+
 # From a copy, since setuptools leaves files beside the sources.
-wheel: packages-wheel
+python-wheel: packages-wheel
 	@rm -rf build/wheel && mkdir -p build && cp -R host/python build/wheel
 	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build build/wheel
+
+build/portable/fetched: toolchains/portable_parts.sh toolchains/debian.sh | packages-wheel
+	@toolchains/portable_parts.sh build/portable
+	@touch $@
+
+ifneq ($(shell command -v $(MICROMAMBA)),)
+compiler-wheel: all build/portable/fetched
+	@$(BUILD) build/portable/hone
+	@toolchains/compiler_wheel.sh $(PYTHON)
+else
+compiler-wheel:
+	@echo "hone: the wheel with the compiler was not made: its parts come from conda-forge, through micromamba" >&2
+	@echo "      install that, or set MICROMAMBA to its path" >&2
+endif
 
 demo: all
 	@$(BUILD) build/demo/write-model
@@ -59,10 +77,10 @@ accept: all packages-test
 	ACCEPT=1 $(PYTEST) tests/e2e/test_expected_text.py
 
 # The quicker forms of the goals below, side by side.
-system: all packages-test packages-ci packages-rack packages-browser build/guest/fetched build/libc/fetched
+system: all wheel packages-test packages-ci packages-rack packages-browser build/guest/fetched build/libc/fetched
 	@$(BUILD) build/tests/tamper build/tests/unit-sanitized build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
-		$(patsubst %,tests/system/test_%.py,sanitized image service example rack_faults soak guest conformance install hosts report libc)
+		$(patsubst %,tests/system/test_%.py,sanitized image service example rack_faults soak guest conformance install hosts report libc wheels)
 
 sanitized: all packages-test
 	@$(BUILD) build/tests/unit-sanitized
@@ -92,7 +110,7 @@ image: all packages-test build/guest/fetched
 	@$(BUILD) build/tests/tamper
 	$(PYTEST) tests/system/test_image.py
 
-example: all packages-test build/guest/fetched
+example: all packages-test packages-ci build/guest/fetched
 	@$(BUILD) build/demo/write-model
 	$(PYTEST) tests/system/test_example.py
 
@@ -104,8 +122,12 @@ browser: all packages-test packages-browser
 	@$(BUILD) build/demo/write-model
 	$(PYTEST) tests/system/test_report.py
 
-fresh: packages-fresh
-	tests/system/fresh.sh $(RELEASES)
+fresh: packages-fresh fresh-wheels
+	tests/system/fresh.sh checkout $(RELEASES)
+
+fresh-wheels: packages-fresh wheel
+	@$(BUILD) build/demo/write-model
+	tests/system/fresh.sh wheels $(WHEEL_RELEASES)
 
 soak: all packages-test
 	SOAK_TRIALS=$(SOAK_TRIALS) $(PYTEST) -s tests/system/test_soak.py
@@ -149,6 +171,9 @@ bench-precision: all build/bench/python/installed
 
 bench-pi: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_table.py $(MODELS))
+
+bench-doctor: all packages-test build/bench/peers-python/installed
+	$(call bench,bench/peers-python,pi_doctor.py $(MODELS))
 
 bench-operators: all build/bench/peers-python/installed
 	$(call bench,bench/peers-python,operators.py $(MODELS))

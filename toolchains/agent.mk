@@ -48,3 +48,18 @@ programs: build/agent/$(1)/hone-agent $(addprefix build/sysroot/$(1)/,copied lib
 endef
 
 $(foreach arch,$(ARCHES),$(eval $(call agent_rules,$(arch))))
+
+# probe_rule ARCH,VECTOR_BYTES,FLAGS: the kernels that measure a board are compiled ahead, since users may have no clang.
+define probe_rule
+build/sysroot/$(1)/probes/$(2)/%.o: boards/probes/%.c $$(RULES)
+	mkdir -p $$(@D)
+	$$(CLANG) $$(CROSS_$(1)) $(3) -O3 -fPIC -fno-stack-protector -fno-asynchronous-unwind-tables -Dkernel=hone_entry -c $$< -o $$@
+
+programs: $(patsubst boards/probes/%.c,build/sysroot/$(1)/probes/$(2)/%.o,$(wildcard boards/probes/*.c))
+endef
+
+$(eval $(call probe_rule,x86_64,16,-march=x86-64-v2))
+$(eval $(call probe_rule,x86_64,32,-march=x86-64-v3))
+$(eval $(call probe_rule,x86_64,64,-march=x86-64-v4))
+$(eval $(call probe_rule,aarch64,16,))
+$(eval $(call probe_rule,armv7,16,-marm -mfpu=neon-vfpv4))

@@ -64,5 +64,5 @@ build/objects/$(1)/%.o: %.c $$(RULES) | $$(GENERATED)/hone.pb.h
 endef
 objects = $(patsubst %.c,build/objects/$(1)/%.o,$(2))
 
-include toolchains/agent.mk toolchains/host.mk toolchains/tests.mk
+include toolchains/agent.mk toolchains/host.mk toolchains/portable.mk toolchains/tests.mk
 -include $(shell find build/objects -name '*.d' 2>/dev/null)

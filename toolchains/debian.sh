@@ -49,7 +49,9 @@ debian_apt() {
 # debian_open FOLDER ARCHES [COMPONENT [SUITE]] prepares debian_apt, and keeps its state in the folder. ARCHES have
 # commas between, and "source" may be the last. A component is taken beside main, and a suite beside the release.
 debian_open() {
-    need apt-get dpkg-deb tar
+    command -v apt-get >/dev/null 2>&1 ||
+        fail "the tool 'apt-get' is missing, and parts of Debian are fetched with it" "use Debian or Ubuntu, or a container of one"
+    need dpkg-deb tar
     [ -r "$DEBIAN_KEYRING" ] || fail "$DEBIAN_KEYRING is missing: install debian-archive-keyring"
     mirror=$(debian_mirror) || fail "no Debian mirror is known: set DEBIAN_MIRROR to the URL of one"
     security=$(debian_security_mirror "$mirror")

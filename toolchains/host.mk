@@ -11,8 +11,9 @@ XGBOOST_LIBS := $(shell pkg-config --libs-only-L xgboost 2>/dev/null) -lxgboost
 endif
 # A library outside the system's folders must also be found at run time.
 with_rpath = $(1) $(patsubst -L%,-Wl$(comma)-rpath$(comma)%,$(filter-out -L/usr/lib%,$(filter -L%,$(1))))
-HOST_FLAGS := -g -isystem $(call llvm,--includedir) $(XGBOOST_FLAGS) -DHONE_CLANG='"$(CLANG)"' -DHONE_LLD='"$(LLD)"' \
-	-DHONE_LLVM_BIN='"$(call llvm,--bindir)"' $(CPPFLAGS) $(CFLAGS)
+tool_macros = -DHONE_CLANG='"$(1)"' -DHONE_LLD='"$(2)"' -DHONE_LLVM_BIN='"$(3)"'
+HOST_FLAGS := -g -isystem $(call llvm,--includedir) $(XGBOOST_FLAGS) \
+	$(call tool_macros,$(CLANG),$(LLD),$(call llvm,--bindir)) $(CPPFLAGS) $(CFLAGS)
 HOST_LIBS := $(call with_rpath,$(LDFLAGS) $(call llvm,--ldflags --libs) $(XGBOOST_LIBS)) -ljansson -lzip -lz -lm -pthread
 
 # It changes, and so builds everything again, only when other tools are named.
@@ -43,5 +44,5 @@ build/boards/%.dtbo: boards/%.dts
 	mkdir -p $(@D)
 	dtc -q -@ -o $@ $<
 
-BOARD_FILES := $(patsubst %.dts,%.dtbo,$(wildcard boards/*.profile boards/*/*)) boards/image/debian.sh
+BOARD_FILES := $(patsubst %.dts,%.dtbo,$(wildcard boards/*.profile boards/*.json boards/*/*)) boards/image/debian.sh
 programs: build/hone $(BOARD_FILES:%=build/%)

@@ -23,10 +23,10 @@ packages_for() {
         ;;
     bench) echo python3-venv time espeak-ng ;;
     lint) echo clang-format-19 clang-tidy-19 shellcheck python3-venv ;;
-    ci) echo libonnx-testdata qemu-system-arm cpio mtools dosfstools dnsmasq-base ;;
+    ci) echo libonnx-testdata python3-pil qemu-system-arm cpio mtools dosfstools dnsmasq-base ;;
     browser) echo chromium fonts-dejavu-core ;;
     deb) echo dpkg-dev ;;
-    wheel) echo python3-pip python3-setuptools python3-wheel python3-venv git ;;
+    wheel) echo binutils python3-pip python3-setuptools python3-wheel python3-venv git ;;
     fresh) echo debootstrap git ;;
     rack) echo iproute2 openssh-server openssh-client sudo systemd strace ;;
     slurm) echo slurm-wlm munge iproute2 ;;

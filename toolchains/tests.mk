@@ -51,7 +51,7 @@ lint: $(patsubst %.c,build/lint/%.tidy,$(call OWN_FILES,*.c)) $(LINT_TOOLS)/inst
 	shellcheck -x .ci/run $(call OWN_FILES,*.sh) toolchains/completion.bash
 	$(LINT_TOOLS)/bin/ruff check $(RUFF_FLAGS)
 	$(LINT_TOOLS)/bin/ruff format --check $(RUFF_FLAGS)
-	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench host/python/hone
+	$(LINT_TOOLS)/bin/mypy --config-file tests/pyproject.toml --cache-dir build/lint/mypy tests/bench host/python/hone*
 
 format: $(LINT_TOOLS)/installed
 	clang-format-19 -i $(call OWN_FILES,*.[ch])

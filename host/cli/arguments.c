@@ -73,6 +73,7 @@ static const struct flag {
     {"--config", "FILE", TEXT, AT(config), FLAGS_SERVE, "from 'hone enroll --role tracker' (this user's keys)", 0, 0},
     {"--reboot", "NAME", TEXTS, AT(reboot), FLAGS_ERRANDS, "reboot this board; repeatable", 0, 0},
     {"--blink", "NAME", TEXTS, AT(blink), FLAGS_ERRANDS, "blink this board's LED for 10 s; repeatable", 0, 0},
+    {"--benchmark", NULL, SWITCH, AT(benchmark), FLAGS_DOCTOR, "also time some layers, beside the times that were predicted", 0, 0},
     {"--force", NULL, SWITCH, AT(force), FLAGS_REVOKE, "even if this machine has not enrolled that name", 0, 0},
     {"--board", "ADDR:PORT", TEXTS, AT(boards), FLAGS_AGENT, "a board that listens; repeatable", 0, 0},
     {"--tracker", "ADDR:PORT", TEXT, AT(tracker), FLAGS_TRACKER, "the tracker ($HONE_TRACKER)", 0, 0},

@@ -11,7 +11,7 @@
 /* Every flag of every command. Text that was not given is NULL, and a number NOT_GIVEN. */
 struct arguments {
     string_list operands;
-    bool help, json, strict, lists_layers, profile, force, uninstall, ask_metric;
+    bool help, json, strict, lists_layers, profile, benchmark, force, uninstall, ask_metric;
     const char *log, *target, *tuner, *signature, *output, *output_folder, *name, *trial, *emit, *role, *shard;
     const char *tracker, *pool, *listen, *config, *ssh, *netboot, *wifi, *wifi_password_file;
     string_list boards, compiler_flags, shapes, states, bounds, kernels, from, to, inputs, reboot, blink, history,
@@ -52,6 +52,7 @@ enum flag_group {
     FLAGS_TASKS = 1 << 24,
     FLAGS_MEMORY = 1 << 25,
     FLAGS_QUANTIZE = 1 << 26,
+    FLAGS_DOCTOR = 1 << 27,
     FLAGS_RACK = FLAGS_TRACKER | FLAGS_POOL,
     FLAGS_MEASURING = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_TIMING,
 };

@@ -9,6 +9,7 @@
 #include "host/report/examination.h"
 #include "host/report/results.h"
 #include "host/target/support.h"
+#include "host/user_kernel/user_code.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -45,22 +46,26 @@ static void conclude(struct checkup *checkup, const char *topic, const char *fou
         checkup->kind = err->kind == ERROR_FAULT || err->kind == ERROR_REFUSED ? ERROR_FAULT : ERROR_WORK;
 }
 
+static bool has_program(struct arena *arena, const char *name)
+{
+    return program_exists(support_program(arena, name));
+}
+
 static const char *check_tools(struct arena *arena, struct error *err)
 {
-    static const char *const emulators[] = {"qemu-aarch64", "qemu-arm"};
     struct text missing = {.arena = arena};
     for (int i = 0; i < needed_tool_count; i++)
-        if (!program_exists(needed_tools[i]))
+        if (!has_program(arena, needed_tools[i]))
             text_join(&missing, ", ", needed_tools[i]);
     if (missing.length) {
-        (void)error_set(err, ERROR_WORK, "cannot find %s\ninstall the packages clang-19, lld-19 and llvm-19",
-                        missing.data);
+        (void)error_set(err, ERROR_WORK, "cannot find %s\ninstall the packages lld-19 and llvm-19", missing.data);
         return NULL;
     }
-    return arena_printf(arena, "%s, %s%s", codegen_version(), model_version().text,
-                        program_exists(emulators[0]) && program_exists(emulators[1])
-                            ? ", QEMU"
-                            : "\nfor --board qemu:TARGET, install the package qemu-user");
+
+    bool has_qemu = has_program(arena, "qemu-aarch64") && has_program(arena, "qemu-arm");
+    return arena_printf(arena, "%s, %s%s%s", codegen_version(), model_version().text,
+                        has_qemu ? ", QEMU" : "\nfor --board qemu:TARGET, install the package qemu-user",
+                        user_code_compiler() ? "" : "\nfor kernels of your own in C, install the package clang");
 }
 
 static const char *check_agents(struct arena *arena, struct error *err)
@@ -115,7 +120,8 @@ static bool examine(struct context *context, struct measurer *measurer, struct e
     out->board = &measurer->board;
     out->trial = probe_default(arena, measurer, tunables.items, measurer->kind.threads, err);
     return out->trial && probe_bandwidth(arena, measurer, &out->bytes_per_second, err) &&
-           probe_peak(arena, measurer, &out->peak, err) && board_inspect(&measurer->board, &out->inspection, err);
+           probe_peak(arena, measurer, &out->peak, err) &&
+           (!context->arguments.benchmark || benchmark_run(arena, measurer, &out->benchmark, err)) && board_inspect(&measurer->board, &out->inspection, err);
 }
 
 static bool check_board(struct checkup *checkup, struct measurer_plan plan, struct error *err)
@@ -125,13 +131,15 @@ static bool check_board(struct checkup *checkup, struct measurer_plan plan, stru
     policy.wait_seconds = wait_or(context, plan.rack.tracker ? LEASE_SECONDS : 0);
     struct measurers measurers = {
         .arena = context->arena, .plan = plan, .policy = &policy, .listener = &(struct listener){ignore}};
-    struct examination found;
+    struct examination found = {0};
     bool ok = measurers_open(&measurers, err) && examine(context, measurers.list.items[0], &found, err);
 
     conclude(checkup, "board", ok ? examination_text(context->arena, &found) : NULL, err);
     if (ok && checkup->findings) {
         json_t *finding = json_array_get(checkup->findings, json_array_size(checkup->findings) - 1);
         json_object_update_new(finding, examination_to_json(&found));
+    } else if (ok && found.benchmark.count) {
+        examination_print_benchmark(context->arena, &found, stdout);
     }
     measurers_close(&measurers);
     return ok;
@@ -237,6 +245,6 @@ const struct command doctor_command = {
     .operands = "",
     .summary = "Check the toolchain, keys and tracker, measure each board, and say what to do",
     .example = "hone doctor --tracker lab:9190",
-    .flag_groups = FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_JSON,
+    .flag_groups = FLAGS_DOCTOR | FLAGS_BOARD | FLAGS_RACK | FLAGS_WAIT | FLAGS_JSON,
     .run = run,
 };

@@ -12,8 +12,9 @@ static void read_record(const struct elf *elf, uint64_t offset, void *out, size_
         memcpy(out, elf->file.data + offset, size);
 }
 
-static Elf64_Shdr read_section(const struct elf *elf, uint64_t table, int index)
+static Elf64_Shdr read_section(const struct elf *elf, int index)
 {
+    uint64_t table = elf->section_table;
     Elf64_Shdr wide;
     Elf32_Shdr s;
     read_record(elf, table + index * sizeof wide, &wide, sizeof wide);
@@ -55,12 +56,13 @@ bool elf_read(struct arena *arena, struct bytes file, struct elf *out, struct er
     out->wide = narrow.e_ident[EI_CLASS] == ELFCLASS64;
     out->machine = narrow.e_machine;
     out->section_count = out->wide ? wide.e_shnum : narrow.e_shnum;
+    out->section_table = out->wide ? wide.e_shoff : narrow.e_shoff;
     out->sections = ARENA_ARRAY(arena, Elf64_Shdr, out->section_count);
 
     bool ok = memcmp(narrow.e_ident, ELFMAG, SELFMAG) == 0;
     for (int i = 0; ok && i < out->section_count; i++) {
         const Elf64_Shdr *section = &out->sections[i];
-        out->sections[i] = read_section(out, out->wide ? wide.e_shoff : narrow.e_shoff, i);
+        out->sections[i] = read_section(out, i);
         ok = section->sh_link < (unsigned)out->section_count &&
              (section->sh_type == SHT_NOBITS || range_fits(section->sh_offset, section->sh_size, file.size));
     }
@@ -76,6 +78,24 @@ const Elf64_Sym *elf_find_symbol(const struct elf *elf, const char *name)
         if (elf->symbols[i].st_shndx != SHN_UNDEF && text_equal(elf->symbol_names + elf->symbols[i].st_name, name))
             return &elf->symbols[i];
     return NULL;
+}
+
+struct bytes elf_with_section_last(struct arena *arena, const struct elf *elf, int section)
+{
+    size_t size = (size_t)round_up((int64_t)elf->file.size, (int64_t)MAX(elf->sections[section].sh_addralign, 1));
+    uint8_t *copy = ARENA_ARRAY(arena, uint8_t, size);
+    memcpy(copy, elf->file.data, elf->file.size);
+
+    if (elf->wide) {
+        Elf64_Shdr *header = (Elf64_Shdr *)(copy + elf->section_table) + section;
+        header->sh_type = SHT_PROGBITS;
+        header->sh_offset = size;
+    } else {
+        Elf32_Shdr *header = (Elf32_Shdr *)(copy + elf->section_table) + section;
+        header->sh_type = SHT_PROGBITS;
+        header->sh_offset = (Elf32_Off)size;
+    }
+    return (struct bytes){copy, size};
 }
 
 int elf_relocation_count(const struct elf *elf, const Elf64_Shdr *section)

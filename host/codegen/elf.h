@@ -10,6 +10,7 @@ struct elf {
     struct bytes file;
     bool wide;
     int machine;
+    uint64_t section_table; /* its offset */
     Elf64_Shdr *sections;
     int section_count;
     Elf64_Sym *symbols;
@@ -26,6 +27,8 @@ struct relocation {
 MUST_USE bool elf_read(struct arena *, struct bytes file, struct elf *out, struct error *);
 /* A defined symbol, or NULL. */
 const Elf64_Sym *elf_find_symbol(const struct elf *, const char *name);
+/* A copy of the file in which a section that had no contents has whatever is appended to the copy. */
+struct bytes elf_with_section_last(struct arena *, const struct elf *, int section);
 /* 0 for a section that holds none. */
 int elf_relocation_count(const struct elf *, const Elf64_Shdr *);
 struct relocation elf_relocation(const struct elf *, const Elf64_Shdr *, int index);

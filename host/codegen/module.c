@@ -106,6 +106,11 @@ void module_destroy(struct module *module)
     free(module);
 }
 
+void module_add_assembly(struct module *module, const char *text)
+{
+    LLVMAppendModuleInlineAsm(module->llvm, text, strlen(text));
+}
+
 static void add_attribute(struct module *module, LLVMValueRef function, const char *key, const char *value)
 {
     LLVMAttributeRef attribute =

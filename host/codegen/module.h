@@ -16,6 +16,8 @@ struct module *module_create(const struct target *, enum module_use, struct erro
 void module_destroy(struct module *);
 /* Adds a function with the signature that loop/ir.h gives. */
 MUST_USE bool module_add_kernel(struct module *, const char *name, const struct kernel *, struct error *);
+/* Adds directives in the assembler's language. */
+void module_add_assembly(struct module *, const char *text);
 /* Once for each module. */
 MUST_USE bool module_emit(struct module *, enum module_format, struct arena *, struct bytes *out, struct error *);
 

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/process.h"
+#include "host/target/support.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,7 +17,7 @@ enum { MAX_DIAGNOSTICS = 1500, NOT_FOUND_STATUS = 127 };
 struct tool tool_command(struct arena *arena, const char *program)
 {
     struct tool tool = {.arena = arena};
-    TOOL_ADD(&tool, program);
+    TOOL_ADD(&tool, support_program(arena, program));
     return tool;
 }
 

@@ -23,7 +23,7 @@ static bool plan_local_agent(struct arena *arena, struct board *board, const str
     if (board->emulated) {
         if (!*board->target.qemu_cpu)
             return error_input(err, "QEMU cannot emulate the target %s", board->target.name);
-        *word++ = emulators[arch];
+        *word++ = support_program(arena, emulators[arch]);
         *word++ = "-cpu";
         *word++ = board->target.qemu_cpu;
     }

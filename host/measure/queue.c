@@ -45,7 +45,7 @@ static void announce_and_unlock(struct queue *queue)
 static void wait_for_change(struct queue *queue)
 {
     struct timespec deadline = time_from_now(CLOCK_MONOTONIC, TICK_SECONDS);
-    pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
+    pthread_cond_timedwait(&queue->changed, &queue->lock, &deadline);
 }
 
 struct queue *queue_create(struct arena *arena, bool alternates)
@@ -54,7 +54,11 @@ struct queue *queue_create(struct arena *arena, bool alternates)
     queue->arena = arena;
     queue->alternates = alternates;
     pthread_mutex_init(&queue->lock, NULL);
-    pthread_cond_init(&queue->changed, NULL);
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&queue->changed, &attributes);
+    pthread_condattr_destroy(&attributes);
     return queue;
 }
 

@@ -1,5 +1,6 @@
 #include "host/report/examination.h"
 
+#include "host/report/columns.h"
 #include "host/target/core_names.h"
 
 /* Beyond this, tuning needs longer to tell candidates apart. */
@@ -68,9 +69,40 @@ const char *examination_text(struct arena *arena, const struct examination *foun
     return text_string(&text);
 }
 
+void examination_print_benchmark(struct arena *arena, const struct examination *found, FILE *file)
+{
+    struct columns columns = {.arena = arena, .alignment = "lrrrrr"};
+    COLUMNS_ROW(&columns, "layer", "threads", found->board->emulated ? "emulated" : "measured", "estimated", "modelled",
+                "over modelled");
+    for (int i = 0; i < found->benchmark.count; i++) {
+        const struct benchmark_row *row = &found->benchmark.items[i];
+        bool is_modelled = row->modelled_seconds > 0;
+        COLUMNS_ROW(&columns, row->name, arena_printf(arena, "%d", row->threads), label_seconds(row->seconds).text,
+                    label_seconds(row->estimated_seconds).text,
+                    is_modelled ? label_seconds(row->modelled_seconds).text : "none",
+                    is_modelled ? arena_printf(arena, "%.2fx", row->seconds / row->modelled_seconds) : NULL);
+    }
+    fputc('\n', file);
+    columns_print(&columns, file);
+    fputc('\n', file);
+}
+
 static json_t *number_or_null(double value)
 {
     return value != 0 ? json_real(value) : json_null();
+}
+
+static json_t *benchmark_to_json(const benchmark_rows *rows)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < rows->count; i++) {
+        const struct benchmark_row *row = &rows->items[i];
+        json_array_append_new(array, json_pack("{ss ss si si sf sf so}", "name", row->name, "workload", row->workload,
+                                               "threads", row->threads, "config_digest", row->config_digest, "seconds",
+                                               row->seconds, "estimated_seconds", row->estimated_seconds,
+                                               "modelled_seconds", number_or_null(row->modelled_seconds)));
+    }
+    return array;
 }
 
 json_t *examination_to_json(const struct examination *found)
@@ -107,5 +139,7 @@ json_t *examination_to_json(const struct examination *found)
     json_t *object = json_object();
     for (int i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new(object, fields[i].name, fields[i].value);
+    if (found->benchmark.count)
+        json_object_set_new(object, "benchmark", benchmark_to_json(&found->benchmark));
     return object;
 }

@@ -1,5 +1,6 @@
 #include "host/tune/probes.h"
 
+#include "host/compile/link.h"
 #include "host/target/support.h"
 #include "host/tune/replay.h"
 
@@ -26,12 +27,17 @@ static int by_value(const void *a, const void *b)
 }
 
 /* Its intervals, the shortest first. NULL on failure. */
-static const double *run_probe(struct arena *arena, struct measurer *measurer, const char *file, const char *flag,
+static const double *run_probe(struct arena *arena, struct measurer *measurer, const char *name, const char *flag,
                                int intervals, struct error *err)
 {
     struct user_kernel *kernel = ARENA_NEW(arena, struct user_kernel);
-    const char *path = support_path(arena, arena_printf(arena, "boards/probes/%s", file), err);
+    const char *path = support_path(arena, arena_printf(arena, "boards/probes/%s.c", name), err);
     if (!path || !user_kernel_load(arena, path, (string_list){&flag, 1, 1}, kernel, err))
+        return NULL;
+    const struct target *target = &measurer->board.target;
+    const char *object = arena_printf(arena, "probes/%d/%s.o", target_widest_bytes(target), name);
+    kernel->object = arch_support_path(arena, target, object, err);
+    if (!kernel->object)
         return NULL;
 
     const struct policy *usual = measurer->policy;
@@ -54,7 +60,7 @@ static const double *run_probe(struct arena *arena, struct measurer *measurer, c
 bool probe_peak(struct arena *arena, struct measurer *measurer, struct peak *out, struct error *err)
 {
     const char *flag = arena_printf(arena, "-DMULTIPLY_ADDS=%d", MULTIPLY_ADDS);
-    const double *seconds = run_probe(arena, measurer, "peak.c", flag, PEAK_INTERVALS, err);
+    const double *seconds = run_probe(arena, measurer, "peak", flag, PEAK_INTERVALS, err);
     if (!seconds)
         return false;
     out->flops = 2 * (double)MULTIPLY_ADDS / seconds[0];
@@ -70,7 +76,7 @@ bool probe_bandwidth(struct arena *arena, struct measurer *measurer, double *byt
         bytes /= 2;
 
     const char *flag = arena_printf(arena, "-DWORDS=%lld", (long long)(bytes / (int64_t)sizeof(int32_t)));
-    const double *seconds = run_probe(arena, measurer, "bandwidth.c", flag, BANDWIDTH_INTERVALS, err);
+    const double *seconds = run_probe(arena, measurer, "bandwidth", flag, BANDWIDTH_INTERVALS, err);
     if (seconds)
         *bytes_per_second = (double)bytes / seconds[0];
     return seconds != NULL;

@@ -1,5 +1,6 @@
 #include "host/user_kernel/user_code.h"
 
+#include "common/base/file.h"
 #include "common/runtime/pool.h"
 #include "host/compile/link.h"
 #include "host/compile/tool.h"
@@ -133,6 +134,11 @@ static void add_dot_features(struct tool *clang, const struct target *target)
             TOOL_ADD(clang, "-Xclang", "-target-feature", "-Xclang", dots[i]);
 }
 
+const char *user_code_compiler(void)
+{
+    return program_exists(HONE_CLANG) ? HONE_CLANG : program_exists("clang") ? "clang" : NULL;
+}
+
 static bool compile(struct arena *arena, const struct user_code *code, const char *epilogue, const char *const mode[],
                     struct bytes *out, struct error *err)
 {
@@ -141,7 +147,9 @@ static bool compile(struct arena *arena, const struct user_code *code, const cha
     const char *headers = arch_support_path(arena, target, "include", err);
     if (!headers)
         return false;
-    struct tool clang = tool_command(arena, HONE_CLANG);
+    if (!user_code_compiler())
+        return error_set(err, ERROR_WORK, "cannot find clang, which a kernel in C needs\ninstall the package clang");
+    struct tool clang = tool_command(arena, user_code_compiler());
     TOOL_ADD(&clang, "-target", arch_triple(target->arch), "-O3", "-fPIC", "-fvisibility=hidden", "-fno-math-errno",
              "-fno-stack-protector", "-fstack-clash-protection", "-fno-asynchronous-unwind-tables",
              "-ffunction-sections", "-fdata-sections", "-falign-functions=64", "-nostdlibinc", "-idirafter", headers,
@@ -177,6 +185,8 @@ bool user_code_compile(struct arena *arena, const struct user_code *code, const 
 {
     static const char *const modes[][3] = {
         [FORMAT_OBJECT] = {"-c"}, [FORMAT_ASSEMBLY] = {"-S"}, [FORMAT_LLVM] = {"-S", "-emit-llvm"}};
+    if (code->kernel->object)
+        return file_read(arena, code->kernel->object, MIB, out, err);
     return compile(arena, code, entry_source(arena, code->kernel, function), modes[format], out, err) &&
            (format != FORMAT_OBJECT || check_self_contained(arena, *out, err));
 }
@@ -191,6 +201,9 @@ bool user_call_compile(struct arena *arena, const struct user_call *call, struct
 bool user_code_has_reference(struct arena *arena, const struct user_code *code, bool *out, struct error *err)
 {
     /* A file that does not compile at all seems to have none, and then fails again with its own diagnostic. */
+    *out = false;
+    if (code->kernel->object)
+        return true;
     *out = compile(arena, code, "void (*hone_probe)(void) = (void (*)(void))reference;",
                    (const char *const[]){"-fsyntax-only", NULL}, NULL, err);
     return *out || err->kind != ERROR_FAULT;

@@ -20,6 +20,7 @@ struct user_kernel {
     LIST(struct binding) macros;
     argument_list arguments;
     double tolerance;
+    const char *object; /* of one that ships with hone: its code for the target, so that it needs no clang */
 };
 
 MUST_USE bool user_kernel_load(struct arena *, const char *path, string_list flags, struct user_kernel *out,

@@ -86,7 +86,7 @@ def gain_text(gain: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for models and libraries")
-    parser.add_argument("--quantized", type=Path, help="the .tflite file of docs/example.md, for the rows in int8")
+    parser.add_argument("--quantized", type=Path, help="the .tflite file of docs/classifier.md, for the rows in int8")
     parser.add_argument(
         "--model", type=Path, action="append", default=[], help="a further .onnx file, with ncnn's .param beside it"
     )

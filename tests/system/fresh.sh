@@ -1,6 +1,6 @@
 #!/bin/sh
-# Tries the committed hone as a new user would, in fresh debootstrap roots of each Debian release that is named.
-# Needs root, and takes a quarter of an hour for each.
+# Tries hone as a new user would, in fresh debootstrap roots of each Debian release that is named. Needs root.
+# Usage: fresh.sh checkout|wheels RELEASE...   The first takes what is committed, and a quarter of an hour for each.
 set -eu
 cd "$(dirname "$0")/../.."
 # shellcheck source=toolchains/debian.sh
@@ -16,11 +16,16 @@ inside() {
         exec chroot "$0" su - "$1" -c "set -e; $2"' "$work/$1" "$2" "$3"
 }
 
-make_roots() {
+make_root() {
     debootstrap --variant=minbase "$1" "$work/user" "$(debian_mirror)" >"$work/debootstrap.log"
     cp /etc/hosts "$work/user/etc"
+    inside user root 'useradd -m newcomer'
+}
+
+make_roots() {
+    make_root "$1"
     git clone -q --no-local --bare . "$work/user/srv/hone.git"
-    inside user root 'useradd -m newcomer; chown -R newcomer /srv/hone.git'
+    inside user root 'chown -R newcomer /srv/hone.git'
     cp -a "$work/user" "$work/builder"
     inside builder root 'apt-get -qq -y --no-install-recommends install git make sudo >/dev/null
         echo "newcomer ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/newcomer'
@@ -33,8 +38,8 @@ try_building() {
     inside builder newcomer 'cd hone; make test' >"$work/test.log" 2>&1 || status=$?
     tail -n 200 "$work/test.log" | grep -v '^\['
 
-    echo "== make deb, make wheel and make install; then the clone is deleted"
-    inside builder newcomer 'cd hone; make deb wheel; cp build/*.deb build/*.whl ~; cp build/demo/small.onnx ~
+    echo "== make deb, make python-wheel and make install; then the clone is deleted"
+    inside builder newcomer 'cd hone; make deb python-wheel; cp build/*.deb build/*.whl ~; cp build/demo/small.onnx ~
         make install PREFIX=~/.local; cd; rm -rf hone
         .local/bin/hone tune dense:m=16,n=64,k=64 --trials 3 --board local --board qemu:rpi4 --board qemu:rpi3-32
         .local/bin/hone build dense:m=16,n=64,k=64 --target rpi4 -o out'
@@ -65,12 +70,30 @@ END
     done
 }
 
-for release in "$@"; do
-    echo "==== Debian $release"
-    make_roots "$release"
+try_checkout() {
+    make_roots "$1"
     try_building
     try_packages
-    [ "$status" = 0 ] || fail "make test failed on $release"
+    [ "$status" = 0 ] || fail "make test failed on $1"
+}
+
+# With this checkout's two wheels. An old release's numpy is too old, so this machine's pip fetches one.
+try_wheels() {
+    make_root "$1"
+    inside user root 'apt-get -qq -y --no-install-recommends install python3-venv >/dev/null'
+    version=$(inside user root 'python3 --version' | sed 's/.* \([0-9]*\.[0-9]*\).*/\1/')
+    python3 -m pip download --quiet --only-binary=:all: --python-version "$version" --dest "$work/user/srv" numpy
+    cp build/hone-*.whl build/hone_compiler-*.whl tests/system/try_wheels.py "$work/user/srv"
+    build/demo/write-model "$work/user/srv/small.onnx"
+    inside user newcomer 'python3 -m venv env; env/bin/pip install --quiet --no-index /srv/*.whl
+        env/bin/hone doctor; env/bin/python /srv/try_wheels.py /srv/small.onnx'
+}
+
+way=$1
+shift
+for release in "$@"; do
+    echo "==== Debian $release, from the $way"
+    "try_$way" "$release"
     rm -rf --one-file-system "$work/user" "$work/builder"
 done
 echo "== all passed"

@@ -16,7 +16,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-const char *const needed_tools[] = {HONE_CLANG, HONE_LLD, LLVM_TOOL("objcopy"), LLVM_TOOL("ar")};
+const char *const needed_tools[] = {HONE_LLD, LLVM_TOOL("objcopy"), LLVM_TOOL("ar")};
 const int needed_tool_count = COUNT_OF(needed_tools);
 
 /* The files of a build, which are made in a folder of their own. Those from HEADER on are then moved out. */
@@ -119,8 +119,7 @@ static bool package(struct arena *arena, const struct build *build, struct error
     const struct network *network = build->library->network;
     const char *symbol = arena_printf(arena, "%s_hone_weights", build->library->name);
     const char *weights = network ? build->paths[WEIGHTS] : NULL, *room = network ? build->paths[ROOM] : NULL;
-    if (network && !(weights_reserve(arena, network, symbol, true, weights, err) &&
-                     weights_reserve(arena, network, symbol, false, room, err)))
+    if (network && !weights_reserve(arena, network, symbol, weights, room, err))
         return false;
     struct tool archiver = tool_command(arena, LLVM_TOOL("ar"));
     TOOL_ADD(&archiver, "rcsD", build->paths[ARCHIVE], build->paths[CODE], weights);

@@ -12,7 +12,7 @@ struct library {
     struct candidate candidate;
 };
 
-/* The programs that hone runs to compile and link. */
+/* The programs that hone runs to link a library. */
 extern const char *const needed_tools[];
 extern const int needed_tool_count;
 

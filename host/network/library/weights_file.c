@@ -1,23 +1,43 @@
 #include "host/network/library/weights_file.h"
 
+#include "common/base/file.h"
+#include "common/base/text.h"
 #include "host/codegen/elf.h"
-#include "host/compile/tool.h"
+#include "host/codegen/module.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-bool weights_reserve(struct arena *arena, const struct network *network, const char *symbol, bool in_file,
-                     const char *object, struct error *err)
+static bool assemble_room(struct arena *arena, const struct network *network, const char *symbol, struct bytes *out,
+                          struct error *err)
 {
-    const char *source = arena_printf(arena,
-                                      ".section .note.GNU-stack,\"\",%%progbits\n.section .rodata.weights,\"a\",%%%s\n"
-                                      ".balign %d\n.globl %s\n.hidden %s\n%s:\n.space %lld\n",
-                                      in_file ? "progbits" : "nobits", REGION_ALIGNMENT, symbol, symbol, symbol,
-                                      (long long)network->weights.bytes + 1);
-    struct tool assembler = tool_command(arena, HONE_CLANG);
-    TOOL_ADD(&assembler, "-target", arch_triple(network->target.arch), "-c", "-x", "assembler",
-             tool_file(&assembler, bytes_of(source)), "-fno-temp-file", "-fno-crash-diagnostics", "-o", object);
-    return tool_run(&assembler, NULL, err);
+    struct module *module = module_create(&network->target, USE_WITH_LINKER, err);
+    if (!module)
+        return false;
+    module_add_assembly(module, arena_printf(arena,
+                                             ".section .rodata.weights,\"a\",%%nobits\n"
+                                             ".balign %d\n.globl %s\n.hidden %s\n%s:\n.space %lld\n",
+                                             REGION_ALIGNMENT, symbol, symbol, symbol,
+                                             (long long)network->weights.bytes + 1));
+    bool ok = module_emit(module, FORMAT_OBJECT, arena, out, err);
+    module_destroy(module);
+    return ok;
+}
+
+bool weights_reserve(struct arena *arena, const struct network *network, const char *symbol, const char *object,
+                     const char *room, struct error *err)
+{
+    struct bytes code;
+    struct elf elf;
+    if (!assemble_room(arena, network, symbol, &code, err) || !elf_read(arena, code, &elf, err))
+        return false;
+
+    int section = elf_find_symbol(&elf, symbol)->st_shndx;
+    struct bytes head = elf_with_section_last(arena, &elf, section);
+    off_t size = (off_t)(head.size + elf.sections[section].sh_size);
+    return file_replace(room, code, 0666, err) && file_replace(object, head, 0666, err) &&
+           (truncate(object, size) == 0 || error_errno(err, ERROR_WORK, "cannot write %s", object));
 }
 
 /* Where the file holds the `size` bytes at a symbol, or -1. */

@@ -4,9 +4,10 @@
 
 #include "host/network/network.h"
 
-/* Assembles an object in which `symbol` names that room. Unless `in_file`, the room exists only once it is linked. */
-MUST_USE bool weights_reserve(struct arena *, const struct network *, const char *symbol, bool in_file,
-                              const char *object, struct error *);
+/* Writes two objects in which `symbol` names that room. It is part of the file `object`; that of `room` exists only once
+ * it is linked. */
+MUST_USE bool weights_reserve(struct arena *, const struct network *, const char *symbol, const char *object,
+                              const char *room, struct error *);
 /* Packs the weights into an object that has the room, and copies them into a shared library that has it too. */
 MUST_USE bool weights_fill(const struct network *, const char *symbol, const char *object, const char *shared,
                            struct error *);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import importlib.util
 import math
 import os
 import re
@@ -27,12 +28,20 @@ Answerer = Callable[[str], Optional[str]]
 """Gives the reply to a line of standard output, or None if that is no question."""
 
 
+def _packed_program() -> str | None:
+    """The command of the wheel hone_compiler, which need not be on the PATH, as in a notebook."""
+    package = importlib.util.find_spec("hone_compiler")
+    program = package and package.origin and os.path.join(os.path.dirname(package.origin), "hone")
+    return program if program and os.path.isfile(program) else None
+
+
 def _find_program() -> str:
-    wanted = os.environ.get("HONE") or "hone"
+    wanted = os.environ.get("HONE") or _packed_program() or "hone"
     program = shutil.which(wanted)
     if not program:
         raise Error(
-            f"cannot find the command '{wanted}'; install hone, or set HONE to its path. hone.load needs neither"
+            f"cannot find the command '{wanted}'; install the wheel hone_compiler, or set HONE to the command's path. "
+            "hone.load needs neither"
         )
     return program
 
