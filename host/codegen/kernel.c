@@ -92,14 +92,21 @@ static LLVMValueRef keep_abreast(struct module *module, expr variable, LLVMValue
     return count == 2 ? low : join_vectors(module, low, join_vectors(module, parts[2], parts[3]));
 }
 
+/* An in-order core needs the compiler's reordering. On x86, LLVM regroups sums of 16 bits until they spill. */
+static bool gains_from_turns(const struct target *target, expr variable)
+{
+    int bytes = variable->lanes * dtype_size(variable->dtype), whole = target_vector_bytes(target);
+    if (target->arch == ARCH_X86_64)
+        return variable->dtype == DTYPE_I16 && bytes == whole;
+    return target->arch == ARCH_AARCH64 && !target->in_order && bytes <= whole;
+}
+
 static void emit_set(struct emitter *e, const struct statement *statement)
 {
     expr variable = statement->set.variable;
     LLVMValueRef value = emit_expr(e, statement->set.value), *place = &e->variables[variable->variable.id];
     const struct target *target = &e->module->target;
-    /* An in-order core needs the compiler's reordering. */
-    if (statement->set.ordering == IN_TURN && target->arch == ARCH_AARCH64 && !target->in_order &&
-        variable->lanes * dtype_size(variable->dtype) <= target_vector_bytes(target))
+    if (statement->set.ordering == IN_TURN && gains_from_turns(target, variable))
         pin(e->module, (LLVMValueRef *[]){&value}, 1, false);
     if (statement->set.ordering == ABREAST && target->arch == ARCH_AARCH64)
         value = keep_abreast(e->module, variable, value);

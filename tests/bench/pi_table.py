@@ -17,6 +17,8 @@ from commands import HONE, call, work_in
 BOARDS = ("rpi3", "rpi4", "rpi5")
 NETWORKS = ("mobilenet_v2", "resnet18")
 PEER_FORMATS = (".tflite", ".param")
+# The model has no noise, so one call is enough.
+MODELLED_TRIALS = ("--repeat", 1, "--min-repeat-ms", 0, "--run-timeout", "10m")
 UNSETTLED = (0.85, 1.15)
 
 
@@ -45,7 +47,7 @@ def list_work(args: argparse.Namespace) -> list[Work]:
         Work("int8", "mobilenet_v2", board, args.quantized, [args.quantized]) for board in BOARDS if args.quantized
     ]
     work += [Work("half", name, "rpi5", models[name], [models[name].with_suffix(".param")]) for name in models]
-    return [item for item in work if item.group in args.groups]
+    return [item for item in work if item.group in args.groups and item.board in args.boards]
 
 
 def model_command(work: Work, args: argparse.Namespace) -> list[object]:
@@ -61,7 +63,7 @@ def tune_on_model(work: Work, args: argparse.Namespace) -> Path:
     """Returns a copy of the log that passes for a board's, which only this benchmark's library is built from."""
     folder: Path = args.folder
     log, copy = folder / f"{work.name}-{work.group}-{work.board}.jsonl", folder / "modelled.jsonl"
-    flags = ["--board", f"qemu:{work.board}", "--log", log, "--time", args.tune, "--run-timeout", "10m"]
+    flags = ["--board", f"qemu:{work.board}", "--log", log, "--time", args.tune, *MODELLED_TRIALS]
     call(*model_command(work, args), "--run", HONE, "tune", work.model, *flags, *hone_flags(work, args))
     records = [json.loads(line) for line in log.read_text().splitlines()]
     for record in records:
@@ -92,6 +94,7 @@ def main() -> None:
     )
     parser.add_argument("--threads", type=int, choices=range(1, 5), default=4)
     parser.add_argument("--tune", metavar="DURATION", help="also tune each on the model, at about a trial a second")
+    parser.add_argument("--boards", nargs="+", choices=BOARDS, default=BOARDS)
     parser.add_argument("--groups", nargs="+", choices=("fp32", "int8", "half"), default=("fp32", "int8", "half"))
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=N", help="change one of the model's guesses"

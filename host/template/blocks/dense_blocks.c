@@ -1,7 +1,7 @@
 /* A dense layer whose weights are in blocks. Each piece of a row of x is rounded to 8 bits, so that its products are
  * summed by integer dots, and scaled once.
  *
- * A piece of the weights is unpacked into registers and stays there while all rows go by. Their totals wait in scratch,
+ * A piece of the weights is unpacked once, and stays at hand while all rows go by. Their totals wait in scratch,
  * since they change only once for each piece. */
 
 #include "host/template/blocks/layout.h"
@@ -57,16 +57,24 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     return true;
 }
 
+/* Spreading x costs about as much as a dot, so panels share it, even if their unpacked weights must wait in the cache. */
+static int usual_panels(const struct problem *problem)
+{
+    bool has_rows = problem->task->dense.m > 1;
+    if (problem->target->arch != ARCH_AARCH64)
+        return has_rows ? 2 : 1;
+    bool dots_pick_x = !block_layout_of(problem).short_steps;
+    return has_rows && dots_pick_x ? 2 : MOST_PANELS;
+}
+
 static void choose_default(const struct problem *problem, const struct space *space, struct config *config)
 {
-    enum { ITEMS_FOR_A_THREAD = 4, USUAL_PREFETCH = 2048, SPARE_REGISTERS = 8 };
+    enum { ITEMS_FOR_A_THREAD = 4, USUAL_PREFETCH = 2048 };
     const struct dense *dense = &problem->task->dense;
     const struct target *target = problem->target;
-    int steps = rounded_piece_length(dense) / block_layout_of(problem).products;
     *config = (struct config){0};
-    config_set_at_most(space, config, KNOB_ROWS, target->arch == ARCH_AARCH64 ? 2 : 1);
-    config_set_at_most(space, config, KNOB_PANELS,
-                       dense->m > 1 ? MIN((target->registers - SPARE_REGISTERS) / steps, 2) : 1);
+    config_set_at_most(space, config, KNOB_ROWS, target->arch == ARCH_X86_64 ? MOST_ROWS : 2);
+    config_set_at_most(space, config, KNOB_PANELS, usual_panels(problem));
     config_set_at_most(space, config, KNOB_ROW_BLOCK, target_cache(target, problem->threads) / 2 / dense->k);
     config_set_at_most(space, config, KNOB_COLUMN_BLOCK,
                        problem->threads > 1 ? dense->n / ITEMS_FOR_A_THREAD / problem->threads : dense->n);
@@ -196,7 +204,7 @@ static void multiply_step(struct builder *b, const struct multiplier *m, struct 
 
     if (step % short_steps == 0)
         *shorts = ir_constant(b, DTYPE_I16, 2 * b->lanes, scalar_of(DTYPE_I16, 0));
-    *shorts = ir_let(b, "shorts", ir_dot(b, dot, first, second, *shorts));
+    *shorts = ir_in_turn(b, ir_dot(b, dot, first, second, *shorts));
     if ((step + 1) % short_steps == 0 || step + 1 == m->steps)
         *integer = ir_let(b, "integer", add_shorts(b, dot, *shorts, *integer));
 }
