@@ -22,7 +22,7 @@ WHEEL_RELEASES ?= bullseye trixie
 .PHONY: all install uninstall deb wheel python-wheel compiler-wheel demo lint format clean
 .PHONY: test accept system sanitized conformance conformance-tensorflow guest libc rack image example slurm browser fresh fresh-wheels soak fuzz
 .PHONY: bench bench-networks bench-quantized bench-layers bench-pi bench-search bench-streams bench-conformance
-.PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings bench-doctor
+.PHONY: bench-speech bench-precision bench-language bench-formats bench-rack bench-operators bench-endings bench-doctor bench-history
 .NOTPARALLEL:
 
 all: packages-build build/deps/fetched
@@ -171,6 +171,9 @@ bench-precision: all build/bench/python/installed
 
 bench-pi: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_table.py $(MODELS))
+
+bench-history: all packages-test build/bench/peers-python/installed
+	$(call bench,bench/peers-python,pi_history.py $(MODELS) $(MODELS)/*-fp32-rpi4.jsonl)
 
 bench-doctor: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_doctor.py $(MODELS))

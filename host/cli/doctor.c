@@ -121,7 +121,8 @@ static bool examine(struct context *context, struct measurer *measurer, struct e
     out->trial = probe_default(arena, measurer, tunables.items, measurer->kind.threads, err);
     return out->trial && probe_bandwidth(arena, measurer, &out->bytes_per_second, err) &&
            probe_peak(arena, measurer, &out->peak, err) &&
-           (!context->arguments.benchmark || benchmark_run(arena, measurer, &out->benchmark, err)) && board_inspect(&measurer->board, &out->inspection, err);
+           (!context->arguments.benchmark || benchmark_run(arena, measurer, &out->benchmark, err)) &&
+           board_inspect(&measurer->board, &out->inspection, err);
 }
 
 static bool check_board(struct checkup *checkup, struct measurer_plan plan, struct error *err)

@@ -15,6 +15,7 @@ enum {
     HEADING_WIDTH = 9,
     TEXT_WIDTH = 100 - HEADING_WIDTH,
     NAME_WIDTH = 40,
+    LEAST_NAME_WIDTH = 16,
 };
 
 static const char *text_at(struct arena *arena, const json_t *object, const char *key)
@@ -213,8 +214,11 @@ struct printer {
 
 static void print_line(const struct printer *printer, const char *heading, const char *text)
 {
+    enum { COLUMN_GAP = 2 };
+    struct columns line = {.arena = printer->arena, .alignment = "ll"};
+    COLUMNS_ROW(&line, arena_printf(printer->arena, "%-*s", HEADING_WIDTH - COLUMN_GAP, heading), text);
     if (*text)
-        fprintf(printer->out, "%-*s%s\n", HEADING_WIDTH, heading, cut_to_width(printer->arena, text, TEXT_WIDTH));
+        columns_print(&line, printer->out);
 }
 
 static const char *output_text(struct arena *arena, const struct output_error *output)
@@ -270,16 +274,19 @@ static void print_gains(const struct printer *printer, const struct quantized_su
                                 label_bytes((uint64_t)summary->float_bytes).text));
 }
 
-/* With as many of its layers' names as fit. */
+/* With its first layer's name, and as many more as fit a line. */
 static const char *group_text(struct arena *arena, const struct layer_group *group)
 {
     const size_t room = TEXT_WIDTH - strlen(", ...");
     struct text text = {.arena = arena};
     text_add(&text, "%d in %s", group->nodes.count, group->title);
     for (int i = 0; i < group->nodes.count && *group->nodes.items[i]; i++) {
-        const char *separator = i ? ", " : ": ", *name = cut_to_width(arena, group->nodes.items[i], NAME_WIDTH);
-        if (text.length + strlen(separator) + strlen(name) > room) {
-            text_add(&text, "%s", i ? ", ..." : "");
+        const char *separator = i ? ", " : ": ";
+        int left = (int)room - (int)(text.length + strlen(separator));
+        int width = i ? NAME_WIDTH : MIN(NAME_WIDTH, MAX(left, LEAST_NAME_WIDTH));
+        const char *name = cut_to_width(arena, group->nodes.items[i], width);
+        if (i && (int)strlen(name) > left) {
+            text_add(&text, ", ...");
             break;
         }
         text_add(&text, "%s%s", separator, name);

@@ -17,6 +17,7 @@ import llama_cpp
 import numpy as np
 from commands import HONE, call, work_in
 from huggingface_hub import snapshot_download
+from pi_table import model_library
 from streams import CACHE, Array, Bench, read_bandwidth, text_inputs
 from to_gguf import write_gguf
 from tokenizers import Tokenizer
@@ -28,6 +29,7 @@ from decoder import Decoder as Architecture
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT, LONG_CONTEXT, STEPS, ROUNDS = 128, 1024, 16, 5
 PASSAGE, PASSAGES = 512, 8
+MODELLED_PROMPT = 32
 CONTEXT = LONG_CONTEXT + STEPS
 SHAPES = ("--shape", f"sequence_length=1..{PROMPT}", "--shape", f"past_sequence_length=0..{CONTEXT}")
 STAY_QUIET = llama_cpp.llama_log_callback(lambda *_: None)
@@ -141,6 +143,20 @@ def quantize_large(folder: Path) -> None:
     model.with_suffix(".data").unlink()
 
 
+def model_on_boards(export: Path, folder: Path) -> None:
+    """The model times one run, from an empty cache."""
+    print(f"| Modelled, four cores | A prompt of {MODELLED_PROMPT} | The first step |")
+    quantized, out = folder / "language-pi.hone", folder / "language-pi"
+    call(HONE, "quantize", export, "--weight-bits", 4, *SHAPES, *CACHE, "-o", quantized)
+    for board in ("rpi4", "rpi5"):
+        cells = []
+        for tokens in (MODELLED_PROMPT, 1):
+            flags = ["--target", board, "--shape", f"sequence_length={tokens}", "--last", "logits"]
+            call(HONE, "build", quantized, "--log", "/dev/null", "-o", out, *flags)
+            cells.append(f"{1e3 * tokens / model_library(board, out).ms:.0f}")
+        print(f"| `{board}` | {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -148,6 +164,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--no-perplexity", action="store_true")
     parser.add_argument("--large", action="store_true")
+    parser.add_argument("--pi", action="store_true", help="only give tokens a second on the model of a Pi 4 and 5")
     args = parser.parse_args()
     folder = work_in(args.folder)
     if args.large:
@@ -157,6 +174,9 @@ def main() -> None:
 
     checkpoint = Path(snapshot_download(MODEL, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
     export = Bench(folder, "0").exported(MODEL, "text-generation-with-past") / "model.onnx"
+    if args.pi:
+        model_on_boards(export, folder)
+        return
     quantized, peer, texts = folder / "language.hone", folder / "language.gguf", passages(checkpoint)
     if not peer.exists():
         write_gguf(checkpoint, peer)

@@ -72,13 +72,23 @@ def tune_on_model(work: Work, args: argparse.Namespace) -> Path:
     return copy
 
 
+def model_library(board: str, folder: Path) -> Result:
+    """The library in the folder, on four cores."""
+    model = [sys.executable, Path(__file__).parent / "pi/model.py", "--board", board, "--threads", 4]
+    return read_times(call(*model, "--hone", folder / "libnet.so"))["hone"]
+
+
+def read_times(printed: str) -> dict[str, Result]:
+    rows = [line.split() for line in printed.splitlines()]
+    return {row[0]: Result(float(row[1]), float(row[6])) for row in rows if len(row) > 7 and row[1][0].isdigit()}
+
+
 def model_times(work: Work, args: argparse.Namespace, log: Path | None = None) -> dict[str, Result]:
     out = args.folder / "out"
     tuned = ["--log", log] if log else []
     call(HONE, "build", work.model, "--target", work.board, "-o", out, *hone_flags(work, args), *tuned)
     flags = ["--threads", args.threads, "--hone", out / "libnet.so", *(["--fp16"] if work.group == "half" else [])]
-    rows = [line.split() for line in call(*model_command(work, args), *flags, *work.peers).splitlines()]
-    return {row[0]: Result(float(row[1]), float(row[6])) for row in rows if len(row) > 7 and row[1][0].isdigit()}
+    return read_times(call(*model_command(work, args), *flags, *work.peers))
 
 
 def gain_text(gain: float) -> str:

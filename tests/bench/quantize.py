@@ -12,6 +12,7 @@ import numpy as np
 import zoo
 from commands import HONE, call, work_in
 from peers import Array, Runner, open_model, openvino_peer
+from pi_table import BOARDS, model_library
 from PIL import Image
 from race import ROUNDS, Race, open_hone, seconds_per_call
 from tables import print_row
@@ -74,14 +75,31 @@ def measure(name: str, folder: Path, samples: Path, classes: Array, pictures: Ar
     return gains
 
 
+def model_on_boards(name: str, folder: Path, samples: Path) -> None:
+    """Prints a row of ms on four modelled cores."""
+    cells = [f"`{name}`"]
+    for board in BOARDS:
+        flags = ["--samples", samples, "--target", board, "-o", folder / "quantized.hone"]
+        call(HONE, "quantize", zoo.write(name, folder), *flags)
+        call(HONE, "build", folder / "quantized.hone", "--log", "/dev/null", "-o", folder / "quantized")
+        cells.append(f"{model_library(board, folder / 'quantized').ms:.3g}")
+    print_row(cells)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where models are kept")
     parser.add_argument("--pictures", type=Path, required=True)
     parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--pi", action="store_true", help="only give times on the model of each Pi")
     args = parser.parse_args()
     folder = work_in(args.folder)
     np.save(folder / "pictures.npy", load_pictures(args.pictures / "calibrate")[1])
+    if args.pi:
+        print_row(["Model", *BOARDS])
+        for name in args.models:
+            model_on_boards(name, folder, folder / "pictures.npy")
+        return
     judged = load_pictures(args.pictures / "judge")
 
     print_row(HEADINGS)

@@ -1,13 +1,14 @@
 """Agents whose sysfs is a folder of stand-in files."""
 
 import itertools
+import json
 import os
 import signal
 import threading
 
 import pytest
 
-from harness import QUICK, SMALL, wait_until
+from harness import QUICK, ROOT, SMALL, wait_until
 from rack import Rack
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -157,6 +158,15 @@ def test_the_doctor_measures_each_board_of_a_tracker(hone):
     wanted = {"celsius": 48.5, "megahertz": 1500, "governor": "performance", "watchdog": True, "sandbox": True}
     assert wanted.items() <= boards["fitted"].items() and boards["fitted"]["page_size"] == os.sysconf("SC_PAGESIZE")
     assert boards["fitted"]["peak_gflops"] > 0 and boards["fitted"]["bandwidth_gb_per_s"] > 0
+
+
+def test_the_doctors_benchmark_times_each_layer(hone):
+    [board] = [finding for finding in hone.json("doctor", "--benchmark") if finding["topic"] == "board"]
+    layers = json.loads((ROOT / "boards/benchmark.json").read_text())
+    rows = [row for row in board["benchmark"] if row["threads"] == 1]
+    assert [row["workload"] for row in rows] == [layer["workload"] for layer in layers]
+    assert all(row["seconds"] > 0 and row["estimated_seconds"] > 0 for row in board["benchmark"])
+    assert board["target"].startswith("rpi") or not any(row["modelled_seconds"] for row in rows)
 
 
 @pytest.mark.parametrize("target", ["rpi4", "rpi3-32"])

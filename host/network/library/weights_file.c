@@ -15,11 +15,11 @@ static bool assemble_room(struct arena *arena, const struct network *network, co
     struct module *module = module_create(&network->target, USE_WITH_LINKER, err);
     if (!module)
         return false;
-    module_add_assembly(module, arena_printf(arena,
-                                             ".section .rodata.weights,\"a\",%%nobits\n"
-                                             ".balign %d\n.globl %s\n.hidden %s\n%s:\n.space %lld\n",
-                                             REGION_ALIGNMENT, symbol, symbol, symbol,
-                                             (long long)network->weights.bytes + 1));
+    module_add_assembly(module,
+                        arena_printf(arena,
+                                     ".section .rodata.weights,\"a\",%%nobits\n"
+                                     ".balign %d\n.globl %s\n.hidden %s\n%s:\n.space %lld\n",
+                                     REGION_ALIGNMENT, symbol, symbol, symbol, (long long)network->weights.bytes + 1));
     bool ok = module_emit(module, FORMAT_OBJECT, arena, out, err);
     module_destroy(module);
     return ok;

@@ -4,8 +4,8 @@
 
 #include "host/network/network.h"
 
-/* Writes two objects in which `symbol` names that room. It is part of the file `object`; that of `room` exists only once
- * it is linked. */
+/* Writes two objects in which `symbol` names that room. It is part of the file `object`; that of `room` exists only
+ * once it is linked. */
 MUST_USE bool weights_reserve(struct arena *, const struct network *, const char *symbol, const char *object,
                               const char *room, struct error *);
 /* Packs the weights into an object that has the room, and copies them into a shared library that has it too. */

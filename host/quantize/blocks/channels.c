@@ -161,7 +161,8 @@ bool observe_channels(struct study *study, const struct recipe *recipe, const do
 {
     struct subject *subject = study->subject;
     struct inventor inventor = {0};
-    if (!study->calibration.count && !begin_inventing(subject->arena, subject->graph, &inventor))
+    bool has_samples = study->calibration.count > 0;
+    if (!has_samples && !begin_inventing(subject->arena, subject->graph, &inventor))
         return true;
 
     struct observer o = {study, ARENA_ARRAY(subject->arena, const char *, subject->layers.count),
@@ -169,8 +170,8 @@ bool observe_channels(struct study *study, const struct recipe *recipe, const do
     study->onlooker->advance(study->onlooker, "compiling the model in 8 bits", 0, 0);
     struct variant observed = {.recipe = recipe, .change_layer = show_squares, .context = &o};
     struct runner *runner = runner_open(&study->bench, &observed, err);
-    bool ok = runner && (study->calibration.count ? run_samples(&o, runner, out, err)
-                                                  : run_made_up(&o, runner, &inventor, out, err));
+    bool ok =
+        runner && (has_samples ? run_samples(&o, runner, out, err) : run_made_up(&o, runner, &inventor, out, err));
     runner_close(runner);
     return ok;
 }

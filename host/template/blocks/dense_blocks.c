@@ -57,7 +57,8 @@ static bool valid(const struct problem *problem, const int64_t knobs[])
     return true;
 }
 
-/* Spreading x costs about as much as a dot, so panels share it, even if their unpacked weights must wait in the cache. */
+/* Spreading x costs about as much as a dot, so panels share it, even if their unpacked weights must wait in the cache.
+ */
 static int usual_panels(const struct problem *problem)
 {
     bool has_rows = problem->task->dense.m > 1;
