@@ -97,7 +97,9 @@ static int64_t usual_row_block(const struct problem *problem, int64_t width)
     bool divides_evenly = items % problem->threads == 0 || items >= (int64_t)ITEMS_FOR_A_THREAD * problem->threads;
     if (!target->large_cache && divides_evenly && height * (x_row / problem->threads + y_row) <= room)
         return height; /* all threads read the one block's x */
-    int64_t rows = MAX(room / (x_row + 2 * y_row), LEAST_ROWS);
+    /* Integer layers leave the bus idle, so they would rather read rows again than compute them again. */
+    bool shares_much = sums_integers(task_types_of(problem->task)) && tail.vertical.stride == 1;
+    int64_t rows = MAX(room / (x_row + 2 * y_row), shares_much ? 2 * LEAST_ROWS : LEAST_ROWS);
     int64_t blocks = divide_up((int64_t)ITEMS_FOR_A_THREAD * problem->threads, items);
     return problem->threads > 1 ? MIN(rows, height / blocks) : rows;
 }
@@ -119,7 +121,9 @@ static void choose_default(const struct problem *problem, const struct space *sp
     choose_tile(&arithmetic, window_outputs(&head->horizontal), head->filters, false, &narrowed, config);
     int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS);
     config_set_at_most(space, config, CHAIN_NEXT_PIXELS, channelwise_usual_pixels(target, &tail.horizontal, vectors));
-    config_set_at_most(space, config, CHAIN_UNROLL, usual_unroll(&arithmetic, false));
+    /* Each kind of span has its own copy of the tile's loop, and in floats the long copies crowd the instruction cache. */
+    bool is_crowded = target->arch == ARCH_AARCH64 && dtype_is_float(arithmetic.dot->a);
+    config_set_at_most(space, config, CHAIN_UNROLL, MIN(usual_unroll(&arithmetic, false), is_crowded ? 2 : 4));
     config->choices[CHAIN_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic) && !reads_planes(problem);
     config->choices[CHAIN_PREFETCH] = target->needs_prefetch;
 
