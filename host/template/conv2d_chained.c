@@ -121,7 +121,8 @@ static void choose_default(const struct problem *problem, const struct space *sp
     choose_tile(&arithmetic, window_outputs(&head->horizontal), head->filters, false, &narrowed, config);
     int64_t vectors = config_value(space, config, KNOB_TILE_VECTORS);
     config_set_at_most(space, config, CHAIN_NEXT_PIXELS, channelwise_usual_pixels(target, &tail.horizontal, vectors));
-    /* Each kind of span has its own copy of the tile's loop, and in floats the long copies crowd the instruction cache. */
+    /* Each kind of span has its own copy of the tile's loop, and in floats the long copies crowd the instruction cache.
+     */
     bool is_crowded = target->arch == ARCH_AARCH64 && dtype_is_float(arithmetic.dot->a);
     config_set_at_most(space, config, CHAIN_UNROLL, MIN(usual_unroll(&arithmetic, false), is_crowded ? 2 : 4));
     config->choices[CHAIN_SPLIT_LOADS] = arithmetic_splits_loads(&arithmetic) && !reads_planes(problem);
