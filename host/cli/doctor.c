@@ -65,7 +65,7 @@ static const char *check_tools(struct arena *arena, struct error *err)
     bool has_qemu = has_program(arena, "qemu-aarch64") && has_program(arena, "qemu-arm");
     return arena_printf(arena, "%s, %s%s%s", codegen_version(), model_version().text,
                         has_qemu ? ", QEMU" : "\nfor --board qemu:TARGET, install the package qemu-user",
-                        user_code_compiler() ? "" : "\nfor kernels of your own in C, install the package clang");
+                        user_code_can_compile() ? "" : "\nfor kernels of your own in C, install the package clang");
 }
 
 static const char *check_agents(struct arena *arena, struct error *err)

@@ -8,8 +8,16 @@
 #include "host/record/metaschedule.h"
 #include "host/rewrite/optimize.h"
 #include "host/task/workload.h"
+#include "host/user_kernel/user_code.h"
 
 #include <string.h>
+
+/* Before any trial, whose failure the log would keep. */
+static bool check_clang(struct error *err)
+{
+    return user_code_can_compile() ||
+           error_set(err, ERROR_WORK, "cannot find clang, which a kernel in C needs\ninstall the package clang");
+}
 
 /* A slash after "KIND:FIELD=" is a formula's division. */
 static bool is_workload(const char *text)
@@ -33,7 +41,7 @@ static bool add_replacement(struct context *context, const char *given, struct e
     for (int i = 0; i < context->import.replacements.count; i++)
         if (text_equal(context->import.replacements.items[i].op, replacement.op))
             return error_input(err, "%s: that operator is given twice", replacement.source);
-    if (!user_kernel_load(arena, equals + 1, context->arguments.compiler_flags, kernel, err))
+    if (!user_kernel_load(arena, equals + 1, context->arguments.compiler_flags, kernel, err) || !check_clang(err))
         return false;
     replacement.arguments = kernel->arguments;
     LIST_PUSH(arena, context->import.replacements, replacement);
@@ -114,8 +122,9 @@ static bool load_one(struct context *context, const char *text, enum graph_step 
         out->kernel = kernel;
         if (context->arguments.goal.max_memory)
             return error_input(err, "--max-memory is for models and workloads; a C kernel's memory is its own");
-        return is_kernel_task ? user_kernel_from_task(arena, text, kernel, err)
-                              : user_kernel_load(arena, text, context->arguments.compiler_flags, kernel, err);
+        bool loaded = is_kernel_task ? user_kernel_from_task(arena, text, kernel, err)
+                                     : user_kernel_load(arena, text, context->arguments.compiler_flags, kernel, err);
+        return loaded && check_clang(err);
     }
     if (file_is_autotvm_log(text))
         return error_input(

@@ -103,6 +103,9 @@ static bool run_ssh(struct arena *arena, const struct install_plan *plan, const 
     LIST_PUSH(arena, words, command);
     LIST_PUSH(arena, words, NULL);
     call->words = words.items;
+    if (!program_exists(words.items[0]))
+        return error_set(err, ERROR_WORK, "cannot find %s\ninstall an ssh client, such as the package openssh-client",
+                         words.items[0]);
     if (!program_run(arena, call, err))
         return false;
     if (call->status == SSH_FAILED)

@@ -134,9 +134,15 @@ static void add_dot_features(struct tool *clang, const struct target *target)
             TOOL_ADD(clang, "-Xclang", "-target-feature", "-Xclang", dots[i]);
 }
 
-const char *user_code_compiler(void)
+/* The one that hone was built with, or else the system's. */
+static const char *clang_program(void)
 {
-    return program_exists(HONE_CLANG) ? HONE_CLANG : program_exists("clang") ? "clang" : NULL;
+    return program_exists(HONE_CLANG) ? HONE_CLANG : "clang";
+}
+
+bool user_code_can_compile(void)
+{
+    return program_exists(clang_program());
 }
 
 static bool compile(struct arena *arena, const struct user_code *code, const char *epilogue, const char *const mode[],
@@ -147,9 +153,7 @@ static bool compile(struct arena *arena, const struct user_code *code, const cha
     const char *headers = arch_support_path(arena, target, "include", err);
     if (!headers)
         return false;
-    if (!user_code_compiler())
-        return error_set(err, ERROR_WORK, "cannot find clang, which a kernel in C needs\ninstall the package clang");
-    struct tool clang = tool_command(arena, user_code_compiler());
+    struct tool clang = tool_command(arena, clang_program());
     TOOL_ADD(&clang, "-target", arch_triple(target->arch), "-O3", "-fPIC", "-fvisibility=hidden", "-fno-math-errno",
              "-fno-stack-protector", "-fstack-clash-protection", "-fno-asynchronous-unwind-tables",
              "-ffunction-sections", "-fdata-sections", "-falign-functions=64", "-nostdlibinc", "-idirafter", headers,

@@ -33,5 +33,5 @@ int64_t user_call_scratch_bytes(const struct user_kernel *);
 /* The C type of one element. */
 const char *c_type_name(enum dtype);
 
-/* The clang that hone was built with, or else the system's. NULL if there is none: only users' kernels need it. */
-const char *user_code_compiler(void);
+/* Whether there is a clang, which only users' kernels need. */
+bool user_code_can_compile(void);

@@ -41,6 +41,7 @@ def test_only_a_kernel_in_c_needs_more(packed):
     assert "PROBLEM" not in findings and "QEMU" in findings and findings.count("GFLOPS on one core") == 2
     assert "install the package clang" in findings
     assert "install the package clang" in packed.run("tune", KERNELS / "mixed.c", status=1).stderr
+    assert not (packed.folder / "hone.jsonl").exists()
 
 
 def test_the_command_loads_only_its_own_libraries_and_glibc(environment):
