@@ -173,7 +173,7 @@ bench-pi: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_table.py $(MODELS))
 
 bench-history: all packages-test build/bench/peers-python/installed
-	$(call bench,bench/peers-python,pi_history.py $(MODELS) $(MODELS)/*-fp32-rpi4.jsonl)
+	$(call bench,bench/peers-python,pi_history.py $(MODELS))
 
 bench-doctor: all packages-test build/bench/peers-python/installed
 	$(call bench,bench/peers-python,pi_doctor.py $(MODELS))

@@ -1,6 +1,6 @@
 """How many trials `--history` saves, on the model of a Pi 4, which has no noise.
 
-The pupils are layers of other networks than those of the history. Each is tuned alone and with the history, with
+The history is the layers of two networks, and the pupils are those of two others. Each pupil is tuned alone and with the history, with
 several seeds. What counts is the first trial within 3% of the best time that any of those runs found.
 """
 
@@ -17,17 +17,18 @@ import zoo
 from commands import HONE, call, work_in
 from pi_table import MODELLED_TRIALS
 
+TEACHERS = ("portable-mobilenet_v2", "portable-resnet18")
 PUPILS = ("portable-squeezenet1_1", "portable-resnet50")
 # Small layers make quick trials.
 SHRINK, LEAST_FLOPS, MOST_FLOPS = 0.5, 3e6, 3e7
-LEAST_GAP, NEAR_BEST, FIRST_LOOK = 1.1, 1.03, 20
+LEAST_GAP, NEAR_BEST, FIRST_LOOK, TEACHING = 1.1, 1.03, 20, 32
 
 
-def tune(task: str, log: Path, args: argparse.Namespace, *flags: object) -> list[float]:
+def tune(tasks: list[str], log: Path, args: argparse.Namespace, *flags: object) -> list[float]:
     """Each trial's time. A log that has its trials already is only read."""
     model = [sys.executable, Path(__file__).parent / "pi/model.py", "--board", "rpi4", "--run"]
     board = ["--board", "qemu:rpi4", "--threads", args.threads, *MODELLED_TRIALS]
-    call(*model, HONE, "tune", task, "--log", log, *board, *flags)
+    call(*model, HONE, "tune", *tasks, "--log", log, *board, *flags)
     trials: list[dict[str, Any]] = [line for line in map(json.loads, log.read_text().splitlines()) if "status" in line]
     return [min(trial.get("seconds") or [float("inf")]) for trial in trials]
 
@@ -36,9 +37,9 @@ def tasks_of(*what: object) -> list[dict[str, Any]]:
     return [task for task in json.loads(call(HONE, "tasks", *what, "--json")) if task["layers"]]
 
 
-def pupils(folder: Path) -> list[str]:
+def small_layers(networks: tuple[str, ...], folder: Path) -> list[str]:
     """Convolutions, as they would be for a smaller picture."""
-    names = [task["task"] for task in tasks_of(*(zoo.write(name, folder) for name in PUPILS))]
+    names = [task["task"] for task in tasks_of(*(zoo.write(name, folder) for name in networks))]
     smaller = [
         re.sub(r"(?<=,[hw]=)\d+", lambda side: str(math.ceil(int(side[0]) * SHRINK)), name)
         for name in names
@@ -47,17 +48,17 @@ def pupils(folder: Path) -> list[str]:
     return [task["task"] for task in tasks_of(*smaller) if LEAST_FLOPS < task["flops"] < MOST_FLOPS]
 
 
-def trials_needed(task: str, folder: Path, args: argparse.Namespace) -> dict[str, float] | None:
+def trials_needed(task: str, folder: Path, history: Path, args: argparse.Namespace) -> dict[str, float] | None:
     """None if a first look finds little to gain."""
     folder.mkdir(exist_ok=True, parents=True)
-    ways = {"alone": [], "history": [word for log in args.history for word in ("--history", log)]}
-    looks = [tune(task, folder / f"look-{way}.jsonl", args, "--trials", FIRST_LOOK, *ways[way]) for way in ways]
+    ways: dict[str, list[object]] = {"alone": [], "history": ["--history", history]}
+    looks = [tune([task], folder / f"look-{way}.jsonl", args, "--trials", FIRST_LOOK, *ways[way]) for way in ways]
     if looks[0][0] < LEAST_GAP * min(map(min, looks)):
         return None
 
     runs = {
         way: [
-            tune(task, folder / f"{way}-{seed}.jsonl", args, "--trials", args.trials, "--seed", seed, *flags)
+            tune([task], folder / f"{way}-{seed}.jsonl", args, "--trials", args.trials, "--seed", seed, *flags)
             for seed in range(1, args.seeds + 1)
         ]
         for way, flags in ways.items()
@@ -73,8 +74,7 @@ def trials_needed(task: str, folder: Path, args: argparse.Namespace) -> dict[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for models and logs")
-    parser.add_argument("history", type=Path, nargs="+", help="logs of 'pi_table.py --boards rpi4 --tune'")
-    parser.add_argument("--threads", type=int, default=4)
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--tasks", type=int, default=6)
     parser.add_argument("--trials", type=int, default=48)
     parser.add_argument("--seeds", type=int, default=3)
@@ -82,8 +82,10 @@ def main() -> None:
     folder = work_in(args.folder)
 
     ratios: list[float] = []
-    for task in pupils(folder):
-        found = trials_needed(task, folder / "history" / task, args) if len(ratios) < args.tasks else None
+    taught, history = small_layers(TEACHERS, folder), folder / "history.jsonl"
+    tune(taught, history, args, "--trials", TEACHING)
+    for task in (task for task in small_layers(PUPILS, folder) if task not in taught):
+        found = trials_needed(task, folder / "history" / task, history, args) if len(ratios) < args.tasks else None
         if found:
             print(f"| `{task}` | {found['gap']:.2f} | {found['alone']:g} | {found['history']:g} |", flush=True)
             ratios.append(found["alone"] / found["history"])
