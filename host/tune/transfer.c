@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/runtime/pool.h"
+#include "host/candidate/footprint.h"
 #include "host/search/score.h"
 #include "host/task/workload.h"
 
@@ -191,13 +192,28 @@ static int nearer_first(const void *first, const void *second)
     return (a->distance > b->distance) - (a->distance < b->distance);
 }
 
-static void add_hint(struct tuning_task *task, const struct candidate *candidate)
+static double estimate_over_default(const struct search_space *search_space, const struct candidate *candidate)
+{
+    return candidate_cycles(search_space, candidate) / candidate_cycles(search_space, search_space->defaults);
+}
+
+/* The estimate may wrong a winner, but a hint that it finds much worse still does not suit this task. */
+static double worst_estimate_of(const struct teacher *teacher)
+{
+    const double allowance = 1.15;
+    struct candidate winner;
+    bool is_known = search_space_recognize(teacher->search_space, teacher->best, &winner);
+    return allowance * (is_known ? fmax(estimate_over_default(teacher->search_space, &winner), 1) : 1);
+}
+
+static void add_hint(struct tuning_task *task, const struct candidate *candidate, double worst_estimate)
 {
     candidate_list *hints = &task->search.hints;
     for (int i = 0; i < hints->count; i++)
         if (memcmp(&hints->items[i], candidate, sizeof *candidate) == 0)
             return;
-    if (hints->count < HINTS && tuning_task_allows(task, candidate))
+    if (hints->count < HINTS && tuning_task_allows(task, candidate) &&
+        estimate_over_default(task->setup->search_space, candidate) <= worst_estimate)
         LIST_PUSH(task->arena, *hints, *candidate);
 }
 
@@ -216,13 +232,14 @@ static void give_hints(struct arena *scratch, const teacher_list *teachers, stru
     qsort(near, (size_t)count, sizeof *near, nearer_first);
 
     task->search.hints.count = 0;
-    for (int i = 0; i < count && task->search.hints.count < HINTS; i++) {
+    for (int i = 0; i < MIN(count, 2 * HINTS) && task->search.hints.count < HINTS; i++) {
         const struct teacher *teacher = near[i].teacher;
+        double worst_estimate = worst_estimate_of(teacher);
         struct candidate candidate;
         if (search_space_adapt(own, teacher->best, teacher->search_space, &candidate))
-            add_hint(task, &candidate);
+            add_hint(task, &candidate, worst_estimate);
         if (search_space_adapt(own, teacher->best, NULL, &candidate))
-            add_hint(task, &candidate);
+            add_hint(task, &candidate, worst_estimate);
     }
 }
 

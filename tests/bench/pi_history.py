@@ -1,7 +1,7 @@
 """How many trials `--history` saves, on the model of a Pi 4, which has no noise.
 
-The history is the layers of two networks, and the pupils are those of two others. Each pupil is tuned alone and with the history, with
-several seeds. What counts is the first trial within 3% of the best time that any of those runs found.
+The history is the layers of two networks, and the pupils are those of two others. Each pupil is tuned alone and
+with the history, with several seeds. What counts is the first trial within 3% of the best time that any run found.
 """
 
 import argparse
@@ -21,7 +21,7 @@ TEACHERS = ("portable-mobilenet_v2", "portable-resnet18")
 PUPILS = ("portable-squeezenet1_1", "portable-resnet50")
 # Small layers make quick trials.
 SHRINK, LEAST_FLOPS, MOST_FLOPS = 0.5, 3e6, 3e7
-LEAST_GAP, NEAR_BEST, FIRST_LOOK, TEACHING = 1.1, 1.03, 20, 32
+LEAST_GAP, NEAR_BEST, FIRST_LOOK, TEACHING = 1.05, 1.03, 20, 32
 
 
 def tune(tasks: list[str], log: Path, args: argparse.Namespace, *flags: object) -> list[float]:
