@@ -216,7 +216,8 @@ static void print_line(const struct printer *printer, const char *heading, const
 {
     enum { COLUMN_GAP = 2 };
     struct columns line = {.arena = printer->arena, .alignment = "ll"};
-    COLUMNS_ROW(&line, arena_printf(printer->arena, "%-*s", HEADING_WIDTH - COLUMN_GAP, heading), text);
+    COLUMNS_ROW(&line, arena_printf(printer->arena, "%-*s", HEADING_WIDTH - COLUMN_GAP, heading),
+                cut_to_width(printer->arena, text, TEXT_WIDTH));
     if (*text)
         columns_print(&line, printer->out);
 }
