@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-enum { MULTIPLY_ADDS = 3 << 20, PEAK_INTERVALS = 20, BANDWIDTH_INTERVALS = 5, INTERVAL_MS = 10 };
+/* Intervals are shorter than another program's turn on the core, so that some are undisturbed. */
+enum { MULTIPLY_ADDS = 3 << 20, PEAK_INTERVALS = 32, BANDWIDTH_INTERVALS = 5, INTERVAL_MS = 1 };
 
 const struct record *probe_default(struct arena *arena, struct measurer *measurer, const struct tunable *tunable,
                                    int threads, struct error *err)

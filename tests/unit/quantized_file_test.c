@@ -145,7 +145,7 @@ TEST(a_file_that_would_not_load_does_not_replace_the_old_one)
     const char *path = test_file("old.hone", "old");
     model.recipe->layers.items[0].weights = out_of_range;
     assert_fails(quantized_file_write(path, &model, &test_error), "holds -128");
-    assert_string_equal(content_of(path).data, "old");
+    assert_string_equal((const char *)content_of(path).data, "old");
 }
 
 TEST(a_printed_summary_stays_short_and_shows_the_worst)
