@@ -19,7 +19,7 @@ struct teacher {
     const struct group *group;
     const struct search_space *search_space; /* NULL, for this reason */
     const char *why_not;
-    const struct record *best; /* as of the last training */
+    const struct record *best; /* as of the last training; NULL if it has nothing to tell */
 };
 
 typedef LIST(struct teacher *) teacher_list;
@@ -122,6 +122,19 @@ static int faster_first(const void *first, const void *second)
     return (a->seconds > b->seconds) - (a->seconds < b->seconds);
 }
 
+/* A winner that is no better than its default owes its knobs only to its own sizes. On the model of a Pi, whose times
+ * settle no standing, the fastest is the winner. */
+static const struct record *winner_worth_a_hint(const struct teacher *teacher, const struct record *fastest)
+{
+    const double least_gain = 1.03;
+    const struct group *group = teacher->group;
+    struct standing standing = search_space_standing(teacher->search_space, group);
+    const struct record *winner = group->key.emulated ? fastest : standing.best;
+    if (!winner || !standing.baseline)
+        return winner;
+    return scaled_seconds(group, standing.baseline) >= least_gain * scaled_seconds(group, winner) ? winner : NULL;
+}
+
 /* Up to `quota` rows: half the fastest, and half spread over the rest. Returns how many. */
 static int add_rows(struct teacher *teacher, int quota, struct features rows[], float labels[])
 {
@@ -136,7 +149,7 @@ static int add_rows(struct teacher *teacher, int quota, struct features rows[], 
                  search_space_recognize(teacher->search_space, record, &ranked[total].candidate);
     }
     qsort(ranked, (size_t)total, sizeof *ranked, faster_first);
-    teacher->best = total < LEAST_ROWS ? NULL : search_space_standing(teacher->search_space, group).best;
+    teacher->best = total < LEAST_ROWS ? NULL : winner_worth_a_hint(teacher, ranked[0].record);
 
     double seconds[MOST_ROWS_EACH];
     int count = total < LEAST_ROWS ? 0 : MIN(total, quota), top = count / 2;

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
-from harness import AGENT, HONE, KERNELS, QUICK, ROOT, SMALL, free_port, on_terminal
+from detector import save_detector
+from harness import AGENT, HONE, QUICK, ROOT, SMALL, free_port, on_terminal
 from rack import Rack, old_agent
 
 QUICK_START = ["README.md", "docs/tuning.md", "docs/autotvm.md"]
@@ -43,19 +43,25 @@ def test_the_commands_in_the_docs_run_in_a_folder_with_spaces(hone):
     hone.environment["HONE_HOME"] = str(hone.folder / "home")
     subprocess.run([ROOT / "build/demo/write-model", hone.folder / "model.onnx"], check=True)
     np.save(hone.folder / "image.npy", np.zeros((1, 3, 96, 96), np.float32))
-    shutil.copy(KERNELS / "mixed.c", hone.folder / "my_kernel.c")
+    save_detector(hone.folder / "yolo11n.onnx")
+    cells = np.random.default_rng(0).random((12, 3, 10, 10), np.float32)
+    np.save(hone.folder / "photos.npy", cells.repeat(32, 2).repeat(32, 3))
     tensors = '[["TENSOR", [1, 8], "float32"], ["TENSOR", [4, 8], "float32"]]'
     hone.write("old.log", f'{{"input": ["llvm", "dense_pack.x86", {tensors}, {{}}], "result": [[0.1], 0, 1, 1]}}')
 
     blocks = [
         block for page in QUICK_START for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
     ]
-    lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+    lines = [
+        shlex.split(line, comments=True) for line in "".join(blocks).replace("pi.local:9090", "qemu:rpi5").splitlines()
+    ]
     goals = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
     assert sum(words[0] == "hone" for words in lines) >= 10
     for program, *words in (words[words[0] == "sudo" :] for words in lines):
         if program == "make":
             assert words[0] in goals
+        elif program == "pip":
+            assert words == ["install", "hone-*.whl", "hone_compiler-*.whl"]  # tests/system/test_wheels.py does that
         else:
             assert program == "hone"
             hone.run(*words, *(["--trials", "1"] if words[0] == "tune" else []))

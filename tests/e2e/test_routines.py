@@ -97,7 +97,7 @@ def test_rankings_put_nans_above_all_and_the_first_of_equals_first(hone, board):
     for number, (shape, count, axis, dtype) in enumerate(kinds):
         add_ranking(cases, cases.awkward(shape, dtype), count, axis, largest=int(number % 3 != 1))
     rising = np.arange(2000, dtype=np.int32)
-    hard = np.stack([rising, -rising, rising * 0, rising % 64, rising * 0 + 2**31 - 1, rising * 0 - 2**31])
+    hard = np.stack([rising, -rising, rising * 0, rising % 64, rising * 0 + (2**31 - 1), rising * 0 + -(2**31)])
     add_ranking(cases, hard.astype(np.int32), 20, 1, largest=1)
     cases.check(hone)
 
