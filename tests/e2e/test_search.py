@@ -58,6 +58,23 @@ def test_unusable_history_is_counted_by_reason_and_never_becomes_trials(hone):
     assert "missing" in hone.run("tune", SMALL, "--history", "missing", status=2).stderr
 
 
+@pytest.mark.parametrize("gain", [1.01, 1.5])
+def test_another_tasks_winner_is_a_hint_only_if_it_beat_its_default(hone, gain):
+    hone.run("tune", "dense:m=24,n=128,k=256", "--trials", "1", "--log", "first", *QUICK)
+    [default] = hone.trials("first")
+    usual = default["config"]["unroll"]
+    winning, losing = (unroll for unroll in (1, 2, 4) if unroll != usual)
+    trials = [default | {"seconds": [1e-3]}]
+    for unroll, seconds in ((winning, 1e-3 / gain), (losing, 2e-3)):
+        changes = {"id": f"{unroll:012}", "default": False, "seconds": [seconds], "default_seconds": 1e-3}
+        trials.append(default | changes | {"config": default["config"] | {"unroll": unroll}})
+    hone.write("old", "".join(json.dumps(trial) + "\n" for trial in trials))
+
+    hone.run("tune", "dense:m=24,n=128,k=512", "--trials", "2", "--history", "old", *QUICK)
+    first, second = hone.trials()
+    assert (second["config"] == first["config"] | {"unroll": winning}) == (gain > 1.03)
+
+
 @pytest.mark.parametrize("source", ["--log", "--history"])
 def test_an_older_versions_winner_is_measured_right_after_the_default(hone, source):
     hone.run("tune", SMALL, "--tuner", "random", "--seed", "7", "--trials", "6", "--log", "first", *QUICK)
