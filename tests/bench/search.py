@@ -22,9 +22,6 @@ SEEDS = range(5)
 DEMO_LAYER = "conv2d:c=256,h=7,w=7,o=1024,k=3,pad=1"
 # AutoTVM's speed after 256 trials, as a ratio to ONNX Runtime: TVM 0.14 on one core of an AMD Zen 3.
 AUTOTVM = {"conv-3x3-7": 1.01, "conv-1x1-56": 0.69}
-TEACHERS = ["resnet18", "mobilenet_v2", "minilm"]
-PUPILS = ["resnet50", "efficientnet_b0", "dinov2", "wav2vec2"]
-HARD_TASKS, LEAST_GAP, NEAR_BEST, TRIALS = 8, 1.1, 1.03, 60
 
 
 def spread(values: Iterable[float], form: str = ".2f") -> str:
@@ -76,60 +73,8 @@ class Bench:
                 f"{name} after 10 s, as a ratio to ONNX Runtime: {spread(ratios)}; AutoTVM after 256 trials: {theirs}"
             )
 
-    def leaders(self, task: str, *flags: object) -> list[tuple[int, Record]]:
-        """Each trial that was the best so far, by its ratio to the default config, with its number."""
-        found, least = [], float("inf")
-        for number, trial in enumerate(trials_in(self.tune(task, "search", *flags)[0]), 1):
-            if trial["status"] == "ok":
-                seconds = statistics.median(trial["seconds"])
-                if (ratio := seconds / trial.get("default_seconds", seconds)) < least:
-                    found.append((number, trial))
-                    least = ratio
-        return found
-
     def tuned(self, name: str, limit: str) -> Path:
         return tuned_log(name, self.folder, limit)
-
-    def hard_tasks(self) -> list[tuple[str, Record]]:
-        """The pupils' tasks that gained most, each with its winner, taking turns among the networks."""
-        taught = {trial["task"] for name in TEACHERS for trial in trials_in(self.tuned(name, "2m"))}
-        ranked = []
-        for name in PUPILS:
-            log = self.tuned(name, "2m")
-            by_id = {trial["id"]: trial for trial in trials_in(log)}
-            gains = sorted(
-                (best["seconds"] / best["default_seconds"], best["task"], best["id"])
-                for best in json.loads(call(HONE, "best", "--log", log, "--json"))
-                if best["task"] not in taught and best.get("default_seconds") and 1e-4 < best["seconds"] < 5e-3
-            )
-            ranked += [(rank, task, by_id[id]) for rank, (gain, task, id) in enumerate(gains) if gain < 1 / LEAST_GAP]
-        return [(task, winner) for _, task, winner in sorted(ranked, key=lambda entry: entry[0])]
-
-    def transfer(self) -> None:
-        history = [word for name in TEACHERS for word in ("--history", self.tuned(name, "2m"))]
-        ways: dict[str, list[Any]] = {"alone": [], "with history": history}
-        ratios = []
-        for task, winner in self.hard_tasks():
-            runs = {
-                (way, seed): self.leaders(task, "--trials", TRIALS, "--seed", seed, *flags)
-                for seed in SEEDS
-                for way, flags in ways.items()
-            }
-            distinct = {config_of(trial): trial for run in runs.values() for _, trial in run}
-            distinct.setdefault(config_of(winner), winner)
-            seconds = dict(zip(distinct, self.retime(list(distinct.values())), strict=True))
-            best = min(seconds.values())
-            gap, needed = next(iter(seconds.values())) / best, {}
-            for way in ways:
-                near = [[n for n, t in runs[way, seed] if seconds[config_of(t)] <= NEAR_BEST * best] for seed in SEEDS]
-                needed[way] = statistics.median(min(numbers, default=TRIALS + 1) for numbers in near)
-            print(
-                f"{task}: the default takes {gap:.2f}x the best known time; trials to within 3%: {needed}", flush=True
-            )
-            ratios += [needed["alone"] / needed["with history"]] * (gap > LEAST_GAP)
-            if len(ratios) == HARD_TASKS:
-                break
-        print(f"on {len(ratios)} hard tasks, history divides the trials by {statistics.geometric_mean(ratios):.2f}")
 
     def budget(self) -> None:
         model = zoo.write("resnet50", self.folder)
@@ -180,12 +125,8 @@ class Bench:
             log.unlink()
 
 
-def config_of(trial: Record) -> str:
-    return f"{trial['template']} {trial['config']}"
-
-
 def main() -> None:
-    parts = ["rate", "autotvm", "transfer", "resume", "budget"]
+    parts = ["rate", "autotvm", "resume", "budget"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where models and logs are kept")
     parser.add_argument("--only", action="append", choices=parts)
