@@ -15,6 +15,8 @@ DATA = Path("/usr/share/libonnx-testdata/data")
 SUITES = {"node": 733, "pytorch-converted": 82, "pytorch-operator": 35}  # at least this many must run
 # These expect an unrounded output length in align_corners. The operator's definition uses the real one.
 DISPUTED = {"test_resize_downsample_scales_linear_align_corners", "test_resize_downsample_scales_cubic_align_corners"}
+# This one's indices ignore its output's shape, which later releases of ONNX corrected.
+DISPUTED |= {"test_maxunpool_export_with_output_shape"}
 # The first expect numpy's random numbers. The last leaves out an optional input, which a library always takes.
 UNJUDGED = re.compile("test_bernoulli|test_optional_has_element_empty")
 

@@ -61,6 +61,6 @@ def test_make_install_and_uninstall_keep_what_they_did_not_write(hone):
 
 def test_the_doctors_benchmark_has_the_models_time_for_todays_configs(hone):
     findings = hone.run("doctor", "--benchmark", "--board", "qemu:rpi5").stdout
-    rows = re.findall(r"^\S.* 1 .*[mu]s +(\S+)$", findings, re.M)
+    rows = re.findall(r"^\S.*  1  .*[mu]s +(\S+)$", findings, re.M)
     assert len(rows) == 9 and "none" not in rows, "'make bench-doctor' models them again"
     assert re.search("layer +threads +emulated +estimated +modelled", findings)
