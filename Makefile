@@ -12,6 +12,8 @@ PYTEST := $(PYTHON) $(PYTEST_FLAGS)
 PREFIX ?= /usr/local
 # Many tests mostly wait, and every local agent measures on the same core, so more cores are no reason for more jobs.
 TEST_JOBS ?= 3
+# `make system` runs these, which keeps `make test` short.
+LATER_TESTS := (test_generated_code and (armv7 or rpi4-32 or x86-64-v2)) or (doctor and rpi3-32) or doctors_benchmark_times
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
@@ -71,7 +73,7 @@ demo: all
 
 test: all packages-test
 	@$(BUILD) build/tests/unit build/demo/write-model
-	$(PYTEST) -n $(TEST_JOBS) tests/unit/test_units.py tests/e2e
+	$(PYTEST) -n $(TEST_JOBS) tests/unit/test_units.py tests/e2e -k 'not ($(LATER_TESTS))'
 
 accept: all packages-test
 	ACCEPT=1 $(PYTEST) tests/e2e/test_expected_text.py
@@ -81,6 +83,7 @@ system: all wheel packages-test packages-ci packages-rack packages-browser build
 	@$(BUILD) build/tests/tamper build/tests/unit-sanitized build/demo/write-model
 	RACK_BOARDS=12 SOAK_TRIALS=1500 $(PYTEST) -n $(TEST_JOBS) \
 		$(patsubst %,tests/system/test_%.py,sanitized image service example rack_faults soak guest conformance install hosts report libc wheels)
+	$(PYTEST) -n $(TEST_JOBS) tests/e2e -k '$(LATER_TESTS)'
 
 sanitized: all packages-test
 	@$(BUILD) build/tests/unit-sanitized
