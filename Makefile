@@ -13,7 +13,8 @@ PREFIX ?= /usr/local
 # Many tests mostly wait, and every local agent measures on the same core, so more cores are no reason for more jobs.
 TEST_JOBS ?= 3
 # `make system` runs these, which keeps `make test` short.
-LATER_TESTS := (test_generated_code and (armv7 or rpi4-32 or x86-64-v2)) or (doctor and rpi3-32) or doctors_benchmark_times
+LATER_TESTS := (test_generated_code and (armv7 or rpi4-32 or x86-64-v2)) or (doctor and rpi3-32) or doctors_benchmark_times \
+	or (test_math_functions and armv7) or standard_headers or shared_blur
 SOAK_TRIALS ?= 10000
 RACK_BOARDS ?= 64
 FUZZ_SECONDS ?= 300
